@@ -1,0 +1,185 @@
+//! One running command: its process group, its pipes and its time limit.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Mutex, RwLock};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
+/// How long a process group has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The process groups of all running commands.
+#[derive(Default)]
+pub struct Groups {
+    running: Mutex<HashSet<Pid>>,
+    /// Read-locked while a command starts, so that none slips past `kill_all`.
+    closed: RwLock<bool>,
+}
+
+impl Groups {
+    /// In a group of its own, a command is spared the terminal's Ctrl-C and can be ended whole.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Process<'_>> {
+        let closed = self.closed.read().expect("no holder panics");
+        if *closed {
+            return Err(ErrorKind::Interrupted.into());
+        }
+        let child = command.process_group(0).spawn()?;
+        self.running.lock().expect("no holder panics").insert(Pid::from_child(&child));
+        Ok(Process { child, groups: self })
+    }
+
+    pub fn kill_all(&self) {
+        *self.closed.write().expect("no holder panics") = true;
+        for &group in self.running.lock().expect("no holder panics").iter() {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+pub struct Process<'a> {
+    child: Child,
+    groups: &'a Groups,
+}
+
+impl Process<'_> {
+    /// Feeds it `input` and copies out its stdout and stderr, as far as they are pipes, until it
+    /// has ended. On any error, `TimedOut` among them, its whole group is ended first.
+    pub fn finish(
+        mut self,
+        input: &[u8],
+        outputs: [&mut dyn Write; 2],
+        deadline: Option<Instant>,
+    ) -> io::Result<ExitStatus> {
+        let result = self.pump(input, outputs, deadline).and_then(|()| self.wait(deadline));
+        if result.is_err() {
+            self.end_group();
+        }
+        result
+    }
+
+    fn pump(
+        &mut self,
+        mut input: &[u8],
+        mut outputs: [&mut dyn Write; 2],
+        deadline: Option<Instant>,
+    ) -> io::Result<()> {
+        let child = &mut self.child;
+        let mut pipes = [
+            child.stdout.take().map(OwnedFd::from),
+            child.stderr.take().map(OwnedFd::from),
+            child.stdin.take().map(OwnedFd::from),
+        ]
+        .map(|pipe| pipe.map(File::from));
+        pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+        let mut buffer = Vec::new();
+        while pipes.iter().any(Option::is_some) {
+            wait_for_pipes(&pipes, deadline)?;
+            let [readers @ .., writer] = &mut pipes;
+            buffer.resize(32 * 1024, 0);
+            for (reader, output) in readers.iter_mut().zip(&mut outputs) {
+                match reader.as_mut().map(|pipe| pipe.read(&mut buffer)) {
+                    Some(Ok(0)) => *reader = None,
+                    Some(Ok(length)) => output.write_all(&buffer[..length])?,
+                    Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                    _ => {}
+                }
+            }
+            match writer.as_mut().map(|pipe| pipe.write(input)) {
+                Some(Ok(length)) if length < input.len() => input = &input[length..],
+                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
+                // All is written, or the command does not care to read it.
+                _ => *writer = None,
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, deadline: Option<Instant>) -> io::Result<ExitStatus> {
+        if let Some(deadline) = deadline
+            && !poll_until(deadline, || !matches!(self.child.try_wait(), Ok(None)))
+        {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        self.child.wait()
+    }
+
+    fn end_group(&mut self) {
+        let group = Pid::from_child(&self.child);
+        // A stopped process would not get to see its SIGTERM.
+        let _ = kill_process_group(group, Signal::TERM)
+            .and_then(|()| kill_process_group(group, Signal::CONT));
+        let all_gone = poll_until(Instant::now() + GRACE, || {
+            // Until it is reaped, the leader still counts as a member.
+            let _ = self.child.try_wait();
+            test_kill_process_group(group).is_err()
+        });
+        if !all_gone {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        // The leader may have left its group.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+impl Drop for Process<'_> {
+    fn drop(&mut self) {
+        self.groups.running.lock().expect("no holder panics").remove(&Pid::from_child(&self.child));
+    }
+}
+
+fn wait_for_pipes(pipes: &[Option<File>; 3], deadline: Option<Instant>) -> io::Result<()> {
+    let left = match deadline {
+        Some(deadline) => {
+            Some(deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?)
+        }
+        None => None,
+    };
+    let mut watched: Vec<_> = pipes
+        .iter()
+        .flatten()
+        .map(|pipe| PollFd::new(pipe, PollFlags::IN | PollFlags::OUT))
+        .collect();
+    match rustix::event::poll(
+        &mut watched,
+        left.and_then(|left| Timespec::try_from(left).ok()).as_ref(),
+    ) {
+        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Asks ever more rarely, since the standard library cannot wait for a process with a time limit.
+fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+            return false;
+        };
+        let pause =
+            (start.elapsed() / 8).clamp(Duration::from_micros(100), Duration::from_millis(50));
+        std::thread::sleep(pause.min(left));
+    }
+    true
+}
+
+/// libzmq opens its epoll descriptors without close-on-exec. Closing them in `pre_exec` instead
+/// would cost every job the fast `posix_spawn` path.
+pub fn keep_descriptors_private() {
+    for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
+        if fs::read_link(entry.path())
+            .is_ok_and(|target| target.as_os_str() == "anon_inode:[eventpoll]")
+            && let Ok(descriptor) = entry.file_name().to_string_lossy().parse()
+        {
+            // SAFETY: libzmq keeps these open for as long as the process lives.
+            let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) };
+            let _ = rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::CLOEXEC);
+        }
+    }
+}

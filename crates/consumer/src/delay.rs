@@ -1,0 +1,74 @@
+//! `--delay`: pretends that each message is a piece of work.
+
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use fanpipe_core::{Feedback, Halt, Held, Sink, Stage, Wait, Watch};
+use fanpipe_message::{Jobs, Room};
+
+/// Holds one message at a time, then passes it to the real sink.
+pub struct Delay {
+    delay: Duration,
+    inner: Box<dyn Sink>,
+    working: Option<(Jobs, Instant)>,
+    /// True from taking a message until the real sink has answered for it.
+    busy: bool,
+}
+
+impl Delay {
+    pub fn new(delay: Duration, inner: Box<dyn Sink>) -> Self {
+        Self { delay, inner, working: None, busy: false }
+    }
+}
+
+impl Stage for Delay {
+    fn advance(&mut self, now: Instant) -> Result<(), Halt> {
+        self.inner.advance(now)?;
+        match self.working.take_if(|(_, due)| now >= *due) {
+            Some((job, _)) => self.inner.put(job, now),
+            None => Ok(()),
+        }
+    }
+
+    fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.inner.watch(watch);
+        if let Some((_, due)) = self.working {
+            watch.deadline(due);
+        }
+    }
+
+    fn waiting(&self) -> Option<Wait> {
+        self.inner.waiting()
+    }
+
+    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        self.working = None;
+        self.inner.close(now)
+    }
+}
+
+impl Sink for Delay {
+    fn room(&self) -> Room {
+        self.inner.room().at_most(u64::from(!self.busy))
+    }
+
+    fn put(&mut self, job: Jobs, now: Instant) -> Result<(), Halt> {
+        self.working = Some((job, now + self.delay));
+        self.busy = true;
+        Ok(())
+    }
+
+    fn feedback(&mut self) -> Option<Feedback> {
+        let feedback = self.inner.feedback()?;
+        self.busy &= !matches!(feedback, Feedback::Outcome(_));
+        Some(feedback)
+    }
+
+    fn held(&self) -> Held {
+        self.inner.held()
+    }
+
+    fn return_queued(&mut self) {
+        self.inner.return_queued();
+    }
+}

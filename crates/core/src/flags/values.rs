@@ -1,0 +1,44 @@
+//! Parsers for the values of flags.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+/// Far beyond any real use, and safe to add to the clock.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) => Err("the limit is 100 years".into()),
+        Err(_) => Err("write a number and a unit, such as 350ms, 5s or 2m".into()),
+    }
+}
+
+pub fn positive(text: &str) -> Result<u64, String> {
+    text.parse().ok().filter(|&number| number > 0).ok_or("write a whole number, 1 or more".into())
+}
+
+pub fn size_up_to(limit: u64) -> impl Fn(&str) -> Result<u64, String> + Clone {
+    move |text| match text.parse() {
+        Ok(ByteSize(0)) | Err(_) => {
+            Err("write a size above zero, such as 500, 64KiB or 1GiB".into())
+        }
+        Ok(ByteSize(size)) if size > limit => Err(format!("the limit is {}", ByteSize(limit))),
+        Ok(ByteSize(size)) => Ok(size),
+    }
+}
+
+pub fn byte(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        [byte] => Some(*byte),
+        br"\n" => Some(b'\n'),
+        br"\r" => Some(b'\r'),
+        br"\t" => Some(b'\t'),
+        br"\0" => Some(0),
+        br"\\" => Some(b'\\'),
+        [b'\\', b'x', _, _] => u8::from_str_radix(&text[2..], 16).ok(),
+        _ => None,
+    }
+    .ok_or(r"write one ASCII character, or \n, \r, \t, \0 or \xHH".into())
+}

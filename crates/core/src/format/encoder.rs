@@ -1,0 +1,77 @@
+//! Turns messages into bytes for a file, a pipe or a terminal.
+
+use std::io::{self, Write};
+use std::sync::Once;
+
+use fanpipe_message::{Batch, Layout, Message};
+
+use super::{Format, frames};
+
+#[derive(Clone, Copy)]
+pub struct Encoder {
+    format: Format,
+    /// Whether control codes must be escaped.
+    terminal: bool,
+}
+
+impl Encoder {
+    pub fn new(format: Format, terminal: bool) -> Self {
+        Self { format, terminal }
+    }
+
+    pub fn write_batch(self, out: &mut impl Write, batch: &Batch) -> io::Result<()> {
+        let already_encoded = batch.layout() == Layout::Delimited(self.format.delimiter())
+            && self.format != Format::Frames
+            && !self.terminal;
+        if already_encoded {
+            return out.write_all(batch.bytes());
+        }
+        batch.iter().try_for_each(|message| self.write(out, message))
+    }
+
+    /// Writes the message and its delimiter.
+    pub fn write(self, out: &mut impl Write, message: Message<'_>) -> io::Result<()> {
+        let delimiter = self.format.delimiter();
+        let bytes = match self.format {
+            Format::Frames => serde_json::to_vec(&frames::to_json(message))?.into(),
+            Format::Lines | Format::Delimited(_) => message.joined(),
+        };
+        if self.format != Format::Frames && blurs_a_boundary(message, delimiter) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                log::warn!(
+                    "the message {message} holds a byte that this format uses as a boundary; \
+                     --format frames keeps every boundary"
+                );
+            });
+        }
+        if self.terminal {
+            write_escaped(out, &bytes)?;
+            // A delimiter that is a control code would not show.
+            return out.write_all(&[if delimiter.is_ascii_graphic() { delimiter } else { b'\n' }]);
+        }
+        out.write_all(&bytes)?;
+        out.write_all(&[delimiter])
+    }
+}
+
+fn blurs_a_boundary(message: Message<'_>, delimiter: u8) -> bool {
+    let multipart = message.frames().nth(1).is_some();
+    let joint = if multipart { b'\t' } else { delimiter };
+    message.frames().any(|frame| memchr::memchr2(delimiter, joint, frame).is_some())
+}
+
+/// Writes text so that a terminal shows all of it and obeys none of it.
+pub(crate) fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '\t' => out.write_all(b"\t")?,
+                control if control.is_control() => write!(out, "{}", control.escape_debug())?,
+                plain => write!(out, "{plain}")?,
+            }
+        }
+        write!(out, "{}", chunk.invalid().escape_ascii())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,29 @@
+//! How messages look in a file or a pipe.
+
+mod decoder;
+mod encoder;
+pub mod frames;
+
+pub use decoder::{Decoder, Piece};
+pub use encoder::Encoder;
+pub(crate) use encoder::write_escaped;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Text as people save it: line ends, byte-order marks and empty lines do not count.
+    Lines,
+    /// Exactly the bytes between delimiters.
+    Delimited(u8),
+    /// One JSON array of frames on each line.
+    Frames,
+}
+
+impl Format {
+    /// The byte that ends a message.
+    pub fn delimiter(self) -> u8 {
+        match self {
+            Self::Delimited(delimiter) => delimiter,
+            Self::Lines | Self::Frames => b'\n',
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! What the fanpipe tools share.
+//!
+//! Every tool is a [`Source`] joined to a [`Sink`] by a [`Pipeline`]: jobs go forward and outcomes
+//! come back. [`modes`] has a source and a sink for each way of speaking ZeroMQ.
+//!
+//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+
+mod counts;
+pub mod flags;
+pub mod format;
+mod logging;
+pub mod modes;
+mod net;
+mod pipeline;
+mod printer;
+mod progress;
+mod signals;
+mod stage;
+mod waiting;
+mod watch;
+
+pub use net::{Address, Endpoint, Side};
+pub use pipeline::{Pipeline, run_tool};
+pub use printer::{Printer, stdout_reader_is_gone};
+pub use progress::stdout_may_reach_terminal;
+pub use stage::{Feedback, Halt, Held, Sink, Skipped, Source, Stage};
+pub use waiting::{Wait, WaitKind};
+pub use watch::{Watch, wake};

@@ -1,0 +1,110 @@
+//! Pubsub mode's way of sending: each message goes to every matching subscriber that keeps up.
+
+use std::collections::VecDeque;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use fanpipe_message::Message;
+
+use super::Mode;
+use super::send::{Pattern, send_message};
+use crate::net::{Flush, Ports, raw};
+use crate::{Feedback, Watch};
+
+/// A file is read far faster than even a healthy subscriber gets its first turn on a CPU. So a
+/// subscriber counts as slow, and is skipped, only once it has taken nothing for this long.
+const CATCH_UP: Duration = Duration::from_millis(100);
+
+/// A PUB socket does not announce that it has room again.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+
+/// Subscriptions follow a new connection closely. What is published before them reaches nobody.
+const SUBSCRIBING: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Publish {
+    subscriptions: u64,
+    /// Since when there has been a peer to publish to.
+    connected_since: Option<Instant>,
+    /// The port that is holding up the current message, and since when.
+    held_up: Option<(usize, Instant)>,
+    said_nobody_listens: bool,
+}
+
+impl Pattern for Publish {
+    const MODE: Mode = Mode::Pubsub;
+    const SOCKET: zmq::SocketType = zmq::XPUB;
+    const AUDIENCE: &str = "subscriptions";
+
+    fn count_audience(
+        &mut self,
+        ports: &Ports,
+        feedback: &mut VecDeque<Feedback>,
+    ) -> zmq::Result<u64> {
+        for port in &ports.all {
+            while let Ok(notice) = port.socket().recv_bytes(zmq::DONTWAIT) {
+                match notice.split_first() {
+                    Some((1, topic)) => {
+                        self.subscriptions += 1;
+                        feedback.push_back(Feedback::Subscribed(topic.to_vec()));
+                    }
+                    Some((0, topic)) => {
+                        self.subscriptions = self.subscriptions.saturating_sub(1);
+                        feedback.push_back(Feedback::Unsubscribed(topic.to_vec()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(self.subscriptions)
+    }
+
+    /// A bound publisher broadcasts whether or not anyone listens. One that connects has been told
+    /// where its audience is, and waits for it.
+    fn may_begin(&mut self, ports: &Ports, now: Instant) -> bool {
+        if ports.all.iter().all(|port| port.is_bound()) {
+            return true;
+        }
+        ports.peers() > 0 && now - *self.connected_since.get_or_insert(now) >= SUBSCRIBING
+    }
+
+    fn send(
+        &mut self,
+        ports: &mut Ports,
+        message: Message<'_>,
+        now: Instant,
+    ) -> anyhow::Result<bool> {
+        if self.subscriptions == 0 && !std::mem::replace(&mut self.said_nobody_listens, true) {
+            log::info!(
+                "nobody is subscribed, so messages reach no one; --wait-for 1 would hold them back"
+            );
+        }
+        let (first_port, mut since) = self.held_up.take().unwrap_or((0, now));
+        for (index, port) in ports.all.iter_mut().enumerate().skip(first_port) {
+            if port.peers() > 0 && !send_message(port.socket(), message)? {
+                if now - since < CATCH_UP {
+                    self.held_up = Some((index, since));
+                    return Ok(false);
+                }
+                // libzmq then passes over that subscriber until it has caught up.
+                raw::set_flag(port.socket_mut(), raw::ZMQ_XPUB_NODROP, false)?;
+                send_message(port.socket(), message)?;
+                raw::set_flag(port.socket_mut(), raw::ZMQ_XPUB_NODROP, true)?;
+            }
+            since = now;
+        }
+        Ok(true)
+    }
+
+    fn watch<'a>(&self, ports: &'a Ports, has_queue: bool, watch: &mut Watch<'a>) {
+        ports.watch(watch, |_| Some(zmq::POLLIN));
+        if has_queue {
+            watch.deadline(Instant::now() + RETRY_INTERVAL);
+        }
+    }
+
+    /// A subscriber that cannot take the rest within `linger` misses it.
+    fn judge_flush(flush: &Flush, linger: Duration, now: Instant) -> anyhow::Result<Poll<()>> {
+        Ok(if now - flush.started > linger { Poll::Ready(()) } else { Poll::Pending })
+    }
+}

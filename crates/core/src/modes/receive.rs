@@ -1,0 +1,202 @@
+//! The source for the stock modes: PULL and SUB.
+
+use std::collections::HashSet;
+use std::time::Instant;
+
+use bytesize::ByteSize;
+use fanpipe_message::{BatchBuilder, Jobs, Load, Message, Queue, Room};
+
+use super::Mode;
+use crate::flags::CommonFlags;
+use crate::net::{Ports, SocketOptions};
+use crate::{Endpoint, Feedback, Halt, Side, Skipped, Source, Stage, Wait, WaitKind, Watch};
+
+/// The most that one batch gathers.
+const BATCH: Load = Load::new(4096, 256 * 1024);
+
+pub struct Receiver {
+    ports: Ports,
+    max_size: u64,
+    /// A message's size is known only once it is here, so the last one may have to wait for room.
+    received: Queue,
+    wants_more: bool,
+    has_received: bool,
+    skipped: Skipped,
+}
+
+impl Receiver {
+    pub fn open(
+        mode: Mode,
+        endpoints: &[Endpoint],
+        topics: Vec<Vec<u8>>,
+        flags: &CommonFlags,
+    ) -> anyhow::Result<Self> {
+        let options = match mode {
+            Mode::Pubsub => SocketOptions::new(zmq::SUB, flags).subscribed_to(topics),
+            _ => SocketOptions::new(zmq::PULL, flags),
+        };
+        Ok(Self {
+            ports: Ports::open(endpoints, Side::Input, mode, options)?,
+            max_size: flags.max_size,
+            received: Queue::default(),
+            wants_more: true,
+            has_received: false,
+            skipped: Skipped::default(),
+        })
+    }
+
+    /// Gathers what has already arrived, until that reaches `limit`.
+    fn receive(&mut self, limit: Load) -> zmq::Result<Jobs> {
+        let mut batch = BatchBuilder::default();
+        let mut frame = zmq::Message::new();
+        for _ in 0..limit.messages {
+            let arrived = self.ports.take_turn(|port| {
+                let arrival =
+                    receive_message(port.socket(), &mut frame, &mut batch, self.max_size)?;
+                if arrival == Arrival::Oversize {
+                    self.skipped.oversize += 1;
+                    log::warn!(
+                        "dropped a message from {}: it is over --max-size ({})",
+                        port.endpoint.address(),
+                        ByteSize(self.max_size)
+                    );
+                }
+                Ok(arrival != Arrival::Nothing)
+            })?;
+            if !arrived || batch.load().bytes >= limit.bytes {
+                break;
+            }
+        }
+        Ok(Jobs::new(batch.finish()))
+    }
+
+    fn change_subscription(&mut self, topic: Vec<u8>, subscribe: bool) {
+        for port in &self.ports.all {
+            // These fail only on a socket that is not a SUB, which has no use for them.
+            let _ = if subscribe {
+                port.socket().set_subscribe(&topic)
+            } else {
+                port.socket().set_unsubscribe(&topic)
+            };
+        }
+        let topics = &mut self.ports.options.topics;
+        if subscribe {
+            topics.push(topic);
+        } else if let Some(index) = topics.iter().position(|known| *known == topic) {
+            topics.swap_remove(index);
+        }
+    }
+}
+
+impl Stage for Receiver {
+    fn advance(&mut self, now: Instant) -> Result<(), Halt> {
+        Ok(self.ports.advance(now, |port, options, changes| {
+            if changes.arrivals > 0 {
+                repeat_shared_subscriptions(port.socket(), &options.topics);
+            }
+        })?)
+    }
+
+    fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.ports.watch(watch, |_| self.wants_more.then_some(zmq::POLLIN));
+    }
+
+    fn waiting(&self) -> Option<Wait> {
+        self.ports.waiting().or_else(|| {
+            let topics = &self.ports.options.topics;
+            let choosy = !topics.is_empty() && topics.iter().all(|topic| !topic.is_empty());
+            (choosy && !self.has_received).then(|| {
+                let named: Vec<_> = topics.iter().take(5).map(|topic| Message::single(topic).to_string()).collect();
+                WaitKind::NothingMatches.because(format!(
+                    "connected, but nothing matches the topic {} yet; leave out --topic to see what is published",
+                    named.join(" or ")
+                ))
+            })
+        })
+    }
+}
+
+impl Source for Receiver {
+    fn take(&mut self, room: Room, _now: Instant) -> Result<Option<Jobs>, Halt> {
+        if self.received.is_empty() && !room.is_none() {
+            let jobs = self.receive(room.free().min(BATCH))?;
+            self.has_received |= !jobs.is_empty();
+            self.received.push(jobs);
+        }
+        let jobs = self.received.take(room);
+        self.wants_more = self.received.is_empty() && !room.is_none();
+        Ok(jobs)
+    }
+
+    fn pause(&mut self) {
+        self.wants_more = false;
+    }
+
+    fn feed_back(&mut self, feedback: Feedback) {
+        match feedback {
+            _ if self.ports.options.kind != zmq::SUB => {}
+            Feedback::Subscribed(topic) => self.change_subscription(topic, true),
+            Feedback::Unsubscribed(topic) => self.change_subscription(topic, false),
+            Feedback::Outcome(_) => {}
+        }
+    }
+
+    fn abandon(&mut self) -> u64 {
+        let arrived = self.receive(BATCH).map_or(0, |jobs| jobs.len());
+        self.ports.all.clear();
+        // A subscriber has only copies.
+        if self.ports.options.kind == zmq::SUB {
+            0
+        } else {
+            self.received.load().messages + arrived
+        }
+    }
+
+    fn skipped(&self) -> Skipped {
+        self.skipped
+    }
+}
+
+#[derive(PartialEq)]
+enum Arrival {
+    Nothing,
+    Message,
+    Oversize,
+}
+
+fn receive_message(
+    socket: &zmq::Socket,
+    frame: &mut zmq::Message,
+    batch: &mut BatchBuilder,
+    max_size: u64,
+) -> zmq::Result<Arrival> {
+    let mut arrival = Arrival::Message;
+    loop {
+        // A message arrives whole, so only its first frame can be missing.
+        match socket.recv(frame, zmq::DONTWAIT) {
+            Err(zmq::Error::EAGAIN) => return Ok(Arrival::Nothing),
+            Err(zmq::Error::EINTR) => continue,
+            result => result?,
+        }
+        let more = frame.get_more();
+        if arrival == Arrival::Message && batch.size_with(frame) <= max_size {
+            batch.push_frame(frame, more);
+        } else {
+            batch.abandon_message();
+            arrival = Arrival::Oversize;
+        }
+        if !more {
+            return Ok(arrival);
+        }
+    }
+}
+
+/// libzmq tells a new publisher each topic once. For its `--wait-for` to count every subscriber
+/// behind a device, the repeats are sent again, leaving the socket's own tally as it was.
+fn repeat_shared_subscriptions(socket: &zmq::Socket, topics: &[Vec<u8>]) {
+    let mut seen = HashSet::new();
+    for topic in topics.iter().filter(|topic| !seen.insert(*topic)) {
+        // Only the last unsubscription from a topic goes on the wire.
+        let _ = socket.set_subscribe(topic).and_then(|()| socket.set_unsubscribe(topic));
+    }
+}

@@ -1,0 +1,179 @@
+//! Addresses as users type them.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
+
+use anyhow::anyhow;
+
+const LOOPBACK: &str = "127.0.0.1";
+
+/// What `sockaddr_un` has room for.
+const LONGEST_IPC_PATH: usize = 107;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// `host` is a name, an IP address without brackets, or `*`.
+    Tcp {
+        host: String,
+        port: u16,
+    },
+    Ipc(String),
+}
+
+impl Address {
+    /// Where devices take messages in, unless told otherwise.
+    pub const IN_PORT: u16 = 9998;
+    /// Where devices hand them out.
+    pub const OUT_PORT: u16 = 9999;
+
+    /// A parser for a flag on which a bare host means `default_port`.
+    pub fn parser(default_port: u16) -> impl Fn(&str) -> Result<Self, String> + Clone {
+        move |text| {
+            Self::parse(text, default_port).map_err(|cause| {
+                format!(
+                    "{cause}; write PORT, HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH"
+                )
+            })
+        }
+    }
+
+    pub fn loopback(port: u16) -> Self {
+        Self::Tcp { host: LOOPBACK.into(), port }
+    }
+
+    fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+        let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
+        match scheme.to_ascii_lowercase().as_str() {
+            "tcp" => Self::parse_tcp(rest, default_port),
+            "ipc" if rest.is_empty() || rest.starts_with('*') => Err("ipc needs a path".into()),
+            "ipc" if rest.len() > LONGEST_IPC_PATH => {
+                Err(format!("an ipc path has at most {LONGEST_IPC_PATH} bytes"))
+            }
+            "ipc" => Ok(Self::Ipc(rest.into())),
+            _ => Err(format!("{scheme}:// is not supported")),
+        }
+    }
+
+    fn parse_tcp(text: &str, default_port: u16) -> Result<Self, String> {
+        let (host, port) = match text.rsplit_once(':') {
+            _ if text.bytes().all(|byte| byte.is_ascii_digit()) => (LOOPBACK, Some(text)),
+            _ if text.ends_with(']') || text.parse::<Ipv6Addr>().is_ok() => (text, None),
+            Some((host, port)) => (host, Some(port)),
+            None => (text, None),
+        };
+        let port = port.map_or(Ok(default_port), |port| {
+            port.parse().map_err(|_| format!("'{port}' is not a port from 0 to 65535"))
+        })?;
+        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+        let is_name = !host.is_empty()
+            && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if !(is_name || host == "*" || host.parse::<IpAddr>().is_ok()) {
+            return Err(format!("'{host}' is not a host"));
+        }
+        Ok(Self::Tcp { host: host.into(), port })
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        matches!(self, Self::Tcp { host, .. } if host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
+    }
+
+    pub(super) fn is_wildcard(&self) -> bool {
+        matches!(self, Self::Tcp { host, .. } if host == "*" || host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()))
+    }
+
+    /// Whether connecting here plainly stays on this machine.
+    pub(super) fn is_local(&self) -> bool {
+        self.is_loopback()
+            || self.is_wildcard()
+            || !matches!(self, Self::Tcp { host, .. } if host != "localhost")
+    }
+
+    /// The shortest way to type this address.
+    pub(super) fn as_argument(&self) -> String {
+        match self {
+            Self::Tcp { host, port } if host == LOOPBACK => port.to_string(),
+            Self::Tcp { host, .. } if host.contains([':', '*']) => format!("'{self}'"),
+            _ => self.to_string(),
+        }
+    }
+}
+
+/// The form that ZeroMQ takes.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp { host, port } if host.contains(':') => write!(f, "tcp://[{host}]:{port}"),
+            Self::Tcp { host, port } => write!(f, "tcp://{host}:{port}"),
+            Self::Ipc(path) => write!(f, "ipc://{path}"),
+        }
+    }
+}
+
+/// The addresses of a host, IPv4 first.
+pub(super) fn resolve(host: &str) -> anyhow::Result<Vec<IpAddr>> {
+    let found =
+        (host, 0).to_socket_addrs().map_err(|error| anyhow!("{error}; check the name {host}"))?;
+    let mut addresses: Vec<_> = found.map(|address| address.ip()).collect();
+    addresses.sort_by_key(IpAddr::is_ipv6);
+    Ok(addresses)
+}
+
+/// An address, and what to do with it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    Bind(Address),
+    Connect(Address),
+}
+
+impl Endpoint {
+    /// The endpoints that the flags name, or else `default`.
+    pub fn list(bind: &[Address], connect: &[Address], default: Self) -> Vec<Self> {
+        let binds = bind.iter().cloned().map(Self::Bind);
+        let named: Vec<_> = binds.chain(connect.iter().cloned().map(Self::Connect)).collect();
+        if named.is_empty() { vec![default] } else { named }
+    }
+
+    pub(crate) fn address(&self) -> &Address {
+        let (Self::Bind(address) | Self::Connect(address)) = self;
+        address
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_typing_an_address() {
+        for (typed, meant) in [
+            ("7000", "tcp://127.0.0.1:7000"),
+            ("box.lan", "tcp://box.lan:9998"),
+            ("box:1", "tcp://box:1"),
+            ("*", "tcp://*:9998"),
+            ("*:7000", "tcp://*:7000"),
+            ("::1", "tcp://[::1]:9998"),
+            ("[::1]", "tcp://[::1]:9998"),
+            ("[::1]:7000", "tcp://[::1]:7000"),
+            ("TCP://0.0.0.0:7000", "tcp://0.0.0.0:7000"),
+            ("ipc:///tmp/a b", "ipc:///tmp/a b"),
+        ] {
+            assert_eq!(Address::parse(typed, 9998).unwrap().to_string(), meant);
+        }
+    }
+
+    #[test]
+    fn a_bad_address_names_its_fault() {
+        for (typed, fault) in [
+            ("", "not a port"),
+            ("70000", "not a port"),
+            ("box:http", "not a port"),
+            (":7000", "not a host"),
+            ("/tmp/socket", "not a host"),
+            ("udp://box:1", "not supported"),
+            ("ipc://", "needs a path"),
+            (&format!("ipc://{}", "x".repeat(108)), "at most 107"),
+        ] {
+            assert!(Address::parse(typed, 9998).unwrap_err().contains(fault), "{typed}");
+        }
+    }
+}

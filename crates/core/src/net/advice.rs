@@ -1,0 +1,84 @@
+//! What to tell a user whose tool has no peer.
+
+use super::{Address, Endpoint, Ports, Side};
+use crate::modes::Mode;
+use crate::{Wait, WaitKind};
+
+impl Ports {
+    /// Explains a lack of peers.
+    pub fn waiting(&self) -> Option<Wait> {
+        let peer = self.peer_name();
+        let mut empty = self.all.iter().filter(|port| port.peers() == 0);
+        if self.peers() > 0 {
+            let address = empty.find(|port| !port.is_bound())?.endpoint.address();
+            return Some(WaitKind::OnePeerAbsent.because(format!(
+                "no {peer} at {address}; going on without it until it is there"
+            )));
+        }
+        if let Some(port) = empty.clone().find(|port| port.rejected) {
+            return Some(WaitKind::WrongPeer.because(format!(
+                "waiting for a {peer} on {}: the peer there closed the handshake; \
+                 check that its --mode is {} too, and that this is the right port",
+                port.endpoint.address(),
+                self.mode
+            )));
+        }
+        let endpoint = &empty.next()?.endpoint;
+        Some(WaitKind::NoPeer.because(format!(
+            "waiting for a {peer} on {}{}",
+            endpoint.address(),
+            self.how_to_meet(endpoint)
+        )))
+    }
+
+    pub(super) fn peer_name(&self) -> &'static str {
+        match self.side {
+            Side::Input => "sender",
+            Side::Output => "receiver",
+        }
+    }
+
+    /// The commands that would give this endpoint a peer.
+    fn how_to_meet(&self, endpoint: &Endpoint) -> String {
+        let (tool, device_flag, tool_default, device_default) = match self.side {
+            Side::Input => ("fanpipe-producer", "--out", Address::IN_PORT, Address::OUT_PORT),
+            Side::Output => ("fanpipe-consumer", "--in", Address::OUT_PORT, Address::IN_PORT),
+        };
+        let mode =
+            if self.mode == Mode::Plain { String::new() } else { format!(" -m {}", self.mode) };
+        let unless_default =
+            |flag: &str, address: &Address, default| match *address == Address::loopback(default) {
+                true => String::new(),
+                false => format!(" {flag} {}", address.as_argument()),
+            };
+        match endpoint {
+            Endpoint::Bind(address @ Address::Tcp { port, .. }) if address.is_wildcard() => {
+                format!("; start `{tool}{mode} -c THIS-HOST:{port}`")
+            }
+            Endpoint::Bind(address) => {
+                let reach = if address.is_loopback() {
+                    " (loopback only; other machines need a bind to '*:PORT')"
+                } else {
+                    ""
+                };
+                format!(
+                    "{reach}; start `{tool}{mode}{}`",
+                    unless_default("-c", address, tool_default)
+                )
+            }
+            Endpoint::Connect(address) => {
+                let (address, place) = match address {
+                    Address::Tcp { port, .. } if !address.is_local() => {
+                        (&Address::Tcp { host: "*".into(), port: *port }, " on that host")
+                    }
+                    _ => (address, ""),
+                };
+                format!(
+                    "; start `fanpipe-device{mode}{}` or `{tool}{mode} -b {}`{place}",
+                    unless_default(device_flag, address, device_default),
+                    address.as_argument()
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Binds an ipc path without harming what is there.
+//!
+//! Left to itself, libzmq deletes whatever the path names, be it a document or the socket of a
+//! running device, and leaves its own socket file behind.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::ensure;
+
+/// Removes the socket file when dropped.
+pub struct SocketFile {
+    path: PathBuf,
+    inode: Option<u64>,
+}
+
+impl SocketFile {
+    /// Calls `bind` if the path is free or holds only a dead socket.
+    pub fn claim(path: &str, bind: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<Self> {
+        let path = std::path::absolute(path)?;
+        let _lock = path.parent().and_then(lock_folder);
+        if let Ok(existing) = fs::symlink_metadata(&path) {
+            ensure!(
+                existing.file_type().is_socket(),
+                "it exists and is not a socket; choose another path"
+            );
+            // A live listener rejects a datagram socket for its type, without noticing the probe.
+            let probe = UnixDatagram::unbound()?.connect(&path);
+            ensure!(
+                probe.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused),
+                "it is already in use; bind once and connect the other tools to it, or choose another path"
+            );
+        }
+        bind()?;
+        Ok(Self { inode: inode(&path), path })
+    }
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        if self.inode.is_some() && inode(&self.path) == self.inode {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    fs::symlink_metadata(path).ok().map(|metadata| metadata.ino())
+}
+
+/// Keeps two tools from both finding the path free. They hold the lock for an instant, so one
+/// that lasts belongs to some other program and is not waited for.
+fn lock_folder(folder: &Path) -> Option<File> {
+    let folder = File::open(folder).ok()?;
+    for _ in 0..200 {
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            locked => return locked.ok().map(|()| folder),
+        }
+    }
+    None
+}

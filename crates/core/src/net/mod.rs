@@ -1,0 +1,15 @@
+//! ZeroMQ sockets, with the library's traps dealt with.
+
+mod address;
+mod advice;
+mod flush;
+mod ipc;
+mod monitor;
+mod port;
+mod ports;
+pub(crate) mod raw;
+
+pub use address::{Address, Endpoint};
+pub(crate) use flush::Flush;
+pub use ports::Side;
+pub(crate) use ports::{Ports, SocketOptions};

@@ -1,0 +1,57 @@
+//! Learns of a socket's connections, which ZeroMQ otherwise hides.
+
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use zmq::SocketEvent;
+
+use crate::Watch;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Opened(RawFd),
+    /// Some connection has finished its handshake; libzmq does not say which.
+    Greeted,
+    Closed(RawFd),
+    /// libzmq is going to try connecting again.
+    Retrying,
+    /// The socket is closed and has written out all it had.
+    Gone,
+}
+
+pub struct Monitor(zmq::Socket);
+
+impl Monitor {
+    pub fn attach(context: &zmq::Context, socket: &zmq::Socket) -> zmq::Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let address = format!("inproc://monitor-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        socket.monitor(&address, SocketEvent::ALL.to_raw().into())?;
+        let events = context.socket(zmq::PAIR)?;
+        // A full monitor would block libzmq's I/O thread. Every turn of the loop empties it.
+        events.set_rcvhwm(0)?;
+        events.connect(&address)?;
+        Ok(Self(events))
+    }
+
+    pub fn next(&self) -> Option<Event> {
+        loop {
+            let frames = self.0.recv_multipart(zmq::DONTWAIT).ok()?;
+            let (kind, value) = frames.first()?.split_first_chunk()?;
+            let descriptor = RawFd::from_ne_bytes(value.try_into().ok()?);
+            return Some(match u32::from(u16::from_ne_bytes(*kind)) {
+                zmq_sys::ZMQ_EVENT_CONNECTED | zmq_sys::ZMQ_EVENT_ACCEPTED => {
+                    Event::Opened(descriptor)
+                }
+                zmq_sys::ZMQ_EVENT_HANDSHAKE_SUCCEEDED => Event::Greeted,
+                zmq_sys::ZMQ_EVENT_DISCONNECTED => Event::Closed(descriptor),
+                zmq_sys::ZMQ_EVENT_CONNECT_RETRIED => Event::Retrying,
+                zmq_sys::ZMQ_EVENT_MONITOR_STOPPED => Event::Gone,
+                _ => continue,
+            });
+        }
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        watch.socket(&self.0, zmq::POLLIN);
+    }
+}

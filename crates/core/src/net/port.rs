@@ -1,0 +1,248 @@
+//! One socket on one endpoint, and who is connected to it.
+
+use std::collections::HashSet;
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::os::fd::RawFd;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+use socket2::{SockRef, TcpKeepalive};
+
+use super::address::resolve;
+use super::ipc::SocketFile;
+use super::monitor::{Event, Monitor};
+use super::{Address, Endpoint, SocketOptions, raw};
+use crate::Watch;
+
+/// Never terminated: that would block, and `Flush` can tell when a socket is done without it.
+static CONTEXT: LazyLock<zmq::Context> = LazyLock::new(zmq::Context::new);
+
+/// After a wrong socket type or an oversize frame libzmq gives up a connection for good, without
+/// a word. If it has not announced a retry this long after a disconnect, we dial again.
+const REDIAL_AFTER: Duration = Duration::from_millis(250);
+
+/// Notices a host that vanished within half a minute.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(15))
+    .with_interval(Duration::from_secs(5))
+    .with_retries(3);
+
+pub struct Port {
+    pub endpoint: Endpoint,
+    line: Line,
+    /// For a connect: whether to use IPv6, for each family that the host has, the current first.
+    families: Vec<bool>,
+    /// Whether the latest connection ended in its handshake.
+    pub rejected: bool,
+    pub has_had_peer: bool,
+    _file: Option<SocketFile>,
+}
+
+/// A socket and what is known of it. Dialling again replaces it whole.
+struct Line {
+    socket: zmq::Socket,
+    monitor: Option<Monitor>,
+    connections: HashSet<RawFd>,
+    /// How many of the connections have finished their handshake.
+    peers: usize,
+    redial_at: Option<Instant>,
+}
+
+impl Port {
+    pub fn open(endpoint: &Endpoint, options: &SocketOptions) -> anyhow::Result<Self> {
+        match endpoint {
+            Endpoint::Bind(address) => {
+                Self::bind(address, options).with_context(|| format!("cannot bind {address}"))
+            }
+            Endpoint::Connect(address) => Self::connect(address, options)
+                .with_context(|| format!("cannot connect to {address}")),
+        }
+    }
+
+    fn new(endpoint: Endpoint, line: Line, families: Vec<bool>, file: Option<SocketFile>) -> Self {
+        Self { endpoint, line, families, rejected: false, has_had_peer: false, _file: file }
+    }
+
+    fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
+        let mut line = Line::new(options)?;
+        let (address, file) = match address {
+            Address::Ipc(path) => {
+                (address.clone(), Some(SocketFile::claim(path, || line.bind(address))?))
+            }
+            Address::Tcp { host, port } => (line.bind_tcp(host, *port)?, None),
+        };
+        Ok(Self::new(Endpoint::Bind(address), line, Vec::new(), file))
+    }
+
+    fn connect(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
+        let mut families = vec![false];
+        if let Address::Tcp { host, port } = address {
+            ensure!(
+                host != "*" && *port != 0,
+                "* and port 0 are for binding; name the host and port of the peer"
+            );
+            families = resolve(host)?.iter().map(IpAddr::is_ipv6).collect();
+            families.dedup();
+        }
+        let line = Line::dial(address, families[0], options)?;
+        Ok(Self::new(Endpoint::Connect(address.clone()), line, families, None))
+    }
+
+    pub fn socket(&self) -> &zmq::Socket {
+        &self.line.socket
+    }
+
+    pub fn socket_mut(&mut self) -> &mut zmq::Socket {
+        &mut self.line.socket
+    }
+
+    pub fn peers(&self) -> usize {
+        self.line.peers
+    }
+
+    pub fn is_bound(&self) -> bool {
+        matches!(self.endpoint, Endpoint::Bind(_))
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = RawFd> {
+        self.line.connections.iter().copied()
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.line.monitor.iter().for_each(|monitor| monitor.watch(watch));
+    }
+
+    /// Catches up with the monitor.
+    pub fn advance(&mut self, options: &SocketOptions, now: Instant) -> anyhow::Result<Changes> {
+        let mut changes = Changes::default();
+        while let Some(event) = self.line.monitor.as_ref().and_then(Monitor::next) {
+            self.note(event, now, &mut changes);
+        }
+        if changes.arrivals > 0 {
+            // Makes the socket adopt the new peer now; a send would do so only once a millisecond.
+            let _ = self.socket().get_events();
+        }
+        // Messages that came before the disconnect would go down with the socket.
+        if self.line.redial_at.is_some_and(|due| now >= due) && !self.has_input() {
+            if self.has_had_peer && !self.rejected {
+                log::warn!(
+                    "{} broke the protocol or sent a frame far over --max-size; what it had in transit is lost",
+                    self.endpoint.address()
+                );
+            }
+            self.redial(options)?;
+        }
+        Ok(changes)
+    }
+
+    fn note(&mut self, event: Event, now: Instant, changes: &mut Changes) {
+        let dialled = !self.is_bound();
+        let line = &mut self.line;
+        match event {
+            Event::Opened(descriptor) => {
+                line.connections.insert(descriptor);
+                // libzmq's own keepalive option does nothing in this build. On ipc this just fails.
+                let _ = raw::with_descriptor(descriptor, |fd| {
+                    SockRef::from(&fd).set_tcp_keepalive(&KEEPALIVE)
+                });
+            }
+            Event::Greeted => {
+                line.peers += 1;
+                changes.arrivals += 1;
+                (self.rejected, self.has_had_peer) = (false, true);
+                log::debug!("a peer joined on {}", self.endpoint.address());
+            }
+            Event::Closed(descriptor) => {
+                line.connections.remove(&descriptor);
+                line.redial_at = dialled.then(|| now + REDIAL_AFTER);
+                // While a handshake is open, it is the likeliest thing to have ended.
+                self.rejected = line.peers <= line.connections.len();
+                if !self.rejected {
+                    line.peers -= 1;
+                    log::debug!("a peer left {}", self.endpoint.address());
+                }
+            }
+            Event::Retrying => {
+                // A name such as localhost may be served over either family.
+                let try_other_family = self.families.len() > 1 && !self.has_had_peer;
+                line.redial_at =
+                    try_other_family.then(|| line.redial_at.unwrap_or(now + REDIAL_AFTER));
+            }
+            Event::Gone => {}
+        }
+        if !line.connections.is_empty() {
+            line.redial_at = None;
+        }
+    }
+
+    fn has_input(&self) -> bool {
+        self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLIN))
+    }
+
+    fn redial(&mut self, options: &SocketOptions) -> anyhow::Result<()> {
+        if !self.has_had_peer {
+            self.families.rotate_left(1);
+        }
+        self.line = Line::dial(self.endpoint.address(), self.families[0], options)?;
+        Ok(())
+    }
+
+    /// Closes the socket but lets it write out what it has. The monitor says when that is over.
+    pub fn close_gently(mut self) -> zmq::Result<Option<Monitor>> {
+        self.socket().set_linger(-1)?;
+        Ok(self.line.monitor.take())
+    }
+}
+
+/// What happened to a port's peers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Changes {
+    pub arrivals: usize,
+}
+
+impl Line {
+    fn new(options: &SocketOptions) -> anyhow::Result<Self> {
+        let mut socket = CONTEXT.socket(options.kind)?;
+        options.apply(&mut socket)?;
+        let monitor = Some(Monitor::attach(&CONTEXT, &socket)?);
+        Ok(Self { socket, monitor, connections: HashSet::new(), peers: 0, redial_at: None })
+    }
+
+    /// libzmq looks a name up again at each attempt, so a peer may move.
+    fn dial(address: &Address, ipv6: bool, options: &SocketOptions) -> anyhow::Result<Self> {
+        let line = Self::new(options)?;
+        line.socket.set_ipv6(ipv6)?;
+        line.socket.connect(&address.to_string())?;
+        Ok(line)
+    }
+
+    /// Returns the address as bound: with a name looked up, and port 0 replaced by the real one.
+    fn bind_tcp(&mut self, host: &str, port: u16) -> anyhow::Result<Address> {
+        // libzmq binds no names. With IPv6 on, `*` takes both families.
+        let host = if host == "*" { host.to_owned() } else { resolve(host)?[0].to_string() };
+        self.socket.set_ipv6(host.contains([':', '*']))?;
+        self.bind(&Address::Tcp { host: host.clone(), port })?;
+        let bound = self.socket.get_last_endpoint()?.unwrap_or_default();
+        let port = bound.rsplit(':').next().unwrap_or_default().parse()?;
+        Ok(Address::Tcp { host, port })
+    }
+
+    fn bind(&mut self, address: &Address) -> anyhow::Result<()> {
+        raw::bind(&mut self.socket, &address.to_string()).map_err(|error| match error.kind() {
+            ErrorKind::AddrInUse => anyhow!("it is already in use; bind once and connect the other tools to it, or choose another port"),
+            ErrorKind::AddrNotAvailable => anyhow!("this machine has no such address; bind '*:PORT', or connect instead"),
+            _ => error.into(),
+        })
+    }
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        // An event for a monitor that nobody reads would block libzmq's I/O thread for ever.
+        if self.monitor.is_some() {
+            raw::stop_monitor(&mut self.socket);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! All the sockets on one side of a tool.
+//!
+//! Each endpoint has a socket of its own. On a shared one, a connect to an absent peer would
+//! still be dealt its share of the messages.
+
+use super::port::{Changes, Port};
+use super::{Endpoint, raw};
+use crate::Watch;
+use crate::flags::{CommonFlags, DEFAULT_HWM};
+use crate::modes::Mode;
+
+/// libzmq answers a frame over its limit by cutting the connection, with all that is in transit.
+/// So that limit never goes below what tools send by default, and we check sizes ourselves.
+const LEAST_FRAME_LIMIT: u64 = 64 << 20;
+
+/// Room for a whole workshop to connect at once.
+const ACCEPT_BACKLOG: i32 = 1024;
+
+/// Which way messages pass through a tool's sockets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Input,
+    Output,
+}
+
+#[derive(Clone)]
+pub struct SocketOptions {
+    pub kind: zmq::SocketType,
+    /// For a SUB socket. A topic stands once for each time that it was subscribed to.
+    pub topics: Vec<Vec<u8>>,
+    hwm: i32,
+    frame_limit: u64,
+    kernel_buffer: Option<u64>,
+}
+
+impl SocketOptions {
+    pub fn new(kind: zmq::SocketType, flags: &CommonFlags) -> Self {
+        Self {
+            kind,
+            topics: Vec::new(),
+            hwm: flags.mark().messages.min(DEFAULT_HWM) as i32,
+            frame_limit: flags.max_size.max(LEAST_FRAME_LIMIT),
+            kernel_buffer: flags.socket_buffer,
+        }
+    }
+
+    pub fn subscribed_to(self, topics: Vec<Vec<u8>>) -> Self {
+        Self { topics, ..self }
+    }
+
+    pub(super) fn apply(&self, socket: &mut zmq::Socket) -> anyhow::Result<()> {
+        socket.set_linger(0)?;
+        socket.set_backlog(ACCEPT_BACKLOG)?;
+        socket.set_maxmsgsize(self.frame_limit as i64)?;
+        // A mark against the flow of messages would silently drop subscriptions.
+        socket.set_sndhwm(if self.kind == zmq::SUB { 0 } else { self.hwm })?;
+        socket.set_rcvhwm(self.hwm)?;
+        if let Some(size) = self.kernel_buffer {
+            socket.set_sndbuf(size as i32)?;
+            socket.set_rcvbuf(size as i32)?;
+        }
+        if self.kind == zmq::XPUB {
+            raw::set_flag(socket, raw::ZMQ_XPUB_VERBOSER, true)?;
+            raw::set_flag(socket, raw::ZMQ_XPUB_NODROP, true)?;
+        }
+        Ok(self.topics.iter().try_for_each(|topic| socket.set_subscribe(topic))?)
+    }
+}
+
+pub struct Ports {
+    pub all: Vec<Port>,
+    pub options: SocketOptions,
+    pub(super) side: Side,
+    pub(super) mode: Mode,
+    /// The port whose turn it is, and how many turns it has had in a row.
+    turn: (usize, usize),
+}
+
+impl Ports {
+    pub fn open(
+        endpoints: &[Endpoint],
+        side: Side,
+        mode: Mode,
+        options: SocketOptions,
+    ) -> anyhow::Result<Self> {
+        let all: Vec<_> = endpoints
+            .iter()
+            .map(|endpoint| Port::open(endpoint, &options))
+            .collect::<Result<_, _>>()?;
+        let ports = Self { all, options, side, mode, turn: (0, 0) };
+        for port in ports.all.iter().filter(|port| port.is_bound()) {
+            log::info!(
+                "listening for {}s on {} ({mode})",
+                ports.peer_name(),
+                port.endpoint.address()
+            );
+        }
+        Ok(ports)
+    }
+
+    /// Calls `changed` with each port and what has happened there.
+    pub fn advance(
+        &mut self,
+        now: std::time::Instant,
+        mut changed: impl FnMut(&Port, &SocketOptions, Changes),
+    ) -> anyhow::Result<()> {
+        for port in &mut self.all {
+            let changes = port.advance(&self.options, now)?;
+            changed(port, &self.options, changes);
+        }
+        Ok(())
+    }
+
+    pub fn peers(&self) -> usize {
+        self.all.iter().map(Port::peers).sum()
+    }
+
+    /// Offers a turn to one port after another, until `attempt` succeeds. A port gets a turn for
+    /// each of its peers, among which libzmq then takes turns.
+    pub fn take_turn(
+        &mut self,
+        mut attempt: impl FnMut(&Port) -> zmq::Result<bool>,
+    ) -> zmq::Result<bool> {
+        for _ in 0..self.all.len() {
+            let (index, turns) = self.turn;
+            let port = &self.all[index];
+            let succeeded = attempt(port)?;
+            self.turn = match succeeded && turns + 1 < port.peers() {
+                true => (index, turns + 1),
+                false => (if index + 1 < self.all.len() { index + 1 } else { 0 }, 0),
+            };
+            if succeeded {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Watches every monitor, and each socket for the events that `interest` names.
+    pub fn watch<'a>(
+        &'a self,
+        watch: &mut Watch<'a>,
+        interest: impl Fn(&Port) -> Option<zmq::PollEvents>,
+    ) {
+        for port in &self.all {
+            port.watch(watch);
+            if let Some(events) = interest(port) {
+                watch.socket(port.socket(), events);
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The calls that the `zmq` crate and the standard library do not offer safely.
+
+use std::ffi::{CString, c_int};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+
+use zmq::Socket;
+
+pub use zmq_sys::{ZMQ_XPUB_NODROP, ZMQ_XPUB_VERBOSER};
+
+fn check(result: c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// The crate's own `bind` panics on an error that it does not know, such as `ENOTDIR`.
+pub fn bind(socket: &mut Socket, address: &str) -> io::Result<()> {
+    let address = CString::new(address)?;
+    // SAFETY: the socket is open, and the string outlives the call.
+    check(unsafe { zmq_sys::zmq_bind(socket.as_mut_ptr(), address.as_ptr()) })
+}
+
+pub fn set_flag(socket: &mut Socket, option: u32, on: bool) -> io::Result<()> {
+    let value = c_int::from(on);
+    // SAFETY: the socket is open, and the size is that of the value pointed to.
+    check(unsafe {
+        zmq_sys::zmq_setsockopt(
+            socket.as_mut_ptr(),
+            option as c_int,
+            (&raw const value).cast(),
+            size_of::<c_int>(),
+        )
+    })
+}
+
+pub fn stop_monitor(socket: &mut Socket) {
+    // SAFETY: the socket is open, and a null address is the documented way to stop its monitor.
+    unsafe { zmq_sys::zmq_socket_monitor(socket.as_mut_ptr(), std::ptr::null(), 0) };
+}
+
+/// Lends a descriptor that libzmq owns.
+pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
+    // SAFETY: libzmq may have closed it an instant ago. Callers only query it, duplicate it or set
+    // an option, which then fails or is harmless to whatever took its number.
+    call(unsafe { BorrowedFd::borrow_raw(descriptor) })
+}
+
+/// Bytes that the kernel has yet to transmit (TCP), or that the peer has yet to read (ipc).
+pub fn unsent_bytes(connection: BorrowedFd<'_>) -> usize {
+    // TCP's count of unacknowledged bytes would add the peer's delayed ACK to every exit.
+    for request in [libc::SIOCOUTQNSD as libc::Ioctl, libc::TIOCOUTQ] {
+        let mut bytes: c_int = 0;
+        // SAFETY: both requests write one int.
+        if unsafe { libc::ioctl(connection.as_raw_fd(), request, &raw mut bytes) } == 0 {
+            return bytes as usize;
+        }
+    }
+    0
+}

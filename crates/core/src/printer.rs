@@ -1,0 +1,98 @@
+//! The sink that writes messages to stdout.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Instant;
+
+use anyhow::anyhow;
+use fanpipe_message::{Jobs, Load, Room, Verdict};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::format::{Encoder, Format};
+use crate::{Feedback, Halt, Held, Sink, Stage, Watch, wake};
+
+/// Prints on a thread of its own, so that a blocked stdout holds up nothing else.
+pub struct Printer {
+    mark: Load,
+    held: Load,
+    to_print: Sender<Jobs>,
+    printed: Receiver<io::Result<Jobs>>,
+    done: std::collections::VecDeque<Jobs>,
+}
+
+impl Printer {
+    pub fn start(format: Format, mark: Load) -> io::Result<Self> {
+        // The standard library's own stdout would search every batch for newlines.
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let encoder = Encoder::new(format, stdout.is_terminal());
+        let mut out = BufWriter::with_capacity(64 * 1024, stdout);
+        // The mark bounds both channels.
+        let (to_print, queue) = mpsc::channel::<Jobs>();
+        let (report, printed) = mpsc::channel();
+        std::thread::Builder::new().name("printer".into()).spawn(move || {
+            for jobs in queue {
+                let written = encoder.write_batch(&mut out, &jobs.batch).and_then(|()| out.flush());
+                let _ = report.send(written.map(|()| jobs));
+                wake();
+            }
+        })?;
+        Ok(Self { mark, held: Load::ZERO, to_print, printed, done: Default::default() })
+    }
+}
+
+impl Stage for Printer {
+    fn advance(&mut self, _now: Instant) -> Result<(), Halt> {
+        // Checked first, so that lines which the reader got before it left still count.
+        let reader_gone = stdout_reader_is_gone();
+        for written in self.printed.try_iter() {
+            let jobs = written.map_err(Halt::from_stdout)?;
+            self.held -= jobs.batch.load();
+            self.done.push_back(jobs);
+        }
+        if reader_gone && self.done.is_empty() && self.held == Load::ZERO {
+            return Err(Halt::ReaderGone);
+        }
+        Ok(())
+    }
+
+    fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        watch.stdout_closing();
+    }
+}
+
+impl Sink for Printer {
+    fn room(&self) -> Room {
+        Room::under(self.mark, self.held)
+    }
+
+    fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
+        self.held += jobs.batch.load();
+        Ok(self.to_print.send(jobs)?)
+    }
+
+    fn feedback(&mut self) -> Option<Feedback> {
+        Some(Feedback::Outcome(self.done.pop_front()?.ended(Verdict::Done)))
+    }
+
+    fn held(&self) -> Held {
+        Held { queued: self.held, mark: self.mark, ..Held::default() }
+    }
+}
+
+impl Halt {
+    /// What a failed write to stdout means for the tool.
+    pub fn from_stdout(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::ReaderGone,
+            _ => Self::Failed(anyhow!("cannot write to stdout: {error}")),
+        }
+    }
+}
+
+/// Tells without writing, so that `| head -1` ends a tool that has nothing more to print.
+pub fn stdout_reader_is_gone() -> bool {
+    let mut stdout = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
+    rustix::event::poll(&mut stdout, Some(&Timespec::default())) == Ok(1)
+}

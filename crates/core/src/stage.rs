@@ -1,0 +1,117 @@
+//! The seam between where messages come from and where they go.
+
+use std::task::Poll;
+use std::time::Instant;
+
+use fanpipe_message::{Jobs, Load, Outcome, Room};
+
+use crate::{Wait, Watch};
+
+/// What sources and sinks have in common. No method may block.
+pub trait Stage {
+    /// Does whatever has become possible since the last call.
+    fn advance(&mut self, now: Instant) -> Result<(), Halt>;
+
+    /// Names what should wake the tool on this stage's behalf.
+    fn watch<'a>(&'a self, watch: &mut Watch<'a>);
+
+    /// Why this stage cannot get on, if so.
+    fn waiting(&self) -> Option<Wait> {
+        None
+    }
+
+    /// Takes leave of its peers. Called in place of `advance` until it is ready.
+    fn close(&mut self, _now: Instant) -> Result<Poll<()>, Halt> {
+        Ok(Poll::Ready(()))
+    }
+}
+
+/// Where a tool's messages come from.
+pub trait Source: Stage {
+    /// The next jobs, no more than `room` admits.
+    fn take(&mut self, room: Room, now: Instant) -> Result<Option<Jobs>, Halt>;
+
+    /// Called in place of `take` while the tool wants nothing more, whatever room it has.
+    fn pause(&mut self);
+
+    fn feed_back(&mut self, _feedback: Feedback) {}
+
+    /// `Some` once nothing more will come; an error if bad input was the cause.
+    fn ended(&self) -> Option<Result<(), &anyhow::Error>> {
+        None
+    }
+
+    /// Messages that have arrived and will be lost because the tool did not take them.
+    fn abandon(&mut self) -> u64 {
+        0
+    }
+
+    /// Whether this source would come to an end by itself, so that a signal cuts it short.
+    fn is_finite(&self) -> bool {
+        false
+    }
+
+    /// How many messages there will be in all, or an estimate.
+    fn total(&self) -> Option<u64> {
+        None
+    }
+
+    fn skipped(&self) -> Skipped {
+        Skipped::default()
+    }
+}
+
+/// Where a tool's messages go.
+pub trait Sink: Stage {
+    fn room(&self) -> Room;
+
+    /// Takes jobs that fit its room. Each of them comes back once through `feedback`.
+    fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt>;
+
+    fn feedback(&mut self) -> Option<Feedback>;
+
+    fn held(&self) -> Held;
+
+    /// Hands back the jobs that have not started, because time has run out.
+    fn return_queued(&mut self) {}
+}
+
+/// What a sink tells its source.
+#[derive(Debug)]
+pub enum Feedback {
+    Outcome(Outcome),
+    Subscribed(Vec<u8>),
+    Unsubscribed(Vec<u8>),
+}
+
+/// What a sink has in hand.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Held {
+    pub queued: Load,
+    pub mark: Load,
+    /// Commands, which a signalled tool waits for however long they take.
+    pub commands: u64,
+}
+
+/// Input that never became a job.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Skipped {
+    pub empty: u64,
+    pub oversize: u64,
+}
+
+/// Why a tool stops at once.
+#[derive(Debug)]
+pub enum Halt {
+    /// Nobody reads stdout any more, which is no fault.
+    ReaderGone,
+    SecondSignal,
+    /// Something broke, or a peer never came.
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}

@@ -1,0 +1,64 @@
+//! Tells the user why a tool waits.
+
+use std::time::{Duration, Instant};
+
+/// Shorter waits are part of normal running.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A reason for waiting.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    pub kind: WaitKind,
+    /// The reason and what would help, as a log line.
+    pub advice: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitKind {
+    NoPeer,
+    WrongPeer,
+    TooFewPeers,
+    OnePeerAbsent,
+    NothingMatches,
+    QueueFull,
+    SlowPeer,
+}
+
+impl WaitKind {
+    pub(crate) fn because(self, advice: impl Into<String>) -> Wait {
+        Wait { kind: self, advice: advice.into() }
+    }
+
+    /// Whether `--connect-timeout` runs during this wait.
+    fn lacks_peers(self) -> bool {
+        matches!(self, Self::NoPeer | Self::WrongPeer | Self::TooFewPeers)
+    }
+}
+
+/// Follows the waits of one stage, and explains each kind once.
+#[derive(Default)]
+pub(crate) struct Explainer {
+    waiting_since: Option<Instant>,
+    alone_since: Option<Instant>,
+    explained: Vec<WaitKind>,
+}
+
+impl Explainer {
+    pub fn observe(&mut self, wait: Option<&Wait>, now: Instant) {
+        let alone = wait.is_some_and(|wait| wait.kind.lacks_peers());
+        self.alone_since = alone.then(|| self.alone_since.unwrap_or(now));
+        self.waiting_since = wait.map(|_| self.waiting_since.unwrap_or(now));
+        if let (Some(wait), Some(since)) = (wait, self.waiting_since)
+            && now - since >= PATIENCE
+            && !self.explained.contains(&wait.kind)
+        {
+            log::info!("{}", wait.advice);
+            self.explained.push(wait.kind);
+        }
+    }
+
+    /// Whether the stage has lacked peers for `timeout`.
+    pub fn alone_for(&self, timeout: Duration, now: Instant) -> bool {
+        self.alone_since.is_some_and(|since| now - since >= timeout)
+    }
+}

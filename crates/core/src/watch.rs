@@ -1,0 +1,63 @@
+//! The one place where the main thread sleeps.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use rustix::event::{EventfdFlags, eventfd};
+
+/// Other threads ring this to wake the main one.
+static BELL: OnceLock<OwnedFd> = OnceLock::new();
+
+pub(crate) fn install_bell() -> std::io::Result<()> {
+    let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+    BELL.get_or_init(|| bell);
+    Ok(())
+}
+
+/// Makes the main thread take another turn. Call it after handing that thread something.
+pub fn wake() {
+    if let Some(bell) = BELL.get() {
+        // Only a bell that is already ringing refuses.
+        let _ = rustix::io::write(bell, &1u64.to_ne_bytes());
+    }
+}
+
+/// The events that end one sleep.
+pub struct Watch<'a> {
+    items: Vec<zmq::PollItem<'a>>,
+    deadline: Instant,
+}
+
+impl<'a> Watch<'a> {
+    pub(crate) fn until(deadline: Instant) -> Self {
+        Self { items: Vec::with_capacity(8), deadline }
+    }
+
+    pub fn deadline(&mut self, deadline: Instant) {
+        self.deadline = self.deadline.min(deadline);
+    }
+
+    /// Wakes when the reader of stdout goes away.
+    pub fn stdout_closing(&mut self) {
+        self.items.push(zmq::PollItem::from_fd(rustix::stdio::raw_stdout(), zmq::POLLERR));
+    }
+
+    pub(crate) fn socket(&mut self, socket: &'a zmq::Socket, events: zmq::PollEvents) {
+        self.items.push(socket.as_poll_item(events));
+    }
+
+    pub(crate) fn sleep(mut self) -> zmq::Result<()> {
+        let bell = BELL.get().expect("run_tool installs the bell");
+        self.items.push(zmq::PollItem::from_fd(bell.as_raw_fd(), zmq::POLLIN));
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        match zmq::poll(&mut self.items, left.as_micros().div_ceil(1000) as i64) {
+            Ok(_) | Err(zmq::Error::EINTR) => {}
+            Err(error) => return Err(error),
+        }
+        if self.items.last().is_some_and(zmq::PollItem::is_readable) {
+            let _ = rustix::io::read(bell, &mut [0; 8]);
+        }
+        Ok(())
+    }
+}

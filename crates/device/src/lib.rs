@@ -1,0 +1,78 @@
+//! `fanpipe-device`: the stable middle of a pipeline, a socket source joined to a socket sink.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags};
+use fanpipe_core::modes::Mode;
+use fanpipe_core::{Address, Endpoint, Pipeline, run_tool};
+
+const EXAMPLES: &str = "\
+Examples:
+  fanpipe-device                                producers connect to 9998, consumers to 9999
+  fanpipe-device --in '*:9998' --out '*:9999'   let other machines in
+  fanpipe-device --in-connect hub --out 7001    chain onto the device on the host hub
+  fanpipe-device --out-mode pubsub              broadcast what PUSH senders send
+
+An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";
+
+/// Join many producers to many consumers, so that either can come and go.
+#[derive(Parser)]
+#[command(name = "fanpipe-device", version, after_help = EXAMPLES, next_help_heading = "Connection")]
+pub struct Cli {
+    /// Bind here for producers; repeatable [default: 9998]
+    #[arg(long = "in", value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT))]
+    in_bind: Vec<Address>,
+
+    /// Bind here for consumers; repeatable [default: 9999]
+    #[arg(long = "out", value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT))]
+    out_bind: Vec<Address>,
+
+    /// Connect to a sender, such as another device's --out; repeatable
+    #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT))]
+    in_connect: Vec<Address>,
+
+    /// Connect to a receiver, such as another device's --in; repeatable
+    #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT))]
+    out_connect: Vec<Address>,
+
+    /// The mode towards producers [default: --mode]
+    #[arg(long, value_name = "MODE", ignore_case = true, hide_possible_values = true)]
+    in_mode: Option<Mode>,
+
+    /// The mode towards consumers [default: --mode]
+    #[arg(long, value_name = "MODE", ignore_case = true, hide_possible_values = true)]
+    out_mode: Option<Mode>,
+
+    #[command(flatten)]
+    common: CommonFlags,
+
+    #[command(flatten)]
+    sender: SenderFlags,
+
+    #[command(flatten)]
+    receiver: ReceiverFlags,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    run_tool("device", &cli.common, || build(&cli))
+}
+
+fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
+    let in_mode = cli.in_mode.unwrap_or(cli.common.mode);
+    let out_mode = cli.out_mode.unwrap_or(cli.common.mode);
+    let bind = |port| Endpoint::Bind(Address::loopback(port));
+    let inputs = Endpoint::list(&cli.in_bind, &cli.in_connect, bind(Address::IN_PORT));
+    let outputs = Endpoint::list(&cli.out_bind, &cli.out_connect, bind(Address::OUT_PORT));
+
+    // Subscribers say what they want, and that is passed on. Other receivers want everything.
+    let topics = if out_mode == Mode::Pubsub { Vec::new() } else { vec![Vec::new()] };
+    Ok(Pipeline {
+        source: in_mode.source(&inputs, topics, &cli.common)?,
+        sink: out_mode.sink(&outputs, &cli.common, &cli.sender)?,
+        success: "sent",
+        idle_timeout: cli.receiver.idle_timeout,
+        show_progress: true,
+    })
+}

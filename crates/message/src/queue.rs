@@ -1,0 +1,53 @@
+//! Jobs that wait their turn.
+
+use std::collections::VecDeque;
+
+use crate::{Jobs, Load, Room};
+
+/// A first-in, first-out queue that knows its load.
+#[derive(Debug, Default)]
+pub struct Queue {
+    waiting: VecDeque<Jobs>,
+    load: Load,
+}
+
+impl Queue {
+    pub fn load(&self) -> Load {
+        self.load
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn push(&mut self, jobs: Jobs) {
+        if !jobs.is_empty() {
+            self.load += jobs.batch.load();
+            self.waiting.push_back(jobs);
+        }
+    }
+
+    pub fn front(&self) -> Option<&Jobs> {
+        self.waiting.front()
+    }
+
+    /// Removes as much of the first batch as `room` admits.
+    pub fn take(&mut self, room: Room) -> Option<Jobs> {
+        let first = self.waiting.front_mut()?;
+        let taken = first.take_front(room)?;
+        if first.is_empty() {
+            self.waiting.pop_front();
+        }
+        self.load -= taken.batch.load();
+        Some(taken)
+    }
+
+    /// Removes up to `count` jobs of the first batch.
+    pub fn take_first(&mut self, count: u64) -> Option<Jobs> {
+        self.take(Room::UNLIMITED.at_most(count))
+    }
+
+    pub fn drain(&mut self) -> impl Iterator<Item = Jobs> + use<> {
+        std::mem::take(self).waiting.into_iter()
+    }
+}

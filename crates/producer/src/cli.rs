@@ -1,0 +1,65 @@
+//! The producer's command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Parser;
+use fanpipe_core::Address;
+use fanpipe_core::flags::{CommonFlags, FormatFlags, SenderFlags, duration};
+
+const EXAMPLES: &str = "\
+Examples:
+  fanpipe-producer jobs.txt                       send each line to the device on 9998
+  fanpipe-producer --counter -i 350ms             send 0, 1, 2, ... at a pace you can watch
+  find . -type f -print0 | fanpipe-producer -0    send file names, however odd
+  fanpipe-producer -b 9999 --wait-for 4 jobs.txt  deal to four consumers, with no device
+  tail -f app.log | fanpipe-producer -m pubsub --topic app
+
+An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";
+
+/// Send lines, or a counter, into a pipeline.
+#[derive(Parser)]
+#[command(name = "fanpipe-producer", version, after_help = EXAMPLES)]
+pub struct Cli {
+    /// Files to send; - or none means stdin
+    #[arg(value_name = "FILE", conflicts_with_all = ["message", "counter"])]
+    pub(crate) files: Vec<PathBuf>,
+
+    /// Send this and leave stdin alone; repeatable
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Messages")]
+    pub(crate) message: Vec<OsString>,
+
+    /// Send 0, 1, 2, ...; with --message, {n} in it is the number
+    #[arg(long, help_heading = "Messages")]
+    pub(crate) counter: bool,
+
+    /// Leave this long between messages, such as 350ms
+    #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Messages")]
+    pub(crate) interval: Option<Duration>,
+
+    /// Put T in front of each message, as a frame of its own
+    #[arg(long, value_name = "T", help_heading = "Messages")]
+    pub(crate) topic: Option<OsString>,
+
+    /// Also print each message as it is taken in
+    #[arg(long, help_heading = "Messages")]
+    pub(crate) echo: bool,
+
+    /// Connect here; repeatable [default: 9998]
+    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
+    pub(crate) connect: Vec<Address>,
+
+    /// Bind here; repeatable
+    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
+    pub(crate) bind: Vec<Address>,
+
+    #[command(flatten)]
+    pub(crate) common: CommonFlags,
+
+    #[command(flatten)]
+    pub(crate) sender: SenderFlags,
+
+    #[command(flatten)]
+    pub(crate) format: FormatFlags,
+}

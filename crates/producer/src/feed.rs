@@ -1,0 +1,157 @@
+//! The thread that reads the input, a little ahead of the sending.
+
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+
+use anyhow::Context;
+use bytesize::ByteSize;
+use fanpipe_core::format::{Decoder, Format, Piece};
+use fanpipe_core::wake;
+use fanpipe_message::{Batch, BatchBuilder, Message, Room};
+
+use crate::Cli;
+use crate::origin::{self, InputFile, Origin};
+
+/// How many pieces may wait between the threads.
+const READ_AHEAD: usize = 2;
+
+/// What the reading thread has found, in input order.
+pub enum Found {
+    Messages(Batch),
+    EmptyLines(u64),
+    /// Says which message is too large.
+    Oversize(String),
+    End(anyhow::Result<()>),
+}
+
+pub struct Feed {
+    found: Receiver<Found>,
+    /// The number of messages in all, as far as it can be told; 0 if it cannot.
+    total: Arc<AtomicU64>,
+}
+
+impl Feed {
+    pub fn start(origin: Origin, cli: &Cli) -> io::Result<Self> {
+        let (sender, found) = mpsc::sync_channel(READ_AHEAD);
+        let total = Arc::default();
+        let topic = cli.topic.as_ref().map(|topic| topic.as_bytes().to_vec());
+        let topic_size =
+            topic.as_ref().map_or(0, |topic| Message::size_of(&[topic.as_slice(), b""]));
+        let mut reader = Reader {
+            sender,
+            total: Arc::clone(&total),
+            format: cli.format.format(),
+            max_size: cli.common.max_size,
+            max_body: cli.common.max_size.saturating_sub(topic_size),
+            topic,
+            messages: 0,
+        };
+        std::thread::Builder::new().name("reader".into()).spawn(move || {
+            let result = reader.read(&origin);
+            reader.total.store(reader.messages, Relaxed);
+            reader.hand_over(Found::End(result));
+        })?;
+        Ok(Self { found, total })
+    }
+
+    pub fn next(&self) -> Option<Found> {
+        self.found.try_recv().ok()
+    }
+
+    pub fn total(&self) -> Option<u64> {
+        Some(self.total.load(Relaxed)).filter(|&total| total > 0)
+    }
+}
+
+struct Reader {
+    sender: SyncSender<Found>,
+    total: Arc<AtomicU64>,
+    format: Format,
+    topic: Option<Vec<u8>>,
+    max_size: u64,
+    /// What the topic leaves of `max_size`.
+    max_body: u64,
+    messages: u64,
+}
+
+impl Reader {
+    fn read(&mut self, origin: &Origin) -> anyhow::Result<()> {
+        match origin {
+            Origin::Files(files) => self.read_files(files),
+            Origin::Messages(messages) => self.pass_made(origin::batch_of(messages)),
+            Origin::Counter(templates) => {
+                origin::count(templates).try_for_each(|batch| self.pass_made(batch))
+            }
+        }
+    }
+
+    fn read_files(&mut self, files: &[InputFile]) -> anyhow::Result<()> {
+        let size: Option<u64> = files.iter().map(|file| file.size).sum();
+        let bytes_read = AtomicU64::new(0);
+        for file in files {
+            let name = file.name();
+            let context = || format!("cannot read {name}");
+            let input = Counted(file.open().with_context(context)?, &bytes_read);
+            for piece in Decoder::new(input, self.format, self.max_body).with_context(context)? {
+                match piece.with_context(context)? {
+                    Piece::Messages(batch) => self.pass(batch),
+                    Piece::EmptyLines(count) => self.hand_over(Found::EmptyLines(count)),
+                    Piece::Oversize { line } => self.hand_over(Found::Oversize(format!(
+                        "skipped line {line} of {name}: it is over --max-size ({})",
+                        ByteSize(self.max_size)
+                    ))),
+                }
+                if let Some(size) = size {
+                    let share_read = bytes_read.load(Relaxed) as f64 / size as f64;
+                    self.total.store((self.messages as f64 / share_read.min(1.0)) as u64, Relaxed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes on messages that the command line made, as far as they are small enough.
+    fn pass_made(&mut self, mut batch: Batch) -> anyhow::Result<()> {
+        self.pass(batch.take_front(Room::UNLIMITED.at_most(batch.count_within(self.max_body))));
+        anyhow::ensure!(
+            batch.is_empty(),
+            "the message {} is over --max-size ({})",
+            batch.first(),
+            ByteSize(self.max_size)
+        );
+        Ok(())
+    }
+
+    fn pass(&mut self, mut batch: Batch) {
+        if let Some(topic) = &self.topic {
+            let mut with_topic = BatchBuilder::default();
+            for message in batch.iter() {
+                with_topic.push_frame(topic, true);
+                with_topic.push(message.frames());
+            }
+            batch = with_topic.finish();
+        }
+        self.messages += batch.len();
+        self.hand_over(Found::Messages(batch));
+    }
+
+    fn hand_over(&self, found: Found) {
+        // Nobody receives only when the process is about to exit.
+        let _ = self.sender.send(found);
+        wake();
+    }
+}
+
+/// Adds up the bytes that pass through.
+struct Counted<'a, R>(R, &'a AtomicU64);
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.fetch_add(length as u64, Relaxed);
+        Ok(length)
+    }
+}

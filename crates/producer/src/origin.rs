@@ -1,0 +1,124 @@
+//! Where the producer's messages come from: files, or the command line.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use bstr::ByteSlice;
+use fanpipe_core::format::{Format, frames};
+use fanpipe_message::{Batch, BatchBuilder};
+
+use crate::Cli;
+
+const STDIN: &str = "-";
+const NUMBER: &[u8] = b"{n}";
+
+/// The most that the counter makes at once.
+const BATCH_BYTES: u64 = 256 * 1024;
+
+/// A message as its frames.
+type Frames = Vec<Vec<u8>>;
+
+pub enum Origin {
+    Files(Vec<InputFile>),
+    Messages(Vec<Frames>),
+    /// These take turns, each with the next number filled in.
+    Counter(Vec<Frames>),
+}
+
+impl Origin {
+    /// Finds what faults it can before anything is sent.
+    pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
+        let parse = |text: &[u8]| match cli.format.format() {
+            Format::Frames => frames::from_json(text).context("--message with --format frames"),
+            _ => Ok(vec![text.to_vec()]),
+        };
+        let messages: Vec<_> =
+            cli.message.iter().map(|text| parse(text.as_bytes())).collect::<Result<_, _>>()?;
+        Ok(match (cli.counter, messages.is_empty()) {
+            (true, true) => Self::Counter(vec![vec![NUMBER.to_vec()]]),
+            (true, false) => Self::Counter(messages),
+            (false, false) => Self::Messages(messages),
+            (false, true) if cli.files.is_empty() => {
+                Self::Files(vec![InputFile::check(STDIN.as_ref())?])
+            }
+            (false, true) => Self::Files(
+                cli.files.iter().map(|path| InputFile::check(path)).collect::<Result<_, _>>()?,
+            ),
+        })
+    }
+
+    /// Whether someone types the messages at a terminal.
+    pub fn is_typed(&self) -> bool {
+        matches!(self, Self::Files(files) if files.iter().any(InputFile::is_stdin))
+            && io::stdin().is_terminal()
+    }
+}
+
+pub struct InputFile {
+    path: PathBuf,
+    /// Unknown for a pipe or a terminal.
+    pub size: Option<u64>,
+}
+
+impl InputFile {
+    fn check(path: &Path) -> anyhow::Result<Self> {
+        let mut file = Self { path: path.into(), size: None };
+        let context = format!("cannot read {}", file.name());
+        let metadata = if file.is_stdin() {
+            file.open().and_then(|stdin| stdin.metadata())
+        } else {
+            fs::metadata(path)
+        };
+        let metadata = metadata.context(context.clone())?;
+        ensure!(
+            !metadata.is_dir(),
+            "{context}: it is a folder; to send the names in it, pipe them in from `find`"
+        );
+        if metadata.is_file() {
+            // Opening a named pipe would block, so only a regular file is tried now.
+            file.open().context(context)?;
+            file.size = Some(metadata.len());
+        }
+        Ok(file)
+    }
+
+    pub fn open(&self) -> io::Result<File> {
+        if self.is_stdin() {
+            Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+        } else {
+            File::open(&self.path)
+        }
+    }
+
+    pub fn name(&self) -> String {
+        if self.is_stdin() { "stdin".into() } else { self.path.display().to_string() }
+    }
+
+    fn is_stdin(&self) -> bool {
+        self.path == Path::new(STDIN)
+    }
+}
+
+pub fn batch_of(messages: &[Frames]) -> Batch {
+    let mut batch = BatchBuilder::default();
+    messages.iter().for_each(|frames| batch.push(frames));
+    batch.finish()
+}
+
+/// Endless batches of `templates` in turn, numbered from 0.
+pub fn count(templates: &[Frames]) -> impl Iterator<Item = Batch> {
+    let mut numbered = templates.iter().cycle().zip(0u64..);
+    std::iter::repeat_with(move || {
+        let mut batch = BatchBuilder::default();
+        while batch.load().bytes < BATCH_BYTES
+            && let Some((template, number)) = numbered.next()
+        {
+            batch.push(template.iter().map(|frame| frame.replace(NUMBER, number.to_string())));
+        }
+        batch.finish()
+    })
+}
