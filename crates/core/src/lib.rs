@@ -9,6 +9,7 @@ mod counts;
 pub mod flags;
 pub mod format;
 mod logging;
+mod memory;
 pub mod modes;
 mod net;
 mod pipeline;

@@ -12,7 +12,7 @@ use crate::counts::Counts;
 use crate::flags::CommonFlags;
 use crate::waiting::Explainer;
 use crate::{Feedback, Halt, Held, Sink, Source, Wait, WaitKind, Watch};
-use crate::{logging, progress, signals, watch};
+use crate::{logging, memory, progress, signals, watch};
 
 /// How often waits are explained and the progress line is drawn.
 const TICK: Duration = Duration::from_millis(100);
@@ -41,6 +41,7 @@ pub fn run_tool(
     flags: &CommonFlags,
     build: impl FnOnce() -> anyhow::Result<Pipeline>,
 ) -> ExitCode {
+    memory::keep_freed_pages();
     logging::install(flags.name.clone().unwrap_or_else(|| tool.to_owned()), flags.log_level());
     let start = || {
         watch::install_bell()?;

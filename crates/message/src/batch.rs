@@ -130,6 +130,10 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
     /// Adds a whole message, which must have a frame.
     pub fn push<F: AsRef<[u8]>>(&mut self, frames: impl IntoIterator<Item = F>) {
         let mut frames = frames.into_iter().peekable();

@@ -73,7 +73,11 @@ impl<'a> Decoder<'a> {
         let block = self.input.fill_buf()?;
         if block.is_empty() {
             self.ended = true;
-            if self.partial.is_empty() {
+            // The transcoder passes on the mark of a UTF-16 file that holds nothing else.
+            let only_a_mark = self.lines_read == 0
+                && self.format == Format::Lines
+                && matches!(self.partial[..], [0xff, 0xfe] | [0xfe, 0xff]);
+            if self.partial.is_empty() || only_a_mark {
                 return Ok(());
             }
             self.partial.push(delimiter);

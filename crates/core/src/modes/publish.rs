@@ -4,10 +4,8 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::Message;
-
 use super::Mode;
-use super::send::{Pattern, send_message};
+use super::send::{Outgoing, Pattern};
 use crate::net::{Flush, Ports, raw};
 use crate::{Feedback, Watch};
 
@@ -71,7 +69,7 @@ impl Pattern for Publish {
     fn send(
         &mut self,
         ports: &mut Ports,
-        message: Message<'_>,
+        message: Outgoing<'_>,
         now: Instant,
     ) -> anyhow::Result<bool> {
         if self.subscriptions == 0 && !std::mem::replace(&mut self.said_nobody_listens, true) {
@@ -81,14 +79,14 @@ impl Pattern for Publish {
         }
         let (first_port, mut since) = self.held_up.take().unwrap_or((0, now));
         for (index, port) in ports.all.iter_mut().enumerate().skip(first_port) {
-            if port.peers() > 0 && !send_message(port.socket(), message)? {
+            if port.peers() > 0 && !message.send_on(port.socket_mut())? {
                 if now - since < CATCH_UP {
                     self.held_up = Some((index, since));
                     return Ok(false);
                 }
                 // libzmq then passes over that subscriber until it has caught up.
                 raw::set_flag(port.socket_mut(), raw::ZMQ_XPUB_NODROP, false)?;
-                send_message(port.socket(), message)?;
+                message.send_on(port.socket_mut())?;
                 raw::set_flag(port.socket_mut(), raw::ZMQ_XPUB_NODROP, true)?;
             }
             since = now;

@@ -5,10 +5,9 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use fanpipe_message::Message;
 
 use super::Mode;
-use super::send::{Pattern, send_message};
+use super::send::{Outgoing, Pattern};
 use crate::net::{Flush, Ports};
 use crate::{Feedback, Watch};
 
@@ -34,10 +33,10 @@ impl Pattern for Push {
     fn send(
         &mut self,
         ports: &mut Ports,
-        message: Message<'_>,
+        message: Outgoing<'_>,
         _now: Instant,
     ) -> anyhow::Result<bool> {
-        Ok(ports.take_turn(|port| Ok(port.peers() > 0 && send_message(port.socket(), message)?))?)
+        Ok(ports.take_turn(|port| Ok(port.peers() > 0 && message.send_on(port.socket_mut())?))?)
     }
 
     fn watch<'a>(&self, ports: &'a Ports, has_queue: bool, watch: &mut Watch<'a>) {

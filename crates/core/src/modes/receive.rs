@@ -47,8 +47,9 @@ impl Receiver {
 
     /// Gathers what has already arrived, until that reaches `limit`.
     fn receive(&mut self, limit: Load) -> zmq::Result<Jobs> {
-        let mut batch = BatchBuilder::default();
+        let mut batch = BatchBuilder::with_capacity(2 * limit.bytes as usize);
         let mut frame = zmq::Message::new();
+        let mut streak = 0;
         for _ in 0..limit.messages {
             let arrived = self.ports.take_turn(|port| {
                 let arrival =
@@ -63,8 +64,14 @@ impl Receiver {
                 }
                 Ok(arrival != Arrival::Nothing)
             })?;
-            if !arrived || batch.load().bytes >= limit.bytes {
+            if (!arrived && streak < 2) || batch.load().bytes >= limit.bytes {
                 break;
+            }
+            streak = if arrived { streak + 1 } else { 0 };
+            if !arrived {
+                // libzmq's I/O thread reads 8 KiB at a time. In a stream, letting it read on is
+                // far cheaper than being woken for each piece.
+                std::thread::yield_now();
             }
         }
         Ok(Jobs::new(batch.finish()))

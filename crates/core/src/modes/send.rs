@@ -6,11 +6,12 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use fanpipe_message::{Jobs, Load, Message, Queue, Room, Verdict};
 
 use super::Mode;
 use crate::flags::{CommonFlags, SenderFlags, WhenFull};
-use crate::net::{Flush, Ports, SocketOptions};
+use crate::net::{Flush, Ports, SocketOptions, raw};
 use crate::{Endpoint, Feedback, Halt, Held, Side, Sink, Stage, Wait, WaitKind, Watch};
 
 /// What sets PUSH and PUB apart.
@@ -34,7 +35,7 @@ pub trait Pattern: Default {
     fn send(
         &mut self,
         ports: &mut Ports,
-        message: Message<'_>,
+        message: Outgoing<'_>,
         now: Instant,
     ) -> anyhow::Result<bool>;
 
@@ -96,6 +97,7 @@ impl<P: Pattern> Sender<P> {
         {
             let (mut sent, waiting) = (0, jobs.len());
             for message in jobs.batch.iter() {
+                let message = Outgoing { message, buffer: jobs.batch.bytes() };
                 if !self.pattern.send(&mut self.ports, message, now)? {
                     break;
                 }
@@ -193,22 +195,26 @@ impl<P: Pattern> Sink for Sender<P> {
     }
 }
 
-/// Returns false if the socket has no room for the message.
-pub fn send_message(socket: &zmq::Socket, message: Message<'_>) -> zmq::Result<bool> {
-    let mut frames = message.frames().enumerate().peekable();
-    while let Some((index, frame)) = frames.next() {
-        let flags = zmq::DONTWAIT | if frames.peek().is_some() { zmq::SNDMORE } else { 0 };
-        let mut result = socket.send(frame, flags);
-        while result == Err(zmq::Error::EINTR) {
-            result = socket.send(frame, flags);
+/// A message, and the buffer that it lies in.
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a> {
+    message: Message<'a>,
+    buffer: &'a Bytes,
+}
+
+impl Outgoing<'_> {
+    /// Returns false if the socket has no room for it.
+    pub fn send_on(self, socket: &mut zmq::Socket) -> zmq::Result<bool> {
+        let mut frames = self.message.frames().enumerate().peekable();
+        while let Some((index, frame)) = frames.next() {
+            match raw::send(socket, self.buffer, frame, frames.peek().is_some()) {
+                Err(zmq::Error::EAGAIN) if index == 0 => return Ok(false),
+                // The peer has gone, and the message with it. libzmq now swallows frames up to a
+                // last one, so the rest must still be offered.
+                Err(zmq::Error::EAGAIN) => {}
+                result => result?,
+            }
         }
-        match result {
-            Err(zmq::Error::EAGAIN) if index == 0 => return Ok(false),
-            // The peer has gone, and the message with it. libzmq now swallows frames up to a
-            // last one, so the rest must still be offered.
-            Err(zmq::Error::EAGAIN) => {}
-            result => result?,
-        }
+        Ok(true)
     }
-    Ok(true)
 }

@@ -119,11 +119,11 @@ impl Ports {
     /// each of its peers, among which libzmq then takes turns.
     pub fn take_turn(
         &mut self,
-        mut attempt: impl FnMut(&Port) -> zmq::Result<bool>,
+        mut attempt: impl FnMut(&mut Port) -> zmq::Result<bool>,
     ) -> zmq::Result<bool> {
         for _ in 0..self.all.len() {
             let (index, turns) = self.turn;
-            let port = &self.all[index];
+            let port = &mut self.all[index];
             let succeeded = attempt(port)?;
             self.turn = match succeeded && turns + 1 < port.peers() {
                 true => (index, turns + 1),

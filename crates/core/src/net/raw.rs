@@ -1,12 +1,16 @@
 //! The calls that the `zmq` crate and the standard library do not offer safely.
 
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
+use bytes::Bytes;
 use zmq::Socket;
 
 pub use zmq_sys::{ZMQ_XPUB_NODROP, ZMQ_XPUB_VERBOSER};
+
+/// Below this, copying a frame is cheaper than lending it.
+const WORTH_LENDING: usize = 512;
 
 fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -17,6 +21,44 @@ pub fn bind(socket: &mut Socket, address: &str) -> io::Result<()> {
     let address = CString::new(address)?;
     // SAFETY: the socket is open, and the string outlives the call.
     check(unsafe { zmq_sys::zmq_bind(socket.as_mut_ptr(), address.as_ptr()) })
+}
+
+/// Sends `frame`, which must lie within `buffer`, without blocking. A large one is not copied.
+pub fn send(socket: &mut Socket, buffer: &Bytes, frame: &[u8], more: bool) -> zmq::Result<()> {
+    let flags = zmq::DONTWAIT | if more { zmq::SNDMORE } else { 0 };
+    loop {
+        let result = match frame.len() {
+            ..WORTH_LENDING => socket.send(frame, flags),
+            _ => lend(socket, buffer.slice_ref(frame), flags),
+        };
+        if result != Err(zmq::Error::EINTR) {
+            return result;
+        }
+    }
+}
+
+fn lend(socket: &mut Socket, frame: Bytes, flags: c_int) -> zmq::Result<()> {
+    unsafe extern "C" fn release(_data: *mut c_void, frame: *mut c_void) {
+        // SAFETY: this is the box from below, and libzmq releases a message once.
+        drop(unsafe { Box::from_raw(frame.cast::<Bytes>()) });
+    }
+    let (data, length) = (frame.as_ptr().cast_mut().cast(), frame.len());
+    let owner = Box::into_raw(Box::new(frame)).cast();
+    let mut message = zmq_sys::zmq_msg_t::default();
+    // SAFETY: libzmq only reads the data, which `owner` keeps alive until it is released. A
+    // message that was not sent is still ours to close.
+    unsafe {
+        if zmq_sys::zmq_msg_init_data(&mut message, data, length, Some(release), owner) < 0 {
+            release(data, owner);
+            return Err(zmq::Error::ENOMEM);
+        }
+        if zmq_sys::zmq_msg_send(&mut message, socket.as_mut_ptr(), flags) >= 0 {
+            return Ok(());
+        }
+        let error = zmq::Error::from_raw(zmq_sys::zmq_errno());
+        zmq_sys::zmq_msg_close(&mut message);
+        Err(error)
+    }
 }
 
 pub fn set_flag(socket: &mut Socket, option: u32, on: bool) -> io::Result<()> {
