@@ -1,0 +1,142 @@
+//! Starts tools in a temporary folder and waits for what they do.
+
+mod tool;
+
+use std::net::{TcpListener, UdpSocket};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+pub use rustix::process::Signal;
+pub use tool::{Ended, Tool};
+
+/// Only a test that is failing anyway waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Scene {
+    folder: tempfile::TempDir,
+    mode: &'static str,
+}
+
+impl Scene {
+    pub fn new() -> Self {
+        Self::in_mode("plain")
+    }
+
+    pub fn in_mode(mode: &'static str) -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), mode }
+    }
+
+    /// A command line such as `producer -c 7000`, with its standard streams piped.
+    pub fn command(&self, line: &str) -> Command {
+        let words = shlex::split(line).unwrap();
+        let mut command = Command::new(match words[0].as_str() {
+            "producer" => env!("CARGO_BIN_EXE_fanpipe-producer"),
+            "device" => env!("CARGO_BIN_EXE_fanpipe-device"),
+            "consumer" => env!("CARGO_BIN_EXE_fanpipe-consumer"),
+            other => other,
+        });
+        command.args(&words[1..]).current_dir(&self.folder);
+        command.env("FANPIPE_MODE", self.mode).env_remove("RUST_LOG");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// Starts a tool whose stdin stays open.
+    pub fn start(&self, line: impl AsRef<str>) -> Tool {
+        Tool::start(&mut self.command(line.as_ref()))
+    }
+
+    /// Starts a tool with `input` on its stdin.
+    pub fn feed(&self, line: impl AsRef<str>, input: impl Into<Vec<u8>>) -> Tool {
+        let mut tool = self.start(line);
+        tool.feed_and_close(std::io::Cursor::new(input.into()));
+        tool
+    }
+
+    /// Starts a tool in the foreground of an 80x24 terminal, whose screen is then its output.
+    pub fn start_on_terminal(&self, line: &str) -> Tool {
+        Tool::start_on_terminal(self.command(line))
+    }
+
+    pub fn run(&self, line: impl AsRef<str>) -> Ended {
+        self.feed(line, "").finish()
+    }
+
+    /// Starts a device on free ports, and returns it with its input and its output.
+    pub fn device(&self, flags: &str) -> (Tool, u16, u16) {
+        let (input, output) = (free_port(), free_port());
+        let device = self.start(format!("device -v --in {input} --out {output} {flags}"));
+        device.await_log("listening for receivers");
+        (device, input, output)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Empty if the file is not there.
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+}
+
+/// A loopback port that stays this test's own, even while nothing is bound to it.
+pub fn free_port() -> u16 {
+    // The UDP port of the same number is the claim, which other test processes see too.
+    static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    // Below the ports that the kernel hands to outgoing connections.
+    for port in 21000..32000 {
+        if let Ok(claim) = UdpSocket::bind(("127.0.0.1", port))
+            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+        {
+            CLAIMS.lock().unwrap().push(claim);
+            return port;
+        }
+    }
+    panic!("no free port");
+}
+
+/// For events that nothing announces, such as a file appearing.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// The numbers in `range`, one on each line.
+pub fn numbers(range: std::ops::Range<u32>) -> String {
+    range.map(|number| format!("{number}\n")).collect()
+}
+
+/// The lines of `text`, in numerical order.
+pub fn sorted(text: &str) -> String {
+    let mut lines: Vec<_> = text.split_inclusive('\n').collect();
+    lines.sort_by_key(|line| (line.len(), *line));
+    lines.concat()
+}
+
+/// A zombie counts as ended: whether it gets reaped is up to the machine's init.
+pub fn is_running(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// A stock ZeroMQ socket, as an outside program would have.
+pub fn socket(kind: zmq::SocketType) -> zmq::Socket {
+    let socket = zmq::Context::new().socket(kind).unwrap();
+    socket.set_linger(0).unwrap();
+    socket.set_rcvtimeo(PATIENCE.as_millis() as i32).unwrap();
+    socket
+}
+
+pub fn tcp(port: u16) -> String {
+    format!("tcp://127.0.0.1:{port}")
+}

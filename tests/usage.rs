@@ -1,0 +1,46 @@
+//! What a mistyped command line is told.
+
+use crate::support::*;
+
+#[test]
+fn bad_usage_exits_2_and_names_the_cure() {
+    let scene = Scene::new();
+    for (line, cure) in [
+        ("producer -b 0 -i 5", "such as 350ms"),
+        ("producer -b 0 --linger 999999999999years", "such as 350ms"),
+        ("producer -b 0 --linger 999years", "100 years"),
+        ("producer -b 0 --hwm 0", "1 or more"),
+        ("producer -b 0 --max-size 9GiB", "the limit is 2.0 GiB"),
+        ("producer -b 0 --max-size 3 --message four", "over --max-size"),
+        ("producer -b 0 --delimiter ab", "one ASCII character"),
+        ("producer -b 0 -0 --format frames", "cannot be used with"),
+        ("producer -b 0 missing.txt", "cannot read missing.txt"),
+        ("producer -b 0 .", "it is a folder"),
+        ("producer -b 0 -m pubsub --when-full drop", "only in plain mode"),
+        ("producer -c *:1", "are for binding"),
+        ("producer -c 99999", "not a port"),
+        ("consumer -b 0 --topic news", "use -m pubsub"),
+        ("consumer -b 0 -m pubsub --topic hex:1", "Odd number"),
+        ("consumer -b 0 -j 2", "<COMMAND>"),
+        ("device --in 0 --out 0 -m pushpull", "possible values: plain, pubsub"),
+    ] {
+        scene.run(line).exits(2).logs(cure);
+    }
+}
+
+#[test]
+fn help_is_grouped_and_has_examples() {
+    for tool in ["producer", "device", "consumer"] {
+        let help = Scene::new().run(format!("{tool} --help")).exits(0).output;
+        for part in ["Connection:", "Queue:", "Examples:"] {
+            assert!(help.contains(part), "{help}");
+        }
+        assert_eq!(help.contains("--when-full"), tool != "consumer");
+    }
+}
+
+#[test]
+fn logs_carry_the_name_and_no_control_codes() {
+    let ended = Scene::new().run("producer -b 0 --name feeder 'a\x1b[2J'");
+    ended.exits(2).logs(r"feeder: error: cannot read a\u{1b}[2J");
+}
