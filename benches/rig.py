@@ -1,0 +1,104 @@
+"""Starts the processes of one run, and measures them."""
+
+import os
+import re
+import select
+import shlex
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import TracebackType
+
+Process = subprocess.Popen[bytes]
+
+# Long enough for idle tools to start and find each other, which is not what is measured.
+SETTLE_SECONDS = 0.4
+SAMPLE_SECONDS = 0.02
+
+
+@dataclass
+class Result:
+    seconds: float
+    peak_megabytes: dict[str, float] = field(default_factory=dict)
+
+
+class Rig:
+    """Owns its processes: none outlives the `with` block."""
+
+    def __init__(self, mode: str = "plain") -> None:
+        self.environment = {**os.environ, "FANPIPE_MODE": mode, "RUST_LOG": "error"}
+        self.processes: list[tuple[str, Process]] = []
+        self.peaks: dict[str, float] = {}
+        self.inlet, self.outlet = free_ports()
+
+    def __enter__(self) -> "Rig":
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        for _, process in self.processes:
+            process.kill()
+            process.wait()
+
+    def start(self, line: str, stdin: Path = Path(os.devnull)) -> Process:
+        words = shlex.split(line)
+        with stdin.open("rb") as source:
+            process = subprocess.Popen(
+                words, stdin=source, stdout=subprocess.DEVNULL, env=self.environment
+            )
+        self.processes.append((words[0].removeprefix("fanpipe-"), process))
+        return process
+
+    def start_device(self, flags: str = "") -> Process:
+        return self.start(f"fanpipe-device --in {self.inlet} --out {self.outlet} {flags}")
+
+    def time(self, line: str, stdin: Path, *others: Process) -> Result:
+        """Times a command, from its start until it and `others` have ended."""
+        time.sleep(SETTLE_SECONDS)
+        start = time.perf_counter()
+        for process in (self.start(line, stdin), *others):
+            self.await_exit(process)
+        return Result(time.perf_counter() - start, self.peaks)
+
+    def await_exit(self, process: Process) -> None:
+        # Sampled, because the kernel's own figure for a child includes this script's memory.
+        with os.fdopen(os.pidfd_open(process.pid)) as ended:
+            while not select.select([ended], [], [], SAMPLE_SECONDS)[0]:
+                for name, running in self.processes:
+                    self.peaks[name] = max(self.peaks.get(name, 0), peak_megabytes(running))
+        if process.wait() != 0:
+            raise RuntimeError(f"{process.args!r} exited with {process.returncode}")
+
+
+def free_ports() -> tuple[int, int]:
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        return a.getsockname()[1], b.getsockname()[1]
+
+
+def peak_megabytes(process: Process) -> float:
+    if process.returncode is not None:
+        return 0
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
+
+
+def cpu_seconds(process: Process) -> float:
+    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def in_turn(runs: int, contenders: dict[str, Callable[[], Result]]) -> dict[str, Result]:
+    """Median time and highest peaks. Taking turns spreads the machine's noise over all."""
+    rounds = [{name: run() for name, run in contenders.items()} for _ in range(runs)]
+    return {name: summarise([each[name] for each in rounds]) for name in contenders}
+
+
+def summarise(results: list[Result]) -> Result:
+    peaks: dict[str, float] = {}
+    for result in results:
+        for name, peak in result.peak_megabytes.items():
+            peaks[name] = max(peaks.get(name, 0), peak)
+    return Result(statistics.median(result.seconds for result in results), peaks)

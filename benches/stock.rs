@@ -1,0 +1,52 @@
+//! The yardstick: the least that a stock ZeroMQ pipeline can be.
+//!
+//!     stock push ADDRESS < lines     stock proxy IN OUT     stock pull ADDRESS COUNT > lines
+
+use std::error::Error;
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+
+const BUFFER: usize = 256 * 1024;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+fn main() -> Outcome {
+    let context = zmq::Context::new();
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["push", address] => push(&context.socket(zmq::PUSH)?, address),
+        ["pull", address, count] => pull(&context.socket(zmq::PULL)?, address, count.parse()?),
+        ["proxy", input, output] => {
+            proxy((&context.socket(zmq::PULL)?, input), (&context.socket(zmq::PUSH)?, output))
+        }
+        _ => Err("usage: stock push ADDRESS | proxy IN OUT | pull ADDRESS COUNT".into()),
+    }
+}
+
+fn push(socket: &zmq::Socket, address: &str) -> Outcome {
+    socket.connect(address)?;
+    let mut input = BufReader::with_capacity(BUFFER, io::stdin().lock());
+    let mut line = Vec::new();
+    while input.read_until(b'\n', &mut line)? > 0 {
+        socket.send(line.strip_suffix(b"\n").unwrap_or(&line), 0)?;
+        line.clear();
+    }
+    Ok(())
+}
+
+fn pull(socket: &zmq::Socket, address: &str, count: u64) -> Outcome {
+    socket.connect(address)?;
+    let mut output = BufWriter::with_capacity(BUFFER, io::stdout().lock());
+    let mut message = zmq::Message::new();
+    for _ in 0..count {
+        socket.recv(&mut message, 0)?;
+        output.write_all(&message)?;
+        output.write_all(b"\n")?;
+    }
+    Ok(output.flush()?)
+}
+
+fn proxy(front: (&zmq::Socket, &str), back: (&zmq::Socket, &str)) -> Outcome {
+    front.0.bind(front.1)?;
+    back.0.bind(back.1)?;
+    Ok(zmq::proxy(front.0, back.0)?)
+}

@@ -1,0 +1,21 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# Puts the tools on PATH: those in $FANPIPE_BIN, or else a fresh build of this checkout.
+use_tools() {
+    if [[ -z ${FANPIPE_BIN:-} ]]; then
+        cargo build --release --locked --manifest-path "$root/Cargo.toml" --bins
+        FANPIPE_BIN=${CARGO_TARGET_DIR:-$root/target}/release
+    fi
+    PATH=$(cd "$FANPIPE_BIN" && pwd):$PATH
+}
+
+# Signals this script's background processes, and waits for them.
+stop_children() {
+    local children
+    mapfile -t children < <(jobs -p)
+    ((${#children[@]} == 0)) || kill "${children[@]}" 2>/dev/null || true
+    wait
+}
