@@ -45,7 +45,7 @@ fn a_second_signal_does_not_wait_for_linger() {
     producer.await_log("the queue is full");
     producer.signal(Signal::INT);
     producer.await_log("a second Ctrl-C stops at once");
-    producer.interrupt().exits(130).counts("0 sent, 1000 left");
+    producer.interrupt_again().exits(130).counts("0 sent, 1000 left");
 }
 
 /// A worker that has been signalled while the first of three jobs waits for a file named `go`.
@@ -72,7 +72,7 @@ fn the_first_signal_lets_a_running_command_finish() {
 #[test]
 fn the_second_signal_takes_the_commands_along() {
     let scene = Scene::new();
-    signalled_worker(&scene).interrupt().exits(130).counts("0 done, 3 left");
+    signalled_worker(&scene).interrupt_again().exits(130).counts("0 done, 3 left");
     eventually("the command's end", || !is_running(scene.read("pid").trim()));
 }
 

@@ -68,7 +68,7 @@ impl Scene {
     pub fn device(&self, flags: &str) -> (Tool, u16, u16) {
         let (input, output) = (free_port(), free_port());
         let device = self.start(format!("device -v --in {input} --out {output} {flags}"));
-        device.await_log("listening for receivers");
+        device.await_log("listening for senders");
         (device, input, output)
     }
 

@@ -114,6 +114,13 @@ impl Tool {
         self.finish()
     }
 
+    /// Presses Ctrl-C a second time, late enough that it is not taken for an echo of the first.
+    #[track_caller]
+    pub fn interrupt_again(self) -> Ended {
+        std::thread::sleep(std::time::Duration::from_millis(60));
+        self.interrupt()
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Ended {
         eventually("the tool's exit", || !self.is_running());

@@ -11,12 +11,14 @@ const EXAMPLES: &str = r#"Placeholders, in any argument of COMMAND:
   {}  the message       {/}   its file name    {//}  its folder
   {.} without extension {/.}  its file name without extension
 With none, the message is the command's stdin. No shell is started.
+In reliable mode a command also gets FANPIPE_JOB_ID and FANPIPE_ATTEMPT.
 
 Examples:
   fanpipe-consumer                                   print what the device on 9999 deals out
   fanpipe-consumer -j 4 -- gzip -9 {}                run four commands at a time
   fanpipe-consumer -- sh -c 'wc -l < "$1"' _ {}      use a shell, safely
   fanpipe-consumer --forward 7000 -- sha256sum {}    send the output to a next stage
+  fanpipe-consumer -m reliable -- gzip -9 {}         take a job only when free, and lose none
   fanpipe-consumer -m pubsub --topic app             subscribe to one topic
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH."#;

@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage, Wait, Watch};
+use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch};
 use fanpipe_message::{Jobs, Room};
 
 /// Holds one message at a time, then passes it to the real sink.
@@ -58,10 +58,21 @@ impl Sink for Delay {
         Ok(())
     }
 
+    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
+        self.inner.hear(news, now)
+    }
+
     fn feedback(&mut self) -> Option<Feedback> {
-        let feedback = self.inner.feedback()?;
-        self.busy &= !matches!(feedback, Feedback::Outcome(_));
+        let mut feedback = self.inner.feedback()?;
+        if let Feedback::Outcome(outcome) = &mut feedback {
+            outcome.detail.duration += self.delay;
+            self.busy = false;
+        }
         Some(feedback)
+    }
+
+    fn offer(&self) -> Offer {
+        self.inner.offer().at_most(u64::from(!self.busy))
     }
 
     fn held(&self) -> Held {

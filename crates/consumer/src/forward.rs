@@ -1,79 +1,71 @@
-//! `--forward` with a command: each job's output becomes messages for the next stage.
+//! `--forward` with a command: each job's output becomes jobs for the next stage.
 
 use std::collections::{HashMap, VecDeque};
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage, Wait, Watch};
-use fanpipe_message::{Jobs, Outcome, Queue, Room, Ticket, Verdict};
+use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch, process_id};
+use fanpipe_message::{Jobs, Outcome, Queue, Room};
 
 use crate::command::{Finished, Slots};
+use crate::parent::Parent;
 
 /// A job ends only when the next stage has answered for all of its output.
 pub struct Forward {
     slots: Slots,
     next_stage: Box<dyn Sink>,
-    /// Output for which the next stage has no room yet. No command starts while there is any.
+    /// Output for which the next stage has no room yet.
     unsent: Queue,
     /// By the lane on the tickets of their output.
     parents: HashMap<u64, Parent>,
     next_lane: u64,
+    max_size: u64,
     ended: VecDeque<Outcome>,
 }
 
-struct Parent {
-    outcome: Outcome,
-    children_out: u64,
-}
-
 impl Forward {
-    pub fn new(slots: Slots, next_stage: Box<dyn Sink>) -> Self {
+    pub fn new(slots: Slots, next_stage: Box<dyn Sink>, max_size: u64) -> Self {
         Self {
             slots,
             next_stage,
             unsent: Queue::default(),
             parents: HashMap::new(),
             next_lane: 0,
+            max_size,
             ended: VecDeque::new(),
         }
     }
 
     fn adopt(&mut self, Finished { outcome, messages }: Finished) {
-        let mut ticket = Ticket { lane: self.next_lane, index: 0 };
         self.next_lane += 1;
-        for batch in messages {
-            let children = Jobs { ticket, ..Jobs::new(batch) };
-            ticket.index += children.len();
-            self.unsent.push(children);
-        }
-        if ticket.index == 0 {
-            self.ended.push_back(outcome);
-        } else {
-            self.parents.insert(ticket.lane, Parent { outcome, children_out: ticket.index });
-        }
-    }
-
-    fn settle(&mut self, children: Outcome) {
-        let lane = children.jobs.ticket.lane;
-        let Some(parent) = self.parents.get_mut(&lane) else { return };
-        parent.children_out -= children.jobs.len();
-        // The parent can claim no more than its least successful child.
-        if matches!(parent.outcome.verdict, Verdict::Done | Verdict::Sent)
-            && children.verdict != Verdict::Done
-        {
-            parent.outcome.verdict = children.verdict;
-        }
-        if parent.children_out == 0 {
-            self.ended.extend(self.parents.remove(&lane).map(|parent| parent.outcome));
-        }
+        let (parent, children) = Parent::new(outcome, messages, self.next_lane);
+        children.into_iter().for_each(|jobs| self.unsent.push(jobs));
+        self.parents.insert(self.next_lane, parent);
+        self.end_if_settled(self.next_lane);
     }
 
     fn settle_answered(&mut self) {
         while let Some(feedback) = self.next_stage.feedback() {
             if let Feedback::Outcome(children) = feedback {
-                self.settle(children);
+                let lane = children.jobs.ticket.lane;
+                self.parents.entry(lane).and_modify(|parent| parent.hear(children, self.max_size));
+                self.end_if_settled(lane);
             }
         }
+    }
+
+    fn end_if_settled(&mut self, lane: u64) {
+        if self.parents.get(&lane).is_some_and(Parent::is_settled) {
+            self.ended.extend(self.parents.remove(&lane).map(Parent::into_outcome));
+        }
+    }
+
+    /// Commands run only far enough ahead to keep the next stage busy, since every job that waits
+    /// here would have to run again if this tool were lost.
+    fn pace_commands(&mut self) -> Result<(), Halt> {
+        let Held { queued, dealt, .. } = self.next_stage.held();
+        let far_ahead = self.parents.len() as u64 >= self.slots.limit().saturating_mul(2);
+        self.slots.hold_back(!self.unsent.is_empty() || (far_ahead && queued.messages > dealt))
     }
 }
 
@@ -89,7 +81,7 @@ impl Stage for Forward {
             self.next_stage.put(children, now)?;
             self.settle_answered();
         }
-        self.slots.hold_back(!self.unsent.is_empty())
+        Ok(())
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -114,8 +106,20 @@ impl Sink for Forward {
         self.slots.put(jobs, now)
     }
 
+    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
+        let is_last = news.end.is_some();
+        self.next_stage.hear(news, now)?;
+        self.settle_answered();
+        if is_last { Ok(()) } else { self.pace_commands() }
+    }
+
     fn feedback(&mut self) -> Option<Feedback> {
         self.ended.pop_front().map(Feedback::Outcome)
+    }
+
+    fn offer(&self) -> Offer {
+        let hands_off = self.next_stage.offer().crew.is_some_and(|crew| crew.hands_off);
+        Offer { crew: Some(Crew { workers: vec![process_id()], hands_off }), ..self.slots.offer() }
     }
 
     fn held(&self) -> Held {

@@ -4,20 +4,27 @@ mod cli;
 mod command;
 mod delay;
 mod forward;
+mod parent;
 
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::Parser;
 use fanpipe_core::flags::SenderFlags;
-use fanpipe_core::modes::Mode;
+use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::{
-    Address, Endpoint, Pipeline, Printer, Sink, run_tool, stdout_may_reach_terminal,
+    Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, run_tool,
+    stdout_may_reach_terminal,
 };
 
 pub use crate::cli::Cli;
 use crate::command::{Runner, Slots};
 use crate::delay::Delay;
 use crate::forward::Forward;
+
+/// A command's pipes and temporary files, at the most.
+const FILES_PER_SLOT: u64 = 6;
+const FILES_BESIDE_SLOTS: u64 = 64;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -33,14 +40,19 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
 
     // The sink comes first, so that a consumer which cannot start is dealt nothing.
     let sink = build_sink(cli)?;
-    let source = mode.source(&endpoints, topics, &cli.common)?;
+    let forwards = !cli.forward.is_empty();
+    let role = match (cli.command.is_empty() && cli.delay.is_none(), forwards) {
+        (false, _) => Role::Worker,
+        (true, false) => Role::Printer,
+        (true, true) => Role::Device,
+    };
+    let source = mode.source(&endpoints, &cli.common, &cli.receiver, topics, role)?;
     command::keep_descriptors_private();
 
-    let forwards = !cli.forward.is_empty();
     Ok(Pipeline {
         source,
         sink,
-        success: if forwards { "sent" } else { "done" },
+        success: if forwards { mode.success() } else { "done" },
         idle_timeout: cli.receiver.idle_timeout,
         // Commands write to stderr as they please.
         show_progress: cli.command.is_empty() && (forwards || !stdout_may_reach_terminal()),
@@ -48,29 +60,42 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
 }
 
 fn build_sink(cli: &Cli) -> anyhow::Result<Box<dyn Sink>> {
-    let (mode, mark) = (cli.common.mode, cli.common.mark());
-    let slots = (!cli.command.is_empty())
-        .then(|| Runner::from_flags(cli))
-        .transpose()?
-        .map(|runner| Slots::new(runner, cli.jobs, mark));
-    if slots.is_some() && mode == Mode::Plain {
-        log::info!(
-            "in plain mode the jobs dealt to this worker die with it; -m reliable gives them to another"
-        );
-    }
+    let mode = cli.common.mode;
+    let slots = (!cli.command.is_empty()).then(|| build_slots(cli)).transpose()?;
+    let custody =
+        if slots.is_some() { Custody::Owner(Ownership::default()) } else { Custody::Forwarder };
     let next_stage: Vec<_> = cli.forward.iter().cloned().map(Endpoint::Connect).collect();
     let next_stage = (!next_stage.is_empty())
-        .then(|| mode.sink(&next_stage, &cli.common, &SenderFlags::default()))
+        .then(|| mode.sink(&next_stage, &cli.common, &SenderFlags::default(), custody))
         .transpose()?;
 
     let sink: Box<dyn Sink> = match (slots, next_stage) {
-        (None, None) => Box::new(Printer::start(cli.format.format(), mark)?),
+        (None, None) => Box::new(Printer::start(cli.format.format(), cli.common.mark(mode))?),
         (None, Some(next_stage)) => next_stage,
         (Some(slots), None) => Box::new(slots),
-        (Some(slots), Some(next_stage)) => Box::new(Forward::new(slots, next_stage)),
+        (Some(slots), Some(next_stage)) => {
+            Box::new(Forward::new(slots, next_stage, cli.common.max_size))
+        }
     };
     Ok(match cli.delay {
         Some(delay) => Box::new(Delay::new(delay, sink)),
         None => sink,
     })
+}
+
+fn build_slots(cli: &Cli) -> anyhow::Result<Slots> {
+    let (mode, runner) = (cli.common.mode, Runner::from_flags(cli)?);
+    let needed = cli.jobs.saturating_mul(FILES_PER_SLOT).saturating_add(FILES_BESIDE_SLOTS);
+    let allowed = allow_open_files(needed);
+    ensure!(
+        allowed >= needed,
+        "-j {} needs up to {needed} open files, but the limit is {allowed}; lower -j, or raise `ulimit -Hn`",
+        cli.jobs
+    );
+    if mode == Mode::Plain {
+        log::info!(
+            "in plain mode the jobs dealt to this worker die with it; -m reliable gives them to another"
+        );
+    }
+    Ok(Slots::new(runner, cli.jobs, (mode != Mode::Reliable).then(|| cli.common.mark(mode))))
 }

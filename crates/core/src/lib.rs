@@ -5,25 +5,30 @@
 //!
 //! This crate serves the fanpipe tools alone; its Rust interface is not stable.
 
-mod counts;
 pub mod flags;
 pub mod format;
+mod identity;
+mod limits;
 mod logging;
 mod memory;
 pub mod modes;
 mod net;
 mod pipeline;
 mod printer;
-mod progress;
+mod rate;
 mod signals;
 mod stage;
 mod waiting;
 mod watch;
 
+pub use fanpipe_protocol::{Crew, News, Offer};
+pub use identity::process_id;
+pub use limits::allow_open_files;
 pub use net::{Address, Endpoint, Side};
+pub use pipeline::progress::{above_progress, stdout_may_reach_terminal};
 pub use pipeline::{Pipeline, run_tool};
-pub use printer::{Printer, stdout_reader_is_gone};
-pub use progress::stdout_may_reach_terminal;
-pub use stage::{Feedback, Halt, Held, Sink, Skipped, Source, Stage};
+pub use printer::{Printer, stdout_reader_is_gone, unbuffered_stdout};
+pub use rate::Rate;
+pub use stage::{End, Feedback, Halt, Held, Sink, Skipped, Source, Stage};
 pub use waiting::{Wait, WaitKind};
 pub use watch::{Watch, wake};

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use log::{Level, LevelFilter};
 
-use crate::progress;
+use crate::above_progress;
 
 pub(crate) fn install(name: String, level: LevelFilter) {
     env_logger::Builder::new()
@@ -30,7 +30,7 @@ struct AboveProgress;
 
 impl Write for AboveProgress {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        progress::suspend(|| std::io::stderr().write(bytes))
+        above_progress(|| std::io::stderr().write(bytes))
     }
 
     fn flush(&mut self) -> std::io::Result<()> {

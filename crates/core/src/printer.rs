@@ -24,8 +24,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn start(format: Format, mark: Load) -> io::Result<Self> {
-        // The standard library's own stdout would search every batch for newlines.
-        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let stdout = unbuffered_stdout()?;
         let encoder = Encoder::new(format, stdout.is_terminal());
         let mut out = BufWriter::with_capacity(64 * 1024, stdout);
         // The mark bounds both channels.
@@ -89,6 +88,11 @@ impl Halt {
             _ => Self::Failed(anyhow!("cannot write to stdout: {error}")),
         }
     }
+}
+
+/// The standard library's own stdout would search all that is written for newlines.
+pub fn unbuffered_stdout() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
 /// Tells without writing, so that `| head -1` ends a tool that has nothing more to print.

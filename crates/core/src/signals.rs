@@ -1,12 +1,21 @@
 //! Counts Ctrl-C, SIGTERM and SIGHUP.
 
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+/// `timeout` signals its child and then its whole group. No person presses twice this fast.
+const ECHO: Duration = Duration::from_millis(50);
 
 static RECEIVED: AtomicU32 = AtomicU32::new(0);
 
 pub(crate) fn install() -> Result<(), ctrlc::Error> {
     let under_nohup = ignore_hangup() == libc::SIG_IGN;
-    ctrlc::set_handler(|| {
+    let mut last: Option<Instant> = None;
+    ctrlc::set_handler(move || {
+        if last.is_some_and(|last| last.elapsed() < ECHO) {
+            return;
+        }
+        last = Some(Instant::now());
         // The main thread acts on the first two, unless a blocked stderr has it stuck.
         if RECEIVED.fetch_add(1, Ordering::Relaxed) >= 2 {
             std::process::exit(130);

@@ -1,9 +1,13 @@
 //! The seam between where messages come from and where they go.
+//!
+//! In each turn of the loop both stages `advance`, jobs pass from `take` to `put`, the sink hears
+//! the source's `news`, and the source gets the sink's `feedback` and `offer`.
 
 use std::task::Poll;
 use std::time::Instant;
 
 use fanpipe_message::{Jobs, Load, Outcome, Room};
+use fanpipe_protocol::{News, Offer};
 
 use crate::{Wait, Watch};
 
@@ -31,19 +35,28 @@ pub trait Source: Stage {
     /// The next jobs, no more than `room` admits.
     fn take(&mut self, room: Room, now: Instant) -> Result<Option<Jobs>, Halt>;
 
-    /// Called in place of `take` while the tool wants nothing more, whatever room it has.
-    fn pause(&mut self);
+    /// Called in place of `take` once the tool wants nothing more, whatever room it has.
+    fn stop_intake(&mut self) {}
+
+    fn news(&mut self) -> News {
+        News::default()
+    }
 
     fn feed_back(&mut self, _feedback: Feedback) {}
 
-    /// `Some` once nothing more will come; an error if bad input was the cause.
-    fn ended(&self) -> Option<Result<(), &anyhow::Error>> {
+    /// Ends a turn in which the tool has taken all it can.
+    fn offer(&mut self, _offer: Offer, _now: Instant) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// `Some` once nothing more will come.
+    fn ended(&self) -> Option<End> {
         None
     }
 
-    /// Messages that have arrived and will be lost because the tool did not take them.
-    fn abandon(&mut self) -> u64 {
-        0
+    /// Whether its jobs have an owner elsewhere, who sees to those that fail or are left here.
+    fn hands_back(&self) -> bool {
+        false
     }
 
     /// Whether this source would come to an end by itself, so that a signal cuts it short.
@@ -68,7 +81,17 @@ pub trait Sink: Stage {
     /// Takes jobs that fit its room. Each of them comes back once through `feedback`.
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt>;
 
+    /// Follows the `put`s of each turn.
+    fn hear(&mut self, _news: News, _now: Instant) -> Result<(), Halt> {
+        Ok(())
+    }
+
     fn feedback(&mut self) -> Option<Feedback>;
+
+    /// How much a reliable source may ask its senders for.
+    fn offer(&self) -> Offer {
+        Offer::window(self.room(), self.held().queued)
+    }
 
     fn held(&self) -> Held;
 
@@ -89,6 +112,8 @@ pub enum Feedback {
 pub struct Held {
     pub queued: Load,
     pub mark: Load,
+    /// How many of the queued jobs are with a receiver, which has yet to answer.
+    pub dealt: u64,
     /// Commands, which a signalled tool waits for however long they take.
     pub commands: u64,
 }
@@ -98,6 +123,18 @@ pub struct Held {
 pub struct Skipped {
     pub empty: u64,
     pub oversize: u64,
+    /// The job log shows these as successful.
+    pub done_before: u64,
+    /// These had arrived when intake stopped, and are lost.
+    pub abandoned: u64,
+}
+
+/// Why a source has nothing more.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    Complete,
+    BadInput(String),
+    ProducerLost,
 }
 
 /// Why a tool stops at once.
@@ -106,6 +143,8 @@ pub enum Halt {
     /// Nobody reads stdout any more, which is no fault.
     ReaderGone,
     SecondSignal,
+    /// The flags ask for what the peers cannot give.
+    Refused(anyhow::Error),
     /// Something broke, or a peer never came.
     Failed(anyhow::Error),
 }

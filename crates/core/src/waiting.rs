@@ -13,12 +13,20 @@ pub struct Wait {
     pub advice: String,
 }
 
+impl Wait {
+    pub(crate) fn too_few(wanted: u64, audience: &str, present: u64) -> Self {
+        WaitKind::TooFewPeers
+            .because(format!("waiting for {wanted} {audience} (--wait-for); {present} so far"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitKind {
     NoPeer,
     WrongPeer,
     TooFewPeers,
     OnePeerAbsent,
+    NoWorker,
     NothingMatches,
     QueueFull,
     SlowPeer,

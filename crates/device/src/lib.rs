@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags};
-use fanpipe_core::modes::Mode;
-use fanpipe_core::{Address, Endpoint, Pipeline, run_tool};
+use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
+use fanpipe_core::{Address, Endpoint, Pipeline, allow_open_files, run_tool};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -13,6 +13,7 @@ Examples:
   fanpipe-device --in '*:9998' --out '*:9999'   let other machines in
   fanpipe-device --in-connect hub --out 7001    chain onto the device on the host hub
   fanpipe-device --out-mode pubsub              broadcast what PUSH senders send
+  fanpipe-device --out-mode reliable --tries 3  give it to workers, and retry what fails
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";
 
@@ -68,10 +69,16 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
 
     // Subscribers say what they want, and that is passed on. Other receivers want everything.
     let topics = if out_mode == Mode::Pubsub { Vec::new() } else { vec![Vec::new()] };
+    let custody = match in_mode {
+        Mode::Reliable => Custody::Relay,
+        Mode::Plain | Mode::Pubsub => Custody::Owner(Ownership::default()),
+    };
+    allow_open_files(u64::MAX);
     Ok(Pipeline {
-        source: in_mode.source(&inputs, topics, &cli.common)?,
-        sink: out_mode.sink(&outputs, &cli.common, &cli.sender)?,
-        success: "sent",
+        // The sink comes first, so that a device which cannot start is dealt nothing.
+        sink: out_mode.sink(&outputs, &cli.common, &cli.sender, custody)?,
+        source: in_mode.source(&inputs, &cli.common, &cli.receiver, topics, Role::Device)?,
+        success: out_mode.success(),
         idle_timeout: cli.receiver.idle_timeout,
         show_progress: true,
     })

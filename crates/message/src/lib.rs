@@ -8,11 +8,13 @@
 mod batch;
 mod jobs;
 mod message;
+mod outcome;
 mod queue;
 mod room;
 
 pub use batch::{Batch, BatchBuilder, Layout};
-pub use jobs::{Jobs, Outcome, Ticket, Verdict};
+pub use jobs::{History, JobId, Jobs, Ticket};
 pub use message::Message;
+pub use outcome::{Detail, Outcome, Verdict};
 pub use queue::Queue;
 pub use room::{Load, Room};

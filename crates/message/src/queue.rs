@@ -33,18 +33,26 @@ impl Queue {
 
     /// Removes as much of the first batch as `room` admits.
     pub fn take(&mut self, room: Room) -> Option<Jobs> {
-        let first = self.waiting.front_mut()?;
-        let taken = first.take_front(room)?;
-        if first.is_empty() {
-            self.waiting.pop_front();
-        }
-        self.load -= taken.batch.load();
-        Some(taken)
+        let mut taken = None;
+        self.take_with(|first| taken = first.take_front(room));
+        taken
     }
 
     /// Removes up to `count` jobs of the first batch.
     pub fn take_first(&mut self, count: u64) -> Option<Jobs> {
         self.take(Room::UNLIMITED.at_most(count))
+    }
+
+    /// Lets `take` remove jobs from the front of the first batch.
+    pub fn take_with(&mut self, take: impl FnOnce(&mut Jobs)) {
+        if let Some(mut first) = self.waiting.pop_front() {
+            self.load -= first.batch.load();
+            take(&mut first);
+            if !first.is_empty() {
+                self.load += first.batch.load();
+                self.waiting.push_front(first);
+            }
+        }
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = Jobs> + use<> {

@@ -92,8 +92,9 @@ impl Room {
         self
     }
 
+    /// What is free, with no more messages than the bytes could hold.
     pub fn free(self) -> Load {
-        self.free
+        Load::new(self.free.messages.min(self.free.bytes.div_ceil(LEAST_WEIGHT)), self.free.bytes)
     }
 
     pub fn is_none(self) -> bool {

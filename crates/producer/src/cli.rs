@@ -14,6 +14,7 @@ Examples:
   fanpipe-producer --counter -i 350ms             send 0, 1, 2, ... at a pace you can watch
   find . -type f -print0 | fanpipe-producer -0    send file names, however odd
   fanpipe-producer -b 9999 --wait-for 4 jobs.txt  deal to four consumers, with no device
+  fanpipe-producer -m reliable -k jobs.txt        wait for every job, and print the results
   tail -f app.log | fanpipe-producer -m pubsub --topic app
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";
@@ -30,8 +31,12 @@ pub struct Cli {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Messages")]
     pub(crate) message: Vec<OsString>,
 
-    /// Send 0, 1, 2, ...; with --message, {n} in it is the number
-    #[arg(long, help_heading = "Messages")]
+    // clap would print the placeholder as a line break, so an empty style code splits it.
+    #[arg(
+        long,
+        help = "Send 0, 1, 2, ...; with --message, {\x1b[0mn} in it is the number",
+        help_heading = "Messages"
+    )]
     pub(crate) counter: bool,
 
     /// Leave this long between messages, such as 350ms
@@ -45,6 +50,22 @@ pub struct Cli {
     /// Also print each message as it is taken in
     #[arg(long, help_heading = "Messages")]
     pub(crate) echo: bool,
+
+    /// reliable: print each job's stdout and stderr here, whole and once
+    #[arg(long, help_heading = "Outcomes")]
+    results: bool,
+
+    /// reliable: the same, in input order
+    #[arg(short, long, help_heading = "Outcomes")]
+    pub(crate) keep_order: bool,
+
+    /// reliable: append a row of JSON to FILE for each finished job
+    #[arg(long, value_name = "FILE", help_heading = "Outcomes")]
+    pub(crate) joblog: Option<PathBuf>,
+
+    /// Skip the jobs that --joblog shows as successful
+    #[arg(long, requires = "joblog", help_heading = "Outcomes")]
+    pub(crate) resume: bool,
 
     /// Connect here; repeatable [default: 9998]
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
@@ -62,4 +83,11 @@ pub struct Cli {
 
     #[command(flatten)]
     pub(crate) format: FormatFlags,
+}
+
+impl Cli {
+    /// The flag that asks for the jobs' output, if one does.
+    pub(crate) fn results_flag(&self) -> Option<&'static str> {
+        self.keep_order.then_some("-k").or(self.results.then_some("--results"))
+    }
 }

@@ -9,10 +9,11 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use anyhow::Context;
 use bytesize::ByteSize;
 use fanpipe_core::format::{Decoder, Format, Piece};
-use fanpipe_core::wake;
-use fanpipe_message::{Batch, BatchBuilder, Message, Room};
+use fanpipe_core::{End, process_id, wake};
+use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
 
 use crate::Cli;
+use crate::joblog::Successes;
 use crate::origin::{self, InputFile, Origin};
 
 /// How many pieces may wait between the threads.
@@ -20,11 +21,12 @@ const READ_AHEAD: usize = 2;
 
 /// What the reading thread has found, in input order.
 pub enum Found {
-    Messages(Batch),
+    Jobs(Jobs),
     EmptyLines(u64),
+    DoneBefore(u64),
     /// Says which message is too large.
     Oversize(String),
-    End(anyhow::Result<()>),
+    End(End),
 }
 
 pub struct Feed {
@@ -34,7 +36,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn start(origin: Origin, cli: &Cli) -> io::Result<Self> {
+    pub fn start(origin: Origin, done_before: Option<Successes>, cli: &Cli) -> io::Result<Self> {
         let (sender, found) = mpsc::sync_channel(READ_AHEAD);
         let total = Arc::default();
         let topic = cli.topic.as_ref().map(|topic| topic.as_bytes().to_vec());
@@ -47,12 +49,17 @@ impl Feed {
             max_size: cli.common.max_size,
             max_body: cli.common.max_size.saturating_sub(topic_size),
             topic,
+            wants_output: cli.results_flag().is_some(),
+            done_before,
+            next_id: JobId::first_of(process_id()),
             messages: 0,
         };
         std::thread::Builder::new().name("reader".into()).spawn(move || {
             let result = reader.read(&origin);
             reader.total.store(reader.messages, Relaxed);
-            reader.hand_over(Found::End(result));
+            reader.hand_over(Found::End(
+                result.map_or_else(|error| End::BadInput(format!("{error:#}")), |()| End::Complete),
+            ));
         })?;
         Ok(Self { found, total })
     }
@@ -74,6 +81,10 @@ struct Reader {
     max_size: u64,
     /// What the topic leaves of `max_size`.
     max_body: u64,
+    wants_output: bool,
+    done_before: Option<Successes>,
+    next_id: JobId,
+    /// How many have been handed over.
     messages: u64,
 }
 
@@ -134,8 +145,23 @@ impl Reader {
             }
             batch = with_topic.finish();
         }
-        self.messages += batch.len();
-        self.hand_over(Found::Messages(batch));
+        let mut jobs = Jobs::numbered(batch, &mut self.next_id);
+        let Some(successes) = &mut self.done_before else {
+            return self.hand_over_jobs(jobs);
+        };
+        let is_done: Vec<_> = jobs.batch.iter().map(|job| successes.claim(job)).collect();
+        for run in is_done.chunk_by(PartialEq::eq) {
+            match (run[0], jobs.take_first(run.len() as u64)) {
+                (false, Some(to_do)) => self.hand_over_jobs(to_do),
+                _ => self.hand_over(Found::DoneBefore(run.len() as u64)),
+            }
+        }
+    }
+
+    fn hand_over_jobs(&mut self, jobs: Jobs) {
+        let ticket = Ticket { lane: 0, index: self.messages };
+        self.messages += jobs.len();
+        self.hand_over(Found::Jobs(Jobs { ticket, wants_output: self.wants_output, ..jobs }));
     }
 
     fn hand_over(&self, found: Found) {

@@ -3,17 +3,24 @@
 mod cli;
 mod feed;
 mod input;
+mod joblog;
+mod ledger;
 mod origin;
 
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::Parser;
-use fanpipe_core::{Address, Endpoint, Pipeline, Printer, run_tool, stdout_may_reach_terminal};
+use fanpipe_core::modes::{Custody, Mode, Ownership};
+use fanpipe_core::{Address, Endpoint, Pipeline, Printer};
+use fanpipe_core::{allow_open_files, run_tool, stdout_may_reach_terminal};
 
 pub use crate::cli::Cli;
 use crate::feed::Feed;
 use crate::input::Input;
-use crate::origin::Origin;
+use crate::joblog::JobLog;
+use crate::ledger::Ledger;
+use crate::origin::{Origin, file_id};
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -21,20 +28,59 @@ pub fn main() -> ExitCode {
 }
 
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
+    let mode = cli.common.mode;
+    let results_flag = cli.results_flag();
+    let reliable_flags = [
+        (results_flag.unwrap_or_default(), results_flag.is_some()),
+        ("--joblog", cli.joblog.is_some()),
+    ];
+    mode.allow(Mode::Reliable, &reliable_flags)?;
+
     let origin = Origin::from_flags(cli)?;
-    let shares_terminal = origin.is_typed() || (cli.echo && stdout_may_reach_terminal());
-    let default = Endpoint::Connect(Address::loopback(Address::IN_PORT));
-    let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);
+    let joblog = cli.joblog.as_deref().map(JobLog::open).transpose()?;
+    refuse_to_overwrite(cli, &origin)?;
+    let done_before =
+        joblog.as_ref().filter(|_| cli.resume).map(JobLog::read_successes).transpose()?;
+
+    // Jobs and their results share the mark.
+    let keeps_ledger = results_flag.is_some() || joblog.is_some();
+    let ledger_mark = if keeps_ledger { cli.common.hwm_bytes / 2 } else { 0 };
+    let mut common = cli.common.clone();
+    common.hwm_bytes -= ledger_mark;
 
     // The sink comes first, so that a producer which cannot start has read nothing.
-    let sink = cli.common.mode.sink(&endpoints, &cli.common, &cli.sender)?;
-    let echo =
-        cli.echo.then(|| Printer::start(cli.format.format(), cli.common.mark())).transpose()?;
+    allow_open_files(u64::MAX);
+    let default = Endpoint::Connect(Address::loopback(Address::IN_PORT));
+    let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);
+    let format = cli.format.format();
+    let ownership =
+        Ownership { format, has_topic: cli.topic.is_some(), needs_outcomes: results_flag };
+    let sink = mode.sink(&endpoints, &common, &cli.sender, Custody::Owner(ownership))?;
+
+    let prints = cli.echo || results_flag.is_some();
+    let shares_terminal = origin.is_typed() || (prints && stdout_may_reach_terminal());
+    let echo = cli.echo.then(|| Printer::start(format, common.mark(mode))).transpose()?;
+    let ledger =
+        keeps_ledger.then(|| Ledger::start(cli.keep_order, joblog, ledger_mark)).transpose()?;
+    let feed = Feed::start(origin, done_before, cli)?;
     Ok(Pipeline {
-        source: Box::new(Input::new(Feed::start(origin, cli)?, cli.interval, echo)),
+        source: Box::new(Input::new(feed, cli.interval, echo, ledger)),
         sink,
-        success: "sent",
+        success: mode.success(),
         idle_timeout: None,
         show_progress: !shares_terminal,
     })
+}
+
+fn refuse_to_overwrite(cli: &Cli, origin: &Origin) -> anyhow::Result<()> {
+    let [failed, joblog] =
+        [&cli.sender.failed, &cli.joblog].map(|path| file_id(path.as_ref()?.metadata().ok()?));
+    for (flag, file) in [("--failed", failed), ("--joblog", joblog)] {
+        ensure!(
+            !file.is_some_and(|file| origin.reads(file)),
+            "the file for {flag} is also an input; give {flag} another name"
+        );
+    }
+    ensure!(failed.is_none() || failed != joblog, "--failed and --joblog need different files");
+    Ok(())
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -33,7 +34,9 @@ impl Origin {
     /// Finds what faults it can before anything is sent.
     pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
         let parse = |text: &[u8]| match cli.format.format() {
-            Format::Frames => frames::from_json(text).context("--message with --format frames"),
+            Format::Frames => {
+                frames::from_json(text, u64::MAX).context("--message with --format frames")
+            }
             _ => Ok(vec![text.to_vec()]),
         };
         let messages: Vec<_> =
@@ -51,6 +54,10 @@ impl Origin {
         })
     }
 
+    pub fn reads(&self, id: FileId) -> bool {
+        matches!(self, Self::Files(files) if files.iter().any(|file| file.id == Some(id)))
+    }
+
     /// Whether someone types the messages at a terminal.
     pub fn is_typed(&self) -> bool {
         matches!(self, Self::Files(files) if files.iter().any(InputFile::is_stdin))
@@ -58,15 +65,24 @@ impl Origin {
     }
 }
 
+/// A device and an inode, which are the same under every name of a file.
+type FileId = (u64, u64);
+
+/// `None` for all but a regular file.
+pub fn file_id(metadata: fs::Metadata) -> Option<FileId> {
+    metadata.is_file().then(|| (metadata.dev(), metadata.ino()))
+}
+
 pub struct InputFile {
     path: PathBuf,
+    id: Option<FileId>,
     /// Unknown for a pipe or a terminal.
     pub size: Option<u64>,
 }
 
 impl InputFile {
     fn check(path: &Path) -> anyhow::Result<Self> {
-        let mut file = Self { path: path.into(), size: None };
+        let mut file = Self { path: path.into(), id: None, size: None };
         let context = format!("cannot read {}", file.name());
         let metadata = if file.is_stdin() {
             file.open().and_then(|stdin| stdin.metadata())
@@ -81,7 +97,7 @@ impl InputFile {
         if metadata.is_file() {
             // Opening a named pipe would block, so only a regular file is tried now.
             file.open().context(context)?;
-            file.size = Some(metadata.len());
+            (file.size, file.id) = (Some(metadata.len()), file_id(metadata));
         }
         Ok(file)
     }

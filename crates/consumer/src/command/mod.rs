@@ -1,5 +1,6 @@
 //! Runs a command for each message.
 
+mod capture;
 mod process;
 mod runner;
 mod shell;

@@ -25,15 +25,18 @@ pub struct Slots {
     /// Threads start as they are needed, and wait here between jobs.
     idle: Vec<Slot>,
     queue: Queue,
-    mark: Load,
+    /// `None` if jobs can be handed back, so that none is taken without a free slot.
+    mark: Option<Load>,
     held_back: bool,
+    /// Whether the running job must have no company.
+    alone: bool,
     report: Sender<Report>,
     reports: Receiver<Report>,
     finished: VecDeque<Finished>,
 }
 
 impl Slots {
-    pub fn new(runner: Runner, limit: u64, mark: Load) -> Self {
+    pub fn new(runner: Runner, limit: u64, mark: Option<Load>) -> Self {
         let (report, reports) = mpsc::channel();
         Self {
             runner: Arc::new(runner),
@@ -43,16 +46,22 @@ impl Slots {
             queue: Queue::default(),
             mark,
             held_back: false,
+            alone: false,
             report,
             reports,
             finished: VecDeque::new(),
         }
     }
 
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
     /// Frees the slots whose commands have ended.
     pub fn collect(&mut self) -> Result<(), Halt> {
         for (slot, finished) in self.reports.try_iter() {
             self.running -= 1;
+            self.alone = false;
             self.idle.push(slot);
             let finished = finished?;
             if let Verdict::Failed(reason) = &finished.outcome.verdict {
@@ -74,15 +83,24 @@ impl Slots {
     }
 
     fn start_queued(&mut self) -> Result<(), Halt> {
-        while !self.held_back
-            && self.running < self.limit
+        while self.free_slots() > 0
+            && (self.running == 0 || !self.next_runs_alone())
             && let Some(job) = self.queue.take_first(1)
         {
+            self.alone = job.history.runs_alone();
             let slot = self.idle.pop().map_or_else(|| self.start_thread(), Ok)?;
             slot.send(Assignment(job, slot.clone()))?;
             self.running += 1;
         }
         Ok(())
+    }
+
+    fn free_slots(&self) -> u64 {
+        if self.held_back || self.alone { 0 } else { self.limit - self.running }
+    }
+
+    fn next_runs_alone(&self) -> bool {
+        self.queue.front().is_some_and(|jobs| jobs.history.runs_alone())
     }
 
     fn start_thread(&self) -> std::io::Result<Slot> {
@@ -114,7 +132,12 @@ impl Stage for Slots {
 
 impl Sink for Slots {
     fn room(&self) -> Room {
-        Room::under(self.mark, self.queue.load())
+        match self.mark {
+            Some(mark) => Room::under(mark, self.queue.load()),
+            None if self.queue.is_empty() => Room::UNLIMITED.at_most(self.free_slots()),
+            // A job that must run alone is waiting for the others to end.
+            None => Room::NONE,
+        }
     }
 
     fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
@@ -127,7 +150,8 @@ impl Sink for Slots {
     }
 
     fn held(&self) -> Held {
-        Held { queued: self.queue.load(), mark: self.mark, commands: self.running }
+        let mark = self.mark.unwrap_or(Load::UNLIMITED);
+        Held { queued: self.queue.load(), mark, commands: self.running, ..Held::default() }
     }
 
     fn return_queued(&mut self) {

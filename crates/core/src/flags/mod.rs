@@ -2,16 +2,16 @@
 
 mod values;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::ensure;
 use clap::{ArgAction, Args, ValueEnum};
 use fanpipe_message::Load;
 use log::LevelFilter;
 
 use crate::format::Format;
 use crate::modes::Mode;
-use values::{byte, size_up_to};
+use values::{byte, peer_timeout, size_up_to};
 pub use values::{duration, positive};
 
 /// `--hwm` when it is not given, and the most that ZeroMQ may queue for one peer.
@@ -39,7 +39,11 @@ pub struct CommonFlags {
     #[arg(long, value_name = "DUR", value_parser = duration, help_heading = "Connection")]
     pub connect_timeout: Option<Duration>,
 
-    /// High-water mark: the most messages in this tool's queue [default: 1000]
+    /// reliable: a peer that is silent for this long has gone
+    #[arg(long, value_name = "DUR", value_parser = peer_timeout, default_value = "10s", help_heading = "Connection")]
+    pub peer_timeout: Duration,
+
+    /// High-water mark: the most messages in this tool's queue [default: 1000; reliable: no limit]
     #[arg(long, value_name = "N", value_parser = positive, help_heading = "Queue")]
     pub hwm: Option<u64>,
 
@@ -77,8 +81,10 @@ pub struct CommonFlags {
 }
 
 impl CommonFlags {
-    pub fn mark(&self) -> Load {
-        Load::new(self.hwm.unwrap_or(DEFAULT_HWM), self.hwm_bytes)
+    /// The mark of a queue that hands messages on in `mode`.
+    pub fn mark(&self, mode: Mode) -> Load {
+        let default = if mode == Mode::Reliable { u64::MAX } else { DEFAULT_HWM };
+        Load::new(self.hwm.unwrap_or(default), self.hwm_bytes)
     }
 
     pub(crate) fn log_level(&self) -> LevelFilter {
@@ -107,11 +113,24 @@ pub struct SenderFlags {
         help_heading = "Queue"
     )]
     pub when_full: WhenFull,
+
+    /// reliable: how many runs a failing job gets in all [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Outcomes")]
+    pub tries: Option<u32>,
+
+    /// reliable: write each failed job to FILE, ready to be sent again
+    #[arg(long, value_name = "FILE", help_heading = "Outcomes")]
+    pub failed: Option<PathBuf>,
 }
 
 impl SenderFlags {
-    pub(crate) fn check(&self, mode: Mode) -> anyhow::Result<()> {
-        mode.allow(Mode::Plain, &[("--when-full drop", self.when_full == WhenFull::Drop)])
+    /// The flags that only the owner of a job can honour, and whether each is given.
+    pub(crate) fn owner_flags(&self) -> [(&'static str, bool); 2] {
+        [("--tries", self.tries.is_some()), ("--failed", self.failed.is_some())]
+    }
+
+    pub(crate) fn first_owner_flag(&self) -> Option<&'static str> {
+        self.owner_flags().into_iter().find_map(|(flag, given)| given.then_some(flag))
     }
 }
 
@@ -128,6 +147,10 @@ pub struct ReceiverFlags {
     /// Stop after this long with no work
     #[arg(long, value_name = "DUR", value_parser = duration, help_heading = "Stopping")]
     pub idle_timeout: Option<Duration>,
+
+    /// reliable: stop once N producers have been seen and all have ended [default N: 1]
+    #[arg(long, value_name = "N", value_parser = positive, num_args = 0..=1, default_missing_value = "1", help_heading = "Stopping")]
+    pub until_done: Option<u64>,
 }
 
 /// For the producer and the consumer.
@@ -160,18 +183,5 @@ impl FormatFlags {
             (Some(FormatName::Frames), _) => Format::Frames,
             _ => Format::Lines,
         }
-    }
-}
-
-impl Mode {
-    /// Refuses flags that are given although they only work in the mode `needed`.
-    pub fn allow(self, needed: Mode, flags: &[(&str, bool)]) -> anyhow::Result<()> {
-        for (flag, given) in flags {
-            ensure!(
-                !given || self == needed,
-                "{flag} works only in {needed} mode, not in {self}; use -m {needed}, or leave it out"
-            );
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use fanpipe_protocol::LEAST_TIMEOUT;
 
 /// Far beyond any real use, and safe to add to the clock.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -12,6 +13,13 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         Ok(duration) if duration <= LONGEST => Ok(duration),
         Ok(_) => Err("the limit is 100 years".into()),
         Err(_) => Err("write a number and a unit, such as 350ms, 5s or 2m".into()),
+    }
+}
+
+pub fn peer_timeout(text: &str) -> Result<Duration, String> {
+    match duration(text)? {
+        timeout if timeout < LEAST_TIMEOUT => Err(format!("the least is {LEAST_TIMEOUT:?}")),
+        timeout => Ok(timeout),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read};
+use std::sync::Once;
 
 use anyhow::Context;
 use fanpipe_message::{Batch, BatchBuilder, Layout, Message};
@@ -162,10 +163,19 @@ impl<'a> Decoder<'a> {
             }
         }
         if self.format == Format::Frames {
-            let frames =
-                frames::from_json(line).with_context(|| format!("line {}", self.lines_read))?;
+            let frames = frames::from_json(line, self.max_size)
+                .with_context(|| format!("line {}", self.lines_read))?;
             self.keep_unless_oversize(&frames, messages);
         } else {
+            if self.format == Format::Lines && line.contains(&b'\r') {
+                static WARNED: Once = Once::new();
+                WARNED.call_once(|| {
+                    log::warn!(
+                        "line {} holds a carriage return; if those end its lines, use --delimiter '\\r'",
+                        self.lines_read
+                    );
+                });
+            }
             self.keep_unless_oversize(&[line], messages);
         }
         Ok(())

@@ -7,9 +7,15 @@ use crate::{Wait, WaitKind};
 impl Ports {
     /// Explains a lack of peers.
     pub fn waiting(&self) -> Option<Wait> {
+        self.waiting_for(&self.all.iter().map(|port| port.peers() > 0).collect::<Vec<_>>())
+    }
+
+    /// The same, for a caller that knows better which ports are `in_use`.
+    pub fn waiting_for(&self, in_use: &[bool]) -> Option<Wait> {
         let peer = self.peer_name();
-        let mut empty = self.all.iter().filter(|port| port.peers() == 0);
-        if self.peers() > 0 {
+        let mut empty =
+            self.all.iter().zip(in_use).filter_map(|(port, used)| (!used).then_some(port));
+        if in_use.contains(&true) {
             let address = empty.find(|port| !port.is_bound())?.endpoint.address();
             return Some(WaitKind::OnePeerAbsent.because(format!(
                 "no {peer} at {address}; going on without it until it is there"

@@ -4,7 +4,8 @@
 //! is full, and over ipc a slow receiver discards what it has not read once the sender hangs up.
 //! So the connections are drained before the sockets close, and held open until drained again.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -20,22 +21,26 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(1);
 const LAST_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Flush {
-    pub started: Instant,
+    started: Instant,
+    /// What the connections had yet to send at the last check, and when that last changed.
+    unsent: (usize, Instant),
     next_check: Instant,
     /// Since when no live connection has had anything left to send.
     drained_since: Option<Instant>,
     closing: Vec<(Address, Monitor)>,
-    held_open: Vec<OwnedFd>,
+    /// Copies of the connections, by libzmq's descriptors for them.
+    held_open: HashMap<RawFd, OwnedFd>,
 }
 
 impl Flush {
     pub fn start(now: Instant) -> Self {
         Self {
             started: now,
+            unsent: (0, now),
             next_check: now,
             drained_since: None,
             closing: Vec::new(),
-            held_open: Vec::new(),
+            held_open: HashMap::new(),
         }
     }
 
@@ -46,10 +51,19 @@ impl Flush {
             !std::iter::from_fn(|| monitor.next()).any(|event| matches!(event, Event::Gone))
         });
 
-        let mut open = ports.all.iter().flat_map(|port| port.connections());
-        let drained = open.all(|descriptor| raw::with_descriptor(descriptor, is_drained))
-            && self.held_open.iter().all(|connection| is_drained(connection.as_fd()));
-        drop(open);
+        for descriptor in ports.all.iter().flat_map(|port| port.connections()) {
+            if !self.held_open.contains_key(&descriptor)
+                && let Ok(copy) = raw::with_descriptor(descriptor, |fd| fd.try_clone_to_owned())
+            {
+                self.held_open.insert(descriptor, copy);
+            }
+        }
+        let connections = self.held_open.values().map(AsFd::as_fd);
+        let unsent = connections.filter(|&fd| !has_hung_up(fd)).map(raw::unsent_bytes).sum();
+        if unsent != self.unsent.0 {
+            self.unsent = (unsent, now);
+        }
+        let drained = unsent == 0;
         self.drained_since = drained.then(|| self.drained_since.unwrap_or(now));
 
         if ports.all.is_empty() {
@@ -68,13 +82,21 @@ impl Flush {
 
     fn close_sockets(&mut self, ports: &mut Ports) -> zmq::Result<()> {
         for port in ports.all.drain(..) {
-            let duplicate =
-                |descriptor| raw::with_descriptor(descriptor, |fd| fd.try_clone_to_owned()).ok();
-            self.held_open.extend(port.connections().filter_map(duplicate));
             let address = port.endpoint.address().clone();
             self.closing.extend(port.close_gently()?.map(|monitor| (address, monitor)));
         }
         Ok(())
+    }
+
+    /// How long no receiver has taken anything.
+    pub fn stalled_for(&self, now: Instant) -> Duration {
+        now - self.unsent.1
+    }
+
+    /// Whether a receiver has gone before the kernel could send it everything.
+    pub fn was_cut_off(&self) -> bool {
+        let mut connections = self.held_open.values().map(AsFd::as_fd);
+        connections.any(|fd| has_hung_up(fd) && raw::unsent_bytes(fd) > 0)
     }
 
     /// An endpoint for which libzmq has held messages for `patience`, with nobody to take them.
@@ -96,8 +118,7 @@ impl Drop for Flush {
     }
 }
 
-fn is_drained(connection: BorrowedFd<'_>) -> bool {
-    let mut hung_up = [PollFd::from_borrowed_fd(connection, PollFlags::empty())];
-    raw::unsent_bytes(connection) == 0
-        || rustix::event::poll(&mut hung_up, Some(&Timespec::default())) == Ok(1)
+fn has_hung_up(connection: BorrowedFd<'_>) -> bool {
+    let mut watched = [PollFd::from_borrowed_fd(connection, PollFlags::empty())];
+    rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
 }

@@ -23,6 +23,9 @@ static CONTEXT: LazyLock<zmq::Context> = LazyLock::new(zmq::Context::new);
 /// a word. If it has not announced a retry this long after a disconnect, we dial again.
 const REDIAL_AFTER: Duration = Duration::from_millis(250);
 
+/// A socket that we give up gets this long to send its last words.
+const HANG_UP_AFTER: Duration = Duration::from_millis(100);
+
 /// Notices a host that vanished within half a minute.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(15))
@@ -48,6 +51,8 @@ struct Line {
     /// How many of the connections have finished their handshake.
     peers: usize,
     redial_at: Option<Instant>,
+    /// Like `redial_at`, but whatever the state of the connection.
+    hang_up_at: Option<Instant>,
 }
 
 impl Port {
@@ -66,7 +71,7 @@ impl Port {
     }
 
     fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
-        let mut line = Line::new(options)?;
+        let mut line = Line::new(options, true)?;
         let (address, file) = match address {
             Address::Ipc(path) => {
                 (address.clone(), Some(SocketFile::claim(path, || line.bind(address))?))
@@ -124,6 +129,10 @@ impl Port {
             // Makes the socket adopt the new peer now; a send would do so only once a millisecond.
             let _ = self.socket().get_events();
         }
+        if self.line.hang_up_at.is_some_and(|due| now >= due) {
+            self.redial(options)?;
+            return Ok(Changes::default());
+        }
         // Messages that came before the disconnect would go down with the socket.
         if self.line.redial_at.is_some_and(|due| now >= due) && !self.has_input() {
             if self.has_had_peer && !self.rejected {
@@ -135,6 +144,19 @@ impl Port {
             self.redial(options)?;
         }
         Ok(changes)
+    }
+
+    /// Gives up a peer that `was_welcome`, or not. A connect then starts again with a new socket,
+    /// as the old one would carry what was meant for this peer over to the next.
+    pub fn hang_up(&mut self, was_welcome: bool, now: Instant) {
+        self.rejected = !was_welcome;
+        if !self.is_bound() {
+            self.line.hang_up_at.get_or_insert(now + HANG_UP_AFTER);
+        }
+    }
+
+    pub fn is_hanging_up(&self) -> bool {
+        self.line.hang_up_at.is_some()
     }
 
     fn note(&mut self, event: Event, now: Instant, changes: &mut Changes) {
@@ -161,6 +183,7 @@ impl Port {
                 self.rejected = line.peers <= line.connections.len();
                 if !self.rejected {
                     line.peers -= 1;
+                    changes.departures += 1;
                     log::debug!("a peer left {}", self.endpoint.address());
                 }
             }
@@ -200,19 +223,26 @@ impl Port {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Changes {
     pub arrivals: usize,
+    pub departures: usize,
 }
 
 impl Line {
-    fn new(options: &SocketOptions) -> anyhow::Result<Self> {
-        let mut socket = CONTEXT.socket(options.kind)?;
-        options.apply(&mut socket)?;
+    fn new(options: &SocketOptions, binds: bool) -> anyhow::Result<Self> {
+        let socket = options.socket(&CONTEXT, binds)?;
         let monitor = Some(Monitor::attach(&CONTEXT, &socket)?);
-        Ok(Self { socket, monitor, connections: HashSet::new(), peers: 0, redial_at: None })
+        Ok(Self {
+            socket,
+            monitor,
+            connections: HashSet::new(),
+            peers: 0,
+            redial_at: None,
+            hang_up_at: None,
+        })
     }
 
     /// libzmq looks a name up again at each attempt, so a peer may move.
     fn dial(address: &Address, ipv6: bool, options: &SocketOptions) -> anyhow::Result<Self> {
-        let line = Self::new(options)?;
+        let line = Self::new(options, false)?;
         line.socket.set_ipv6(ipv6)?;
         line.socket.connect(&address.to_string())?;
         Ok(line)

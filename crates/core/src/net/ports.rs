@@ -4,67 +4,15 @@
 //! still be dealt its share of the messages.
 
 use super::port::{Changes, Port};
-use super::{Endpoint, raw};
+use super::{Endpoint, SocketOptions};
 use crate::Watch;
-use crate::flags::{CommonFlags, DEFAULT_HWM};
 use crate::modes::Mode;
-
-/// libzmq answers a frame over its limit by cutting the connection, with all that is in transit.
-/// So that limit never goes below what tools send by default, and we check sizes ourselves.
-const LEAST_FRAME_LIMIT: u64 = 64 << 20;
-
-/// Room for a whole workshop to connect at once.
-const ACCEPT_BACKLOG: i32 = 1024;
 
 /// Which way messages pass through a tool's sockets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Input,
     Output,
-}
-
-#[derive(Clone)]
-pub struct SocketOptions {
-    pub kind: zmq::SocketType,
-    /// For a SUB socket. A topic stands once for each time that it was subscribed to.
-    pub topics: Vec<Vec<u8>>,
-    hwm: i32,
-    frame_limit: u64,
-    kernel_buffer: Option<u64>,
-}
-
-impl SocketOptions {
-    pub fn new(kind: zmq::SocketType, flags: &CommonFlags) -> Self {
-        Self {
-            kind,
-            topics: Vec::new(),
-            hwm: flags.mark().messages.min(DEFAULT_HWM) as i32,
-            frame_limit: flags.max_size.max(LEAST_FRAME_LIMIT),
-            kernel_buffer: flags.socket_buffer,
-        }
-    }
-
-    pub fn subscribed_to(self, topics: Vec<Vec<u8>>) -> Self {
-        Self { topics, ..self }
-    }
-
-    pub(super) fn apply(&self, socket: &mut zmq::Socket) -> anyhow::Result<()> {
-        socket.set_linger(0)?;
-        socket.set_backlog(ACCEPT_BACKLOG)?;
-        socket.set_maxmsgsize(self.frame_limit as i64)?;
-        // A mark against the flow of messages would silently drop subscriptions.
-        socket.set_sndhwm(if self.kind == zmq::SUB { 0 } else { self.hwm })?;
-        socket.set_rcvhwm(self.hwm)?;
-        if let Some(size) = self.kernel_buffer {
-            socket.set_sndbuf(size as i32)?;
-            socket.set_rcvbuf(size as i32)?;
-        }
-        if self.kind == zmq::XPUB {
-            raw::set_flag(socket, raw::ZMQ_XPUB_VERBOSER, true)?;
-            raw::set_flag(socket, raw::ZMQ_XPUB_NODROP, true)?;
-        }
-        Ok(self.topics.iter().try_for_each(|topic| socket.set_subscribe(topic))?)
-    }
 }
 
 pub struct Ports {

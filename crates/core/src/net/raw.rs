@@ -12,6 +12,9 @@ pub use zmq_sys::{ZMQ_XPUB_NODROP, ZMQ_XPUB_VERBOSER};
 /// Below this, copying a frame is cheaper than lending it.
 const WORTH_LENDING: usize = 512;
 
+/// libzmq reads smaller frames into a shared buffer, all of which one frame would keep alive.
+const OWN_BUFFER: usize = 8 * 1024;
+
 fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
@@ -58,6 +61,33 @@ fn lend(socket: &mut Socket, frame: Bytes, flags: c_int) -> zmq::Result<()> {
         let error = zmq::Error::from_raw(zmq_sys::zmq_errno());
         zmq_sys::zmq_msg_close(&mut message);
         Err(error)
+    }
+}
+
+/// Up to `most` frames of the next message, without blocking: none if there is no message.
+pub fn receive(socket: &Socket, most: usize) -> zmq::Result<Vec<Bytes>> {
+    struct Owned(zmq::Message);
+    impl AsRef<[u8]> for Owned {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    let mut frames = Vec::new();
+    loop {
+        let frame = match socket.recv_msg(zmq::DONTWAIT) {
+            Err(zmq::Error::EAGAIN) => return Ok(frames),
+            Err(zmq::Error::EINTR) => continue,
+            result => result?,
+        };
+        let more = frame.get_more();
+        match frame.len() {
+            _ if frames.len() == most => {}
+            ..OWN_BUFFER => frames.push(Bytes::copy_from_slice(&frame)),
+            _ => frames.push(Bytes::from_owner(Owned(frame))),
+        }
+        if !more {
+            return Ok(frames);
+        }
     }
 }
 

@@ -1,7 +1,5 @@
 //! The tally that a tool closes with.
 
-use std::fmt;
-
 use fanpipe_message::{Outcome, Verdict};
 
 use crate::Skipped;
@@ -10,9 +8,12 @@ use crate::Skipped;
 pub(crate) struct Counts {
     /// What a success is called here, so that even zero of them has a word.
     pub success: &'static str,
+    /// Whether the jobs have an owner elsewhere, who sees to those that fail or are left here.
+    pub hands_back: bool,
     pub taken: u64,
     pub sent: u64,
     pub done: u64,
+    pub stored: u64,
     pub failed: u64,
     pub dropped: u64,
     pub returned: u64,
@@ -24,44 +25,55 @@ impl Counts {
         *match outcome.verdict {
             Verdict::Done => &mut self.done,
             Verdict::Sent => &mut self.sent,
+            Verdict::Stored => &mut self.stored,
             Verdict::Failed(_) => &mut self.failed,
             Verdict::Dropped => &mut self.dropped,
-            Verdict::Returned => &mut self.returned,
+            Verdict::Returned | Verdict::Interrupted | Verdict::WorkerLost => &mut self.returned,
         } += outcome.jobs.len();
     }
 
+    pub fn succeeded(&self) -> u64 {
+        self.done + self.sent + self.stored
+    }
+
     pub fn settled(&self) -> u64 {
-        self.sent + self.done + self.failed + self.dropped
+        self.succeeded() + self.failed + self.dropped
     }
 
     /// Jobs that the sink has not answered for yet.
     pub fn in_hand(&self) -> u64 {
-        self.left() - self.returned
+        self.taken - self.settled() - self.returned
     }
 
     pub fn left(&self) -> u64 {
-        self.taken - self.settled()
+        self.in_hand() + if self.hands_back { 0 } else { self.returned }
+    }
+
+    /// Whether a job failed for good here, or a message was dropped.
+    pub fn has_losses(&self) -> bool {
+        self.dropped + self.skipped.oversize > 0 || (self.failed > 0 && !self.hands_back)
     }
 
     pub fn all_went_well(&self) -> bool {
-        self.failed + self.dropped + self.skipped.oversize + self.left() == 0
+        !self.has_losses() && (self.left() == 0 || self.hands_back)
     }
 
-    /// The counts in words, leaving out the zeros.
-    pub fn describe(&self, left: u64) -> impl fmt::Display + use<> {
+    /// The counts in words, leaving out the zeros. `unsettled` is a count and its word.
+    pub fn describe(&self, unsettled: (u64, &str)) -> String {
         let empty =
             if self.skipped.empty == 1 { "empty line skipped" } else { "empty lines skipped" };
-        let succeeded = self.sent + self.done > 0;
         [
             (self.done, "done"),
             (self.sent, "sent"),
+            (self.stored, "stored"),
             (self.failed, "failed"),
             (self.dropped + self.skipped.oversize, "dropped"),
-            (left, "left"),
+            unsettled,
+            (self.skipped.done_before, "skipped as done before"),
             (self.skipped.empty, empty),
         ]
         .into_iter()
-        .filter(|&(count, word)| count > 0 || (!succeeded && word == self.success))
+        .filter(|&(count, word)| count > 0 || (self.succeeded() == 0 && word == self.success))
         .map(|(count, word)| format!("{count} {word}"))
         .collect::<Vec<_>>()
         .join(", ")

@@ -9,15 +9,22 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use fanpipe_message::{Jobs, Load, Message, Queue, Room, Verdict};
 
-use super::Mode;
 use crate::flags::{CommonFlags, SenderFlags, WhenFull};
-use crate::net::{Flush, Ports, SocketOptions, raw};
-use crate::{Endpoint, Feedback, Halt, Held, Side, Sink, Stage, Wait, WaitKind, Watch};
+use crate::modes::Mode;
+use crate::net::{Flush, Pattern, Ports, SocketOptions, raw};
+use crate::{Crew, Endpoint, Feedback, Halt, Held, Offer, Side, Sink, Stage};
+use crate::{Wait, WaitKind, Watch, process_id};
+
+/// Even a healthy socket takes a moment to close.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Nothing is dropped this soon after the start, while a receiver may merely be connecting.
+const CONNECTING: Duration = Duration::from_millis(500);
 
 /// What sets PUSH and PUB apart.
-pub trait Pattern: Default {
+pub trait Sending: Default {
     const MODE: Mode;
-    const SOCKET: zmq::SocketType;
+    const PATTERN: Pattern;
     /// What `--wait-for` counts, in the plural.
     const AUDIENCE: &str;
 
@@ -41,12 +48,17 @@ pub trait Pattern: Default {
 
     fn watch<'a>(&self, ports: &'a Ports, has_queue: bool, watch: &mut Watch<'a>);
 
-    /// Decides what comes of a flush that is not over: wait on, leave it, or fail.
-    fn judge_flush(flush: &Flush, linger: Duration, now: Instant) -> anyhow::Result<Poll<()>>;
+    /// Decides what comes of a flush in this `state`: wait on, leave it, or fail.
+    fn judge_flush(
+        flush: &Flush,
+        state: Poll<()>,
+        patience: Duration,
+        now: Instant,
+    ) -> anyhow::Result<Poll<()>>;
 }
 
 pub struct Sender<P> {
-    pattern: P,
+    sending: P,
     ports: Ports,
     queue: Queue,
     mark: Load,
@@ -55,31 +67,33 @@ pub struct Sender<P> {
     audience: u64,
     /// `--wait-for` holds back only the first message.
     begun: bool,
+    started: Instant,
     has_dropped: bool,
     feedback: VecDeque<Feedback>,
     flush: Option<Flush>,
 }
 
-impl<P: Pattern> Sender<P> {
+impl<P: Sending> Sender<P> {
     pub fn open(
         endpoints: &[Endpoint],
         common: &CommonFlags,
         flags: &SenderFlags,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            pattern: P::default(),
+            sending: P::default(),
             ports: Ports::open(
                 endpoints,
                 Side::Output,
                 P::MODE,
-                SocketOptions::new(P::SOCKET, common),
+                SocketOptions::new(P::PATTERN, common),
             )?,
             queue: Queue::default(),
-            mark: common.mark(),
+            mark: common.mark(P::MODE),
             flags: flags.clone(),
             linger: common.linger,
             audience: 0,
             begun: false,
+            started: Instant::now(),
             has_dropped: false,
             feedback: VecDeque::new(),
             flush: None,
@@ -90,7 +104,7 @@ impl<P: Pattern> Sender<P> {
         self.begun = self.begun
             || match self.flags.wait_for {
                 Some(wanted) => self.audience >= wanted,
-                None => self.pattern.may_begin(&self.ports, now),
+                None => self.sending.may_begin(&self.ports, now),
             };
         while self.begun
             && let Some(jobs) = self.queue.front()
@@ -98,7 +112,7 @@ impl<P: Pattern> Sender<P> {
             let (mut sent, waiting) = (0, jobs.len());
             for message in jobs.batch.iter() {
                 let message = Outgoing { message, buffer: jobs.batch.bytes() };
-                if !self.pattern.send(&mut self.ports, message, now)? {
+                if !self.sending.send(&mut self.ports, message, now)? {
                     break;
                 }
                 sent += 1;
@@ -117,17 +131,17 @@ impl<P: Pattern> Sender<P> {
     }
 }
 
-impl<P: Pattern> Stage for Sender<P> {
+impl<P: Sending> Stage for Sender<P> {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.ports.advance(now, |_, _, _| {})?;
-        self.audience = self.pattern.count_audience(&self.ports, &mut self.feedback)?;
+        self.audience = self.sending.count_audience(&self.ports, &mut self.feedback)?;
         Ok(self.send_queued(now)?)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         match &self.flush {
             Some(flush) => flush.watch(watch),
-            None => self.pattern.watch(&self.ports, self.begun && !self.queue.is_empty(), watch),
+            None => self.sending.watch(&self.ports, self.begun && !self.queue.is_empty(), watch),
         }
     }
 
@@ -140,11 +154,7 @@ impl<P: Pattern> Stage for Sender<P> {
         }
         match self.flags.wait_for {
             Some(wanted) if !self.begun && self.ports.peers() > 0 => {
-                Some(WaitKind::TooFewPeers.because(format!(
-                    "waiting for {wanted} {} (--wait-for); {} so far",
-                    P::AUDIENCE,
-                    self.audience
-                )))
+                Some(Wait::too_few(wanted, P::AUDIENCE, self.audience))
             }
             _ => self.ports.waiting(),
         }
@@ -155,18 +165,16 @@ impl<P: Pattern> Stage for Sender<P> {
             return Ok(Poll::Ready(()));
         }
         let flush = self.flush.get_or_insert_with(|| Flush::start(now));
-        Ok(match flush.advance(&mut self.ports, now)? {
-            Poll::Pending => P::judge_flush(flush, self.linger, now)?,
-            ready => ready,
-        })
+        let state = flush.advance(&mut self.ports, now)?;
+        Ok(P::judge_flush(flush, state, self.linger.max(LEAST_PATIENCE), now)?)
     }
 }
 
-impl<P: Pattern> Sink for Sender<P> {
+impl<P: Sending> Sink for Sender<P> {
     fn room(&self) -> Room {
         match self.flags.when_full {
-            WhenFull::Block => self.room_in_queue(),
-            WhenFull::Drop => Room::UNLIMITED,
+            WhenFull::Drop if self.begun || self.started.elapsed() > CONNECTING => Room::UNLIMITED,
+            _ => self.room_in_queue(),
         }
     }
 
@@ -188,6 +196,11 @@ impl<P: Pattern> Sink for Sender<P> {
 
     fn feedback(&mut self) -> Option<Feedback> {
         self.feedback.pop_front()
+    }
+
+    fn offer(&self) -> Offer {
+        let crew = Some(Crew { workers: vec![process_id()], hands_off: true });
+        Offer { crew, ..Offer::window(self.room(), Load::ZERO) }
     }
 
     fn held(&self) -> Held {

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::Mode;
-use super::send::{Outgoing, Pattern};
-use crate::net::{Flush, Ports, raw};
+use super::send::{Outgoing, Sending};
+use crate::modes::Mode;
+use crate::net::{Flush, Pattern, Ports, raw};
 use crate::{Feedback, Watch};
 
 /// A file is read far faster than even a healthy subscriber gets its first turn on a CPU. So a
@@ -29,9 +29,9 @@ pub struct Publish {
     said_nobody_listens: bool,
 }
 
-impl Pattern for Publish {
+impl Sending for Publish {
     const MODE: Mode = Mode::Pubsub;
-    const SOCKET: zmq::SocketType = zmq::XPUB;
+    const PATTERN: Pattern = Pattern::Publish;
     const AUDIENCE: &str = "subscriptions";
 
     fn count_audience(
@@ -101,8 +101,13 @@ impl Pattern for Publish {
         }
     }
 
-    /// A subscriber that cannot take the rest within `linger` misses it.
-    fn judge_flush(flush: &Flush, linger: Duration, now: Instant) -> anyhow::Result<Poll<()>> {
-        Ok(if now - flush.started > linger { Poll::Ready(()) } else { Poll::Pending })
+    /// A subscriber that has stopped taking messages misses the rest.
+    fn judge_flush(
+        flush: &Flush,
+        state: Poll<()>,
+        patience: Duration,
+        now: Instant,
+    ) -> anyhow::Result<Poll<()>> {
+        Ok(if flush.stalled_for(now) > patience { Poll::Ready(()) } else { state })
     }
 }

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use bytesize::ByteSize;
-use fanpipe_message::{BatchBuilder, Jobs, Load, Message, Queue, Room};
+use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Load, Message, Queue, Room};
 
-use super::Mode;
 use crate::flags::CommonFlags;
-use crate::net::{Ports, SocketOptions};
+use crate::modes::Mode;
+use crate::net::{Pattern, Ports, SocketOptions};
+use crate::process_id;
 use crate::{Endpoint, Feedback, Halt, Side, Skipped, Source, Stage, Wait, WaitKind, Watch};
 
 /// The most that one batch gathers.
@@ -19,6 +20,9 @@ pub struct Receiver {
     max_size: u64,
     /// A message's size is known only once it is here, so the last one may have to wait for room.
     received: Queue,
+    next_id: JobId,
+    /// Whether it subscribes to whatever the subscribers of its own sink do.
+    follows_sink: bool,
     wants_more: bool,
     has_received: bool,
     skipped: Skipped,
@@ -31,14 +35,17 @@ impl Receiver {
         topics: Vec<Vec<u8>>,
         flags: &CommonFlags,
     ) -> anyhow::Result<Self> {
+        let follows_sink = mode == Mode::Pubsub && topics.is_empty();
         let options = match mode {
-            Mode::Pubsub => SocketOptions::new(zmq::SUB, flags).subscribed_to(topics),
-            _ => SocketOptions::new(zmq::PULL, flags),
+            Mode::Pubsub => SocketOptions::new(Pattern::Subscribe, flags).subscribed_to(topics),
+            _ => SocketOptions::new(Pattern::Pull, flags),
         };
         Ok(Self {
             ports: Ports::open(endpoints, Side::Input, mode, options)?,
             max_size: flags.max_size,
             received: Queue::default(),
+            next_id: JobId::first_of(process_id()),
+            follows_sink,
             wants_more: true,
             has_received: false,
             skipped: Skipped::default(),
@@ -46,7 +53,11 @@ impl Receiver {
     }
 
     /// Gathers what has already arrived, until that reaches `limit`.
-    fn receive(&mut self, limit: Load) -> zmq::Result<Jobs> {
+    fn receive(&mut self, limit: Load) -> zmq::Result<Batch> {
+        for port in &self.ports.all {
+            // Otherwise libzmq notices only every 100 messages that a quiet sender has one.
+            let _ = port.socket().get_events();
+        }
         let mut batch = BatchBuilder::with_capacity(2 * limit.bytes as usize);
         let mut frame = zmq::Message::new();
         let mut streak = 0;
@@ -74,12 +85,12 @@ impl Receiver {
                 std::thread::yield_now();
             }
         }
-        Ok(Jobs::new(batch.finish()))
+        Ok(batch.finish())
     }
 
     fn change_subscription(&mut self, topic: Vec<u8>, subscribe: bool) {
         for port in &self.ports.all {
-            // These fail only on a socket that is not a SUB, which has no use for them.
+            // These fail only on a socket that is not a SUB.
             let _ = if subscribe {
                 port.socket().set_subscribe(&topic)
             } else {
@@ -126,36 +137,31 @@ impl Stage for Receiver {
 impl Source for Receiver {
     fn take(&mut self, room: Room, _now: Instant) -> Result<Option<Jobs>, Halt> {
         if self.received.is_empty() && !room.is_none() {
-            let jobs = self.receive(room.free().min(BATCH))?;
-            self.has_received |= !jobs.is_empty();
-            self.received.push(jobs);
+            let batch = self.receive(room.free().min(BATCH))?;
+            self.has_received |= !batch.is_empty();
+            self.received.push(Jobs::numbered(batch, &mut self.next_id));
         }
         let jobs = self.received.take(room);
         self.wants_more = self.received.is_empty() && !room.is_none();
         Ok(jobs)
     }
 
-    fn pause(&mut self) {
-        self.wants_more = false;
+    /// Closes the sockets, or senders would go on dealing to a tool that takes nothing.
+    fn stop_intake(&mut self) {
+        // A subscriber has only copies.
+        if self.ports.options.pattern == Pattern::Pull && !self.ports.all.is_empty() {
+            let arrived = self.receive(BATCH).map_or(0, |batch| batch.len());
+            self.skipped.abandoned = self.received.load().messages + arrived;
+        }
+        self.ports.all.clear();
     }
 
     fn feed_back(&mut self, feedback: Feedback) {
         match feedback {
-            _ if self.ports.options.kind != zmq::SUB => {}
+            _ if !self.follows_sink => {}
             Feedback::Subscribed(topic) => self.change_subscription(topic, true),
             Feedback::Unsubscribed(topic) => self.change_subscription(topic, false),
             Feedback::Outcome(_) => {}
-        }
-    }
-
-    fn abandon(&mut self) -> u64 {
-        let arrived = self.receive(BATCH).map_or(0, |jobs| jobs.len());
-        self.ports.all.clear();
-        // A subscriber has only copies.
-        if self.ports.options.kind == zmq::SUB {
-            0
-        } else {
-            self.received.load().messages + arrived
         }
     }
 

@@ -6,20 +6,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 
-use super::Mode;
-use super::send::{Outgoing, Pattern};
-use crate::net::{Flush, Ports};
+use super::send::{Outgoing, Sending};
+use crate::modes::Mode;
+use crate::net::{Flush, Pattern, Ports};
 use crate::{Feedback, Watch};
-
-/// Even a healthy socket takes a moment to close.
-const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Push;
 
-impl Pattern for Push {
+impl Sending for Push {
     const MODE: Mode = Mode::Plain;
-    const SOCKET: zmq::SocketType = zmq::PUSH;
+    const PATTERN: Pattern = Pattern::Push;
     const AUDIENCE: &str = "receivers";
 
     fn count_audience(&mut self, ports: &Ports, _: &mut VecDeque<Feedback>) -> zmq::Result<u64> {
@@ -43,13 +40,18 @@ impl Pattern for Push {
         ports.watch(watch, |port| (has_queue && port.peers() > 0).then_some(zmq::POLLOUT));
     }
 
-    /// A slow receiver is waited for as long as it takes, and a vanished one for `linger`.
-    fn judge_flush(flush: &Flush, linger: Duration, now: Instant) -> anyhow::Result<Poll<()>> {
-        if let Some(address) = flush.stranded(linger.max(LEAST_PATIENCE), now) {
-            bail!(
-                "the receiver at {address} went away, and some messages that count as sent never left"
-            );
+    /// A slow receiver is waited for as long as it takes, but not a vanished one.
+    fn judge_flush(
+        flush: &Flush,
+        state: Poll<()>,
+        patience: Duration,
+        now: Instant,
+    ) -> anyhow::Result<Poll<()>> {
+        const LOSS: &str = "went away, and some messages that count as sent never left";
+        match (state, flush.stranded(patience, now)) {
+            (Poll::Ready(()), _) if flush.was_cut_off() => bail!("a receiver {LOSS}"),
+            (Poll::Pending, Some(address)) => bail!("the receiver at {address} {LOSS}"),
+            _ => Ok(state),
         }
-        Ok(Poll::Pending)
     }
 }

@@ -1,34 +1,35 @@
 //! The event loop: moves jobs from a source to a sink until it is time to stop.
 
+mod counts;
+mod exit;
+mod observer;
+pub(crate) mod progress;
+
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use bytesize::ByteSize;
-use fanpipe_message::{Load, Room};
+use fanpipe_protocol::{News, Standing};
 use humantime::format_duration;
 
-use crate::counts::Counts;
 use crate::flags::CommonFlags;
-use crate::waiting::Explainer;
-use crate::{Feedback, Halt, Held, Sink, Source, Wait, WaitKind, Watch};
-use crate::{logging, memory, progress, signals, watch};
-
-/// How often waits are explained and the progress line is drawn.
-const TICK: Duration = Duration::from_millis(100);
+use crate::{End, Feedback, Halt, Sink, Source, Watch};
+use crate::{logging, memory, signals, watch};
+use counts::Counts;
+use exit::{BAD_USAGE, Ending};
+use observer::{Observer, TICK};
 
 /// After this many batches the loop attends to signals and peers again.
 const BATCHES_PER_TURN: usize = 32;
 
-const SOMETHING_FAILED: u8 = 1;
-const BAD_USAGE: u8 = 2;
-const INTERRUPTED: u8 = 130;
+/// Even a tool that has used up `--linger` gets this long for its last words.
+const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// What a tool is made of.
 pub struct Pipeline {
     pub source: Box<dyn Source>,
     pub sink: Box<dyn Sink>,
-    /// The closing line's word for a success: `sent` or `done`.
+    /// The closing line's word for a success, such as `sent` or `done`.
     pub success: &'static str,
     pub idle_timeout: Option<Duration>,
     /// Whether this tool leaves the terminal free for a progress line.
@@ -62,10 +63,7 @@ struct Run<'a> {
     flags: &'a CommonFlags,
     counts: Counts,
     last_movement: Instant,
-    next_tick: Instant,
-    source_waits: Explainer,
-    sink_waits: Explainer,
-    queue_waits: Explainer,
+    observer: Observer,
     /// Set by the first signal.
     stopping: Option<Stopping>,
 }
@@ -82,32 +80,31 @@ struct Stopping {
 impl<'a> Run<'a> {
     fn new(parts: Pipeline, flags: &'a CommonFlags) -> Self {
         let now = Instant::now();
+        let hands_back = parts.source.hands_back();
         Self {
-            counts: Counts { success: parts.success, ..Counts::default() },
+            counts: Counts { success: parts.success, hands_back, ..Counts::default() },
             parts,
             flags,
             last_movement: now,
-            next_tick: now,
-            source_waits: Explainer::default(),
-            sink_waits: Explainer::default(),
-            queue_waits: Explainer::default(),
+            observer: Observer::new(flags, now),
             stopping: None,
         }
     }
 
     fn run_to_end(mut self) -> u8 {
-        let mut result = self.move_jobs();
-        let abandoned = self.parts.source.abandon();
-        if abandoned > 0 && !matches!(result, Err(Halt::ReaderGone)) {
-            log::warn!(
-                "at least {abandoned} more had been dealt to this tool but not taken in; plain mode loses them"
-            );
-        }
-        if !matches!(result, Err(Halt::SecondSignal)) {
-            result = result.and(self.close());
+        let mut ending = Ending {
+            result: self.move_jobs(),
+            input: self.parts.source.ended(),
+            cut_input_short: self.stopping.is_some_and(|stopping| stopping.cut_input_short),
+        };
+        self.parts.source.stop_intake();
+        if !matches!(ending.result, Err(Halt::SecondSignal)) {
+            let closed = self.close(self.standing(&ending));
+            ending.result = ending.result.and(closed);
         }
         progress::clear();
-        self.conclude(result)
+        self.counts.skipped = self.parts.source.skipped();
+        ending.conclude(&self.counts)
     }
 
     fn move_jobs(&mut self) -> Result<(), Halt> {
@@ -118,8 +115,10 @@ impl<'a> Run<'a> {
             if self.is_finished(now) {
                 return Ok(());
             }
-            self.tick(now)?;
-            self.sleep(if more_to_do { now } else { self.next_tick })?;
+            self.counts.skipped = self.parts.source.skipped();
+            let stalled = now - self.last_movement >= TICK;
+            self.observer.look(&self.parts, &self.counts, stalled, self.intake_is_over(), now)?;
+            self.sleep(if more_to_do { now } else { self.observer.next_look() })?;
         }
     }
 
@@ -127,31 +126,46 @@ impl<'a> Run<'a> {
     fn turn(&mut self, now: Instant) -> Result<bool, Halt> {
         self.parts.source.advance(now)?;
         self.parts.sink.advance(now)?;
+        let took_all = self.take_in(now)?;
+        self.parts.sink.hear(self.parts.source.news(), now)?;
+        let made_room = self.pass_feedback(now);
+        if took_all {
+            self.parts.source.offer(self.parts.sink.offer().at_most(self.still_wanted()), now)?;
+        }
+        Ok(!took_all || made_room)
+    }
+
+    /// Returns whether it has taken all that it can.
+    fn take_in(&mut self, now: Instant) -> Result<bool, Halt> {
         for _ in 0..BATCHES_PER_TURN {
             self.pass_feedback(now);
             if self.still_wanted() == 0 {
-                self.parts.source.pause();
-                return Ok(false);
+                self.parts.source.stop_intake();
+                return Ok(true);
             }
             let room = self.parts.sink.room().at_most(self.still_wanted());
             let Some(jobs) = self.parts.source.take(room, now)? else {
-                return Ok(false);
+                return Ok(true);
             };
             self.counts.taken += jobs.len();
             self.last_movement = now;
             self.parts.sink.put(jobs, now)?;
         }
-        Ok(true)
+        Ok(false)
     }
 
-    fn pass_feedback(&mut self, now: Instant) {
+    /// Returns whether there was any.
+    fn pass_feedback(&mut self, now: Instant) -> bool {
+        let mut any = false;
         while let Some(feedback) = self.parts.sink.feedback() {
             if let Feedback::Outcome(outcome) = &feedback {
                 self.counts.record(outcome);
                 self.last_movement = now;
             }
             self.parts.source.feed_back(feedback);
+            any = true;
         }
+        any
     }
 
     /// How many more messages the tool will take in.
@@ -182,12 +196,15 @@ impl<'a> Run<'a> {
             1 => {}
             _ => return Err(Halt::SecondSignal),
         }
-        let deadline = now + self.flags.linger;
+        let (deadline, commands) = (now + self.flags.linger, self.parts.sink.held().commands);
         if self.stopping.is_none() && self.counts.in_hand() > 0 {
-            log::info!(
-                "stopping, with {} to finish first; a second Ctrl-C stops at once",
-                self.counts.in_hand()
-            );
+            let linger = format_duration(self.flags.linger);
+            let plan = match (commands, self.counts.in_hand().saturating_sub(commands)) {
+                (0, queued) => format!("the {queued} in hand get up to {linger}"),
+                (_, 0) => "running commands finish first".into(),
+                (_, queued) => format!("running commands finish, and {queued} more get {linger}"),
+            };
+            log::info!("stopping: {plan}; a second Ctrl-C stops at once");
         }
         let cut_input_short = self.parts.source.is_finite() && !self.intake_is_over();
         let stopping = self.stopping.get_or_insert(Stopping {
@@ -198,13 +215,26 @@ impl<'a> Run<'a> {
         if now >= stopping.drain_until {
             self.parts.sink.return_queued();
         }
-        if self.parts.sink.held().commands > 0 {
+        if commands > 0 {
             stopping.leave_at = deadline;
         }
         Ok(())
     }
 
-    fn close(&mut self) -> Result<(), Halt> {
+    /// What receivers with `--until-done` are told of this tool's end.
+    fn standing(&self, ending: &Ending) -> Standing {
+        let input_was_whole = matches!(ending.input, None | Some(End::Complete));
+        let nothing_left = self.counts.left() == 0 || self.counts.hands_back;
+        match ending.result.is_ok() && input_was_whole && nothing_left && !ending.cut_input_short {
+            true => Standing::Ended,
+            false => Standing::Lost,
+        }
+    }
+
+    fn close(&mut self, standing: Standing) -> Result<(), Halt> {
+        let started = Instant::now();
+        self.parts.sink.hear(News { end: Some(standing), ..News::default() }, started)?;
+        self.pass_feedback(started);
         loop {
             let now = Instant::now();
             self.heed_signals(now)?;
@@ -213,17 +243,17 @@ impl<'a> Run<'a> {
             if source.is_ready() && sink.is_ready() {
                 return Ok(());
             }
-            // A tool that has used up its time still gets a moment for its last words.
-            if self.out_of_time(now - TICK) {
-                return match self.counts.left() {
-                    0 => Err(anyhow!(
+            if self.out_of_time(now) && now - started > LAST_WORDS {
+                let claims_too_much = self.counts.left() == 0 && self.counts.sent > 0;
+                return match claims_too_much && sink.is_pending() {
+                    true => Err(anyhow!(
                         "--linger ran out before every message that counts as sent had left"
                     )
                     .into()),
-                    _ => Ok(()),
+                    false => Ok(()),
                 };
             }
-            self.sink_waits.observe(self.parts.sink.waiting().as_ref(), now);
+            self.observer.look_while_closing(&self.parts, now);
             self.sleep(now + TICK)?;
         }
     }
@@ -233,77 +263,5 @@ impl<'a> Run<'a> {
         self.parts.source.watch(&mut watch);
         self.parts.sink.watch(&mut watch);
         Ok(watch.sleep()?)
-    }
-
-    fn tick(&mut self, now: Instant) -> Result<(), Halt> {
-        if now < self.next_tick {
-            return Ok(());
-        }
-        self.next_tick = now + TICK;
-        if self.parts.show_progress {
-            let total = [self.parts.source.total(), self.flags.count].into_iter().flatten().min();
-            progress::show(&self.counts, self.parts.sink.held(), total);
-        }
-
-        self.queue_waits.observe(self.stalled_at_mark(now).as_ref(), now);
-
-        // Senders come and go; only a tool with nothing to do is waiting for one.
-        let starved = self.counts.in_hand() == 0 && now - self.last_movement >= TICK;
-        let source_wait = self.parts.source.waiting().filter(|_| starved);
-        let sink_wait = self.parts.sink.waiting();
-        for (explainer, wait) in
-            [(&mut self.source_waits, source_wait), (&mut self.sink_waits, sink_wait)]
-        {
-            explainer.observe(wait.as_ref(), now);
-            if let (Some(timeout), Some(wait)) = (self.flags.connect_timeout, wait)
-                && explainer.alone_for(timeout, now)
-            {
-                return Err(
-                    anyhow!("gave up after {} {}", format_duration(timeout), wait.advice).into()
-                );
-            }
-        }
-        Ok(())
-    }
-
-    fn stalled_at_mark(&self, now: Instant) -> Option<Wait> {
-        let Held { queued, mark, .. } = self.parts.sink.held();
-        let next = Load::of_one(queued.bytes.checked_div(queued.messages)?);
-        let stalled = now - self.last_movement >= TICK && !self.intake_is_over();
-        (stalled && !Room::under(mark, queued).admits(next)).then(|| {
-            WaitKind::QueueFull.because(format!(
-                "the queue is full ({} messages, {}), so intake pauses until it moves; \
-                 more workers, or a higher --hwm and --hwm-bytes, would help",
-                queued.messages,
-                ByteSize(queued.bytes)
-            ))
-        })
-    }
-
-    /// Logs the closing lines and chooses the exit code.
-    fn conclude(mut self, result: Result<(), Halt>) -> u8 {
-        self.counts.skipped = self.parts.source.skipped();
-        let bad_input = self.parts.source.ended().and_then(Result::err);
-        if let Some(error) = bad_input {
-            log::error!("{error:#}");
-        }
-        if let Err(Halt::Failed(error)) = &result {
-            log::error!("{error:#}");
-        }
-        let code = match result {
-            Err(Halt::SecondSignal) => INTERRUPTED,
-            Err(Halt::ReaderGone) => 0,
-            _ if bad_input.is_some() => BAD_USAGE,
-            _ if self.stopping.is_some_and(|stopping| stopping.cut_input_short) => INTERRUPTED,
-            Ok(()) if self.counts.all_went_well() => 0,
-            _ => SOMETHING_FAILED,
-        };
-        let level = if code == 0 || self.counts.all_went_well() {
-            log::Level::Info
-        } else {
-            log::Level::Warn
-        };
-        log::log!(level, "{}", self.counts.describe(self.counts.left()));
-        code
     }
 }

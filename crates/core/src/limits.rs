@@ -1,0 +1,12 @@
+//! The limit on open files, of which each peer and each command's pipe takes one.
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+/// Raises the limit towards `wanted`, and returns what it is then. Commands inherit it, and some
+/// old programs break under a high one, so a tool asks for no more than it needs.
+pub fn allow_open_files(wanted: u64) -> u64 {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.current.map(|now| now.max(wanted.min(limit.maximum.unwrap_or(wanted))));
+    let _ = setrlimit(Resource::Nofile, limit);
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}

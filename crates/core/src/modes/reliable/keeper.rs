@@ -1,0 +1,131 @@
+//! The reliable sink of a tool that owns its jobs.
+
+use std::collections::VecDeque;
+use std::task::Poll;
+use std::time::Instant;
+
+use anyhow::anyhow;
+use fanpipe_message::{Jobs, Outcome, Room, Verdict};
+use fanpipe_protocol::{Dispatcher, News, Offer, Owner};
+
+use super::Ownership;
+use super::failed::FailedFile;
+use super::outlet::Outlet;
+use crate::flags::SenderFlags;
+use crate::{Feedback, Halt, Held, Sink, Stage, Wait, WaitKind, Watch};
+
+pub struct Keeper {
+    outlet: Outlet,
+    owner: Owner,
+    failed: Option<FailedFile>,
+    needs_outcomes: Option<&'static str>,
+    congested: bool,
+    settled: VecDeque<Outcome>,
+}
+
+impl Keeper {
+    pub fn new(
+        outlet: Outlet,
+        dispatcher: Dispatcher,
+        flags: &SenderFlags,
+        ownership: Ownership,
+    ) -> anyhow::Result<Self> {
+        let failed = flags.failed.as_deref().map(|path| FailedFile::create(path, &ownership));
+        Ok(Self {
+            outlet,
+            owner: Owner::new(dispatcher, flags.tries.unwrap_or(1)),
+            failed: failed.transpose()?,
+            needs_outcomes: ownership.needs_outcomes.or(flags.first_owner_flag()),
+            congested: false,
+            settled: VecDeque::new(),
+        })
+    }
+
+    fn collect_settled(&mut self) -> anyhow::Result<()> {
+        while let Some(outcome) = self.owner.next_outcome() {
+            if let Verdict::Failed(reason) = &outcome.verdict {
+                let place = match outcome.detail.worker_name.as_str() {
+                    "" => String::new(),
+                    name => format!(" on {name}"),
+                };
+                for job in outcome.jobs.batch.iter() {
+                    log::warn!("{job} failed{place}: {reason}");
+                }
+                self.failed.iter_mut().try_for_each(|file| file.add(&outcome.jobs.batch))?;
+            }
+            self.settled.push_back(outcome);
+        }
+        Ok(())
+    }
+}
+
+impl Stage for Keeper {
+    fn advance(&mut self, now: Instant) -> Result<(), Halt> {
+        self.outlet.board.receive(self.owner.dispatcher_mut().sessions(), now)?;
+        self.owner.advance(now);
+        if let Some(flag) = self.needs_outcomes
+            && self.owner.dispatcher().crew().hands_off
+        {
+            return Err(Halt::Refused(anyhow!(
+                "{flag} needs to learn how each job ends, but a device on the way has a spool or \
+                 an output that is not reliable, and answers before that; leave out {flag}"
+            )));
+        }
+        Ok(self.collect_settled()?)
+    }
+
+    fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.outlet.board.watch(watch);
+        watch.deadline(self.owner.dispatcher().deadline());
+    }
+
+    fn waiting(&self) -> Option<Wait> {
+        let has_jobs = self.owner.waiting().messages > 0;
+        self.outlet.waiting(self.owner.dispatcher(), has_jobs).or_else(|| {
+            (has_jobs && self.congested).then(|| {
+                WaitKind::QueueFull.because(
+                    "results are waiting for an earlier job or for stdout's reader, so no new job \
+                     starts; a higher --hwm-bytes would hold more",
+                )
+            })
+        })
+    }
+
+    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        self.outlet.close(self.owner.dispatcher_mut(), now)
+    }
+}
+
+impl Sink for Keeper {
+    fn room(&self) -> Room {
+        self.owner.room()
+    }
+
+    fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
+        self.owner.put(jobs);
+        Ok(())
+    }
+
+    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
+        let news = self.outlet.reword(news, self.owner.dispatcher());
+        self.congested = news.congested;
+        self.owner.hear(news);
+        self.outlet.board.transmit(self.owner.dispatcher_mut().sessions(), now)?;
+        Ok(self.collect_settled()?)
+    }
+
+    fn feedback(&mut self) -> Option<Feedback> {
+        self.settled.pop_front().map(Feedback::Outcome)
+    }
+
+    fn offer(&self) -> Offer {
+        let crew = Some(self.owner.dispatcher().crew().clone());
+        Offer { crew, ..Offer::window(self.room(), self.owner.waiting()) }
+    }
+
+    fn held(&self) -> Held {
+        let dispatcher = self.owner.dispatcher();
+        let (mark, dealt) = (dispatcher.mark(), dispatcher.held().messages);
+        Held { queued: self.owner.held(), mark, dealt, ..Held::default() }
+    }
+}

@@ -1,0 +1,89 @@
+//! What both reliable sinks do on the network: meet receivers, explain a wait and take leave.
+
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use fanpipe_protocol::{Dispatcher, News, Role, Standing};
+
+use super::hello;
+use super::switchboard::Switchboard;
+use crate::flags::{CommonFlags, SenderFlags};
+use crate::modes::Mode;
+use crate::{Endpoint, Halt, Side, Wait, WaitKind, identity, signals};
+
+/// Receivers that were started first have all dialled in this long after our start.
+const GATHERING: Duration = Duration::from_millis(500);
+
+pub struct Outlet {
+    pub board: Switchboard,
+    is_producer: bool,
+    started: Instant,
+    linger: Duration,
+    has_had_receiver: bool,
+    closing_since: Option<Instant>,
+}
+
+impl Outlet {
+    pub fn open(
+        endpoints: &[Endpoint],
+        common: &CommonFlags,
+        flags: &SenderFlags,
+        is_producer: bool,
+    ) -> anyhow::Result<(Self, Dispatcher)> {
+        let started = Instant::now();
+        let (me, mark) = (hello(Role::Sender, common), common.mark(Mode::Reliable));
+        let mut dispatcher = Dispatcher::new(me, mark, flags.wait_for.unwrap_or(0), started);
+        if is_producer {
+            dispatcher.announce(identity::process_id(), Standing::Active);
+        }
+        let outlet = Self {
+            board: Switchboard::open(endpoints, Side::Output, common)?,
+            is_producer,
+            started,
+            linger: common.linger,
+            has_had_receiver: false,
+            closing_since: None,
+        };
+        Ok((outlet, dispatcher))
+    }
+
+    /// A tool that counts as a producer speaks of its own end, and not of those before it.
+    pub fn reword(&mut self, mut news: News, dispatcher: &Dispatcher) -> News {
+        self.has_had_receiver |= dispatcher.receivers() > 0;
+        if self.is_producer {
+            news.producers = Vec::from_iter(news.end.map(|end| (identity::process_id(), end)));
+        }
+        news
+    }
+
+    pub fn waiting(&self, dispatcher: &Dispatcher, has_jobs: bool) -> Option<Wait> {
+        match (dispatcher.receivers(), dispatcher.waits_for()) {
+            (0, _) => self.board.waiting(),
+            (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
+            _ if has_jobs && dispatcher.crew().workers.is_empty() => {
+                Some(WaitKind::NoWorker.because(
+                    "the device has no consumer yet; start `fanpipe-consumer -m reliable` on its --out",
+                ))
+            }
+            _ => self.board.waiting(),
+        }
+    }
+
+    pub fn close(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<Poll<()>, Halt> {
+        self.board.receive(dispatcher.sessions(), now)?;
+        dispatcher.advance(now);
+        self.has_had_receiver |= dispatcher.receivers() > 0;
+        let closing_since = *self.closing_since.get_or_insert(now);
+        // A receiver with --until-done that never hears of our end would wait for ever.
+        let stay_until = match self.has_had_receiver && dispatcher.waits_for().is_none() {
+            false => closing_since + self.linger,
+            true if self.board.may_get_peers() => self.started + GATHERING,
+            true => now,
+        };
+        if (now >= stay_until || signals::received() > 0) && self.board.begin_leaving(now) {
+            dispatcher.leave();
+        }
+        self.board.transmit(dispatcher.sessions(), now)?;
+        Ok(self.board.has_left(dispatcher.sessions(), now))
+    }
+}

@@ -1,0 +1,194 @@
+//! Carries packets between sessions and sockets. A bind is a ROUTER, and each connect a DEALER.
+
+use std::collections::HashMap;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use fanpipe_protocol::{Action, Fault, Frames, LinkId, Sessions};
+
+use crate::flags::CommonFlags;
+use crate::modes::Mode;
+use crate::net::{Pattern, Ports, SocketOptions, raw};
+use crate::{Endpoint, Side, Wait, Watch};
+
+/// After this many packets from one socket, the tool attends to other things.
+const PACKETS_PER_TURN: usize = 256;
+
+/// A ROUTER does not say which connection has closed, but soon afterwards refuses to send on it.
+const PROBE_AFTER: Duration = Duration::from_millis(10);
+
+/// How long peers have to answer a farewell.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Where a link's packets go.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Route {
+    port: usize,
+    /// The ROUTER's name for the connection. A DEALER has only one.
+    peer: Option<Bytes>,
+}
+
+pub struct Switchboard {
+    ports: Ports,
+    routes: HashMap<LinkId, Route>,
+    links: HashMap<Route, LinkId>,
+    last_link: LinkId,
+    /// Links whose connections have gone. They end once their last packets have been read.
+    broken: Vec<LinkId>,
+    probe_at: Option<Instant>,
+    /// For each port, whether it has a peer that has said hello.
+    in_use: Vec<bool>,
+    leave_by: Option<Instant>,
+}
+
+impl Switchboard {
+    pub fn open(endpoints: &[Endpoint], side: Side, flags: &CommonFlags) -> anyhow::Result<Self> {
+        let options = SocketOptions::new(Pattern::Sessions, flags);
+        Ok(Self {
+            ports: Ports::open(endpoints, side, Mode::Reliable, options)?,
+            routes: HashMap::new(),
+            links: HashMap::new(),
+            last_link: 0,
+            broken: Vec::new(),
+            probe_at: None,
+            in_use: vec![false; endpoints.len()],
+            leave_by: None,
+        })
+    }
+
+    /// Tells the sessions all that has happened on the network.
+    pub fn receive(&mut self, sessions: &mut Sessions, now: Instant) -> anyhow::Result<()> {
+        for port in 0..self.ports.all.len() {
+            let changes = self.ports.all[port].advance(&self.ports.options, now)?;
+            let dialled = Route { port, peer: None };
+            match (self.ports.all[port].is_bound(), changes.departures > 0) {
+                (true, true) => drop(self.probe_at.get_or_insert(now + PROBE_AFTER)),
+                (false, true) => match self.links.get(&dialled) {
+                    Some(&link) => self.broken.push(link),
+                    None => self.ports.all[port].hang_up(false, now),
+                },
+                (false, false) if changes.arrivals > 0 && !self.ports.all[port].is_hanging_up() => {
+                    sessions.dialled(self.link_for(dialled), now);
+                }
+                _ => {}
+            }
+            if self.read_port(port, sessions, now)? {
+                let on_port = |link: &mut _| self.routes.get(link).is_none_or(|to| to.port == port);
+                self.broken.extract_if(.., on_port).for_each(|link| sessions.closed(link));
+            }
+        }
+        if self.probe_at.take_if(|due| *due <= now).is_some() {
+            let greeted = self.routes.keys().filter(|&&link| sessions.is_greeted(link));
+            greeted.copied().collect::<Vec<_>>().into_iter().for_each(|link| sessions.probe(link));
+        }
+        Ok(())
+    }
+
+    /// Does all that the sessions ask for.
+    pub fn transmit(&mut self, sessions: &mut Sessions, now: Instant) -> zmq::Result<()> {
+        while let Some(action) = sessions.next_action() {
+            match action {
+                Action::Send(link, frames) => self.send(link, frames)?,
+                Action::HangUp { link, greeted } => self.hang_up(link, greeted, sessions, now),
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this is the first call, so that it is time to say goodbye.
+    pub fn begin_leaving(&mut self, now: Instant) -> bool {
+        let first = self.leave_by.is_none();
+        self.leave_by.get_or_insert(now + FAREWELL);
+        first
+    }
+
+    pub fn has_left(&self, sessions: &Sessions, now: Instant) -> Poll<()> {
+        match sessions.has_left() || self.leave_by.is_some_and(|due| now >= due) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        }
+    }
+
+    /// Whether more peers are to be expected: on a bind, or where a connect has none.
+    pub fn may_get_peers(&self) -> bool {
+        self.ports.all.iter().zip(&self.in_use).any(|(port, in_use)| port.is_bound() || !in_use)
+    }
+
+    pub fn waiting(&self) -> Option<Wait> {
+        self.ports.waiting_for(&self.in_use)
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.ports.watch(watch, |_| Some(zmq::POLLIN));
+        self.probe_at.into_iter().for_each(|due| watch.deadline(due));
+        if !self.broken.is_empty() {
+            watch.deadline(Instant::now());
+        }
+    }
+
+    /// Returns whether it has read all there is.
+    fn read_port(
+        &mut self,
+        port: usize,
+        sessions: &mut Sessions,
+        now: Instant,
+    ) -> zmq::Result<bool> {
+        for _ in 0..PACKETS_PER_TURN {
+            let socket = self.ports.all[port].socket();
+            // A fourth frame is one too many for any packet.
+            let mut frames = raw::receive(socket, 4)?.into_iter();
+            if frames.len() == 0 {
+                return Ok(true);
+            }
+            let link = match self.ports.all[port].is_bound() {
+                true => Some(self.link_for(Route { port, peer: frames.next() })),
+                false => self.links.get(&Route { port, peer: None }).copied(),
+            };
+            let packet = match (frames.next(), frames.next(), frames.next()) {
+                (Some(header), body, None) => Ok(Frames { header, body }),
+                _ => Err(Fault::Foreign),
+            };
+            if let Some(link) = link {
+                sessions.received(link, packet, now);
+                self.in_use[port] |= sessions.is_greeted(link);
+            }
+        }
+        Ok(false)
+    }
+
+    fn link_for(&mut self, route: Route) -> LinkId {
+        *self.links.entry(route).or_insert_with_key(|route| {
+            self.last_link += 1;
+            self.routes.insert(self.last_link, route.clone());
+            self.last_link
+        })
+    }
+
+    fn send(&mut self, link: LinkId, Frames { header, body }: Frames) -> zmq::Result<()> {
+        let Some(route) = self.routes.get(&link).filter(|_| !self.broken.contains(&link)) else {
+            return Ok(());
+        };
+        let socket = self.ports.all[route.port].socket_mut();
+        let mut frames = route.peer.iter().chain([&header]).chain(&body).peekable();
+        while let Some(frame) = frames.next() {
+            match raw::send(socket, frame, frame, frames.peek().is_some()) {
+                // Credit keeps the queue far from full, unless the peer has stopped reading.
+                Err(zmq::Error::EHOSTUNREACH | zmq::Error::EAGAIN) => {
+                    self.broken.push(link);
+                    break;
+                }
+                result => result?,
+            }
+        }
+        Ok(())
+    }
+
+    fn hang_up(&mut self, link: LinkId, greeted: bool, sessions: &Sessions, now: Instant) {
+        let Some(route) = self.routes.remove(&link) else { return };
+        self.links.remove(&route);
+        self.ports.all[route.port].hang_up(greeted, now);
+        self.in_use[route.port] = (self.routes.iter())
+            .any(|(&other, to)| to.port == route.port && sessions.is_greeted(other));
+    }
+}

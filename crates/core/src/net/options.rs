@@ -1,0 +1,98 @@
+//! How a socket is set up.
+
+use super::raw;
+use crate::flags::{CommonFlags, DEFAULT_HWM};
+
+/// libzmq answers a frame over its limit by cutting the connection, with all that is in transit.
+/// So that limit never goes below what tools send by default, and we check sizes ourselves.
+const LEAST_FRAME_LIMIT: u64 = 64 << 20;
+
+/// A packet of reliable mode may hold this much beside its largest job or output.
+const PACKET_OVERHEAD: u64 = 1 << 20;
+
+/// Credit bounds what a session queues. This only stops a peer that never reads.
+const MOST_UNSENT_PACKETS: i32 = 100_000;
+
+/// Room for a whole workshop to connect at once.
+const ACCEPT_BACKLOG: i32 = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pattern {
+    Push,
+    Pull,
+    Publish,
+    Subscribe,
+    /// A ROUTER where it binds, and a DEALER where it connects.
+    Sessions,
+}
+
+#[derive(Clone)]
+pub struct SocketOptions {
+    pub pattern: Pattern,
+    /// For a SUB socket. A topic stands once for each time that it was subscribed to.
+    pub topics: Vec<Vec<u8>>,
+    hwm: i32,
+    frame_limit: u64,
+    kernel_buffer: Option<u64>,
+}
+
+impl SocketOptions {
+    pub fn new(pattern: Pattern, flags: &CommonFlags) -> Self {
+        Self {
+            pattern,
+            topics: Vec::new(),
+            hwm: flags.hwm.unwrap_or(DEFAULT_HWM).min(DEFAULT_HWM) as i32,
+            frame_limit: flags.max_size.max(LEAST_FRAME_LIMIT),
+            kernel_buffer: flags.socket_buffer,
+        }
+    }
+
+    pub fn subscribed_to(self, topics: Vec<Vec<u8>>) -> Self {
+        Self { topics, ..self }
+    }
+
+    pub(super) fn socket(
+        &self,
+        context: &zmq::Context,
+        binds: bool,
+    ) -> anyhow::Result<zmq::Socket> {
+        let mut socket = context.socket(match self.pattern {
+            Pattern::Push => zmq::PUSH,
+            Pattern::Pull => zmq::PULL,
+            Pattern::Publish => zmq::XPUB,
+            Pattern::Subscribe => zmq::SUB,
+            Pattern::Sessions if binds => zmq::ROUTER,
+            Pattern::Sessions => zmq::DEALER,
+        })?;
+        socket.set_linger(0)?;
+        socket.set_backlog(ACCEPT_BACKLOG)?;
+        socket.set_maxmsgsize(self.frame_limit as i64)?;
+        socket.set_sndhwm(self.hwm)?;
+        socket.set_rcvhwm(self.hwm)?;
+        if let Some(size) = self.kernel_buffer {
+            socket.set_sndbuf(size as i32)?;
+            socket.set_rcvbuf(size as i32)?;
+        }
+        match self.pattern {
+            Pattern::Push | Pattern::Pull => {}
+            Pattern::Publish => {
+                raw::set_flag(&mut socket, raw::ZMQ_XPUB_VERBOSER, true)?;
+                raw::set_flag(&mut socket, raw::ZMQ_XPUB_NODROP, true)?;
+            }
+            Pattern::Subscribe => {
+                // A mark against the flow of messages would silently drop subscriptions.
+                socket.set_sndhwm(0)?;
+                self.topics.iter().try_for_each(|topic| socket.set_subscribe(topic))?;
+            }
+            Pattern::Sessions => {
+                socket.set_maxmsgsize((self.frame_limit + PACKET_OVERHEAD) as i64)?;
+                socket.set_sndhwm(MOST_UNSENT_PACKETS)?;
+                socket.set_rcvhwm(DEFAULT_HWM as i32)?;
+                if binds {
+                    socket.set_router_mandatory(true)?;
+                }
+            }
+        }
+        Ok(socket)
+    }
+}

@@ -1,0 +1,50 @@
+//! A tool's closing lines and its exit code.
+
+use super::counts::Counts;
+use crate::{End, Halt};
+
+const SOMETHING_FAILED: u8 = 1;
+pub const BAD_USAGE: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// How a run came to its end.
+pub struct Ending {
+    pub result: Result<(), Halt>,
+    pub input: Option<End>,
+    pub cut_input_short: bool,
+}
+
+impl Ending {
+    pub fn conclude(self, counts: &Counts) -> u8 {
+        if counts.skipped.abandoned > 0 && !matches!(self.result, Err(Halt::ReaderGone)) {
+            log::warn!(
+                "at least {} more had been dealt to this tool but not taken in; plain mode loses them",
+                counts.skipped.abandoned
+            );
+        }
+        match &self.input {
+            Some(End::BadInput(error)) => log::error!("{error}"),
+            Some(End::ProducerLost) => log::error!("a producer was lost before its work was done"),
+            Some(End::Complete) | None => {}
+        }
+        if let Err(Halt::Failed(error) | Halt::Refused(error)) = &self.result {
+            log::error!("{error:#}");
+        }
+        let code = self.exit_code(counts);
+        let quiet = code == 0 || counts.all_went_well();
+        let level = if quiet { log::Level::Info } else { log::Level::Warn };
+        log::log!(level, "{}", counts.describe((counts.left(), "left")));
+        code
+    }
+
+    fn exit_code(&self, counts: &Counts) -> u8 {
+        match (&self.result, &self.input) {
+            (Err(Halt::SecondSignal), _) => INTERRUPTED,
+            (Err(Halt::ReaderGone), _) if !counts.has_losses() => 0,
+            (Err(Halt::Refused(_)), _) | (_, Some(End::BadInput(_))) => BAD_USAGE,
+            _ if self.cut_input_short => INTERRUPTED,
+            (Ok(()), None | Some(End::Complete)) if counts.all_went_well() => 0,
+            _ => SOMETHING_FAILED,
+        }
+    }
+}

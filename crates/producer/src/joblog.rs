@@ -1,0 +1,176 @@
+//! `--joblog` and `--resume`: a row of JSON for each finished job.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, bail, ensure};
+use fanpipe_core::format::frames::{self, Frame};
+use fanpipe_message::{Message, Outcome, Verdict};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+/// Every row starts so, and a torn one with a part of it.
+const ROW_START: &[u8] = br#"{"version":"#;
+
+const SUCCESSES: [&str; 3] = ["done", "sent", "stored"];
+
+/// Rows are written once this many bytes have gathered, if not before.
+const BLOCK: usize = 64 * 1024;
+
+#[derive(Serialize)]
+struct Row<'a> {
+    version: u32,
+    job: Job<'a>,
+    id: String,
+    worker: &'a str,
+    attempt: u32,
+    start: &'a str,
+    duration: f64,
+    outcome: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+}
+
+/// What `--resume` needs of a row.
+#[derive(Deserialize)]
+struct PastRow {
+    version: u32,
+    job: Option<Job<'static>>,
+    outcome: Option<String>,
+}
+
+/// A job of one frame stands without brackets, so that `jq -r .job` prints it.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Job<'a> {
+    Many(Vec<Frame<'a>>),
+    One(Frame<'a>),
+}
+
+impl<'a> Job<'a> {
+    fn of(message: Message<'a>) -> Self {
+        let mut frames = frames::to_json(message);
+        if frames.len() == 1 { Self::One(frames.remove(0)) } else { Self::Many(frames) }
+    }
+
+    fn into_frames(self) -> anyhow::Result<Vec<Vec<u8>>> {
+        match self {
+            Self::One(frame) => Ok(vec![frame.into_bytes()?]),
+            Self::Many(frames) => frames.into_iter().map(Frame::into_bytes).collect(),
+        }
+    }
+}
+
+pub struct JobLog {
+    path: PathBuf,
+    file: File,
+    unwritten: Vec<u8>,
+}
+
+impl JobLog {
+    /// Creates the file if need be. What it holds is never changed.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let file = File::options().read(true).append(true).create(true).open(path);
+        let file = file.with_context(|| format!("cannot open --joblog {}", path.display()))?;
+        let mut last = *b"\n";
+        if let Some(end) = file.metadata()?.len().checked_sub(1) {
+            file.read_exact_at(&mut last, end)?;
+        }
+        // A torn last row must not run into the next.
+        let unwritten = if last == *b"\n" { Vec::new() } else { b"\n".to_vec() };
+        Ok(Self { path: path.into(), file, unwritten })
+    }
+
+    pub fn read_successes(&self) -> anyhow::Result<Successes> {
+        let context = || format!("cannot resume from {}", self.path.display());
+        ensure!(self.file.metadata()?.is_file(), "{}: it is not a regular file", context());
+        let mut successes = Successes::default();
+        for (line, number) in BufReader::new(&self.file).split(b'\n').zip(1u64..) {
+            (line.map_err(Into::into).and_then(|line| successes.add_row(&line)))
+                .with_context(|| format!("{}: line {number}", context()))?;
+        }
+        Ok(successes)
+    }
+
+    pub fn add(&mut self, outcome: &Outcome, ended: SystemTime) -> anyhow::Result<()> {
+        let Outcome { jobs, verdict, detail } = outcome;
+        let (word, reason) = match verdict {
+            Verdict::Done => ("done", None),
+            Verdict::Sent => ("sent", None),
+            Verdict::Stored => ("stored", None),
+            Verdict::Failed(reason) => ("failed", Some(reason.as_str())),
+            _ => return Ok(()),
+        };
+        let start = ended.checked_sub(detail.duration).unwrap_or(ended).max(SystemTime::UNIX_EPOCH);
+        let start = humantime::format_rfc3339_millis(start).to_string();
+        for (job, index) in jobs.batch.iter().zip(0..) {
+            let row = Row {
+                version: VERSION,
+                job: Job::of(job),
+                id: jobs.id.after(index).to_string(),
+                worker: &detail.worker_name,
+                attempt: jobs.history.attempt,
+                start: &start,
+                duration: detail.duration.as_micros() as f64 / 1e6,
+                outcome: word,
+                reason,
+            };
+            serde_json::to_writer(&mut self.unwritten, &row)?;
+            self.unwritten.push(b'\n');
+            if self.unwritten.len() >= BLOCK {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> anyhow::Result<()> {
+        let written = self.file.write_all(&self.unwritten);
+        self.unwritten.clear();
+        written.with_context(|| format!("cannot write --joblog {}", self.path.display()))
+    }
+}
+
+/// How often each job has succeeded before.
+#[derive(Default)]
+pub struct Successes(HashMap<Box<[u8]>, u64>);
+
+impl Successes {
+    /// Whether a success is left for this occurrence of the job, which then uses it up.
+    pub fn claim(&mut self, job: Message<'_>) -> bool {
+        let left = self.0.get_mut(&key(job.frames())).filter(|left| **left > 0);
+        left.map(|left| *left -= 1).is_some()
+    }
+
+    fn add_row(&mut self, line: &[u8]) -> anyhow::Result<()> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        let row: PastRow = match serde_json::from_slice(line) {
+            Ok(row) => row,
+            // An empty line, or a row that a kill cut short.
+            Err(error) if error.is_eof() && line.iter().zip(ROW_START).all(|(a, b)| a == b) => {
+                return Ok(());
+            }
+            Err(_) => bail!("it is not a row of a job log, which is JSON lines in UTF-8"),
+        };
+        ensure!(row.version <= VERSION, "it has format version {}; upgrade fanpipe", row.version);
+        let (job, outcome) = row.job.zip(row.outcome).context("it lacks its job or its outcome")?;
+        if SUCCESSES.iter().any(|word| outcome.eq_ignore_ascii_case(word)) {
+            *self.0.entry(key(job.into_frames()?)).or_default() += 1;
+        }
+        Ok(())
+    }
+}
+
+fn key<F: AsRef<[u8]>>(frames: impl IntoIterator<Item = F>) -> Box<[u8]> {
+    let mut key = Vec::new();
+    for frame in frames {
+        key.extend((frame.as_ref().len() as u32).to_ne_bytes());
+        key.extend(frame.as_ref());
+    }
+    key.into()
+}

@@ -1,0 +1,281 @@
+//! Packets as bytes. Numbers are big-endian, and a string is a `u32` length and that many bytes.
+
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, TryGetError};
+use fanpipe_message::{Batch, Detail, History, JobId, Jobs, Layout, Load, Verdict};
+
+use crate::packet::{LARGEST_CREW, MOST_AVOIDED};
+use crate::{Crew, Frames, Hello, Packet, Range, Report, Role, Standing};
+
+const SIGNATURE: &[u8] = b"FANPIPE";
+const VERSION: u8 = 1;
+
+const HELLO: u8 = 1;
+const BYE: u8 = 2;
+const PING: u8 = 3;
+const JOBS: u8 = 4;
+const WANT: u8 = 5;
+const PRODUCER: u8 = 6;
+const REPORT: u8 = 7;
+const CREW: u8 = 8;
+
+const ALONE: u8 = 1;
+const WANTS_OUTPUT: u8 = 2;
+const FRAMED: u8 = 4;
+
+/// Names and reasons are cut to this many characters.
+const LONGEST_TEXT: usize = 1000;
+
+/// What a peer did wrong.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("it does not speak fanpipe's reliable protocol")]
+    Foreign,
+    #[error(
+        "it speaks version {0} of the reliable protocol, not {VERSION}; upgrade the older tool"
+    )]
+    Version(u8),
+    #[error("it sent a truncated message")]
+    Truncated,
+    #[error("it sent {0}")]
+    Bad(&'static str),
+    #[error("both ends are {0}; check the ports")]
+    SameSide(&'static str),
+}
+
+impl From<TryGetError> for Fault {
+    fn from(_: TryGetError) -> Self {
+        Self::Truncated
+    }
+}
+
+impl Packet {
+    pub fn encode(&self) -> Frames {
+        let mut out = Vec::with_capacity(128);
+        let mut body = None;
+        match self {
+            Self::Hello(hello) => put_hello(&mut out, hello),
+            Self::Bye(reason) => {
+                out.put_u8(BYE);
+                put_text(&mut out, reason);
+            }
+            Self::Ping => out.put_u8(PING),
+            Self::Jobs(jobs) => {
+                put_jobs(&mut out, jobs);
+                body = Some(jobs.batch.bytes().clone());
+            }
+            Self::Want(wants) => out.extend([WANT, u8::from(*wants)]),
+            Self::Producer(id, standing) => {
+                out.extend([PRODUCER, *standing as u8]);
+                out.put_u64(*id);
+            }
+            Self::Report(report) => put_report(&mut out, report),
+            Self::Crew(crew) => {
+                out.extend([CREW, crew.hands_off.into()]);
+                put_ids(&mut out, &crew.workers);
+            }
+        }
+        Frames { header: out.into(), body }
+    }
+
+    pub fn decode(Frames { mut header, mut body }: Frames) -> Result<Self, Fault> {
+        let input = &mut header;
+        let packet = match input.try_get_u8().map_err(|_| Fault::Foreign)? {
+            HELLO => Self::Hello(get_hello(input)?),
+            BYE => Self::Bye(get_text(input)?),
+            PING => Self::Ping,
+            JOBS => Self::Jobs(get_jobs(input, body.take().ok_or(Fault::Truncated)?)?),
+            WANT => Self::Want(input.try_get_u8()? != 0),
+            PRODUCER => {
+                let standing = [Standing::Active, Standing::Ended, Standing::Lost];
+                let standing = get_choice(input, standing, "an unknown standing")?;
+                Self::Producer(input.try_get_u64()?, standing)
+            }
+            REPORT => Self::Report(get_report(input)?),
+            CREW => Self::Crew(Crew {
+                hands_off: input.try_get_u8()? != 0,
+                workers: get_ids(input, LARGEST_CREW)?,
+            }),
+            _ => return Err(Fault::Foreign),
+        };
+        match input.is_empty() && body.is_none() {
+            true => Ok(packet),
+            false => Err(Fault::Bad("a message with bytes left over")),
+        }
+    }
+}
+
+fn put_hello(out: &mut Vec<u8>, hello: &Hello) {
+    out.put_u8(HELLO);
+    out.put_slice(SIGNATURE);
+    out.extend([VERSION, hello.role as u8]);
+    out.put_u64(hello.id);
+    out.put_u64(hello.max_size);
+    put_duration(out, hello.timeout);
+    put_duration(out, hello.age);
+    put_text(out, &hello.name);
+}
+
+fn get_hello(input: &mut Bytes) -> Result<Hello, Fault> {
+    if get_exactly(input, SIGNATURE.len())? != SIGNATURE {
+        return Err(Fault::Foreign);
+    }
+    match input.try_get_u8()? {
+        VERSION => {}
+        other => return Err(Fault::Version(other)),
+    }
+    let roles = [Role::Sender, Role::Worker, Role::Printer, Role::Device];
+    Ok(Hello {
+        role: get_choice(input, roles, "an unknown role")?,
+        id: input.try_get_u64()?,
+        max_size: input.try_get_u64()?,
+        timeout: get_duration(input)?,
+        age: get_duration(input)?,
+        name: get_text(input)?,
+    })
+}
+
+fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
+    let flag = |bit, on| if on { bit } else { 0 };
+    let flags = flag(ALONE, jobs.history.runs_alone()) | flag(WANTS_OUTPUT, jobs.wants_output);
+    out.extend(match jobs.batch.layout() {
+        Layout::Delimited(delimiter) => [JOBS, flags, delimiter],
+        Layout::Framed => [JOBS, flags | FRAMED, 0],
+    });
+    out.put_u64(jobs.id.run);
+    out.put_u64(jobs.id.position);
+    out.put_u32(jobs.history.attempt);
+    put_ids(out, &jobs.history.avoid);
+}
+
+fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, Fault> {
+    let (flags, delimiter) = (input.try_get_u8()?, input.try_get_u8()?);
+    let layout = if flags & FRAMED != 0 { Layout::Framed } else { Layout::Delimited(delimiter) };
+    let id = JobId { run: input.try_get_u64()?, position: input.try_get_u64()? };
+    let history = History {
+        attempt: input.try_get_u32()?,
+        avoid: get_ids(input, MOST_AVOIDED)?,
+        losses: (flags & ALONE != 0).into(),
+        failures: 0,
+    };
+    let batch = Batch::parse(body, layout).ok_or(Fault::Truncated)?;
+    if batch.is_empty() || (history.runs_alone() && batch.len() > 1) {
+        return Err(Fault::Bad("a batch with the wrong number of jobs"));
+    }
+    Ok(Jobs { history, wants_output: flags & WANTS_OUTPUT != 0, ..Jobs::new(batch, id) })
+}
+
+fn put_report(out: &mut Vec<u8>, report: &Report) {
+    out.put_u8(REPORT);
+    out.put_u64(report.seen);
+    out.put_u64(report.credit.messages);
+    out.put_u64(report.credit.bytes);
+    for Range { first, count, verdict, detail } in &report.outcomes {
+        let (code, reason) = match verdict {
+            Verdict::Done => (1, ""),
+            Verdict::Failed(reason) => (2, reason.as_str()),
+            Verdict::Dropped => (2, "dropped by a full queue"),
+            Verdict::Returned => (3, ""),
+            Verdict::Interrupted => (4, ""),
+            Verdict::WorkerLost => (5, ""),
+            Verdict::Sent => (6, ""),
+            Verdict::Stored => (7, ""),
+        };
+        out.put_u64(*first);
+        out.put_u64(*count);
+        out.put_u8(code);
+        out.put_u64(detail.worker);
+        put_duration(out, detail.duration);
+        put_text(out, &detail.worker_name);
+        put_text(out, reason);
+        put_string(out, &detail.stdout);
+        put_string(out, &detail.stderr);
+    }
+}
+
+fn get_report(input: &mut Bytes) -> Result<Report, Fault> {
+    let seen = input.try_get_u64()?;
+    let credit = Load::new(input.try_get_u64()?, input.try_get_u64()?);
+    let mut outcomes = Vec::new();
+    while !input.is_empty() {
+        let (first, count, code) =
+            (input.try_get_u64()?, input.try_get_u64()?, input.try_get_u8()?);
+        let (worker, duration) = (input.try_get_u64()?, get_duration(input)?);
+        let (worker_name, reason) = (get_text(input)?, get_text(input)?);
+        let (stdout, stderr) = (get_string(input)?, get_string(input)?);
+        let verdict = match code {
+            1 => Verdict::Done,
+            2 => Verdict::Failed(reason),
+            3 => Verdict::Returned,
+            4 => Verdict::Interrupted,
+            5 => Verdict::WorkerLost,
+            6 => Verdict::Sent,
+            7 => Verdict::Stored,
+            _ => return Err(Fault::Bad("an unknown verdict")),
+        };
+        let detail = Detail { worker, worker_name, duration, stdout, stderr };
+        if count == 0 || (count > 1 && detail.output_size() > 0) {
+            return Err(Fault::Bad("an outcome for the wrong number of jobs"));
+        }
+        outcomes.push(Range { first, count, verdict, detail });
+    }
+    Ok(Report { seen, credit, outcomes })
+}
+
+/// Reads a byte that counts from 1.
+fn get_choice<T: Copy, const N: usize>(
+    input: &mut Bytes,
+    choices: [T; N],
+    fault: &'static str,
+) -> Result<T, Fault> {
+    let index = input.try_get_u8()?.wrapping_sub(1);
+    choices.get(usize::from(index)).copied().ok_or(Fault::Bad(fault))
+}
+
+fn put_duration(out: &mut Vec<u8>, duration: Duration) {
+    out.put_u64(duration.as_micros().try_into().unwrap_or(u64::MAX));
+}
+
+fn get_duration(input: &mut Bytes) -> Result<Duration, Fault> {
+    Ok(Duration::from_micros(input.try_get_u64()?))
+}
+
+fn put_ids(out: &mut Vec<u8>, ids: &[u64]) {
+    out.put_u8(ids.len() as u8);
+    ids.iter().for_each(|&id| out.put_u64(id));
+}
+
+fn get_ids(input: &mut Bytes, most: usize) -> Result<Vec<u64>, Fault> {
+    let count = usize::from(input.try_get_u8()?);
+    if count > most {
+        return Err(Fault::Bad("too long a list of workers"));
+    }
+    (0..count).map(|_| Ok(input.try_get_u64()?)).collect()
+}
+
+fn put_text(out: &mut Vec<u8>, text: &str) {
+    put_string(out, shorten(text).as_bytes());
+}
+
+fn get_text(input: &mut Bytes) -> Result<String, Fault> {
+    Ok(shorten(&String::from_utf8_lossy(&get_string(input)?)).to_owned())
+}
+
+fn shorten(text: &str) -> &str {
+    text.char_indices().nth(LONGEST_TEXT).map_or(text, |(end, _)| &text[..end])
+}
+
+fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.put_u32(bytes.len() as u32);
+    out.put_slice(bytes);
+}
+
+fn get_string(input: &mut Bytes) -> Result<Bytes, Fault> {
+    let length = input.try_get_u32()?;
+    get_exactly(input, length as usize)
+}
+
+fn get_exactly(input: &mut Bytes, length: usize) -> Result<Bytes, Fault> {
+    (length <= input.len()).then(|| input.split_to(length)).ok_or(Fault::Truncated)
+}

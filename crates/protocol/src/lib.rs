@@ -1,0 +1,33 @@
+//! Reliable mode, as `docs/protocol.md` specifies it. There are no sockets here and no clock: the
+//! caller carries the packets and tells the time.
+//!
+//! ```text
+//!    producer                       device                       consumer
+//! Owner, Dispatcher  -- JOBS -->  Intake, Dispatcher  -- JOBS -->  Intake
+//!                   <-- REPORT --                    <-- REPORT --
+//! ```
+//!
+//! A [`Dispatcher`] deals jobs to the receivers that have credit. An [`Intake`] grants that credit
+//! and reports outcomes. Only an [`Owner`] retries. [`Sessions`] keeps track of who is there.
+//!
+//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+
+mod codec;
+mod packet;
+mod receive;
+mod send;
+mod sessions;
+
+pub use codec::Fault;
+pub use packet::{Crew, Frames, Hello, Packet, Range, Report, Role, Standing};
+pub use receive::{Census, Intake, News, Offer};
+pub use send::{Dispatcher, Owner};
+pub use sessions::{Action, LEAST_TIMEOUT, LinkId, Sessions};
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+/// All links, starting with the one after `last`.
+fn in_turn<T>(links: &BTreeMap<LinkId, T>, last: LinkId) -> impl Iterator<Item = (&LinkId, &T)> {
+    links.range((Bound::Excluded(last), Bound::Unbounded)).chain(links.range(..=last))
+}

@@ -1,0 +1,98 @@
+//! What peers say to each other.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use fanpipe_message::{Detail, Jobs, Load, Verdict};
+
+/// A job remembers this many of the workers on which it failed.
+pub(crate) const MOST_AVOIDED: usize = 8;
+
+/// One more, so that a crew shows whether any of its workers is not avoided.
+pub(crate) const LARGEST_CREW: usize = MOST_AVOIDED + 1;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Packet {
+    Hello(Hello),
+    /// Ends the session. The reason is empty if nothing is wrong.
+    Bye(String),
+    Ping,
+
+    // From a sender:
+    Jobs(Jobs),
+    /// Whether it has jobs that wait for credit.
+    Want(bool),
+    Producer(u64, Standing),
+
+    // From a receiver:
+    Report(Report),
+    Crew(Crew),
+}
+
+/// A packet as one ZeroMQ message. Jobs have their own frame, so that they need not be copied.
+#[derive(Clone, Debug)]
+pub struct Frames {
+    pub header: Bytes,
+    pub body: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hello {
+    pub role: Role,
+    /// Random, and new with each process.
+    pub id: u64,
+    pub name: String,
+    /// The largest job, or output of a job, that it accepts.
+    pub max_size: u64,
+    /// How long it bears silence.
+    pub timeout: Duration,
+    /// How long ago its process started.
+    pub age: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Sender = 1,
+    /// Runs jobs, and so may be killed by one.
+    Worker = 2,
+    /// Writes jobs down, many at a time.
+    Printer = 3,
+    /// Passes jobs on.
+    Device = 4,
+}
+
+/// How far a producer is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Active = 1,
+    /// All its jobs are settled.
+    Ended = 2,
+    Lost = 3,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// How many jobs have arrived in this session.
+    pub seen: u64,
+    /// What may follow those.
+    pub credit: Load,
+    pub outcomes: Vec<Range>,
+}
+
+/// The outcome of consecutive jobs, by their numbers in the session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub first: u64,
+    pub count: u64,
+    pub verdict: Verdict,
+    pub detail: Detail,
+}
+
+/// Who does the work behind a receiver.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Crew {
+    /// The ids of some of the workers: all, if they are few.
+    pub workers: Vec<u64>,
+    /// Whether jobs leave reliable mode there, so that their true outcomes are never known.
+    pub hands_off: bool,
+}

@@ -1,0 +1,92 @@
+//! What a receiver knows of one sender, and has yet to tell it.
+
+use fanpipe_message::{Load, Outcome, Verdict};
+
+use crate::{Crew, Hello, Packet, Range, Report};
+
+/// A report ends once it is this long, so that many results never make one oversize frame.
+const REPORT_SIZE: u64 = 256 * 1024;
+
+pub(super) struct Link {
+    pub peer: Hello,
+    /// Whether the sender has jobs that wait for credit.
+    pub wants: bool,
+    /// The credit that it has left.
+    pub granted: Load,
+    /// Whether one of its jobs did not fit, and nothing has changed since.
+    pub refused: bool,
+    pub told_crew: Option<Crew>,
+    seen: u64,
+    unreported: Vec<Range>,
+}
+
+impl Link {
+    pub fn new(peer: Hello) -> Self {
+        Self {
+            peer,
+            wants: false,
+            granted: Load::ZERO,
+            refused: false,
+            told_crew: None,
+            seen: 0,
+            unreported: Vec::new(),
+        }
+    }
+
+    /// Returns the number of the first of these jobs.
+    pub fn count_arrival(&mut self, load: Load) -> u64 {
+        self.granted -= load;
+        if self.granted.is_spent() {
+            self.granted = Load::ZERO;
+        }
+        self.seen += load.messages;
+        self.seen - load.messages
+    }
+
+    pub fn note(&mut self, Outcome { jobs, mut verdict, mut detail }: Outcome) {
+        if detail.output_size() > self.peer.max_size {
+            verdict = Verdict::Failed(format!(
+                "its {} bytes of output are over the --max-size of {}",
+                detail.output_size(),
+                self.peer.name
+            ));
+            detail.discard_output();
+        }
+        self.wants |= verdict == Verdict::Returned;
+        let (first, count) = (jobs.ticket.index, jobs.len());
+        match self.unreported.last_mut() {
+            Some(last)
+                if last.first + last.count == first
+                    && (&last.verdict, &last.detail) == (&verdict, &detail)
+                    && detail.output_size() == 0 =>
+            {
+                last.count += count;
+            }
+            _ => self.unreported.push(Range { first, count, verdict, detail }),
+        }
+    }
+
+    pub fn has_outcomes(&self) -> bool {
+        !self.unreported.is_empty()
+    }
+
+    /// Grants `credit` in place of what was left, along with all outcomes so far.
+    pub fn report(&mut self, credit: Load, mut send: impl FnMut(Packet)) {
+        self.granted = if credit.is_spent() { Load::ZERO } else { credit };
+        let mut ranges = self.unreported.drain(..);
+        loop {
+            let (mut outcomes, mut size) = (Vec::new(), 0);
+            while size < REPORT_SIZE
+                && let Some(range) = ranges.next()
+            {
+                // Generous for the fixed fields, a name and a reason.
+                size += 8 * 1024 + range.detail.output_size();
+                outcomes.push(range);
+            }
+            send(Packet::Report(Report { seen: self.seen, credit: self.granted, outcomes }));
+            if ranges.len() == 0 {
+                return;
+            }
+        }
+    }
+}
