@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import tempfile
 import time
 from functools import partial
@@ -9,10 +10,10 @@ from pathlib import Path
 
 from rig import Result, Rig, cpu_seconds, in_turn, peak_megabytes
 
-MODES = ["plain"]
+MODES = ["plain", "reliable"]
 
 # The size of a line, and how many make a run.
-WORKLOADS = [(64, 4_000_000), (1024, 1_000_000)]
+WORKLOADS = [(64, 8_000_000), (1024, 1_000_000)]
 
 
 def write_lines(folder: Path, size: int, count: int) -> Path:
@@ -59,6 +60,55 @@ def throughput(folder: Path, runs: int) -> None:
         print_rates(in_turn(runs, dict(contenders)), count)
 
 
+def memory(folder: Path, runs: int) -> None:
+    """Reliable mode's peak memory, for an input and for ten times as much"""
+    for count in (3_000_000, 30_000_000):
+        run = partial(through_fanpipe, "reliable", write_lines(folder, 64, count), count)
+        print(f"  {count:>10,} lines   {describe_memory(in_turn(runs, {'': run})[''])}")
+
+
+def on_workers(mode: str, workers: list[str], jobs: Path) -> Result:
+    """In plain mode only the workers know when they are done, and each is dealt an equal share."""
+    with Rig(mode) as rig:
+        rig.start_device(f"--wait-for {len(workers)}")
+        share = len(jobs.read_bytes().splitlines()) // len(workers)
+        stop = f"-n {share}" if mode == "plain" else "--until-done"
+        started = [
+            rig.start(f"fanpipe-consumer -c {rig.outlet} {stop} {flags}") for flags in workers
+        ]
+        return rig.time(f"fanpipe-producer -c {rig.inlet}", jobs, *started)
+
+
+def directly(line: str, jobs: Path) -> Result:
+    with Rig() as rig:
+        return rig.time(line, jobs)
+
+
+def commands(folder: Path, runs: int) -> None:
+    """`true {}` on two slots"""
+    count = 3000
+    jobs = write_lines(folder, 8, count)
+    contenders = {"xargs": partial(directly, "xargs -P2 -n1 true", jobs)}
+    contenders |= {mode: partial(on_workers, mode, ["-j 2 -- true {}"], jobs) for mode in MODES}
+    if shutil.which("parallel"):
+        contenders["GNU parallel"] = partial(directly, "parallel --will-cite -j2 true {}", jobs)
+    else:
+        print("  GNU parallel is not installed, and so not measured")
+    print_rates(in_turn(runs, dict(contenders)), count)
+
+
+def uneven(folder: Path, runs: int) -> None:
+    """400 jobs on workers that take 10, 10, 10 and 100 ms"""
+    count, times = 400, [0.01, 0.01, 0.01, 0.1]
+    ideal = count / sum(1 / seconds for seconds in times)
+    jobs = folder / "jobs"
+    jobs.write_text("job\n" * count)
+    workers = [f"--delay {seconds * 1000:.0f}ms" for seconds in times]
+    results = in_turn(runs, {mode: partial(on_workers, mode, workers, jobs) for mode in MODES})
+    for mode, result in results.items():
+        print(f"  {mode:<14}{result.seconds:.2f} s, {result.seconds / ideal:.2f}x the ideal time")
+
+
 def send_one(mode: str) -> Result:
     with Rig(mode) as rig:
         rig.start_device()
@@ -89,7 +139,7 @@ def idle(_folder: Path, runs: int) -> None:
                 )
 
 
-CASES = {case.__name__: case for case in (throughput, startup, idle)}
+CASES = {case.__name__: case for case in (throughput, commands, uneven, memory, startup, idle)}
 
 
 def main() -> None:

@@ -95,6 +95,12 @@ fn endless_output_to_forward_fails_its_job() {
 fn a_command_inherits_none_of_the_sockets() {
     let output = work(&Scene::new(), "-- sh -c 'ls -l /proc/$$/fd' {}", b"a").exits(0).output;
     assert!(output.contains("/dev/null") && !output.contains("anon_inode"), "{output}");
+    assert!(!output.contains("socket:"), "{output}");
+}
+
+#[test]
+fn more_slots_than_open_files_are_refused() {
+    Scene::new().run("consumer -b 0 -j 999999999999 -- true").exits(2).logs("lower -j");
 }
 
 #[test]

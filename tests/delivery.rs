@@ -164,3 +164,31 @@ fn a_peer_of_the_wrong_type_can_be_replaced() {
         producer.finish().exits(0);
     }
 }
+
+#[test]
+fn a_quiet_sender_gets_its_turn_at_once() {
+    let (scene, port) = (Scene::new(), free_port());
+    let consumer = scene.start(format!("consumer -v -b {port} --delay 100ms"));
+    let _flood = scene.start(format!("producer -c {port} --counter"));
+    let mut quiet = scene.start(format!("producer -c {port}"));
+    consumer.await_logs("a peer joined", 2);
+    let before = consumer.await_lines(3).lines().count();
+    quiet.write("quiet\n");
+    consumer.await_output("quiet");
+    let turn = consumer.output().lines().position(|line| line == "quiet").unwrap();
+    assert!(turn < before + 40, "{turn}");
+}
+
+#[test]
+fn a_producer_fails_when_its_receiver_dies_with_messages_unsent() {
+    let (scene, port) = (Scene::new(), free_port());
+    let mut producer = scene.start(format!("producer -b {port} --socket-buffer 4KiB"));
+    let consumer = scene.start(format!("consumer -c {port} --socket-buffer 4KiB"));
+    producer.write("first\n");
+    consumer.await_lines(1);
+    consumer.signal(Signal::STOP);
+    producer.feed_and_close(std::io::Cursor::new(format!("{:01000}\n", 0).repeat(500)));
+    producer.await_log("waiting for the receivers to take the last messages");
+    drop(consumer);
+    producer.finish().exits(1).logs("some messages that count as sent never left");
+}

@@ -20,6 +20,12 @@ fn either_side_binds_any_kind_of_address() {
         ("*:PORT", "[::1]:PORT"),
         ("ipc://socket", "ipc://socket"),
     ] {
+        // Containers often have no IPv6.
+        if connect.contains("::1") && std::net::TcpListener::bind("[::1]:0").is_err() {
+            let notice = format!("NOT TESTED, for want of IPv6: {bind}, {connect}\n");
+            std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+            continue;
+        }
         let port = free_port().to_string();
         let bind = format!("-b {}", bind.replace("PORT", &port));
         let connect = format!("-c {}", connect.replace("PORT", &port));

@@ -6,6 +6,7 @@ mod endpoints;
 mod formats;
 mod pubsub;
 mod queues;
+mod reliable;
 mod stopping;
 mod support;
 mod terminal;

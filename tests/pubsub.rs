@@ -82,11 +82,24 @@ fn a_stopped_subscriber_is_skipped_and_holds_up_nobody() {
 
     producer.feed_and_close(std::io::Cursor::new(format!("{:0100}\n", 0).repeat(20_000)));
     producer.finish().exits(0).counts("20001 sent");
-    healthy.await_lines(1000);
+    // More than all the buffers on the way to the stopped one could hold.
+    healthy.await_lines(10_000);
 }
 
 #[test]
 fn a_bound_publisher_does_not_wait_for_an_audience() {
     let ended = Scene::in_mode("pubsub").run("producer -b 0 --message hello");
     ended.exits(0).logs("nobody is subscribed").counts("1 sent");
+}
+
+#[test]
+fn a_forwarding_subscriber_keeps_to_its_own_topic() {
+    let (scene, first, second) = (Scene::in_mode("pubsub"), free_port(), free_port());
+    let last = scene.start(format!("consumer -b {second} -n 2"));
+    let _middle = scene.start(format!("consumer -c {first} --topic a --forward {second}"));
+    let mut producer = scene.start(format!("producer -b {first} --wait-for 1"));
+    producer.write("a1\n");
+    last.await_lines(1);
+    producer.write("b\na2\n");
+    assert_eq!(last.finish().exits(0).output, "a1\na2\n");
 }

@@ -123,3 +123,28 @@ fn idle_timeout_does_not_count_time_at_work() {
         .counts("1 done");
     scene.run("device --in 0 --out 0 --idle-timeout 10ms").exits(0).counts("0 sent");
 }
+
+#[test]
+fn a_stopping_worker_is_dealt_nothing_more() {
+    let (scene, port) = (Scene::new(), free_port());
+    let mut producer = scene.start(format!("producer -v -b {port}"));
+    let stopping = scene.start(format!("consumer -c {port} -n 1 --delay 1h"));
+    producer.write("first\n");
+    producer.await_log("a peer left");
+    producer.feed_and_close(std::io::Cursor::new(numbers(0..10)));
+    assert_eq!(scene.run(format!("consumer -c {port} -n 10")).output, numbers(0..10));
+    drop(stopping);
+}
+
+#[test]
+fn a_producer_sends_what_it_has_taken_in_when_nobody_reads_its_echo() {
+    let (scene, port) = (Scene::new(), free_port());
+    let (output, stdout) = std::io::pipe().unwrap();
+    let line = format!("producer -c {port} --counter --echo --hwm 5");
+    let producer = Tool::start(scene.command(&line).stdout(stdout));
+    producer.await_log("the queue is full");
+    drop(output);
+    producer.await_log("the input stops here");
+    assert_eq!(scene.run(format!("consumer -b {port} -n 5")).output, numbers(0..5));
+    producer.finish().exits(0).counts("5 sent");
+}

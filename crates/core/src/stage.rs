@@ -101,6 +101,7 @@ pub trait Sink: Stage {
 
 /// What a sink tells its source.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all feedback is outcomes")]
 pub enum Feedback {
     Outcome(Outcome),
     Subscribed(Vec<u8>),

@@ -35,7 +35,10 @@ pub(crate) enum Event {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Parting {
+    /// It had reported all that it had received.
     SaidBye,
+    /// It gave up on us, without a last report.
+    BrokeOff,
     Vanished,
 }
 
@@ -155,7 +158,7 @@ impl Sessions {
                 let name = peer.as_ref().map_or("a peer", |peer| &peer.name);
                 let silence = self.me.timeout;
                 self.complain(format!("{name} was silent for {silence:?} (--peer-timeout)"));
-                self.dismiss(link, String::new(), Parting::Vanished);
+                self.dismiss(link, format!("it was silent for {silence:?}"), Parting::Vanished);
                 continue;
             }
             if peer.is_some() && now - *last_sent >= interval / 2 {
@@ -191,14 +194,15 @@ impl Sessions {
     }
 
     fn hear_bye(&mut self, link: LinkId, reason: &str) {
-        if !reason.is_empty() {
-            self.complain(format!("a peer refused this tool, saying: {reason}"));
+        let parting = if reason.is_empty() { Parting::SaidBye } else { Parting::BrokeOff };
+        if parting == Parting::BrokeOff {
+            self.complain(format!("a peer dropped this tool, saying: {reason}"));
         }
         // Answering an answer would never end.
         if self.is_greeted(link) && !self.leaving {
-            self.dismiss(link, String::new(), Parting::SaidBye);
+            self.dismiss(link, String::new(), parting);
         } else {
-            self.end(link, Parting::SaidBye);
+            self.end(link, parting);
         }
     }
 

@@ -152,6 +152,8 @@ impl Switchboard {
             if let Some(link) = link {
                 sessions.received(link, packet, now);
                 self.in_use[port] |= sessions.is_greeted(link);
+                // If that has ended the session, the next packet belongs to a new link.
+                self.transmit(sessions, now)?;
             }
         }
         Ok(false)

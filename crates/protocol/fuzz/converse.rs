@@ -1,0 +1,52 @@
+//! Lets one peer say anything at all to a sender and to a receiver.
+
+use std::time::{Duration, Instant};
+
+use fanpipe_message::{Batch, JobId, Jobs, Layout, Load, Room, Verdict};
+use fanpipe_protocol::{Dispatcher, Frames, Hello, Intake, News, Offer, Owner, Packet, Role};
+
+const JOBS: u64 = 5;
+
+/// Panics if either does, or if the sender loses count of a job.
+pub fn converse(packets: impl Iterator<Item = Frames>) {
+    let hello = |role| Hello {
+        role,
+        id: 1,
+        name: String::new(),
+        max_size: 100,
+        timeout: Duration::from_secs(1),
+        age: Duration::ZERO,
+    };
+    let mut now = Instant::now();
+    let mut owner = Owner::new(Dispatcher::new(hello(Role::Sender), Load::UNLIMITED, 0, now), 2);
+    let batch = Batch::parse("job\n".repeat(JOBS as usize).into(), Layout::Delimited(b'\n'));
+    owner.put(Jobs::new(batch.unwrap(), JobId::first_of(1)));
+    let mut intake = Intake::new(hello(Role::Worker), now);
+    owner.dispatcher_mut().sessions().received(
+        1,
+        Ok(Packet::Hello(hello(Role::Worker)).encode()),
+        now,
+    );
+    intake.sessions().received(1, Ok(Packet::Hello(hello(Role::Sender)).encode()), now);
+
+    let mut settled = 0;
+    for frames in packets {
+        if let Ok(packet) = Packet::decode(frames.clone()) {
+            assert_eq!(Packet::decode(packet.encode()), Ok(packet));
+        }
+        now += Duration::from_millis(300);
+        owner.dispatcher_mut().sessions().received(1, Ok(frames.clone()), now);
+        owner.advance(now);
+        owner.hear(News::default());
+        settled +=
+            std::iter::from_fn(|| owner.next_outcome()).map(|end| end.jobs.len()).sum::<u64>();
+        assert_eq!(settled + owner.held().messages, JOBS);
+
+        intake.sessions().received(1, Ok(frames), now);
+        intake.advance(now);
+        if let Some(job) = intake.take(Room::UNLIMITED.at_most(1)) {
+            intake.settle(job.ended(Verdict::Done));
+        }
+        intake.offer(Offer { credit: Load::new(2, 1000), crew: None });
+    }
+}

@@ -1,0 +1,96 @@
+//! Packets survive the wire, and no bytes make a tool panic.
+
+#[path = "../fuzz/converse.rs"]
+mod converse;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use fanpipe_message::{BatchBuilder, Detail, History, JobId, Jobs, Load, Verdict};
+use fanpipe_protocol::{Crew, Frames, Hello, Packet, Range, Report, Role, Standing};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+fn number() -> impl Strategy<Value = u64> {
+    prop_oneof![0..4u64, any::<u64>(), Just(u64::MAX)]
+}
+
+fn hello() -> impl Strategy<Value = Hello> {
+    let role = select(&[Role::Sender, Role::Worker, Role::Printer, Role::Device]);
+    (role, ".{0,9}", [(); 4].map(|()| number())).prop_map(
+        |(role, name, [id, max_size, timeout, age])| {
+            let (timeout, age) = (Duration::from_micros(timeout), Duration::from_micros(age));
+            Hello { role, id, name, max_size, timeout, age }
+        },
+    )
+}
+
+fn jobs() -> impl Strategy<Value = Jobs> {
+    let messages = vec(vec(vec(any::<u8>(), 0..9), 1..3), 1..4);
+    (messages, (number(), number()), vec(number(), 0..=8), any::<(u32, bool, bool)>()).prop_map(
+        |(messages, (run, position), avoid, (attempt, alone, wants_output))| {
+            let mut batch = BatchBuilder::default();
+            messages.iter().for_each(|frames| batch.push(frames));
+            let losses = (alone && messages.len() == 1).into();
+            let history = History { attempt, avoid, losses, failures: 0 };
+            Jobs { history, wants_output, ..Jobs::new(batch.finish(), JobId { run, position }) }
+        },
+    )
+}
+
+fn range() -> impl Strategy<Value = Range> {
+    use Verdict::*;
+    let verdict =
+        select(vec![Done, Sent, Stored, Failed("why".into()), Returned, Interrupted, WorkerLost]);
+    (verdict, [(); 4].map(|()| number()), ".{0,9}").prop_map(
+        |(verdict, [first, count, worker, duration], text)| {
+            let stdout = if count <= 1 { text.clone().into() } else { Bytes::new() };
+            let duration = Duration::from_micros(duration);
+            let detail =
+                Detail { worker, worker_name: text, duration, stdout, stderr: Bytes::new() };
+            Range { first, count: count.max(1), verdict, detail }
+        },
+    )
+}
+
+fn packet() -> impl Strategy<Value = Packet> {
+    let standing = select(&[Standing::Active, Standing::Ended, Standing::Lost]);
+    prop_oneof![
+        hello().prop_map(Packet::Hello),
+        ".{0,9}".prop_map(Packet::Bye),
+        Just(Packet::Ping),
+        jobs().prop_map(Packet::Jobs),
+        any::<bool>().prop_map(Packet::Want),
+        (number(), standing).prop_map(|(id, standing)| Packet::Producer(id, standing)),
+        (number(), number(), number(), vec(range(), 0..3)).prop_map(
+            |(seen, jobs, bytes, outcomes)| {
+                Packet::Report(Report { seen, credit: Load::new(jobs, bytes), outcomes })
+            }
+        ),
+        (vec(number(), 0..=9), any::<bool>())
+            .prop_map(|(workers, hands_off)| Packet::Crew(Crew { workers, hands_off })),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
+
+    #[test]
+    fn a_packet_decodes_to_itself(packet in packet()) {
+        prop_assert_eq!(Packet::decode(packet.encode()), Ok(packet));
+    }
+
+    #[test]
+    fn a_cut_packet_is_never_taken_for_the_whole(packet in packet(), cut: Index) {
+        let Frames { header, body } = packet.encode();
+        let header = header.slice(..cut.index(header.len()));
+        prop_assert_ne!(Packet::decode(Frames { header, body }), Ok(packet));
+    }
+
+    #[test]
+    fn no_conversation_upsets_a_tool(packets in vec(packet(), 0..9)) {
+        converse::converse(packets.iter().map(Packet::encode));
+    }
+}

@@ -1,0 +1,103 @@
+//! The connection between a sender and a receiver, which is made again whenever it breaks.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use fanpipe_message::JobId;
+use fanpipe_protocol::{Frames, LinkId, Packet, Sessions};
+
+use crate::node::Turn;
+use crate::referee::{Referee, ids};
+
+/// Both ends use the connection's number as their link.
+pub struct Wire {
+    /// The nodes at the receiving and the sending end, so that `sending` is an index.
+    pub nodes: [usize; 2],
+    pub sender_dials: bool,
+    pub connection: Option<Connection>,
+}
+
+pub struct Connection {
+    pub link: LinkId,
+    /// What is on its way to each end.
+    inbound: [VecDeque<(Instant, Signal)>; 2],
+    is_open: [bool; 2],
+    /// A silent connection swallows everything, even its own closing.
+    pub is_silent: bool,
+    carried: Vec<JobId>,
+    /// How many jobs in all the latest report that has reached the sender allows.
+    allowed: u64,
+}
+
+enum Signal {
+    Dialled,
+    Packet(Frames),
+    Closed,
+}
+
+impl Connection {
+    pub fn new(link: LinkId, sender_dials: bool, at: Instant) -> Self {
+        let mut inbound = [VecDeque::new(), VecDeque::new()];
+        inbound[usize::from(sender_dials)].push_back((at, Signal::Dialled));
+        let is_open = [!sender_dials, sender_dials];
+        Self { link, inbound, is_open, is_silent: false, carried: Vec::new(), allowed: 0 }
+    }
+
+    pub fn next_arrival(&self, sending: bool) -> Option<Instant> {
+        self.inbound[usize::from(sending)].front().map(|(at, _)| *at)
+    }
+
+    /// Gives one end the next thing that has reached it, and returns whether there was any.
+    pub fn deliver(&mut self, sending: bool, sessions: &mut Sessions, now: Instant) -> bool {
+        if self.next_arrival(sending).is_none_or(|at| at > now) {
+            return false;
+        }
+        match self.inbound[usize::from(sending)].pop_front().unwrap().1 {
+            Signal::Dialled => sessions.dialled(self.link, now),
+            Signal::Closed => sessions.closed(self.link),
+            Signal::Packet(frames) => {
+                if let Ok(Packet::Report(report)) = Packet::decode(frames.clone()) {
+                    self.allowed = report.seen + report.credit.messages;
+                }
+                self.is_open[usize::from(sending)] = true;
+                sessions.received(self.link, Ok(frames), now);
+            }
+        }
+        true
+    }
+
+    pub fn send(&mut self, from_sender: bool, frames: Frames, turn: &mut Turn) {
+        if let Ok(Packet::Jobs(jobs)) = Packet::decode(frames.clone()) {
+            self.carried.extend(ids(&jobs));
+            let within_credit = self.carried.len() as u64 <= self.allowed;
+            turn.referee.check(within_credit, || "a sender is over its credit".into());
+        }
+        let at = turn.now + Duration::from_micros(turn.rng.u64(50..20_000));
+        self.enqueue(!from_sender, at, Signal::Packet(frames));
+    }
+
+    /// One end has hung up or died.
+    pub fn close(&mut self, sending: bool, referee: &mut Referee, now: Instant) {
+        self.carried.iter().for_each(|&job| referee.excuse(job));
+        self.is_open[usize::from(sending)] = false;
+        self.inbound[usize::from(sending)].clear();
+        self.enqueue(!sending, now, Signal::Closed);
+        self.is_silent = true;
+    }
+
+    /// The network breaks it, and both ends are told.
+    pub fn cut(&mut self, now: Instant) {
+        self.inbound = [(); 2].map(|()| VecDeque::from([(now, Signal::Closed)]));
+        self.is_silent = true;
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_open == [false; 2] && self.inbound.iter().all(VecDeque::is_empty)
+    }
+
+    fn enqueue(&mut self, to_sender: bool, at: Instant, signal: Signal) {
+        if !self.is_silent {
+            self.inbound[usize::from(to_sender)].push_back((at, signal));
+        }
+    }
+}
