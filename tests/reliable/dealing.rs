@@ -47,6 +47,17 @@ fn a_free_worker_does_the_jobs_behind_a_long_one() {
 }
 
 #[test]
+fn jobs_fetched_early_do_not_wait_behind_a_long_one() {
+    let (scene, port) = (scene(), free_port());
+    let worker = format!("consumer -c {port} {}", noting_command(&scene));
+    let jobs = format!("{}wait\n{}", numbers(0..100), numbers(100..120));
+    let _producer = scene.feed(format!("producer -b {port}"), jobs);
+    let _quick_at_first = scene.start(&worker);
+    await_runs(&scene, 101);
+    assert_eq!(sorted(&scene.start(&worker).await_lines(20)), numbers(100..120));
+}
+
+#[test]
 fn a_small_batch_is_not_stuck_behind_a_backlog() {
     let scene = scene();
     let (_device, input, output) = scene.device("");

@@ -62,10 +62,10 @@ impl Forward {
 
     /// Commands run only far enough ahead to keep the next stage busy, since every job that waits
     /// here would have to run again if this tool were lost.
-    fn pace_commands(&mut self) -> Result<(), Halt> {
+    fn pace_commands(&mut self, now: Instant) -> Result<(), Halt> {
         let Held { queued, dealt, .. } = self.next_stage.held();
         let far_ahead = self.parents.len() as u64 >= self.slots.limit().saturating_mul(2);
-        self.slots.hold_back(!self.unsent.is_empty() || (far_ahead && queued.messages > dealt))
+        self.slots.hold_back(!self.unsent.is_empty() || (far_ahead && queued.messages > dealt), now)
     }
 }
 
@@ -86,6 +86,7 @@ impl Stage for Forward {
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.next_stage.watch(watch);
+        self.slots.watch_queue(watch);
     }
 
     fn waiting(&self) -> Option<Wait> {
@@ -110,7 +111,7 @@ impl Sink for Forward {
         let is_last = news.end.is_some();
         self.next_stage.hear(news, now)?;
         self.settle_answered();
-        if is_last { Ok(()) } else { self.pace_commands() }
+        if is_last { Ok(()) } else { self.pace_commands(now) }
     }
 
     fn feedback(&mut self) -> Option<Feedback> {

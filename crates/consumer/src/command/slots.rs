@@ -1,54 +1,40 @@
-//! The sink that runs up to `-j` commands at once, each on a thread.
+//! The sink that runs up to `-j` commands at once.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage, Watch, stdout_reader_is_gone, wake};
+use fanpipe_core::{Feedback, Halt, Held, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
 use fanpipe_message::{Jobs, Load, Queue, Room, Verdict};
 
+use super::lookahead::Lookahead;
+use super::threads::Threads;
 use super::{Finished, Runner};
 
-/// The way to give a job to one thread.
-type Slot = Sender<Assignment>;
-
-/// A job, with the slot itself, which comes back with the result to be used again.
-struct Assignment(Jobs, Slot);
-
-type Report = (Slot, Result<Finished, Halt>);
-
 pub struct Slots {
-    runner: Arc<Runner>,
+    threads: Threads,
     limit: u64,
-    running: u64,
-    /// Threads start as they are needed, and wait here between jobs.
-    idle: Vec<Slot>,
     queue: Queue,
-    /// `None` if jobs can be handed back, so that none is taken without a free slot.
+    /// `None` if jobs can be handed back, so that the queue is only for the lookahead.
     mark: Option<Load>,
+    lookahead: Lookahead,
+    /// A job that must have no company, and waits for the running ones to end.
+    loner: Option<Jobs>,
+    loner_runs: bool,
     held_back: bool,
-    /// Whether the running job must have no company.
-    alone: bool,
-    report: Sender<Report>,
-    reports: Receiver<Report>,
     finished: VecDeque<Finished>,
 }
 
 impl Slots {
     pub fn new(runner: Runner, limit: u64, mark: Option<Load>) -> Self {
-        let (report, reports) = mpsc::channel();
         Self {
-            runner: Arc::new(runner),
+            threads: Threads::new(runner),
             limit,
-            running: 0,
-            idle: Vec::new(),
             queue: Queue::default(),
             mark,
+            lookahead: Lookahead::default(),
+            loner: None,
+            loner_runs: false,
             held_back: false,
-            alone: false,
-            report,
-            reports,
             finished: VecDeque::new(),
         }
     }
@@ -59,14 +45,12 @@ impl Slots {
 
     /// Frees the slots whose commands have ended.
     pub fn collect(&mut self) -> Result<(), Halt> {
-        for (slot, finished) in self.reports.try_iter() {
-            self.running -= 1;
-            self.alone = false;
-            self.idle.push(slot);
-            let finished = finished?;
+        while let Some(finished) = self.threads.next_finished().transpose()? {
             if let Verdict::Failed(reason) = &finished.outcome.verdict {
                 log::warn!("{} failed: {reason}", finished.outcome.jobs.batch.first());
             }
+            self.loner_runs = false;
+            self.lookahead.note_end(&finished.outcome);
             self.finished.push_back(finished);
         }
         Ok(())
@@ -77,93 +61,98 @@ impl Slots {
     }
 
     /// Stops or resumes the starting of commands.
-    pub fn hold_back(&mut self, hold: bool) -> Result<(), Halt> {
+    pub fn hold_back(&mut self, hold: bool, now: Instant) -> Result<(), Halt> {
         self.held_back = hold;
-        self.start_queued()
+        self.start_queued(now)
     }
 
-    fn start_queued(&mut self) -> Result<(), Halt> {
-        while self.free_slots() > 0
-            && (self.running == 0 || !self.next_runs_alone())
+    pub fn watch_queue(&self, watch: &mut Watch<'_>) {
+        if !self.finished.is_empty() {
+            watch.deadline(Instant::now());
+        } else if self.has_early_jobs() {
+            self.lookahead.deadline().into_iter().for_each(|due| watch.deadline(due));
+        }
+    }
+
+    fn start_queued(&mut self, now: Instant) -> Result<(), Halt> {
+        if let Some(loner) = self.loner.take_if(|_| self.threads.busy() == 0) {
+            self.threads.run(loner)?;
+            self.loner_runs = true;
+        }
+        while self.is_open()
+            && self.threads.busy() < self.limit
             && let Some(job) = self.queue.take_first(1)
         {
-            self.alone = job.history.runs_alone();
-            let slot = self.idle.pop().map_or_else(|| self.start_thread(), Ok)?;
-            slot.send(Assignment(job, slot.clone()))?;
-            self.running += 1;
+            self.threads.run(job)?;
+            self.lookahead.note_start(now);
+        }
+        if self.has_early_jobs() && self.lookahead.gives_up(now) {
+            self.return_queued();
         }
         Ok(())
     }
 
-    fn free_slots(&self) -> u64 {
-        if self.held_back || self.alone { 0 } else { self.limit - self.running }
+    fn is_open(&self) -> bool {
+        !self.held_back && self.loner.is_none() && !self.loner_runs
     }
 
-    fn next_runs_alone(&self) -> bool {
-        self.queue.front().is_some_and(|jobs| jobs.history.runs_alone())
-    }
-
-    fn start_thread(&self) -> std::io::Result<Slot> {
-        let (slot, assignments) = mpsc::channel();
-        let (runner, report) = (Arc::clone(&self.runner), self.report.clone());
-        std::thread::Builder::new().name("slot".into()).spawn(move || {
-            for Assignment(job, slot) in assignments {
-                let _ = report.send((slot, runner.run(job)));
-                wake();
-            }
-        })?;
-        Ok(slot)
+    fn has_early_jobs(&self) -> bool {
+        self.mark.is_none() && !self.queue.is_empty()
     }
 }
 
 impl Stage for Slots {
-    fn advance(&mut self, _now: Instant) -> Result<(), Halt> {
+    fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.collect()?;
         if self.finished.is_empty() && stdout_reader_is_gone() {
             return Err(Halt::ReaderGone);
         }
-        self.start_queued()
+        self.start_queued(now)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         watch.stdout_closing();
+        self.watch_queue(watch);
     }
 }
 
 impl Sink for Slots {
     fn room(&self) -> Room {
+        let capacity = self.limit.saturating_add(self.lookahead.depth(self.limit));
+        let taken = self.threads.busy() + self.queue.load().messages;
         match self.mark {
             Some(mark) => Room::under(mark, self.queue.load()),
-            None if self.queue.is_empty() => Room::UNLIMITED.at_most(self.free_slots()),
-            // A job that must run alone is waiting for the others to end.
+            None if self.is_open() => Room::UNLIMITED.at_most(capacity.saturating_sub(taken)),
             None => Room::NONE,
         }
     }
 
-    fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
-        self.queue.push(jobs);
-        self.start_queued()
+    fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
+        match jobs.history.runs_alone() {
+            true => self.loner = Some(jobs),
+            false => self.queue.push(jobs),
+        }
+        self.start_queued(now)
     }
 
     fn feedback(&mut self) -> Option<Feedback> {
         Some(Feedback::Outcome(self.next_finished()?.outcome))
     }
 
+    /// Early jobs are asked for when half are used up, so that they travel together.
+    fn offer(&self) -> Offer {
+        let has_enough = self.queue.load().messages > self.lookahead.depth(self.limit) / 2;
+        Offer::window(if has_enough { Room::NONE } else { self.room() }, self.queue.load())
+    }
+
     fn held(&self) -> Held {
         let mark = self.mark.unwrap_or(Load::UNLIMITED);
-        Held { queued: self.queue.load(), mark, commands: self.running, ..Held::default() }
+        Held { queued: self.queue.load(), mark, commands: self.threads.busy(), ..Held::default() }
     }
 
     fn return_queued(&mut self) {
         let returned =
             |jobs: Jobs| Finished { outcome: jobs.ended(Verdict::Returned), messages: Vec::new() };
         self.finished.extend(self.queue.drain().map(returned));
-    }
-}
-
-/// Commands still run here only after a second signal, or when there is no use in their output.
-impl Drop for Slots {
-    fn drop(&mut self) {
-        self.runner.groups.kill_all();
     }
 }
