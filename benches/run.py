@@ -31,8 +31,10 @@ def through_stock(lines: Path, count: int) -> Result:
         return rig.time(f"stock push {inlet}", lines, rig.start(f"stock pull {outlet} {count}"))
 
 
-def through_fanpipe(mode: str, lines: Path, count: int) -> Result:
+def through_fanpipe(mode: str, lines: Path, count: int, watched: bool = False) -> Result:
     with Rig(mode) as rig:
+        if watched:
+            rig.start("fanpipe top --json")
         rig.start_device()
         consumer = rig.start(f"fanpipe-consumer -c {rig.outlet} -n {count}")
         return rig.time(f"fanpipe-producer -c {rig.inlet}", lines, consumer)
@@ -58,6 +60,13 @@ def throughput(folder: Path, runs: int) -> None:
         contenders |= {mode: partial(through_fanpipe, mode, lines, count) for mode in MODES}
         print(f" {count:,} lines of {size} B")
         print_rates(in_turn(runs, dict(contenders)), count)
+
+
+def reports(folder: Path, runs: int) -> None:
+    """The same at 64 B, with and without `fanpipe top` listening"""
+    for mode, count in (("plain", 3_000_000), ("reliable", 30_000_000)):
+        run = partial(through_fanpipe, mode, write_lines(folder, 64, count), count)
+        print_rates(in_turn(3 * runs, {mode: run, "watched": partial(run, watched=True)}), count)
 
 
 def memory(folder: Path, runs: int) -> None:
@@ -139,7 +148,9 @@ def idle(_folder: Path, runs: int) -> None:
                 )
 
 
-CASES = {case.__name__: case for case in (throughput, commands, uneven, memory, startup, idle)}
+CASES = {
+    case.__name__: case for case in (throughput, commands, uneven, reports, memory, startup, idle)
+}
 
 
 def main() -> None:

@@ -12,6 +12,13 @@ use_tools() {
     PATH=$(cd "$FANPIPE_BIN" && pwd):$PATH
 }
 
+# The same, but tools that are on PATH already will do.
+use_installed_tools() {
+    if [[ -n ${FANPIPE_BIN:-} ]] || ! command -v fanpipe-consumer >/dev/null; then
+        use_tools
+    fi
+}
+
 # Signals this script's background processes, and waits for them.
 stop_children() {
     local children

@@ -11,3 +11,4 @@ mod stopping;
 mod support;
 mod terminal;
 mod usage;
+mod workshop;

@@ -4,6 +4,7 @@ mod stock;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod tmux;
 mod worker;
 
 /// The command that runs one of the repository's scripts.

@@ -103,6 +103,16 @@ fn a_sick_worker_does_not_fail_jobs_that_others_can_do() {
 }
 
 #[test]
+fn retries_that_wait_for_a_busy_worker_do_not_hold_up_the_queue() {
+    let (scene, port) = (scene(), free_port());
+    let _producer = scene
+        .feed(format!("producer -b {port} --tries 2"), format!("wait\n{}", "ok\nno\n".repeat(400)));
+    let _busy = scene.start(format!("consumer -c {port} {}", noting_command(&scene)));
+    await_runs(&scene, 1);
+    scene.start(format!("consumer -c {port} -qq -- grep ok")).await_lines(400);
+}
+
+#[test]
 fn a_job_keeps_its_id_over_its_tries() {
     let (scene, port) = (scene(), free_port());
     scene.write("job", "echo $FANPIPE_JOB_ID $FANPIPE_ATTEMPT; [ $1 = good ]");

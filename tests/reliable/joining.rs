@@ -57,6 +57,9 @@ fn flags_are_refused_where_they_cannot_work() {
         ("producer -b 0 -m plain --joblog f", "--joblog works only in reliable mode"),
         ("producer -b 0 -m pubsub --tries 2", "--tries works only in reliable mode"),
         ("producer -b 0 --when-full drop", "only in plain mode"),
+        ("consumer -b 0 --tries 2 -- true", "give --tries to fanpipe-producer"),
+        ("consumer -b 0 gzip {}", "put -- before the command"),
+        ("producer -b 0 --failed -", "name a file"),
         ("producer -b 0 --resume", "--joblog"),
         ("producer -b 0 --peer-timeout 1ms", "the least is 100ms"),
     ] {
@@ -77,4 +80,14 @@ fn a_waiting_producer_says_why() {
     ];
     let start = |(port, why)| (scene.start(format!("producer -c {port} --message job")), why);
     waits.map(start).iter().for_each(|(producer, why)| producer.await_log(why));
+}
+
+#[test]
+fn a_device_that_has_left_is_not_blamed_on_the_mode() {
+    let scene = scene();
+    let (device, input, _) = scene.device("--linger 0s");
+    let producer = scene.start(format!("producer -c {input}"));
+    device.await_log("is here");
+    device.interrupt().exits(0);
+    producer.await_log("start `fanpipe-device -m reliable");
 }

@@ -123,6 +123,34 @@ fn a_job_that_kills_its_workers_fails_alone() {
 }
 
 #[test]
+fn a_job_that_must_run_alone_finds_the_idle_worker() {
+    let (scene, port) = (scene(), free_port());
+    let mut producer = scene.start(format!("producer -b {port}"));
+    let doomed = scene.start(format!("consumer -c {port} {}", noting_command(&scene)));
+    producer.write("w1\nw2\n");
+    await_runs(&scene, 1);
+    let _busy = scene.start(format!("consumer -c {port} -j 4 {}", noting_command(&scene)));
+    await_runs(&scene, 2);
+    drop(doomed);
+    assert_eq!(scene.run(format!("consumer -c {port} -n 1 -- echo {{}}")).output, "w1\n");
+}
+
+#[test]
+fn a_blocked_stderr_does_not_stop_the_work() {
+    let (scene, port) = (scene(), free_port());
+    let worker = scene.start(format!("consumer -b {port} --until-done -- false"));
+    let (mut log, stderr) = std::io::pipe().unwrap();
+    let mut producer = Tool::start(scene.command(&format!("producer -c {port}")).stderr(stderr));
+    producer.feed_and_close(std::io::Cursor::new(format!("{:0120}\n", 0).repeat(600)));
+    worker.finish().exits(0).counts("0 done, 600 failed");
+
+    let mut lines = String::new();
+    log.read_to_string(&mut lines).unwrap();
+    assert_eq!(lines.matches("failed on").count(), 600);
+    producer.finish().exits(1);
+}
+
+#[test]
 fn a_signalled_worker_finishes_its_job_and_takes_no_other() {
     let (scene, port) = (scene(), free_port());
     let producer = scene.feed(format!("producer -b {port} -k"), "wait\nnext\n");

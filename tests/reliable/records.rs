@@ -75,6 +75,7 @@ fn resume_refuses_a_file_that_is_no_job_log_and_leaves_it_alone() {
     ] {
         scene.write("log", contents);
         scene.run("producer -b 0 --joblog log --resume").exits(2).logs(cause);
+        scene.run("producer -b 0 --joblog log").exits(2).logs(cause);
         assert_eq!(scene.read("log"), contents);
     }
 }
@@ -107,4 +108,27 @@ fn an_input_is_never_overwritten() {
     let redirected = Tool::start(scene.command("producer -b 0 --failed jobs").stdin(stdin));
     redirected.finish().exits(2).logs("is also an input");
     assert_eq!(scene.read("jobs"), "precious\n");
+}
+
+#[test]
+fn an_earlier_failed_list_stays_until_a_run_replaces_it() {
+    let (scene, port) = (scene(), free_port());
+    scene.write("failed", "precious\n");
+    let producer = format!("producer -c {port} --failed failed --message job");
+    scene.run(format!("{producer} --connect-timeout 0s --linger 0s")).exits(1);
+    assert_eq!(scene.read("failed"), "precious\n");
+    let _printer = scene.start(format!("consumer -b {port}"));
+    scene.run(producer).exits(0);
+    assert_eq!(scene.read("failed"), "");
+}
+
+#[test]
+fn results_that_were_never_printed_are_an_error() {
+    let (scene, port) = (scene(), free_port());
+    let worker = scene.start(format!("consumer -b {port} --until-done -- seq {{}}"));
+    let (_unread, stdout) = std::io::pipe().unwrap();
+    let line = format!("producer -c {port} -k --message 100000 --linger 0s");
+    let producer = Tool::start(scene.command(&line).stdout(stdout));
+    worker.finish().exits(0);
+    producer.interrupt().exits(1).logs("before all output had been written");
 }

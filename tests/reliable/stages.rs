@@ -69,3 +69,13 @@ fn until_done_ignores_a_producer_that_ended_before_the_consumer_started() {
         assert_eq!(consumer.finish().exits(0).output, format!("{job}\n"));
     }
 }
+
+#[test]
+fn a_retry_avoids_a_bad_worker_in_a_later_stage() {
+    let (scene, first) = (scene(), free_port());
+    let (_device, input, output) = scene.device("--wait-for 2");
+    let _forwarder = scene.start(format!("consumer -b {first} --forward {input} -- echo {{}}"));
+    let _workers =
+        ["false", "true"].map(|command| scene.start(format!("consumer -c {output} -- {command}")));
+    scene.feed(format!("producer -c {first} --tries 2"), numbers(0..20)).finish().exits(0);
+}

@@ -35,10 +35,12 @@ impl Scene {
             "producer" => env!("CARGO_BIN_EXE_fanpipe-producer"),
             "device" => env!("CARGO_BIN_EXE_fanpipe-device"),
             "consumer" => env!("CARGO_BIN_EXE_fanpipe-consumer"),
+            "fanpipe" => env!("CARGO_BIN_EXE_fanpipe"),
             other => other,
         });
         command.args(&words[1..]).current_dir(&self.folder);
         command.env("FANPIPE_MODE", self.mode).env_remove("RUST_LOG");
+        command.env("FANPIPE_RUN_DIR", self.path("run")).env_remove("FANPIPE_REPORT");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -17,6 +17,7 @@ pub struct Tool {
     child: Child,
     stdout: Stream,
     stderr: Stream,
+    keyboard: Option<File>,
 }
 
 impl Tool {
@@ -25,6 +26,7 @@ impl Tool {
         Self {
             stdout: Stream::collect(child.stdout.take()),
             stderr: Stream::collect(child.stderr.take()),
+            keyboard: None,
             child,
         }
     }
@@ -48,6 +50,7 @@ impl Tool {
         let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
         Self {
             child,
+            keyboard: Some(screen.try_clone().unwrap().into()),
             stdout: Stream::collect(Some(File::from(screen))),
             stderr: Stream::collect(None::<File>),
         }
@@ -94,6 +97,15 @@ impl Tool {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Types on its terminal.
+    pub fn press(&self, keys: &str) {
+        self.keyboard.as_ref().unwrap().write_all(keys.as_bytes()).unwrap();
     }
 
     pub fn is_running(&mut self) -> bool {

@@ -18,7 +18,7 @@ Examples:
   fanpipe-consumer -j 4 -- gzip -9 {}                run four commands at a time
   fanpipe-consumer -- sh -c 'wc -l < "$1"' _ {}      use a shell, safely
   fanpipe-consumer --forward 7000 -- sha256sum {}    send the output to a next stage
-  fanpipe-consumer -m reliable -- gzip -9 {}         take a job only when free, and lose none
+  fanpipe-consumer -m reliable -- gzip -9kf {}       take a job only when free, and lose none
   fanpipe-consumer -m pubsub --topic app             subscribe to one topic
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH."#;

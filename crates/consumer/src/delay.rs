@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch};
+use fanpipe_core::{Attachment, Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch};
 use fanpipe_message::{Jobs, Room};
 
 /// Holds one message at a time, then passes it to the real sink.
@@ -35,6 +35,10 @@ impl Stage for Delay {
         if let Some((_, due)) = self.working {
             watch.deadline(due);
         }
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.inner.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {

@@ -4,7 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch, process_id};
+use fanpipe_core::{
+    Attachment, Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch, process_id,
+};
 use fanpipe_message::{Jobs, Outcome, Queue, Room};
 
 use crate::command::{Finished, Slots};
@@ -87,6 +89,10 @@ impl Stage for Forward {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.next_stage.watch(watch);
         self.slots.watch_queue(watch);
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.next_stage.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {

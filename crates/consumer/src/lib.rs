@@ -9,9 +9,9 @@ mod parent;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use clap::Parser;
 use fanpipe_core::flags::SenderFlags;
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
+use fanpipe_core::report::Kind;
 use fanpipe_core::{
     Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, run_tool,
     stdout_may_reach_terminal,
@@ -27,8 +27,8 @@ const FILES_PER_SLOT: u64 = 6;
 const FILES_BESIDE_SLOTS: u64 = 64;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    run_tool("consumer", &cli.common, || build(&cli))
+    let cli: Cli = fanpipe_core::flags::parse();
+    run_tool(Kind::Consumer, &cli.common, || build(&cli))
 }
 
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {

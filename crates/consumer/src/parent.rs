@@ -24,7 +24,11 @@ impl Parent {
                 ticket: Ticket { lane, index: children_out },
                 id: id.first_child().after(children_out),
                 // They may have run under an earlier attempt of their parent.
-                history: History { attempt: history.attempt, ..History::NEW },
+                history: History {
+                    attempt: history.attempt,
+                    avoid: history.avoid.clone(),
+                    ..History::NEW
+                },
                 wants_output: *wants_output,
             };
             children_out += children.len();
@@ -42,6 +46,11 @@ impl Parent {
             self.lower_to(Verdict::Failed("the later stages' output is over --max-size".into()));
         } else if detail.output_size() > 0 {
             self.outputs.insert(jobs.ticket.index, [detail.stdout, detail.stderr]);
+        }
+        if self.outcome.verdict.is_success() && !verdict.is_success() {
+            // That is the worker for a retry to avoid.
+            self.outcome.detail.worker = detail.worker;
+            self.outcome.detail.worker_name = detail.worker_name;
         }
         self.lower_to(match verdict {
             Verdict::Failed(reason) => {

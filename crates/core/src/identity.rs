@@ -11,7 +11,11 @@ pub fn process_id() -> u64 {
     *ID
 }
 
+pub(crate) fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 /// How a person can find this process.
 pub(crate) fn host_and_pid() -> String {
-    format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id())
+    format!("{}:{}", host(), std::process::id())
 }

@@ -8,7 +8,7 @@ const ECHO: Duration = Duration::from_millis(50);
 
 static RECEIVED: AtomicU32 = AtomicU32::new(0);
 
-pub(crate) fn install() -> Result<(), ctrlc::Error> {
+pub fn install() -> Result<(), ctrlc::Error> {
     let under_nohup = ignore_hangup() == libc::SIG_IGN;
     let mut last: Option<Instant> = None;
     ctrlc::set_handler(move || {
@@ -28,7 +28,7 @@ pub(crate) fn install() -> Result<(), ctrlc::Error> {
     Ok(())
 }
 
-pub(crate) fn received() -> u32 {
+pub fn received() -> u32 {
     RECEIVED.load(Ordering::Relaxed)
 }
 

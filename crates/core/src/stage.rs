@@ -9,7 +9,7 @@ use std::time::Instant;
 use fanpipe_message::{Jobs, Load, Outcome, Room};
 use fanpipe_protocol::{News, Offer};
 
-use crate::{Wait, Watch};
+use crate::{Attachment, Sender, Wait, Watch};
 
 /// What sources and sinks have in common. No method may block.
 pub trait Stage {
@@ -24,6 +24,10 @@ pub trait Stage {
         None
     }
 
+    fn attachments(&self) -> Vec<Attachment> {
+        Vec::new()
+    }
+
     /// Takes leave of its peers. Called in place of `advance` until it is ready.
     fn close(&mut self, _now: Instant) -> Result<Poll<()>, Halt> {
         Ok(Poll::Ready(()))
@@ -34,6 +38,11 @@ pub trait Stage {
 pub trait Source: Stage {
     /// The next jobs, no more than `room` admits.
     fn take(&mut self, room: Room, now: Instant) -> Result<Option<Jobs>, Halt>;
+
+    /// Who sent the first of the jobs that were just taken.
+    fn sender_of(&self, _jobs: &Jobs) -> Option<Sender> {
+        None
+    }
 
     /// Called in place of `take` once the tool wants nothing more, whatever room it has.
     fn stop_intake(&mut self) {}

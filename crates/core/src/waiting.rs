@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 /// Shorter waits are part of normal running.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -20,7 +22,8 @@ impl Wait {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum WaitKind {
     NoPeer,
     WrongPeer,
@@ -30,6 +33,9 @@ pub enum WaitKind {
     NothingMatches,
     QueueFull,
     SlowPeer,
+    /// A reason that only a later version of fanpipe knows.
+    #[serde(other)]
+    Other,
 }
 
 impl WaitKind {

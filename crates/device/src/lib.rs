@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags};
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
+use fanpipe_core::report::Kind;
 use fanpipe_core::{Address, Endpoint, Pipeline, allow_open_files, run_tool};
 
 const EXAMPLES: &str = "\
@@ -56,8 +57,8 @@ pub struct Cli {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    run_tool("device", &cli.common, || build(&cli))
+    let cli: Cli = fanpipe_core::flags::parse();
+    run_tool(Kind::Device, &cli.common, || build(&cli))
 }
 
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {

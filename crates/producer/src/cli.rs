@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use fanpipe_core::Address;
-use fanpipe_core::flags::{CommonFlags, FormatFlags, SenderFlags, duration};
+use fanpipe_core::flags::{CommonFlags, FormatFlags, SenderFlags, duration, output_file};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,7 +60,7 @@ pub struct Cli {
     pub(crate) keep_order: bool,
 
     /// reliable: append a row of JSON to FILE for each finished job
-    #[arg(long, value_name = "FILE", help_heading = "Outcomes")]
+    #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
     pub(crate) joblog: Option<PathBuf>,
 
     /// Skip the jobs that --joblog shows as successful

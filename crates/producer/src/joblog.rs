@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -83,16 +83,28 @@ impl JobLog {
         }
         // A torn last row must not run into the next.
         let unwritten = if last == *b"\n" { Vec::new() } else { b"\n".to_vec() };
-        Ok(Self { path: path.into(), file, unwritten })
+        let log = Self { path: path.into(), file, unwritten };
+        // Rows must not be added to a file of another kind.
+        log.read_lines(2)?;
+        Ok(log)
     }
 
     pub fn read_successes(&self) -> anyhow::Result<Successes> {
-        let context = || format!("cannot resume from {}", self.path.display());
-        ensure!(self.file.metadata()?.is_file(), "{}: it is not a regular file", context());
+        if self.file.metadata()?.len() == 0 {
+            log::info!("{} has no rows yet, so no job is skipped", self.path.display());
+        }
+        self.read_lines(usize::MAX)
+    }
+
+    fn read_lines(&self, most: usize) -> anyhow::Result<Successes> {
         let mut successes = Successes::default();
-        for (line, number) in BufReader::new(&self.file).split(b'\n').zip(1u64..) {
-            (line.map_err(Into::into).and_then(|line| successes.add_row(&line)))
-                .with_context(|| format!("{}: line {number}", context()))?;
+        if self.file.metadata()?.is_file() {
+            (&self.file).rewind()?;
+            for (line, number) in BufReader::new(&self.file).split(b'\n').take(most).zip(1u64..) {
+                (line.map_err(Into::into).and_then(|line| successes.add_row(&line))).with_context(
+                    || format!("cannot use --joblog {}: line {number}", self.path.display()),
+                )?;
+            }
         }
         Ok(successes)
     }
@@ -151,8 +163,9 @@ impl Successes {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
         let row: PastRow = match serde_json::from_slice(line) {
             Ok(row) => row,
+            Err(error) if error.is_data() && line.starts_with(b"{") => bail!("{error}"),
             // An empty line, or a row that a kill cut short.
-            Err(error) if error.is_eof() && line.iter().zip(ROW_START).all(|(a, b)| a == b) => {
+            Err(_) if line.iter().zip(ROW_START).all(|(a, b)| a == b) => {
                 return Ok(());
             }
             Err(_) => bail!("it is not a row of a job log, which is JSON lines in UTF-8"),
@@ -161,6 +174,8 @@ impl Successes {
         let (job, outcome) = row.job.zip(row.outcome).context("it lacks its job or its outcome")?;
         if SUCCESSES.iter().any(|word| outcome.eq_ignore_ascii_case(word)) {
             *self.0.entry(key(job.into_frames()?)).or_default() += 1;
+        } else {
+            ensure!(outcome.eq_ignore_ascii_case("failed"), "{outcome:?} is not an outcome");
         }
         Ok(())
     }
@@ -173,4 +188,19 @@ fn key<F: AsRef<[u8]>>(frames: impl IntoIterator<Item = F>) -> Box<[u8]> {
         key.extend(frame.as_ref());
     }
     key.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_may_be_torn_anywhere() {
+        let row = r#"{"version":1,"job":["é\n",{"hex":"ff"}],"duration":1.5e-6,"outcome":"done"}"#;
+        let mut successes = Successes::default();
+        for length in 0..=row.len() {
+            successes.add_row(&row.as_bytes()[..length]).unwrap();
+        }
+        assert_eq!(Vec::from_iter(successes.0.into_values()), [1]);
+    }
 }

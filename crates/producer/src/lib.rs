@@ -10,8 +10,8 @@ mod origin;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use clap::Parser;
 use fanpipe_core::modes::{Custody, Mode, Ownership};
+use fanpipe_core::report::Kind;
 use fanpipe_core::{Address, Endpoint, Pipeline, Printer};
 use fanpipe_core::{allow_open_files, run_tool, stdout_may_reach_terminal};
 
@@ -23,8 +23,8 @@ use crate::ledger::Ledger;
 use crate::origin::{Origin, file_id};
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    run_tool("producer", &cli.common, || build(&cli))
+    let cli: Cli = fanpipe_core::flags::parse();
+    run_tool(Kind::Producer, &cli.common, || build(&cli))
 }
 
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {

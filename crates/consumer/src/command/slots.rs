@@ -1,7 +1,7 @@
 //! The sink that runs up to `-j` commands at once.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fanpipe_core::{Feedback, Halt, Held, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
 use fanpipe_message::{Jobs, Load, Queue, Room, Verdict};
@@ -10,6 +10,9 @@ use super::lookahead::Lookahead;
 use super::threads::Threads;
 use super::{Finished, Runner};
 
+/// A job that must run alone then goes back, in case another worker is idle by now.
+const LONER_PATIENCE: Duration = Duration::from_millis(250);
+
 pub struct Slots {
     threads: Threads,
     limit: u64,
@@ -17,8 +20,8 @@ pub struct Slots {
     /// `None` if jobs can be handed back, so that the queue is only for the lookahead.
     mark: Option<Load>,
     lookahead: Lookahead,
-    /// A job that must have no company, and waits for the running ones to end.
-    loner: Option<Jobs>,
+    /// A job that must have no company, and until when it waits for the running ones to end.
+    loner: Option<(Jobs, Instant)>,
     loner_runs: bool,
     held_back: bool,
     finished: VecDeque<Finished>,
@@ -75,7 +78,7 @@ impl Slots {
     }
 
     fn start_queued(&mut self, now: Instant) -> Result<(), Halt> {
-        if let Some(loner) = self.loner.take_if(|_| self.threads.busy() == 0) {
+        if let Some((loner, _)) = self.loner.take_if(|_| self.threads.busy() == 0) {
             self.threads.run(loner)?;
             self.loner_runs = true;
         }
@@ -86,7 +89,8 @@ impl Slots {
             self.threads.run(job)?;
             self.lookahead.note_start(now);
         }
-        if self.has_early_jobs() && self.lookahead.gives_up(now) {
+        let loner_gives_up = self.loner.as_ref().is_some_and(|&(_, until)| now >= until);
+        if loner_gives_up || (self.has_early_jobs() && self.lookahead.gives_up(now)) {
             self.return_queued();
         }
         Ok(())
@@ -129,7 +133,7 @@ impl Sink for Slots {
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
         match jobs.history.runs_alone() {
-            true => self.loner = Some(jobs),
+            true => self.loner = Some((jobs, now + LONER_PATIENCE)),
             false => self.queue.push(jobs),
         }
         self.start_queued(now)
@@ -153,6 +157,7 @@ impl Sink for Slots {
     fn return_queued(&mut self) {
         let returned =
             |jobs: Jobs| Finished { outcome: jobs.ended(Verdict::Returned), messages: Vec::new() };
-        self.finished.extend(self.queue.drain().map(returned));
+        let loner = self.loner.take().map(|(loner, _)| loner);
+        self.finished.extend(loner.into_iter().chain(self.queue.drain()).map(returned));
     }
 }

@@ -1,5 +1,6 @@
 //! The flags that several tools share.
 
+mod parse;
 mod values;
 
 use std::path::PathBuf;
@@ -11,8 +12,10 @@ use log::LevelFilter;
 
 use crate::format::Format;
 use crate::modes::Mode;
+use crate::{Address, report};
+pub use parse::parse;
 use values::{byte, peer_timeout, size_up_to};
-pub use values::{duration, positive};
+pub use values::{duration, output_file, positive};
 
 /// `--hwm` when it is not given, and the most that ZeroMQ may queue for one peer.
 pub(crate) const DEFAULT_HWM: u64 = 1000;
@@ -67,9 +70,13 @@ pub struct CommonFlags {
     #[arg(long, value_name = "DUR", value_parser = duration, default_value = "5s", help_heading = "Stopping")]
     pub linger: Duration,
 
-    /// What logs call this tool
+    /// What logs and `fanpipe top` call this tool
     #[arg(long, help_heading = "Logging")]
     pub name: Option<String>,
+
+    /// Also report to the `fanpipe top --bind` on this host
+    #[arg(long, value_name = "HOST", env = "FANPIPE_REPORT", hide_env_values = true, value_parser = Address::parser(report::PORT), help_heading = "Logging")]
+    pub report: Vec<Address>,
 
     /// Also log each peer that comes and goes
     #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
@@ -119,7 +126,7 @@ pub struct SenderFlags {
     pub tries: Option<u32>,
 
     /// reliable: write each failed job to FILE, ready to be sent again
-    #[arg(long, value_name = "FILE", help_heading = "Outcomes")]
+    #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
     pub failed: Option<PathBuf>,
 }
 

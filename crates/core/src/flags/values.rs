@@ -1,8 +1,10 @@
 //! Parsers for the values of flags.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use fanpipe_protocol::LEAST_TIMEOUT;
 
 /// Far beyond any real use, and safe to add to the clock.
@@ -49,4 +51,11 @@ pub fn byte(text: &str) -> Result<u8, String> {
         _ => None,
     }
     .ok_or(r"write one ASCII character, or \n, \r, \t, \0 or \xHH".into())
+}
+
+pub fn output_file() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path.as_os_str() == "-" {
+        true => Err("name a file, or /dev/stdout"),
+        false => Ok(path),
+    })
 }

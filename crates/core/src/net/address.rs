@@ -73,6 +73,16 @@ impl Address {
         Ok(Self::Tcp { host: host.into(), port })
     }
 
+    /// The same address, with a name replaced by its number.
+    pub(crate) fn resolved(&self) -> anyhow::Result<Self> {
+        Ok(match self {
+            Self::Tcp { host, port } => {
+                Self::Tcp { host: resolve(host)?[0].to_string(), port: *port }
+            }
+            Self::Ipc(_) => self.clone(),
+        })
+    }
+
     pub(super) fn is_loopback(&self) -> bool {
         matches!(self, Self::Tcp { host, .. } if host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::monitor::{Event, Monitor};
+use super::monitor::Monitor;
 use super::{Address, Ports, raw};
 use crate::Watch;
 
@@ -47,9 +47,7 @@ impl Flush {
     pub fn advance(&mut self, ports: &mut Ports, now: Instant) -> anyhow::Result<Poll<()>> {
         ports.advance(now, |_, _, _| {})?;
         self.next_check = now + ((now - self.started) / 4).clamp(FIRST_INTERVAL, LAST_INTERVAL);
-        self.closing.retain(|(_, monitor)| {
-            !std::iter::from_fn(|| monitor.next()).any(|event| matches!(event, Event::Gone))
-        });
+        self.closing.retain(|(_, monitor)| !monitor.is_gone());
 
         for descriptor in ports.all.iter().flat_map(|port| port.connections()) {
             if !self.held_open.contains_key(&descriptor)

@@ -28,10 +28,8 @@ impl SocketFile {
                 existing.file_type().is_socket(),
                 "it exists and is not a socket; choose another path"
             );
-            // A live listener rejects a datagram socket for its type, without noticing the probe.
-            let probe = UnixDatagram::unbound()?.connect(&path);
             ensure!(
-                probe.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused),
+                is_dead_socket(&path),
                 "it is already in use; bind once and connect the other tools to it, or choose another path"
             );
         }
@@ -46,6 +44,13 @@ impl Drop for SocketFile {
             let _ = fs::remove_file(&self.path);
         }
     }
+}
+
+pub fn is_dead_socket(path: &Path) -> bool {
+    // A live listener rejects a datagram socket for its type, without noticing the probe.
+    let probe = UnixDatagram::unbound().and_then(|probe| probe.connect(path));
+    probe.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+        && fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket())
 }
 
 fn inode(path: &Path) -> Option<u64> {

@@ -9,9 +9,18 @@ mod options;
 mod port;
 mod ports;
 pub(crate) mod raw;
+mod wiring;
+
+use std::sync::LazyLock;
 
 pub use address::{Address, Endpoint};
 pub(crate) use flush::Flush;
+pub(crate) use ipc::is_dead_socket;
 pub(crate) use options::{Pattern, SocketOptions};
+pub(crate) use port::Port;
 pub(crate) use ports::Ports;
 pub use ports::Side;
+pub use wiring::{Attachment, Sender};
+
+/// Never terminated: that would block, and `Flush` can tell when a socket is done without it.
+static CONTEXT: LazyLock<zmq::Context> = LazyLock::new(zmq::Context::new);

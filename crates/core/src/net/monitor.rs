@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zmq::SocketEvent;
 
+use super::CONTEXT;
 use crate::Watch;
 
 #[derive(Clone, Copy, Debug)]
@@ -22,11 +23,11 @@ pub enum Event {
 pub struct Monitor(zmq::Socket);
 
 impl Monitor {
-    pub fn attach(context: &zmq::Context, socket: &zmq::Socket) -> zmq::Result<Self> {
+    pub fn attach(socket: &zmq::Socket) -> zmq::Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let address = format!("inproc://monitor-{}", NEXT.fetch_add(1, Ordering::Relaxed));
         socket.monitor(&address, SocketEvent::ALL.to_raw().into())?;
-        let events = context.socket(zmq::PAIR)?;
+        let events = CONTEXT.socket(zmq::PAIR)?;
         // A full monitor would block libzmq's I/O thread. Every turn of the loop empties it.
         events.set_rcvhwm(0)?;
         events.connect(&address)?;
@@ -49,6 +50,11 @@ impl Monitor {
                 _ => continue,
             });
         }
+    }
+
+    /// Reads on, and returns whether the socket has closed and written out all it had.
+    pub fn is_gone(&self) -> bool {
+        std::iter::from_fn(|| self.next()).any(|event| matches!(event, Event::Gone))
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

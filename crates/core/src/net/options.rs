@@ -1,6 +1,6 @@
 //! How a socket is set up.
 
-use super::raw;
+use super::{CONTEXT, raw};
 use crate::flags::{CommonFlags, DEFAULT_HWM};
 
 /// libzmq answers a frame over its limit by cutting the connection, with all that is in transit.
@@ -21,6 +21,8 @@ pub enum Pattern {
     Push,
     Pull,
     Publish,
+    /// Like `Publish`, but it never waits for a subscriber.
+    Broadcast,
     Subscribe,
     /// A ROUTER where it binds, and a DEALER where it connects.
     Sessions,
@@ -47,19 +49,20 @@ impl SocketOptions {
         }
     }
 
+    /// Reports are small, and only the latest matter.
+    pub fn for_reports(pattern: Pattern) -> Self {
+        Self { pattern, topics: Vec::new(), hwm: 16, frame_limit: 256 * 1024, kernel_buffer: None }
+    }
+
     pub fn subscribed_to(self, topics: Vec<Vec<u8>>) -> Self {
         Self { topics, ..self }
     }
 
-    pub(super) fn socket(
-        &self,
-        context: &zmq::Context,
-        binds: bool,
-    ) -> anyhow::Result<zmq::Socket> {
-        let mut socket = context.socket(match self.pattern {
+    pub fn socket(&self, binds: bool) -> anyhow::Result<zmq::Socket> {
+        let mut socket = CONTEXT.socket(match self.pattern {
             Pattern::Push => zmq::PUSH,
             Pattern::Pull => zmq::PULL,
-            Pattern::Publish => zmq::XPUB,
+            Pattern::Publish | Pattern::Broadcast => zmq::XPUB,
             Pattern::Subscribe => zmq::SUB,
             Pattern::Sessions if binds => zmq::ROUTER,
             Pattern::Sessions => zmq::DEALER,
@@ -75,6 +78,7 @@ impl SocketOptions {
         }
         match self.pattern {
             Pattern::Push | Pattern::Pull => {}
+            Pattern::Broadcast => raw::set_flag(&mut socket, raw::ZMQ_XPUB_VERBOSER, true)?,
             Pattern::Publish => {
                 raw::set_flag(&mut socket, raw::ZMQ_XPUB_VERBOSER, true)?;
                 raw::set_flag(&mut socket, raw::ZMQ_XPUB_NODROP, true)?;

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::os::fd::RawFd;
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
@@ -15,9 +14,6 @@ use super::ipc::SocketFile;
 use super::monitor::{Event, Monitor};
 use super::{Address, Endpoint, SocketOptions, raw};
 use crate::Watch;
-
-/// Never terminated: that would block, and `Flush` can tell when a socket is done without it.
-static CONTEXT: LazyLock<zmq::Context> = LazyLock::new(zmq::Context::new);
 
 /// After a wrong socket type or an oversize frame libzmq gives up a connection for good, without
 /// a word. If it has not announced a retry this long after a disconnect, we dial again.
@@ -50,6 +46,8 @@ struct Line {
     connections: HashSet<RawFd>,
     /// How many of the connections have finished their handshake.
     peers: usize,
+    /// Whether there has been a connection since libzmq last announced a retry.
+    was_opened: bool,
     redial_at: Option<Instant>,
     /// Like `redial_at`, but whatever the state of the connection.
     hang_up_at: Option<Instant>,
@@ -149,9 +147,9 @@ impl Port {
     /// Gives up a peer that `was_welcome`, or not. A connect then starts again with a new socket,
     /// as the old one would carry what was meant for this peer over to the next.
     pub fn hang_up(&mut self, was_welcome: bool, now: Instant) {
-        self.rejected = !was_welcome;
-        if !self.is_bound() {
-            self.line.hang_up_at.get_or_insert(now + HANG_UP_AFTER);
+        if !self.is_bound() && !self.is_hanging_up() {
+            self.rejected = !was_welcome;
+            self.line.hang_up_at = Some(now + HANG_UP_AFTER);
         }
     }
 
@@ -165,6 +163,7 @@ impl Port {
         match event {
             Event::Opened(descriptor) => {
                 line.connections.insert(descriptor);
+                line.was_opened = true;
                 // libzmq's own keepalive option does nothing in this build. On ipc this just fails.
                 let _ = raw::with_descriptor(descriptor, |fd| {
                     SockRef::from(&fd).set_tcp_keepalive(&KEEPALIVE)
@@ -188,6 +187,8 @@ impl Port {
                 }
             }
             Event::Retrying => {
+                // An attempt that never got as far as a connection shows that nobody is there.
+                self.rejected &= std::mem::take(&mut line.was_opened);
                 // A name such as localhost may be served over either family.
                 let try_other_family = self.families.len() > 1 && !self.has_had_peer;
                 line.redial_at =
@@ -217,6 +218,17 @@ impl Port {
         self.socket().set_linger(-1)?;
         Ok(self.line.monitor.take())
     }
+
+    /// The same, but waits for that until `deadline`.
+    pub fn close_by(self, deadline: Instant) {
+        if let Ok(Some(monitor)) = self.close_gently() {
+            while !monitor.is_gone() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            // Its socket may still send events, which would block libzmq without a reader.
+            std::mem::forget(monitor);
+        }
+    }
 }
 
 /// What happened to a port's peers.
@@ -228,13 +240,14 @@ pub struct Changes {
 
 impl Line {
     fn new(options: &SocketOptions, binds: bool) -> anyhow::Result<Self> {
-        let socket = options.socket(&CONTEXT, binds)?;
-        let monitor = Some(Monitor::attach(&CONTEXT, &socket)?);
+        let socket = options.socket(binds)?;
+        let monitor = Some(Monitor::attach(&socket)?);
         Ok(Self {
             socket,
             monitor,
             connections: HashSet::new(),
             peers: 0,
+            was_opened: false,
             redial_at: None,
             hang_up_at: None,
         })

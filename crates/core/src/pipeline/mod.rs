@@ -4,8 +4,10 @@ mod counts;
 mod exit;
 mod observer;
 pub(crate) mod progress;
+mod rate;
 
 use std::process::ExitCode;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
@@ -13,6 +15,7 @@ use fanpipe_protocol::{News, Standing};
 use humantime::format_duration;
 
 use crate::flags::CommonFlags;
+use crate::report::Kind;
 use crate::{End, Feedback, Halt, Sink, Source, Watch};
 use crate::{logging, memory, signals, watch};
 use counts::Counts;
@@ -38,24 +41,37 @@ pub struct Pipeline {
 
 /// The body of every tool's `main`. An error from `build` means that it could not start.
 pub fn run_tool(
-    tool: &str,
+    kind: Kind,
     flags: &CommonFlags,
     build: impl FnOnce() -> anyhow::Result<Pipeline>,
 ) -> ExitCode {
     memory::keep_freed_pages();
-    logging::install(flags.name.clone().unwrap_or_else(|| tool.to_owned()), flags.log_level());
-    let start = || {
+    let name = flags.name.as_deref().unwrap_or(kind.name());
+    run_main(name, flags.log_level(), || Ok(Run::new(kind, build()?, flags).run_to_end()))
+}
+
+/// The body of the `main` of a program that is no pipeline.
+pub fn run_command(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+    run_main(name, log::LevelFilter::Info, || body().map(|()| 0))
+}
+
+fn run_main(
+    name: &str,
+    level: log::LevelFilter,
+    body: impl FnOnce() -> anyhow::Result<u8>,
+) -> ExitCode {
+    logging::install(name.into(), level);
+    let run = || {
         watch::install_bell()?;
         signals::install()?;
-        build()
+        body()
     };
-    ExitCode::from(match start() {
-        Ok(pipeline) => Run::new(pipeline, flags).run_to_end(),
-        Err(error) => {
-            log::error!("{error:#}");
-            BAD_USAGE
-        }
-    })
+    let code = run().unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        BAD_USAGE
+    });
+    logging::flush();
+    ExitCode::from(code)
 }
 
 struct Run<'a> {
@@ -78,7 +94,7 @@ struct Stopping {
 }
 
 impl<'a> Run<'a> {
-    fn new(parts: Pipeline, flags: &'a CommonFlags) -> Self {
+    fn new(kind: Kind, parts: Pipeline, flags: &'a CommonFlags) -> Self {
         let now = Instant::now();
         let hands_back = parts.source.hands_back();
         Self {
@@ -86,7 +102,7 @@ impl<'a> Run<'a> {
             parts,
             flags,
             last_movement: now,
-            observer: Observer::new(flags, now),
+            observer: Observer::new(kind, flags, now),
             stopping: None,
         }
     }
@@ -104,7 +120,9 @@ impl<'a> Run<'a> {
         }
         progress::clear();
         self.counts.skipped = self.parts.source.skipped();
-        ending.conclude(&self.counts)
+        let code = ending.conclude(&self.counts);
+        self.observer.finish(&self.counts, self.parts.sink.held(), code);
+        code
     }
 
     fn move_jobs(&mut self) -> Result<(), Halt> {
@@ -147,6 +165,7 @@ impl<'a> Run<'a> {
             let Some(jobs) = self.parts.source.take(room, now)? else {
                 return Ok(true);
             };
+            self.observer.note_arrival(jobs.len(), self.parts.source.sender_of(&jobs), now);
             self.counts.taken += jobs.len();
             self.last_movement = now;
             self.parts.sink.put(jobs, now)?;
@@ -200,9 +219,11 @@ impl<'a> Run<'a> {
         if self.stopping.is_none() && self.counts.in_hand() > 0 {
             let linger = format_duration(self.flags.linger);
             let plan = match (commands, self.counts.in_hand().saturating_sub(commands)) {
-                (0, queued) => format!("the {queued} in hand get up to {linger}"),
+                (0, queued) => format!("work on the {queued} in hand goes on for up to {linger}"),
                 (_, 0) => "running commands finish first".into(),
-                (_, queued) => format!("running commands finish, and {queued} more get {linger}"),
+                (_, queued) => {
+                    format!("running commands finish, and {queued} more may start within {linger}")
+                }
             };
             log::info!("stopping: {plan}; a second Ctrl-C stops at once");
         }
@@ -244,16 +265,18 @@ impl<'a> Run<'a> {
                 return Ok(());
             }
             if self.out_of_time(now) && now - started > LAST_WORDS {
-                let claims_too_much = self.counts.left() == 0 && self.counts.sent > 0;
-                return match claims_too_much && sink.is_pending() {
-                    true => Err(anyhow!(
-                        "--linger ran out before every message that counts as sent had left"
-                    )
-                    .into()),
-                    false => Ok(()),
+                return match (source, sink) {
+                    (Poll::Pending, _) if !self.counts.hands_back => {
+                        Err(anyhow!("--linger ran out before all output had been written").into())
+                    }
+                    (_, Poll::Pending) if self.counts.left() == 0 && self.counts.sent > 0 => {
+                        Err(anyhow!("--linger ran out before all that counts as sent had left")
+                            .into())
+                    }
+                    _ => Ok(()),
                 };
             }
-            self.observer.look_while_closing(&self.parts, now);
+            self.observer.look_while_closing(&self.parts, &self.counts, now);
             self.sleep(now + TICK)?;
         }
     }

@@ -7,12 +7,13 @@ use bytesize::ByteSize;
 use fanpipe_message::{Load, Room};
 use humantime::format_duration;
 
-use super::Pipeline;
 use super::counts::Counts;
-use super::progress::Progress;
+use super::rate::Rate;
+use super::{Pipeline, progress};
 use crate::flags::CommonFlags;
+use crate::report::{Figures, Kind, Reporter};
 use crate::waiting::Explainer;
-use crate::{Held, Wait, WaitKind};
+use crate::{Held, Sender, Wait, WaitKind};
 
 pub const TICK: Duration = Duration::from_millis(100);
 
@@ -20,27 +21,30 @@ pub struct Observer {
     next_look: Instant,
     count: Option<u64>,
     connect_timeout: Option<Duration>,
-    progress: Progress,
-    source_waits: Explainer,
-    sink_waits: Explainer,
-    queue_waits: Explainer,
+    rate: Rate,
+    reporter: Reporter,
+    /// For the sink, the queue and the source. A wait in one is the cause of those after it.
+    explainers: [Explainer; 3],
 }
 
 impl Observer {
-    pub fn new(flags: &CommonFlags, now: Instant) -> Self {
+    pub fn new(kind: Kind, flags: &CommonFlags, now: Instant) -> Self {
         Self {
             next_look: now,
             count: flags.count,
             connect_timeout: flags.connect_timeout,
-            progress: Progress::default(),
-            source_waits: Explainer::default(),
-            sink_waits: Explainer::default(),
-            queue_waits: Explainer::default(),
+            rate: Rate::default(),
+            reporter: Reporter::open(kind, flags, now),
+            explainers: Default::default(),
         }
     }
 
     pub fn next_look(&self) -> Instant {
         self.next_look
+    }
+
+    pub fn note_arrival(&mut self, count: u64, from: Option<Sender>, now: Instant) {
+        self.reporter.note_arrival(count, from, now);
     }
 
     /// Fails when `--connect-timeout` has run out.
@@ -56,21 +60,20 @@ impl Observer {
             return Ok(());
         }
         self.next_look = now + TICK;
-        let held = parts.sink.held();
+        self.rate.note(counts.settled(), now);
+        let (held, rate) = (parts.sink.held(), self.rate.per_second(now));
         if parts.show_progress {
             let total = [parts.source.total(), self.count].into_iter().flatten().min();
-            self.progress.show(counts, held, total, now);
+            progress::show(counts, held, total, rate);
         }
 
-        let queue_wait = (stalled && !intake_is_over).then(|| full_queue(held)).flatten();
-        self.queue_waits.observe(queue_wait.as_ref(), now);
-
-        // Senders come and go; only a tool with nothing to do is waiting for one.
-        let source_wait = parts.source.waiting().filter(|_| stalled && counts.in_hand() == 0);
-        let sink_wait = parts.sink.waiting();
-        for (explainer, wait) in
-            [(&mut self.source_waits, source_wait), (&mut self.sink_waits, sink_wait)]
-        {
+        let waits = [
+            parts.sink.waiting(),
+            (stalled && !intake_is_over).then(|| full_queue(held)).flatten(),
+            // Senders come and go; only a tool with nothing to do is waiting for one.
+            parts.source.waiting().filter(|_| stalled && counts.in_hand() == 0),
+        ];
+        for (explainer, wait) in self.explainers.iter_mut().zip(&waits) {
             explainer.observe(wait.as_ref(), now);
             if let (Some(timeout), Some(wait)) = (self.connect_timeout, wait)
                 && explainer.alone_for(timeout, now)
@@ -78,11 +81,48 @@ impl Observer {
                 bail!("gave up after {} {}", format_duration(timeout), wait.advice);
             }
         }
+
+        let (waiting, advice) =
+            waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
+        let busy = !stalled || counts.in_hand() > 0;
+        self.reporter.report(
+            parts,
+            Figures { rate, busy, waiting, advice, ..figures(counts, held) },
+            now,
+        );
         Ok(())
     }
 
-    pub fn look_while_closing(&mut self, parts: &Pipeline, now: Instant) {
-        self.sink_waits.observe(parts.sink.waiting().as_ref(), now);
+    pub fn look_while_closing(&mut self, parts: &Pipeline, counts: &Counts, now: Instant) {
+        let wait = parts.sink.waiting();
+        self.explainers[0].observe(wait.as_ref(), now);
+        let (waiting, advice) = wait.map(|wait| (wait.kind, wait.advice)).unzip();
+        self.reporter.report(
+            parts,
+            Figures { waiting, advice, ..figures(counts, parts.sink.held()) },
+            now,
+        );
+    }
+
+    pub fn finish(self, counts: &Counts, held: Held, exit_code: u8) {
+        self.reporter.finish(figures(counts, held), exit_code);
+    }
+}
+
+fn figures(counts: &Counts, Held { queued, mark, .. }: Held) -> Figures {
+    let limit = |limit| Some(limit).filter(|&limit| limit < u64::MAX);
+    Figures {
+        taken: counts.taken - counts.returned,
+        done: counts.done,
+        sent: counts.sent,
+        stored: counts.stored,
+        failed: counts.failed,
+        dropped: counts.dropped + counts.skipped.oversize,
+        queue: queued.messages,
+        queue_bytes: queued.bytes,
+        hwm: limit(mark.messages),
+        hwm_bytes: limit(mark.bytes),
+        ..Figures::default()
     }
 }
 

@@ -2,19 +2,19 @@
 
 use std::io::IsTerminal;
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rustix::fs::FileType;
 
 use super::counts::Counts;
-use crate::{Held, Rate};
+use crate::{Held, logging};
 
 /// Global, because log lines from any thread have to step around it.
 static LINE: OnceLock<ProgressBar> = OnceLock::new();
 
 const OPEN_ENDED: &str = "{wide_msg}";
-const WITH_TOTAL: &str = "[{bar:16}] {percent}%  {wide_msg}";
+const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
 
 /// Whether what is written to stdout could land on the screen, if only by way of a pipe.
 pub fn stdout_may_reach_terminal() -> bool {
@@ -23,43 +23,37 @@ pub fn stdout_may_reach_terminal() -> bool {
     stdout.is_terminal() || matches!(kind, Ok(FileType::Fifo | FileType::Socket))
 }
 
-#[derive(Default)]
-pub(super) struct Progress {
-    rate: Rate,
+pub(super) fn show(counts: &Counts, held: Held, total: Option<u64>, rate: f64) {
+    if !log::log_enabled!(log::Level::Info) || !in_foreground() {
+        return;
+    }
+    let to_do = total.map(|total| total.saturating_sub(counts.settled()));
+    let time_left = to_do.and_then(|count| Duration::try_from_secs_f64(count as f64 / rate).ok());
+    let parts = [
+        time_left.map(|left| format!("{:#} left", HumanDuration(left))),
+        Some(counts.describe((held.dealt, "running"))),
+        Some(describe_rate(rate)),
+        Some(describe_queue(held)),
+    ];
+
+    let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
+    let position = counts.settled();
+    logging::in_turn(move || draw(position, total, message));
 }
 
-impl Progress {
-    pub fn show(&mut self, counts: &Counts, held: Held, total: Option<u64>, now: Instant) {
-        if !log::log_enabled!(log::Level::Info) || !in_foreground() {
-            return;
-        }
-        self.rate.note(counts.settled(), now);
-        let rate = self.rate.per_second(now);
-        let to_do = total.map(|total| total.saturating_sub(counts.settled()));
-        let time_left =
-            to_do.and_then(|count| Duration::try_from_secs_f64(count as f64 / rate).ok());
-        let parts = [
-            time_left.map(|left| format!("{:#} left", HumanDuration(left))),
-            Some(counts.describe((held.dealt, "running"))),
-            Some(describe_rate(rate)),
-            Some(describe_queue(held)),
-        ];
-
-        let line =
-            LINE.get_or_init(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
-        let template = if total.is_some() { WITH_TOTAL } else { OPEN_ENDED };
-        let style = ProgressStyle::with_template(template).expect("the templates are valid");
-        line.set_style(style.progress_chars("=> "));
-        line.set_length(total.unwrap_or(u64::MAX));
-        line.set_position(counts.settled());
-        line.set_message(parts.into_iter().flatten().collect::<Vec<_>>().join("  "));
-    }
+fn draw(position: u64, total: Option<u64>, message: String) {
+    let line =
+        LINE.get_or_init(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
+    let template = if total.is_some() { WITH_TOTAL } else { OPEN_ENDED };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    line.set_style(style.progress_chars("=> "));
+    line.set_length(total.unwrap_or(u64::MAX));
+    line.set_position(position);
+    line.set_message(message);
 }
 
 pub(crate) fn clear() {
-    if let Some(line) = LINE.get() {
-        line.finish_and_clear();
-    }
+    logging::in_turn(|| LINE.get().into_iter().for_each(ProgressBar::finish_and_clear));
 }
 
 /// Lifts the progress line out of the way while `write` runs.
@@ -85,7 +79,7 @@ fn describe_queue(Held { queued, mark, .. }: Held) -> String {
     if mark.messages == u64::MAX
         || share(queued.bytes, mark.bytes) > share(queued.messages, mark.messages)
     {
-        format!("queue {}/{}", bytesize::ByteSize(queued.bytes), bytesize::ByteSize(mark.bytes))
+        format!("queue {} ({:.0}%)", queued.messages, 100.0 * share(queued.bytes, mark.bytes))
     } else {
         format!("queue {}/{}", queued.messages, mark.messages)
     }

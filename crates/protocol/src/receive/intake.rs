@@ -65,6 +65,10 @@ impl Intake {
         self.arrived.take(room)
     }
 
+    pub fn sender_of(&self, jobs: &Jobs) -> Option<u64> {
+        self.links.get(&jobs.ticket.lane).map(|link| link.peer.id)
+    }
+
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
     pub fn settle(&mut self, mut outcome: Outcome) {
         // Whatever did not fit may fit now.

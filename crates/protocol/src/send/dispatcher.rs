@@ -67,6 +67,7 @@ impl Dispatcher {
             }
         }
         self.end_rests();
+        self.relieve_parking();
         for mut job in std::mem::take(&mut self.parked) {
             if self.crew.workers.is_empty() {
                 self.give_back(job.ended(Verdict::Returned));
@@ -235,6 +236,17 @@ impl Dispatcher {
         }
     }
 
+    /// Rather than hold up all fresh jobs, the oldest retry goes back to a worker on which it has
+    /// failed, if that one does well with others.
+    fn relieve_parking(&mut self) {
+        if self.parked.len() >= MOST_PARKED {
+            let fit =
+                self.links.values().filter(|link| link.is_free() && link.has_succeeded_lately());
+            let fit: Vec<_> = fit.flat_map(|link| &link.crew.workers).collect();
+            self.parked[0].history.avoid.retain(|worker| !fit.contains(&worker));
+        }
+    }
+
     /// Sends one batch of at most `share` jobs, or fails the first job. Returns false if that job
     /// has to wait for a receiver that is busy.
     fn place(&mut self, jobs: &mut Jobs, share: u64) -> bool {
@@ -254,7 +266,7 @@ impl Dispatcher {
 
         let suitable = || self.free_links().filter(|(_, link)| link.suits(size, avoid));
         let chosen = match jobs.history.runs_alone() {
-            true => suitable().min_by_key(|(_, link)| !link.is_idle()),
+            true => suitable().min_by_key(|(_, link)| link.jobs_held()),
             false => suitable().next(),
         };
         let Some((id, batch)) =

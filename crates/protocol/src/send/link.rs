@@ -33,6 +33,8 @@ pub(super) struct Link {
     /// By the number of each batch's first job.
     in_flight: BTreeMap<u64, Jobs>,
     holds_loner: bool,
+    /// Since its last success.
+    failures: u32,
     quick_failures: u32,
 }
 
@@ -50,6 +52,7 @@ impl Link {
             unseen: VecDeque::new(),
             in_flight: BTreeMap::new(),
             holds_loner: false,
+            failures: 0,
             quick_failures: 0,
         }
     }
@@ -63,8 +66,12 @@ impl Link {
         able && !self.credit.is_spent()
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.in_flight.is_empty()
+    pub fn jobs_held(&self) -> u64 {
+        self.in_flight.values().map(Jobs::len).sum()
+    }
+
+    pub fn has_succeeded_lately(&self) -> bool {
+        self.failures < SICK_AFTER
     }
 
     pub fn is_healthy(&self) -> bool {
@@ -118,7 +125,7 @@ impl Link {
             self.learn_from(&range, now);
             self.settle(range, settled)?;
         }
-        self.holds_loner &= !self.is_idle();
+        self.holds_loner &= !self.in_flight.is_empty();
         Ok(())
     }
 
@@ -165,10 +172,12 @@ impl Link {
     }
 
     fn learn_from(&mut self, range: &Range, now: Instant) {
+        self.failures =
+            self.failures.saturating_add(matches!(range.verdict, Verdict::Failed(_)).into());
         match range.verdict {
             // A receiver that returns jobs assumes that we want to send them again.
             Verdict::Returned => self.said_want = None,
-            Verdict::Done => (self.quick_failures, self.rest_until) = (0, None),
+            Verdict::Done => (self.failures, self.quick_failures, self.rest_until) = (0, 0, None),
             Verdict::Failed(_)
                 if self.peer.role == Role::Worker && range.detail.duration < AT_ONCE =>
             {

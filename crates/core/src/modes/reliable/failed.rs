@@ -15,19 +15,34 @@ pub struct FailedFile {
     file: File,
     encoder: Encoder,
     has_topic: bool,
+    /// An earlier run's list stays until there is something to take its place.
+    is_stale: bool,
 }
 
 impl FailedFile {
     pub fn create(path: &Path, ownership: &Ownership) -> anyhow::Result<Self> {
         Ok(Self {
             path: path.into(),
-            file: File::create(path).with_context(|| cannot_write(path))?,
+            file: File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .with_context(|| cannot_write(path))?,
             encoder: Encoder::new(ownership.format, false),
             has_topic: ownership.has_topic,
+            is_stale: true,
         })
     }
 
+    pub fn forget_earlier_run(&mut self) -> anyhow::Result<()> {
+        if std::mem::take(&mut self.is_stale) && self.file.metadata()?.is_file() {
+            self.file.set_len(0).with_context(|| cannot_write(&self.path))?;
+        }
+        Ok(())
+    }
+
     pub fn add(&mut self, jobs: &Batch) -> anyhow::Result<()> {
+        self.forget_earlier_run()?;
         let mut as_read = BatchBuilder::default();
         jobs.iter().for_each(|job| as_read.push(job.frames().skip(self.has_topic.into())));
         // One write, so that a kill leaves no job cut in half.

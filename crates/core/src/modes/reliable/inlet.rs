@@ -9,7 +9,7 @@ use fanpipe_protocol::{Intake, News, Offer, Role};
 use super::hello;
 use super::switchboard::Switchboard;
 use crate::flags::{CommonFlags, ReceiverFlags};
-use crate::{End, Endpoint, Feedback, Halt, Side, Source, Stage, Wait, Watch};
+use crate::{Attachment, End, Endpoint, Feedback, Halt, Sender, Side, Source, Stage, Wait, Watch};
 
 pub struct Inlet {
     board: Switchboard,
@@ -44,6 +44,10 @@ impl Stage for Inlet {
         watch.deadline(self.intake.deadline());
     }
 
+    fn attachments(&self) -> Vec<Attachment> {
+        self.board.attachments()
+    }
+
     fn waiting(&self) -> Option<Wait> {
         self.board.waiting()
     }
@@ -60,6 +64,10 @@ impl Stage for Inlet {
 impl Source for Inlet {
     fn take(&mut self, room: Room, _now: Instant) -> Result<Option<Jobs>, Halt> {
         Ok(self.intake.take(room))
+    }
+
+    fn sender_of(&self, jobs: &Jobs) -> Option<Sender> {
+        self.intake.sender_of(jobs).map(Sender::Process)
     }
 
     fn feed_back(&mut self, feedback: Feedback) {

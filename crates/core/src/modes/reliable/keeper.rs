@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use fanpipe_message::{Jobs, Outcome, Room, Verdict};
-use fanpipe_protocol::{Dispatcher, News, Offer, Owner};
+use fanpipe_protocol::{Dispatcher, News, Offer, Owner, Standing};
 
 use super::Ownership;
 use super::failed::FailedFile;
 use super::outlet::Outlet;
 use crate::flags::SenderFlags;
-use crate::{Feedback, Halt, Held, Sink, Stage, Wait, WaitKind, Watch};
+use crate::{Attachment, Feedback, Halt, Held, Sink, Stage, Wait, WaitKind, Watch};
 
 pub struct Keeper {
     outlet: Outlet,
@@ -48,8 +48,12 @@ impl Keeper {
                     "" => String::new(),
                     name => format!(" on {name}"),
                 };
+                let attempt = match outcome.jobs.history.attempt {
+                    1 => String::new(),
+                    attempt => format!(" (attempt {attempt})"),
+                };
                 for job in outcome.jobs.batch.iter() {
-                    log::warn!("{job} failed{place}: {reason}");
+                    log::warn!("{job} failed{place}: {reason}{attempt}");
                 }
                 self.failed.iter_mut().try_for_each(|file| file.add(&outcome.jobs.batch))?;
             }
@@ -77,6 +81,10 @@ impl Stage for Keeper {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.outlet.board.watch(watch);
         watch.deadline(self.owner.dispatcher().deadline());
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.outlet.board.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {
@@ -107,6 +115,9 @@ impl Sink for Keeper {
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
+        if news.end == Some(Standing::Ended) {
+            self.failed.iter_mut().try_for_each(FailedFile::forget_earlier_run)?;
+        }
         let news = self.outlet.reword(news, self.owner.dispatcher());
         self.congested = news.congested;
         self.owner.hear(news);

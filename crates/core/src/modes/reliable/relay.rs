@@ -7,7 +7,7 @@ use fanpipe_message::{Jobs, Room};
 use fanpipe_protocol::{Dispatcher, News, Offer};
 
 use super::outlet::Outlet;
-use crate::{Feedback, Halt, Held, Sink, Stage, Wait, Watch};
+use crate::{Attachment, Feedback, Halt, Held, Sink, Stage, Wait, Watch};
 
 pub struct Relay {
     pub outlet: Outlet,
@@ -24,6 +24,10 @@ impl Stage for Relay {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.outlet.board.watch(watch);
         watch.deadline(self.dispatcher.deadline());
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.outlet.board.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {

@@ -10,7 +10,7 @@ use fanpipe_protocol::{Action, Fault, Frames, LinkId, Sessions};
 use crate::flags::CommonFlags;
 use crate::modes::Mode;
 use crate::net::{Pattern, Ports, SocketOptions, raw};
-use crate::{Endpoint, Side, Wait, Watch};
+use crate::{Attachment, Endpoint, Side, Wait, Watch};
 
 /// After this many packets from one socket, the tool attends to other things.
 const PACKETS_PER_TURN: usize = 256;
@@ -113,6 +113,10 @@ impl Switchboard {
     /// Whether more peers are to be expected: on a bind, or where a connect has none.
     pub fn may_get_peers(&self) -> bool {
         self.ports.all.iter().zip(&self.in_use).any(|(port, in_use)| port.is_bound() || !in_use)
+    }
+
+    pub fn attachments(&self) -> Vec<Attachment> {
+        self.ports.attachments()
     }
 
     pub fn waiting(&self) -> Option<Wait> {

@@ -10,7 +10,10 @@ use crate::flags::CommonFlags;
 use crate::modes::Mode;
 use crate::net::{Pattern, Ports, SocketOptions};
 use crate::process_id;
-use crate::{Endpoint, Feedback, Halt, Side, Skipped, Source, Stage, Wait, WaitKind, Watch};
+use crate::{
+    Attachment, Endpoint, Feedback, Halt, Sender, Side, Skipped, Source, Stage, Wait, WaitKind,
+    Watch,
+};
 
 /// The most that one batch gathers.
 const BATCH: Load = Load::new(4096, 256 * 1024);
@@ -20,6 +23,7 @@ pub struct Receiver {
     max_size: u64,
     /// A message's size is known only once it is here, so the last one may have to wait for room.
     received: Queue,
+    sender: Option<Sender>,
     next_id: JobId,
     /// Whether it subscribes to whatever the subscribers of its own sink do.
     follows_sink: bool,
@@ -45,6 +49,7 @@ impl Receiver {
             max_size: flags.max_size,
             received: Queue::default(),
             next_id: JobId::first_of(process_id()),
+            sender: None,
             follows_sink,
             wants_more: true,
             has_received: false,
@@ -75,6 +80,11 @@ impl Receiver {
                 }
                 Ok(arrival != Arrival::Nothing)
             })?;
+            if arrived && batch.load().messages == 1 {
+                // This is how libzmq looks up ZMQ_SRCFD, which the crate does not offer.
+                self.sender =
+                    frame.gets("__fd").and_then(|fd| fd.parse().ok()).map(Sender::Connection);
+            }
             if (!arrived && streak < 2) || batch.load().bytes >= limit.bytes {
                 break;
             }
@@ -119,6 +129,10 @@ impl Stage for Receiver {
         self.ports.watch(watch, |_| self.wants_more.then_some(zmq::POLLIN));
     }
 
+    fn attachments(&self) -> Vec<Attachment> {
+        self.ports.attachments()
+    }
+
     fn waiting(&self) -> Option<Wait> {
         self.ports.waiting().or_else(|| {
             let topics = &self.ports.options.topics;
@@ -144,6 +158,10 @@ impl Source for Receiver {
         let jobs = self.received.take(room);
         self.wants_more = self.received.is_empty() && !room.is_none();
         Ok(jobs)
+    }
+
+    fn sender_of(&self, _jobs: &Jobs) -> Option<Sender> {
+        self.sender
     }
 
     /// Closes the sockets, or senders would go on dealing to a tool that takes nothing.

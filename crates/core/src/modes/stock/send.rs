@@ -12,7 +12,7 @@ use fanpipe_message::{Jobs, Load, Message, Queue, Room, Verdict};
 use crate::flags::{CommonFlags, SenderFlags, WhenFull};
 use crate::modes::Mode;
 use crate::net::{Flush, Pattern, Ports, SocketOptions, raw};
-use crate::{Crew, Endpoint, Feedback, Halt, Held, Offer, Side, Sink, Stage};
+use crate::{Attachment, Crew, Endpoint, Feedback, Halt, Held, Offer, Side, Sink, Stage};
 use crate::{Wait, WaitKind, Watch, process_id};
 
 /// Even a healthy socket takes a moment to close.
@@ -143,6 +143,10 @@ impl<P: Sending> Stage for Sender<P> {
             Some(flush) => flush.watch(watch),
             None => self.sending.watch(&self.ports, self.begun && !self.queue.is_empty(), watch),
         }
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.ports.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {

@@ -35,7 +35,9 @@ impl Rate {
         else {
             return 0.0;
         };
-        let usual_pause = (end - start) / (self.changes.len() as u32 - 1).max(1);
+        // One jump is no pace.
+        let steps = self.changes.len() as u32 - 1;
+        let usual_pause = if steps > 1 { (end - start) / steps } else { Duration::ZERO };
         if end == start || now - end > LEAST_STILLNESS.max(3 * usual_pause) {
             return 0.0;
         }

@@ -1,0 +1,71 @@
+//! `fanpipe`: the commands that look at pipelines, rather than take part in them.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Command, CommandFactory, Parser};
+use clap_complete::Shell;
+
+const SEE_ALSO: &str =
+    "The pipeline itself is made of fanpipe-producer, fanpipe-device and fanpipe-consumer.";
+
+/// Watch pipelines, and learn how they work.
+#[derive(Parser)]
+#[command(name = "fanpipe", version, after_help = SEE_ALSO, disable_help_subcommand = true)]
+enum Cli {
+    /// Show the running tools, their queues, and who gets which message
+    Top(fanpipe_top::Flags),
+    /// Run a lesson on the real tools
+    Demo(fanpipe_demo::Flags),
+    /// Print a script that completes the flags of all the tools
+    Completions { shell: Shell },
+    /// Write the man pages of all the tools into a folder
+    Man { folder: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let cli: Cli = fanpipe_core::flags::parse();
+    fanpipe_core::run_command("fanpipe", || {
+        let result = match cli {
+            Cli::Top(flags) => fanpipe_top::run(&flags),
+            Cli::Demo(flags) => fanpipe_demo::run(&flags),
+            Cli::Completions { shell } => print_completions(shell),
+            Cli::Man { folder } => write_man_pages(&folder),
+        };
+        let reader_gone = |error: &anyhow::Error| {
+            error
+                .downcast_ref()
+                .is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe)
+        };
+        result.or_else(|error| if reader_gone(&error) { Ok(()) } else { Err(error) })
+    })
+}
+
+fn tools() -> [Command; 4] {
+    [
+        Cli::command(),
+        fanpipe_producer::Cli::command(),
+        fanpipe_device::Cli::command(),
+        fanpipe_consumer::Cli::command(),
+    ]
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    for mut tool in tools() {
+        let name = tool.get_name().to_owned();
+        clap_complete::generate(shell, &mut tool, name, &mut script);
+    }
+    Ok(io::stdout().write_all(&script)?)
+}
+
+fn write_man_pages(folder: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(folder)
+        .and_then(|()| {
+            tools().into_iter().try_for_each(|tool| clap_mangen::generate_to(tool, folder))
+        })
+        .with_context(|| format!("cannot write to {}", folder.display()))
+}

@@ -1,0 +1,102 @@
+//! Names for endpoints and connections on which both ends agree, so that `fanpipe top` can tell
+//! who is joined to whom although nothing is added on the wire.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::os::fd::RawFd;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+use socket2::SockRef;
+
+use super::{Address, Port, Ports, raw};
+
+/// Tells this machine from others of the same name, as in a room of laptops.
+static MACHINE: LazyLock<String> = LazyLock::new(|| {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    format!("{}-{boot:.8}", crate::identity::host())
+});
+
+/// One endpoint of a tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    pub address: String,
+    pub binds: bool,
+    pub mode: String,
+    pub peers: usize,
+    /// A bind and a connect are joined if they have one of these in common.
+    pub places: BTreeSet<String>,
+    /// What its peers call it.
+    pub aliases: BTreeSet<String>,
+}
+
+/// Where a message came from.
+#[derive(Clone, Copy, Debug)]
+pub enum Sender {
+    Process(u64),
+    Connection(RawFd),
+}
+
+impl Sender {
+    pub(crate) fn alias(self) -> Option<String> {
+        match self {
+            Self::Process(id) => Some(format!("{id:016x}")),
+            Self::Connection(descriptor) => match ends_of(descriptor) {
+                Some((_, far)) => Some(name_of(far)),
+                None => raw::with_descriptor(descriptor, |fd| {
+                    rustix::net::sockopt::socket_peercred(fd).ok()
+                })
+                .map(|peer| name_of_process(peer.pid.as_raw_pid() as u32)),
+            },
+        }
+    }
+}
+
+impl Ports {
+    pub fn attachments(&self) -> Vec<Attachment> {
+        self.all.iter().map(|port| self.attachment(port)).collect()
+    }
+
+    fn attachment(&self, port: &Port) -> Attachment {
+        let (address, binds) = (port.endpoint.address(), port.is_bound());
+        let (mut places, mut aliases) = (BTreeSet::new(), BTreeSet::new());
+        places.insert(match address {
+            Address::Ipc(path) => {
+                aliases.insert(name_of_process(std::process::id()));
+                format!("{}/{}", *MACHINE, std::path::absolute(path).unwrap_or_default().display())
+            }
+            Address::Tcp { port, .. } if address.is_local() => name_of_local(*port),
+            Address::Tcp { host, port } => format!("{host}:{port}"),
+        });
+        for (near, far) in port.connections().filter_map(ends_of) {
+            places.insert(name_of(if binds { near } else { far }));
+            aliases.insert(name_of(near));
+        }
+        let (address, mode) = (address.to_string(), self.mode.to_string());
+        Attachment { address, binds, mode, peers: port.peers(), places, aliases }
+    }
+}
+
+/// This end of a TCP connection, and the other.
+fn ends_of(descriptor: RawFd) -> Option<(SocketAddr, SocketAddr)> {
+    raw::with_descriptor(descriptor, |fd| {
+        let socket = SockRef::from(&fd);
+        Some((socket.local_addr().ok()?.as_socket()?, socket.peer_addr().ok()?.as_socket()?))
+    })
+}
+
+fn name_of(address: SocketAddr) -> String {
+    match address.ip().to_canonical() {
+        ip if ip.is_loopback() => name_of_local(address.port()),
+        ip => format!("{ip}:{}", address.port()),
+    }
+}
+
+fn name_of_local(port: u16) -> String {
+    format!("{}:{port}", *MACHINE)
+}
+
+fn name_of_process(pid: u32) -> String {
+    format!("{}#{pid}", *MACHINE)
+}

@@ -1,0 +1,98 @@
+//! Collects the reports of this user's tools, and of those that connect from elsewhere.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::{Report, VERSION, folder};
+use crate::net::{Pattern, Port, SocketOptions, is_dead_socket, raw};
+use crate::{Address, Endpoint, allow_open_files};
+
+const SCAN_INTERVAL: Duration = Duration::from_millis(100);
+
+/// After this many reports from one socket, the caller gets a turn.
+const REPORTS_PER_TURN: usize = 5000;
+
+pub enum Heard {
+    Local(Report),
+    Remote(Report),
+    /// The local tool with this process id is no more.
+    Gone(u32),
+}
+
+pub struct Listener {
+    folder: PathBuf,
+    /// One socket serves all local tools, as libzmq allows only about a thousand.
+    local: zmq::Socket,
+    pids: BTreeSet<u32>,
+    next_scan: Instant,
+    remote: Vec<Port>,
+    options: SocketOptions,
+}
+
+impl Listener {
+    pub fn open(binds: &[Address]) -> anyhow::Result<Self> {
+        allow_open_files(u64::MAX);
+        let options =
+            SocketOptions::for_reports(Pattern::Subscribe).subscribed_to(vec![Vec::new()]);
+        let bind = |address: &Address| Port::open(&Endpoint::Bind(address.clone()), &options);
+        Ok(Self {
+            folder: folder::open()?,
+            local: options.socket(false)?,
+            pids: BTreeSet::new(),
+            next_scan: Instant::now(),
+            remote: binds.iter().map(bind).collect::<Result<_, _>>()?,
+            options,
+        })
+    }
+
+    /// The process ids of the local tools that are running.
+    pub fn pids(&self) -> &BTreeSet<u32> {
+        &self.pids
+    }
+
+    /// All that has happened since the last call. It does not block.
+    pub fn listen(&mut self, now: Instant) -> anyhow::Result<Vec<Heard>> {
+        let gone = if now >= self.next_scan { self.scan(now) } else { Vec::new() };
+        let mut heard: Vec<_> = reports(&self.local).map(Heard::Local).collect();
+        for port in &mut self.remote {
+            port.advance(&self.options, now)?;
+            heard.extend(reports(port.socket()).map(Heard::Remote));
+        }
+        for pid in gone {
+            let _ = self.local.disconnect(&self.address_of(pid));
+            heard.push(Heard::Gone(pid));
+        }
+        Ok(heard)
+    }
+
+    /// Connects to new tools, and returns those that have gone.
+    fn scan(&mut self, now: Instant) -> Vec<u32> {
+        self.next_scan = now + SCAN_INTERVAL;
+        let mut running = BTreeSet::new();
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let Ok(pid) = entry.file_name().to_string_lossy().parse() else { continue };
+            if is_dead_socket(&entry.path()) {
+                // A tool that was killed could not remove it.
+                let _ = fs::remove_file(entry.path());
+            } else if self.pids.contains(&pid) || self.local.connect(&self.address_of(pid)).is_ok()
+            {
+                running.insert(pid);
+            }
+        }
+        let before = std::mem::replace(&mut self.pids, running);
+        before.difference(&self.pids).copied().collect()
+    }
+
+    fn address_of(&self, pid: u32) -> String {
+        format!("ipc://{}/{pid}", self.folder.display())
+    }
+}
+
+fn reports(socket: &zmq::Socket) -> impl Iterator<Item = Report> {
+    std::iter::from_fn(|| raw::receive(socket, 1).ok()?.pop())
+        .take(REPORTS_PER_TURN)
+        .filter_map(|json| serde_json::from_slice::<Report>(&json).ok())
+        .filter(|report| report.version == VERSION)
+}

@@ -1,0 +1,116 @@
+//! Publishes a tool's reports. It never blocks, and does next to nothing while nobody listens.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::{Arrival, Figures, Kind, Report, VERSION, folder};
+use crate::flags::CommonFlags;
+use crate::net::{Pattern, Port, SocketOptions};
+use crate::{Address, Endpoint, Pipeline, Sender, identity};
+
+/// An unchanged report is repeated this often, as a sign of life.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+const ARRIVALS_KEPT: usize = 16;
+
+/// How long a tool's exit may wait for its last report to leave.
+const LAST_WORDS: Duration = Duration::from_millis(50);
+
+pub struct Reporter {
+    ports: Vec<Port>,
+    options: SocketOptions,
+    started: Instant,
+    arrivals: VecDeque<(Instant, u64, Option<Sender>)>,
+    last: Report,
+    next_heartbeat: Instant,
+}
+
+impl Reporter {
+    /// A tool works just as well unwatched, so what cannot be opened is left out.
+    pub fn open(kind: Kind, flags: &CommonFlags, now: Instant) -> Self {
+        let options = SocketOptions::for_reports(Pattern::Broadcast);
+        let local = folder::open().and_then(|folder| {
+            let path = folder.join(std::process::id().to_string());
+            Port::open(&Endpoint::Bind(Address::Ipc(path.to_string_lossy().into())), &options)
+        });
+        let local = local.inspect_err(|error| log::debug!("hidden from fanpipe top: {error:#}"));
+        let remote = flags.report.iter().map(|address| {
+            // libzmq would look the name up again and again, on the thread that moves the data.
+            let port =
+                address.resolved().and_then(|ip| Port::open(&Endpoint::Connect(ip), &options));
+            port.inspect_err(|error| log::warn!("cannot --report to {address}: {error:#}"))
+        });
+        let last = Report {
+            version: VERSION,
+            id: Sender::Process(identity::process_id()).alias().unwrap_or_default(),
+            kind,
+            name: flags.name.clone(),
+            host: identity::host(),
+            pid: std::process::id(),
+            ..Report::default()
+        };
+        let ports = remote.chain([local]).flatten().collect();
+        Self { ports, options, started: now, arrivals: VecDeque::new(), last, next_heartbeat: now }
+    }
+
+    pub fn note_arrival(&mut self, count: u64, from: Option<Sender>, now: Instant) {
+        if self.arrivals.len() == ARRIVALS_KEPT {
+            self.arrivals.pop_front();
+        }
+        self.arrivals.push_back((now, count, from));
+    }
+
+    pub fn report(&mut self, parts: &Pipeline, figures: Figures, now: Instant) {
+        // The first call notes the wiring, for a tool that ends before it is heard.
+        if !self.has_listeners(now) && self.last.inputs.len() + self.last.outputs.len() > 0 {
+            return;
+        }
+        // A tool that is stopping closes its sockets, but keeps its place in the picture.
+        let latest =
+            |now: Vec<_>, before: &Vec<_>| if now.is_empty() { before.clone() } else { now };
+        let inputs = latest(parts.source.attachments(), &self.last.inputs);
+        let outputs = latest(parts.sink.attachments(), &self.last.outputs);
+        let report = Report { inputs, outputs, figures, ..self.last.clone() };
+        if report != self.last || now >= self.next_heartbeat {
+            self.last = report;
+            self.publish(now);
+        }
+    }
+
+    pub fn finish(mut self, figures: Figures, exit_code: u8) {
+        let now = Instant::now();
+        if self.has_listeners(now) {
+            (self.last.figures, self.last.exit_code) = (figures, Some(exit_code));
+            self.publish(now);
+            let heard = self.ports.into_iter().filter(|port| port.peers() > 0);
+            heard.for_each(|port| port.close_by(now + LAST_WORDS));
+        }
+    }
+
+    fn has_listeners(&mut self, now: Instant) -> bool {
+        self.ports.retain_mut(|port| port.advance(&self.options, now).is_ok());
+        for port in self.ports.iter().filter(|port| port.has_had_peer) {
+            // A new subscriber should not have to wait for the next change.
+            while port.socket().recv_msg(zmq::DONTWAIT).is_ok() {
+                self.next_heartbeat = now;
+            }
+        }
+        self.ports.iter().any(|port| port.peers() > 0)
+    }
+
+    fn publish(&mut self, now: Instant) {
+        let uptime_at = |time: Instant| (time - self.started).as_micros() as u64;
+        let arrival = |&(at, count, from): &(_, _, Option<Sender>)| Arrival {
+            at: uptime_at(at),
+            count,
+            from: from.and_then(Sender::alias),
+        };
+        self.last.uptime = uptime_at(now);
+        self.last.arrivals = self.arrivals.iter().map(arrival).collect();
+        self.next_heartbeat = now + HEARTBEAT;
+        let json = serde_json::to_vec(&self.last).expect("a report has only strings for keys");
+        for port in self.ports.iter().filter(|port| port.peers() > 0) {
+            let _ = port.socket().send(&json, zmq::DONTWAIT);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Arranges tools as they are wired. Tools are named by their index on the board.
+
+use std::collections::{BTreeSet, HashMap};
+
+use fanpipe_core::report::Kind;
+
+use crate::board::Tool;
+
+/// A strip shows no more than this many messages of one batch.
+const MOST_PER_BATCH: u64 = 3;
+
+pub struct Layout {
+    /// For each tool, those that it sends to.
+    pub feeds: Vec<BTreeSet<usize>>,
+    pub bands: Vec<Band>,
+}
+
+/// Tools that are joined to each other, and to no others.
+pub struct Band {
+    /// From the first senders to the last receivers.
+    pub columns: Vec<Vec<usize>>,
+}
+
+impl Layout {
+    pub fn of(tools: &[Tool]) -> Self {
+        let feeds = find_wires(tools);
+        let depths = depths(&feeds);
+        let mut bands: Vec<_> = groups(tools, &feeds)
+            .into_iter()
+            .map(|mut members| {
+                members.sort_by_key(|&tool| (tools[tool].tag.len(), &tools[tool].tag));
+                // A pipeline whose first tools are missing still has the others where they belong.
+                let firsts = members.iter().filter(|&&tool| depths[tool] == 0);
+                let indent =
+                    firsts.map(|&tool| tools[tool].report.kind as usize).min().unwrap_or(0);
+                let is_wired = members.iter().any(|&tool| !feeds[tool].is_empty());
+                let mut columns = Vec::new();
+                for tool in members {
+                    let usual = tools[tool].report.kind as usize;
+                    let column = if is_wired { indent.min(1) + depths[tool] } else { usual };
+                    columns.resize(columns.len().max(column + 1), Vec::new());
+                    columns[column].push(tool);
+                }
+                Band { columns }
+            })
+            .collect();
+        bands.sort_by_key(|band| band.modes(tools));
+        Self { feeds, bands }
+    }
+
+    /// A tool's part of what all of its kind in its column have got through, from 0 to 1.
+    pub fn shares(&self, tools: &[Tool]) -> Vec<f64> {
+        let mut shares = vec![0.0; tools.len()];
+        for column in self.bands.iter().flat_map(|band| &band.columns) {
+            let work = |tool: usize| {
+                let figures = &tools[tool].report.figures;
+                figures.succeeded() as f64 + figures.failed as f64
+            };
+            let total: f64 = column.iter().map(|&tool| work(tool)).sum();
+            column.iter().for_each(|&tool| shares[tool] = work(tool) / total.max(1.0));
+        }
+        shares
+    }
+}
+
+impl Band {
+    pub fn members(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().flatten().copied()
+    }
+
+    pub fn modes(&self, tools: &[Tool]) -> String {
+        let reports = self.members().map(|tool| &tools[tool].report);
+        let ends = reports.flat_map(|report| report.inputs.iter().chain(&report.outputs));
+        Vec::from_iter(ends.map(|end| end.mode.as_str()).collect::<BTreeSet<_>>()).join("+")
+    }
+
+    /// Who got the latest messages, oldest first, in the column with the most consumers.
+    pub fn latest_receivers(&self, tools: &[Tool]) -> Vec<usize> {
+        let consumers = self.columns.iter().map(|column| -> Vec<_> {
+            column
+                .iter()
+                .copied()
+                .filter(|&tool| tools[tool].report.kind == Kind::Consumer)
+                .collect()
+        });
+        let consumers = consumers.max_by_key(Vec::len).unwrap_or_default();
+        latest(tools, &consumers).map(|(to, _)| to).collect()
+    }
+
+    /// Whose the latest messages were, in the first column that has several senders.
+    pub fn latest_senders(&self, tools: &[Tool]) -> Vec<usize> {
+        let Some(pair) = self.columns.windows(2).find(|pair| pair[0].len() > 1) else {
+            return Vec::new();
+        };
+        let mut by_alias = HashMap::new();
+        for &tool in &pair[0] {
+            let report = &tools[tool].report;
+            let aliases = report.outputs.iter().flat_map(|output| &output.aliases);
+            by_alias.extend(aliases.chain([&report.id]).map(|alias| (alias.as_str(), tool)));
+        }
+        latest(tools, &pair[1]).filter_map(|(_, from)| by_alias.get(from?).copied()).collect()
+    }
+}
+
+/// The receiver and the sender's alias of each message that these tools remember, oldest first.
+fn latest<'a>(
+    tools: &'a [Tool],
+    receivers: &[usize],
+) -> impl Iterator<Item = (usize, Option<&'a str>)> + use<'a> {
+    let mut arrivals: Vec<_> = (receivers.iter())
+        .flat_map(|&tool| tools[tool].arrivals.iter().map(move |arrival| (tool, arrival)))
+        .collect();
+    arrivals.sort_by_key(|&(tool, arrival)| tools[tool].origin + i128::from(arrival.at));
+    arrivals.into_iter().flat_map(|(tool, arrival)| {
+        std::iter::repeat_n(
+            (tool, arrival.from.as_deref()),
+            arrival.count.min(MOST_PER_BATCH) as usize,
+        )
+    })
+}
+
+fn find_wires(tools: &[Tool]) -> Vec<BTreeSet<usize>> {
+    let mut receivers: HashMap<_, Vec<_>> = HashMap::new();
+    for (index, tool) in tools.iter().enumerate() {
+        for input in &tool.report.inputs {
+            for place in &input.places {
+                receivers.entry((place, input.binds)).or_default().push(index);
+            }
+        }
+    }
+    let fed_by = |tool: &Tool| {
+        let outputs = tool.report.outputs.iter();
+        let places = outputs.flat_map(|end| end.places.iter().map(|place| (place, !end.binds)));
+        places.filter_map(|place| receivers.get(&place)).flatten().copied().collect()
+    };
+    tools.iter().map(fed_by).collect()
+}
+
+/// How many tools stand before each on its longest way. A wire that closes a loop is not counted.
+fn depths(feeds: &[BTreeSet<usize>]) -> Vec<usize> {
+    let fed: BTreeSet<_> = feeds.iter().flatten().collect();
+    let mut starts: Vec<_> = (0..feeds.len()).collect();
+    starts.sort_by_key(|tool| fed.contains(tool));
+    let (mut seen, mut last_first) = (vec![false; feeds.len()], Vec::new());
+    starts.into_iter().for_each(|tool| visit(tool, feeds, &mut seen, &mut last_first));
+
+    let (mut depths, mut placed) = (vec![0; feeds.len()], vec![false; feeds.len()]);
+    for from in last_first.into_iter().rev() {
+        placed[from] = true;
+        for &to in feeds[from].iter().filter(|&&to| !placed[to]) {
+            depths[to] = depths[to].max(depths[from] + 1);
+        }
+    }
+    depths
+}
+
+/// Adds to `found` all that can be reached from `tool`, each after those that it leads to.
+fn visit(tool: usize, ways: &[BTreeSet<usize>], seen: &mut [bool], found: &mut Vec<usize>) {
+    if !std::mem::replace(&mut seen[tool], true) {
+        ways[tool].iter().for_each(|&next| visit(next, ways, seen, found));
+        found.push(tool);
+    }
+}
+
+/// The sets of tools that are joined. All that have no wire at all form one more.
+fn groups(tools: &[Tool], feeds: &[BTreeSet<usize>]) -> Vec<Vec<usize>> {
+    let mut neighbours = feeds.to_vec();
+    for (from, targets) in feeds.iter().enumerate() {
+        targets.iter().for_each(|&to| neighbours[to].extend([from]));
+    }
+    let (loose, wired): (Vec<_>, Vec<_>) =
+        (0..tools.len()).partition(|&tool| neighbours[tool].is_empty());
+    let (mut groups, mut seen) = (Vec::new(), vec![false; tools.len()]);
+    for first in wired {
+        let mut members = Vec::new();
+        visit(first, &neighbours, &mut seen, &mut members);
+        groups.push(members);
+    }
+    groups.push(loose);
+    groups.retain(|members| !members.is_empty());
+    groups
+}

@@ -1,0 +1,204 @@
+//! One tool, in one to four lines.
+
+use fanpipe_core::WaitKind;
+use fanpipe_core::report::{Figures, Kind};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+
+use crate::State;
+use crate::board::Tool;
+
+pub const TALLEST: usize = 4;
+
+/// Red is kept for trouble.
+const COLOURS: [Color; 5] =
+    [Color::Cyan, Color::Green, Color::Yellow, Color::Magenta, Color::LightBlue];
+
+pub struct Card<'a> {
+    pub tool: &'a Tool,
+    pub share: f64,
+    pub has_faded: bool,
+    pub width: usize,
+}
+
+impl Card<'_> {
+    /// The fewer the lines, the more trouble takes the place of figures.
+    pub fn lines(&self, height: usize) -> Vec<Line<'static>> {
+        let (state, is_trouble) = self.state();
+        let losses = self.losses();
+        let trouble = if is_trouble { Some(state.clone()) } else { losses.clone() };
+        let lamp = match (height, self.figures().busy) {
+            _ if is_trouble || height > 2 => "".into(),
+            (_, true) => "●".green(),
+            (_, false) => "○".into(),
+        };
+        let name = vec![tag(self.tool), lamp, format!(" {}", clean(&self.tool.name())).bold()];
+        let rate = self.rate();
+        let lines = match height {
+            1 => {
+                let tail = trouble.map_or_else(
+                    || self.share_bar(self.width * 2 / 5, String::new()),
+                    |trouble| vec![trouble],
+                );
+                vec![self.spread(name, tail)]
+            }
+            2 => {
+                let second = trouble.map_or_else(
+                    || self.share_line(),
+                    |trouble| self.spread(vec![trouble], vec![self.count().into()]),
+                );
+                vec![self.spread(name, vec![rate]), second]
+            }
+            _ => {
+                let queue = if height == 3 { losses.clone() } else { None }
+                    .unwrap_or_else(|| self.queue(self.width.saturating_sub(state.width())));
+                let mut lines = vec![
+                    self.spread(name, vec![rate]),
+                    self.share_line(),
+                    self.spread(vec![state], vec![queue]),
+                ];
+                lines.extend(losses.filter(|_| height > 3).map(Line::from));
+                lines
+            }
+        };
+        if !self.has_faded {
+            return lines;
+        }
+        lines.into_iter().map(|line| Line::from(line.to_string()).dim()).collect()
+    }
+
+    fn figures(&self) -> &Figures {
+        &self.tool.report.figures
+    }
+
+    /// And whether it needs attention.
+    fn state(&self) -> (Span<'static>, bool) {
+        let trouble = match (self.tool.state, self.figures().waiting) {
+            (State::Died, _) => "✗ died".red().bold(),
+            (State::Silent, _) => "silent".red(),
+            (State::Ended(0), _) => "ended".into(),
+            (State::Ended(code), _) => format!("exit {code}").red(),
+            (State::Running, Some(wait)) => self.describe(wait).yellow().bold(),
+            (State::Running, None) if self.figures().busy => return ("● busy".green(), false),
+            (State::Running, None) => return ("○ idle".into(), false),
+        };
+        (trouble, true)
+    }
+
+    fn describe(&self, wait: WaitKind) -> &'static str {
+        match wait {
+            WaitKind::NoPeer if self.tool.report.outputs.iter().any(|end| end.peers == 0) => {
+                "no receiver"
+            }
+            WaitKind::NoPeer => "no sender",
+            WaitKind::WrongPeer => "wrong mode",
+            WaitKind::TooFewPeers => "--wait-for",
+            WaitKind::OnePeerAbsent => "peer absent",
+            WaitKind::NoWorker => "no consumer",
+            WaitKind::NothingMatches => "no match",
+            WaitKind::QueueFull => "full",
+            WaitKind::SlowPeer => "slow peer",
+            WaitKind::Other => "waiting",
+        }
+    }
+
+    fn losses(&self) -> Option<Span<'static>> {
+        let losses = [(self.figures().failed, "failed"), (self.figures().dropped, "dropped")];
+        let losses = losses.iter().filter(|(count, _)| *count > 0);
+        let words: Vec<_> =
+            losses.map(|&(count, word)| format!("{} {word}", brief(count))).collect();
+        (!words.is_empty()).then(|| words.join(", ").red().bold())
+    }
+
+    fn rate(&self) -> Span<'static> {
+        match self.figures().rate {
+            _ if self.tool.state != State::Running => "".into(),
+            rate if rate < 9.95 => format!("{rate:.1}/s").into(),
+            rate => format!("{}/s", brief(rate.round() as u64)).into(),
+        }
+    }
+
+    fn count(&self) -> String {
+        let (report, figures) = (&self.tool.report, self.figures());
+        let is_confirmed = report.outputs.iter().all(|end| end.mode == "reliable");
+        let word = match (figures.stored, figures.sent) {
+            (1.., _) => "stored",
+            (0, 0) if is_confirmed => "done",
+            _ => "sent",
+        };
+        format!("{} {word}", brief(figures.succeeded()))
+    }
+
+    fn queue(&self, room: usize) -> Span<'static> {
+        let Figures { queue, queue_bytes, hwm, hwm_bytes, .. } = *self.figures();
+        let fill =
+            |part: u64, mark: Option<u64>| mark.map_or(0.0, |mark| part as f64 / mark as f64);
+        let (by_count, by_size) = (fill(queue, hwm), fill(queue_bytes, hwm_bytes));
+        let text = match (hwm, hwm_bytes) {
+            _ if !self.tool.is_alive() => String::new(),
+            (None, None) => String::new(),
+            (Some(1000), _) if by_count >= by_size => format!("queue {}/1k", brief(queue)),
+            (Some(mark), _) if by_count >= by_size => {
+                format!("queue {}/{}", brief(queue), brief(mark))
+            }
+            _ => format!("queue {} ({:.0}%)", brief(queue), by_size * 100.0),
+        };
+        let text = if text.len() < room { text } else { text.replace("queue ", "") };
+        if by_count.max(by_size) >= 0.99 { text.yellow().bold() } else { text.into() }
+    }
+
+    fn share_line(&self) -> Line<'static> {
+        self.share_bar(self.width, format!(" {:>9}", self.count())).into()
+    }
+
+    fn share_bar(&self, width: usize, tail: String) -> Vec<Span<'static>> {
+        let decimals = usize::from(self.share > 0.0 && self.share < 0.02);
+        let tail = format!("{:>4.*}%{tail}", decimals, self.share * 100.0);
+        let length = width.saturating_sub(tail.len());
+        let filled = ((self.share * length as f64).round() as usize).min(length);
+        vec![
+            "█".repeat(filled).fg(colour(self.tool)),
+            "░".repeat(length - filled).dim(),
+            tail.into(),
+        ]
+    }
+
+    /// Puts `right` against the right edge, and shortens the end of `left` to make room.
+    fn spread(&self, mut left: Vec<Span<'static>>, right: Vec<Span<'static>>) -> Line<'static> {
+        let width_of = |spans: &[Span<'_>]| spans.iter().map(Span::width).sum::<usize>();
+        let room = self.width.saturating_sub(width_of(&right));
+        while width_of(&left) >= room
+            && left.last_mut().is_some_and(|last| last.content.to_mut().pop().is_some())
+        {}
+        let gap = " ".repeat(room.saturating_sub(width_of(&left)));
+        left.into_iter().chain([gap.into()]).chain(right).collect()
+    }
+}
+
+/// Reversed, so that it stands out without colour too.
+pub fn tag(tool: &Tool) -> Span<'static> {
+    Span::styled(format!(" {} ", tool.tag), Style::new().fg(colour(tool)).reversed().bold())
+}
+
+/// What a report says is shown, but never obeyed by the terminal.
+pub fn clean(text: &str) -> String {
+    text.chars().take(300).map(|c| if c.is_control() { '?' } else { c }).collect()
+}
+
+fn colour(tool: &Tool) -> Color {
+    let number: usize =
+        tool.tag.parse().unwrap_or_else(|_| tool.tag.bytes().map(usize::from).sum());
+    if tool.report.kind == Kind::Device { Color::Reset } else { COLOURS[number % COLOURS.len()] }
+}
+
+/// At most four characters, for any count that a tool can reach.
+fn brief(count: u64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match units.iter().find(|(unit, _)| count as f64 >= unit * 0.9995).filter(|_| count >= 10_000) {
+        Some((unit, letter)) if count as f64 / unit < 9.95 => {
+            format!("{:.1}{letter}", count as f64 / unit)
+        }
+        Some((unit, letter)) => format!("{:.0}{letter}", count as f64 / unit),
+        None => count.to_string(),
+    }
+}

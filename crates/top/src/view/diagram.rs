@@ -1,0 +1,120 @@
+//! The pipelines as columns of cards, as large as the screen allows.
+
+use fanpipe_core::report::Kind;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect, Size};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+use super::canvas::Canvas;
+use super::card::{self, Card};
+use super::wires::{GAP, Wires};
+use crate::Board;
+use crate::layout::{Band, Layout};
+
+const NARROWEST_CARD: usize = 18;
+const WIDEST_CARD: usize = 36;
+
+pub struct Diagram<'a> {
+    board: &'a Board,
+    layout: &'a Layout,
+    columns: usize,
+    card_width: usize,
+    card_height: usize,
+    /// Whether the whole height fits.
+    fits: bool,
+}
+
+impl<'a> Diagram<'a> {
+    pub fn new(board: &'a Board, layout: &'a Layout, room: Size) -> Self {
+        let columns = layout.bands.iter().map(|band| band.columns.len()).max().unwrap_or(1);
+        let card_width = ((usize::from(room.width) + GAP) / columns).saturating_sub(GAP);
+        let card_width = card_width.clamp(NARROWEST_CARD, WIDEST_CARD);
+        let mut diagram =
+            Self { board, layout, columns, card_width, card_height: card::TALLEST, fits: true };
+        while diagram.height() > room.height.into() && diagram.card_height > 1 {
+            diagram.card_height -= 1;
+        }
+        diagram.fits = diagram.height() <= room.height.into();
+        diagram
+    }
+
+    pub fn size(&self) -> Size {
+        let limited = |length: usize| length.try_into().unwrap_or(u16::MAX);
+        Size::new(limited(self.left_of(self.columns) - GAP), limited(self.height()))
+    }
+
+    /// Keeps `scroll` within the picture, and returns whether any of that is out of sight.
+    pub fn draw(&self, window: Rect, scroll: &mut Position, buffer: &mut Buffer) -> bool {
+        let hidden = Position::new(
+            self.size().width.saturating_sub(window.width),
+            self.size().height.saturating_sub(window.height),
+        );
+        *scroll = Position::new(scroll.x.min(hidden.x), scroll.y.min(hidden.y));
+        let mut canvas = Canvas { buffer, window, scroll: *scroll };
+
+        let tools = self.board.tools();
+        let (mut corners, mut top) = (vec![(0, 0); tools.len()], 0);
+        for band in &self.layout.bands {
+            for (column, members) in band.columns.iter().enumerate() {
+                let x = self.left_of(column);
+                canvas.write(x, top, &self.heading(band, members), self.card_width + GAP - 1);
+                // In a picture that scrolls, the middle of a long column may be far away.
+                let spare = if self.fits { rows_of(band) - members.len() } else { 0 };
+                let first = top + 1 + spare * self.card_height / 2;
+                for (row, &tool) in members.iter().enumerate() {
+                    corners[tool] = (x, first + row * self.card_height);
+                }
+            }
+            top += self.height_of(band);
+        }
+
+        Wires::between(&corners, &self.layout.feeds, self.card_width, canvas.visible_rows())
+            .draw(&mut canvas);
+        let shares = self.layout.shares(tools);
+        for ((tool, (x, y)), share) in tools.iter().zip(corners).zip(shares) {
+            let card =
+                Card { tool, share, has_faded: self.board.has_faded(tool), width: self.card_width };
+            for (row, line) in card.lines(self.card_height).iter().enumerate() {
+                canvas.write(x, y + row, line, self.card_width);
+            }
+        }
+        hidden != Position::ORIGIN
+    }
+
+    /// Such as "4 consumers, 3 busy".
+    fn heading(&self, band: &Band, members: &[usize]) -> Line<'static> {
+        let tools = self.board.tools();
+        let Some(&first) = members.first() else { return Line::default() };
+        let kind = tools[first].report.kind;
+        let alive: Vec<_> =
+            members.iter().map(|&tool| &tools[tool]).filter(|tool| tool.is_alive()).collect();
+        let is_mixed = members.iter().any(|&tool| tools[tool].report.kind != kind);
+        let noun = if is_mixed { "tool" } else { kind.name() };
+        let mut heading =
+            format!("{} {noun}{}", alive.len(), if alive.len() == 1 { "" } else { "s" });
+        if band.members().next() == Some(first) {
+            heading = format!("{}: {heading}", card::clean(&band.modes(tools)));
+        } else if kind == Kind::Consumer && self.card_height < 3 {
+            heading +=
+                &format!(", {} busy", alive.iter().filter(|tool| tool.report.figures.busy).count());
+        }
+        Line::from(heading).underlined()
+    }
+
+    fn left_of(&self, column: usize) -> usize {
+        column * (self.card_width + GAP)
+    }
+
+    fn height_of(&self, band: &Band) -> usize {
+        1 + rows_of(band) * self.card_height + usize::from(self.card_height < card::TALLEST)
+    }
+
+    fn height(&self) -> usize {
+        self.layout.bands.iter().map(|band| self.height_of(band)).sum()
+    }
+}
+
+fn rows_of(band: &Band) -> usize {
+    band.columns.iter().map(Vec::len).max().unwrap_or(0)
+}

@@ -1,0 +1,142 @@
+//! Draws the board: a title, the diagram, the strips, a few lines of notes, and the keys.
+
+mod canvas;
+mod card;
+mod diagram;
+#[cfg(test)]
+mod tests;
+mod wires;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout as Split, Position, Rect};
+use ratatui::style::{Color, Stylize};
+use ratatui::text::{Line, Span, Text};
+use ratatui::widgets::{Paragraph, Widget, Wrap};
+
+use crate::board::Tool;
+use crate::layout::Layout;
+use crate::{Board, State};
+use diagram::Diagram;
+
+const MOST_STRIPS: usize = 3;
+
+const NOBODY: &str = "No fanpipe tool is running yet. Start these in other terminals:
+
+    fanpipe-device
+    fanpipe-consumer
+    fanpipe-producer --counter -i 350ms
+
+Or let `fanpipe demo` do it.";
+
+/// The words around the diagram.
+#[derive(Clone, Debug)]
+pub struct Caption {
+    pub title: String,
+    /// Takes the place of the advice of a waiting tool.
+    pub explanation: Option<String>,
+    /// A line under the explanation.
+    pub aside: Option<String>,
+    pub keys: &'static [(&'static str, &'static str)],
+}
+
+impl Default for Caption {
+    fn default() -> Self {
+        Self { title: "fanpipe top".into(), explanation: None, aside: None, keys: &[("q", "quit")] }
+    }
+}
+
+pub fn draw(board: &Board, caption: &Caption, scroll: &mut Position, buffer: &mut Buffer) {
+    let (tools, area) = (board.tools(), buffer.area);
+    let layout = Layout::of(tools);
+    let strips = strips(tools, &layout, area.width);
+    let rows = [
+        Constraint::Length(1),
+        Constraint::Fill(1),
+        Constraint::Length(strips.len().max(1) as u16),
+        Constraint::Length(2),
+        Constraint::Length(caption.aside.is_some().into()),
+        Constraint::Length(1),
+    ];
+    let [title, middle, strip_area, notes, aside, keys] = Split::vertical(rows).areas(area);
+
+    let diagram = Diagram::new(board, &layout, middle.as_size());
+    let is_cut = diagram.draw(middle, scroll, buffer);
+    if tools.is_empty() && caption.explanation.is_none() {
+        Paragraph::new(format!("\n{NOBODY}")).render(middle, buffer);
+    }
+    Line::from(caption.title.as_str()).bold().render(title, buffer);
+    Text::from(strips).render(strip_area, buffer);
+    let note = caption.explanation.clone().map(|text| Line::from(text).bold());
+    let note = note.or_else(|| advice(tools)).unwrap_or_default();
+    Paragraph::new(note).wrap(Wrap { trim: true }).render(notes, buffer);
+    Line::from(caption.aside.as_deref().unwrap_or_default()).render(aside, buffer);
+    Line::from_iter(caption.keys.iter().flat_map(|&(key, effect)| {
+        [Span::from(key).bold().reversed(), Span::from(format!(" {effect}  "))]
+    }))
+    .render(keys, buffer);
+    if is_cut {
+        Line::from(" arrow keys show more ").reversed().right_aligned().render(title, buffer);
+    }
+}
+
+/// The whole board at once, for a file or a pipe.
+pub fn as_text(board: &Board) -> String {
+    let (tools, width) = (board.tools(), 100);
+    if tools.is_empty() {
+        return NOBODY.into();
+    }
+    let layout = Layout::of(tools);
+    let diagram = Diagram::new(board, &layout, (width, u16::MAX).into());
+    let mut buffer = Buffer::empty(Rect::from((Position::ORIGIN, diagram.size())));
+    diagram.draw(buffer.area, &mut Position::default(), &mut buffer);
+    let strips = strips(tools, &layout, width);
+    let strips = strips.iter().map(|line| line.to_string());
+    lines_of(&buffer).chain(strips).collect::<Vec<_>>().join("\n").trim_end().into()
+}
+
+pub fn remove_colour(buffer: &mut Buffer) {
+    for cell in &mut buffer.content {
+        cell.set_fg(Color::Reset).set_bg(Color::Reset);
+    }
+}
+
+fn lines_of(buffer: &Buffer) -> impl Iterator<Item = String> {
+    let rows = buffer.content.chunks(buffer.area.width.max(1).into());
+    rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().into())
+}
+
+/// A tag for each of the latest messages, the newest on the right.
+fn strips(tools: &[Tool], layout: &Layout, width: u16) -> Vec<Line<'static>> {
+    let mut strips = Vec::new();
+    for band in &layout.bands {
+        let mode = if layout.bands.len() > 1 {
+            format!("{:<9.9}", card::clean(&band.modes(tools)))
+        } else {
+            String::new()
+        };
+        let (senders, receivers) = (band.latest_senders(tools), band.latest_receivers(tools));
+        let says_nothing =
+            !senders.is_empty() && band.columns.last().is_some_and(|last| last.len() == 1);
+        let receivers = if says_nothing { Vec::new() } else { receivers };
+        for (label, latest) in [("latest came from ", senders), ("latest went to   ", receivers)] {
+            let mut spans = vec![Span::from(format!("{mode}{label}"))];
+            let mut room = usize::from(width).saturating_sub(spans[0].width());
+            for tag in latest.iter().rev().map(|&tool| card::tag(&tools[tool])) {
+                let Some(left) = room.checked_sub(tag.width()) else { break };
+                room = left;
+                spans.insert(1, tag);
+            }
+            strips.extend((spans.len() > 1).then(|| Line::from(spans)));
+        }
+    }
+    strips.truncate(MOST_STRIPS);
+    strips
+}
+
+/// What the first waiting tool says would help.
+fn advice(tools: &[Tool]) -> Option<Line<'static>> {
+    tools.iter().filter(|tool| tool.state == State::Running).find_map(|tool| {
+        let advice = card::clean(tool.report.figures.advice.as_ref()?);
+        Some(Line::from(format!("{} {}: {advice}", tool.tag, card::clean(&tool.name()))).yellow())
+    })
+}

@@ -1,0 +1,149 @@
+//! Screens at several sizes. `INSTA_UPDATE=always cargo test -p fanpipe-top` renews them.
+
+use std::time::{Duration, Instant};
+
+use fanpipe_core::report::{Arrival, Figures, Heard, Kind, Report};
+use fanpipe_core::{Attachment, WaitKind};
+
+use super::*;
+
+/// A device binds, and the other tools connect.
+fn tool(kind: Kind, pid: u32, inputs: &[u16], outputs: &[u16], figures: Figures) -> Report {
+    let ends = |ports: &[u16]| {
+        let end = |port: &u16| Attachment {
+            address: port.to_string(),
+            binds: kind == Kind::Device,
+            mode: "plain".into(),
+            peers: 1,
+            places: [port.to_string()].into(),
+            ..Attachment::default()
+        };
+        ports.iter().map(end).collect()
+    };
+    let figures = Figures { hwm: Some(1000), ..figures };
+    Report {
+        id: pid.to_string(),
+        kind,
+        pid,
+        inputs: ends(inputs),
+        outputs: ends(outputs),
+        figures,
+        ..Report::default()
+    }
+}
+
+fn classroom(workers: u32) -> Vec<Report> {
+    let total = 10 * u64::from(workers);
+    let sent = |sent, rate| Figures { sent, rate, ..Figures::default() };
+    let mut device = tool(Kind::Device, 3, &[1], &[2], sent(total, 2.9));
+    device.arrivals =
+        (0..9).map(|at| Arrival { at, count: 1, from: Some((1 + at % 2).to_string()) }).collect();
+    let producers = [1, 2].map(|pid| tool(Kind::Producer, pid, &[], &[1], sent(total / 2, 1.4)));
+    let workers = (0..workers).map(|n| Report {
+        arrivals: (0..10)
+            .map(|turn| Arrival { at: (turn * workers + n).into(), count: 1, from: None })
+            .collect(),
+        ..tool(
+            Kind::Consumer,
+            10 + n,
+            &[2],
+            &[],
+            Figures { done: 10, rate: 0.7, busy: n % 3 == 0, ..Figures::default() },
+        )
+    });
+    producers.into_iter().chain([device]).chain(workers).collect()
+}
+
+fn board_of(reports: Vec<Report>, now: Instant) -> Board {
+    let mut board = Board::new(now);
+    board.hear(reports.into_iter().map(Heard::Local), now);
+    board
+}
+
+fn buffer_of(board: &Board, width: u16, height: u16) -> Buffer {
+    let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+    draw(board, &Caption::default(), &mut Position::default(), &mut buffer);
+    buffer
+}
+
+fn screen(board: &Board, width: u16, height: u16) -> String {
+    lines_of(&buffer_of(board, width, height)).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn cards_shrink_to_fit() {
+    for (workers, width, height) in
+        [(0, 80, 24), (4, 80, 24), (4, 120, 40), (4, 50, 12), (8, 80, 24), (200, 80, 24)]
+    {
+        let reports = if workers > 0 { classroom(workers) } else { Vec::new() };
+        let board = board_of(reports, Instant::now());
+        insta::assert_snapshot!(
+            format!("{workers}_workers_{width}x{height}"),
+            screen(&board, width, height)
+        );
+    }
+}
+
+#[test]
+fn trouble_is_named_and_a_dead_tool_goes() {
+    let (mut reports, now) = (classroom(3), Instant::now());
+    let advice = Some("the queue is full".into());
+    let full = Figures {
+        queue: 1000,
+        dropped: 12_345,
+        waiting: Some(WaitKind::QueueFull),
+        advice,
+        ..Figures::default()
+    };
+    reports[0] = tool(Kind::Producer, 1, &[], &[1], full);
+    (reports[3].figures.failed, reports[3].name) =
+        (2, Some("\x1b[2Ja very long name indeed".into()));
+    reports[4].exit_code = Some(1);
+    let mut board = board_of(reports, now);
+    board.hear([Heard::Gone(12)], now);
+    insta::assert_snapshot!(screen(&board, 80, 24));
+
+    board.hear([], now + Duration::from_secs(11));
+    let later = screen(&board, 80, 24);
+    assert!(
+        later.contains("silent") && !later.contains("died") && !later.contains("ended"),
+        "{later}"
+    );
+}
+
+#[test]
+fn doubled_devices_stages_and_strays_each_find_their_place() {
+    let new = |kind, pid, inputs, outputs| tool(kind, pid, inputs, outputs, Figures::default());
+    let reports = vec![
+        new(Kind::Producer, 1, &[], &[1, 3]),
+        new(Kind::Device, 2, &[1], &[2]),
+        new(Kind::Device, 3, &[3], &[4]),
+        new(Kind::Consumer, 4, &[2, 4], &[5]),
+        new(Kind::Consumer, 5, &[2, 4], &[5, 1]),
+        new(Kind::Device, 6, &[5], &[6]),
+        new(Kind::Consumer, 7, &[9], &[]),
+    ];
+    insta::assert_snapshot!(screen(&board_of(reports, Instant::now()), 110, 24));
+}
+
+#[test]
+fn no_size_and_no_figure_is_too_extreme() {
+    let mut reports = classroom(3);
+    reports[0].figures = Figures {
+        sent: u64::MAX,
+        done: u64::MAX,
+        rate: f64::MAX,
+        queue: u64::MAX,
+        hwm: Some(0),
+        ..Figures::default()
+    };
+    reports[3].arrivals.push(Arrival { at: u64::MAX, count: u64::MAX, from: None });
+    (reports[4].uptime, reports[4].name) = (u64::MAX, Some("界".repeat(999)));
+    let board = board_of(reports, Instant::now());
+    for (width, height) in (0..90).flat_map(|width| [0, 1, 5, 9, 30].map(|height| (width, height)))
+    {
+        let mut buffer = buffer_of(&board, width, height);
+        remove_colour(&mut buffer);
+        assert!(buffer.content.iter().all(|cell| cell.fg == Color::Reset));
+    }
+}

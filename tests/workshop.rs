@@ -1,0 +1,194 @@
+//! `fanpipe top`, the lessons, completions and man pages.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// Waits for a snapshot in which the tool with this name is as `expected`, and returns that tool.
+#[track_caller]
+fn await_tool(top: &Tool, name: &str, expected: impl Fn(&Value) -> bool) -> Value {
+    let mut found = None;
+    eventually(name, || {
+        let output = top.output();
+        let mut snapshots =
+            output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let tools =
+            snapshots.next_back().and_then(|snapshot| snapshot["tools"].as_array().cloned());
+        found = tools.into_iter().flatten().find(|tool| tool["name"] == name && expected(tool));
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+#[test]
+fn top_finds_tools_that_started_before_or_after_it_and_their_wiring() {
+    for (mode, success) in [("plain", "sent"), ("pubsub", "sent"), ("reliable", "done")] {
+        let (scene, output) = (Scene::in_mode(mode), free_port());
+        let _device = scene.start(format!("device --in ipc://in --out '*:{output}' --wait-for 1"));
+        let top = scene.start("fanpipe top --json");
+        let _consumer = scene.start(format!("consumer -c localhost:{output}"));
+        let mut producer = scene.start("producer -c ipc://in --wait-for 1");
+        producer.write("secret\nsecret\n");
+
+        let consumer = await_tool(&top, "consumer", |tool| tool["done"] == 2);
+        let device = await_tool(&top, "device", |tool| tool["feeds"][0] == consumer["id"]);
+        await_tool(&top, "producer", |tool| tool["feeds"][0] == device["id"] && tool[success] == 2);
+        assert_eq!(consumer["inputs"][0]["mode"], mode);
+        assert!(!top.interrupt().exits(0).output.contains("secret"));
+    }
+}
+
+#[test]
+fn top_tells_waiting_from_ended_from_dead() {
+    let scene = Scene::new();
+    let top = scene.start("fanpipe top --json");
+    let [ending, dying] = ["ending", "dying"].map(|name| {
+        let producer =
+            scene.start(format!("producer -b 0 --counter --hwm 5 --linger 0s --name {name}"));
+        await_tool(&top, name, |tool| tool["waiting"] == "no-peer" && tool["queue"] == 5);
+        producer
+    });
+    ending.interrupt().exits(130);
+    drop(dying);
+    await_tool(&top, "ending", |tool| tool["state"] == "ended" && tool["exit_code"] == 130);
+    await_tool(&top, "dying", |tool| tool["state"] == "died");
+    assert_eq!(std::fs::read_dir(scene.path("run")).unwrap().count(), 0);
+}
+
+#[test]
+fn the_strips_name_each_sender_in_every_mode() {
+    for (mode, address) in [
+        ("plain", free_port().to_string()),
+        ("plain", "ipc://s".into()),
+        ("reliable", "ipc://s".into()),
+    ] {
+        let scene = Scene::in_mode(mode);
+        let consumer = scene.start(format!("consumer -b {address}"));
+        let mut producers =
+            ["x", "y"].map(|name| scene.start(format!("producer -c {address} --name {name}")));
+        for (count, index) in (1..).zip([0, 1, 1, 0]) {
+            producers[index].write("job\n");
+            consumer.await_lines(count);
+        }
+        eventually("the strip", || {
+            scene.run("fanpipe top --once").output.ends_with("from  X  Y  Y  X\n")
+        });
+    }
+}
+
+#[test]
+fn tools_elsewhere_report_to_a_bound_top_which_ignores_rubbish() {
+    let (teacher, pupil, port) = (Scene::new(), Scene::new(), free_port());
+    let top = teacher.start(format!("fanpipe top --json --bind {port}"));
+    let stranger = socket(zmq::XPUB);
+    stranger.connect(&tcp(port)).unwrap();
+    stranger.recv_bytes(0).unwrap();
+    stranger.send("{not json", 0).unwrap();
+    let _tool = pupil.start(format!("consumer -b 0 --name ada --report {port}"));
+    await_tool(&top, "ada", |tool| tool["state"] == "running");
+}
+
+#[test]
+fn reports_are_offered_only_in_a_private_folder() {
+    let scene = Scene::new();
+    scene.run("fanpipe top --once").exits(0);
+    assert_eq!(scene.path("run").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+
+    std::fs::set_permissions(scene.path("run"), PermissionsExt::from_mode(0o755)).unwrap();
+    scene.run("fanpipe top --once").exits(2).logs("not private");
+    scene.run("consumer -v -b 0 --idle-timeout 0s").exits(0).logs("hidden from fanpipe top");
+}
+
+#[test]
+fn top_restores_the_terminal_however_it_is_stopped() {
+    for key in [Some("q"), Some("\x03"), None] {
+        let top = Scene::new().start_on_terminal("fanpipe top");
+        top.await_output("quit");
+        key.map_or_else(|| top.signal(Signal::TERM), |key| top.press(key));
+        assert!(top.finish().exits(0).output.ends_with("\x1b[?25h\x1b[?1049l"));
+    }
+}
+
+/// The figures in each row of the lesson's table.
+fn lesson(name: &str) -> Vec<Vec<f64>> {
+    let scene = Scene::new();
+    let output = scene.run(format!("fanpipe demo {name}")).exits(0).output;
+    assert!(output.contains("\nfanpipe-consumer -"), "{output}");
+    assert_eq!(std::fs::read_dir(scene.path("run")).unwrap().count(), 0, "every tool has gone");
+    println!("{output}");
+    let rows = output.rsplit("\n\n").next().unwrap().lines().skip(1);
+    rows.map(|row| row.split(' ').filter_map(|word| word.parse().ok()).collect()).collect()
+}
+
+#[test]
+fn round_robin_shares_equally() {
+    assert_eq!(lesson(""), [[6.0, 6.0], [6.0, 6.0], [6.0, 6.0], [6.0, 0.0]]);
+}
+
+#[test]
+fn an_early_consumer_gets_more_unless_the_sender_waits() {
+    let rows = lesson("late-joiner");
+    assert!(rows[0][0] > rows[1][0] + rows[2][0]);
+    assert!(rows.iter().all(|row| row[1] == 8.0));
+}
+
+#[test]
+fn a_trickle_is_served_despite_a_flood() {
+    let [flood, trickle] = &lesson("fair-queue")[..] else { panic!() };
+    assert!(flood[1] < flood[0] / 5.0);
+    assert!(trickle[1] >= 10.0 && trickle[1] > trickle[0] / 5.0);
+}
+
+#[test]
+fn at_the_mark_one_producer_blocks_and_the_other_drops() {
+    let [blocks, drops] = &lesson("high-water")[..] else { panic!() };
+    assert_eq!((blocks[0], blocks[2], drops[0]), (10.0, 0.0, 10.0));
+    assert!(drops[2] >= 15.0);
+}
+
+#[test]
+fn only_plain_mode_gives_a_slow_worker_a_full_share() {
+    let [plain, reliable] = &lesson("slow-worker")[..] else { panic!() };
+    assert_eq!(plain[..3], [10.0; 3]);
+    assert!(reliable[2] < 10.0 && reliable[..3].iter().sum::<f64>() == 30.0);
+}
+
+#[test]
+fn only_plain_mode_loses_jobs_in_a_crash() {
+    let lost: Vec<_> = lesson("crash").iter().map(|row| row[2]).collect();
+    assert!(lost[0] > 0.0 && lost[1..] == [0.0, 0.0]);
+}
+
+#[test]
+fn no_tool_outlives_a_killed_lesson() {
+    let scene = Scene::new();
+    let demo = scene.start_on_terminal("fanpipe demo");
+    demo.await_output("worker-4");
+    demo.press(" ");
+    demo.await_output("Paused");
+    let children =
+        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", demo.pid())).unwrap();
+    assert_eq!(children.split_whitespace().count(), 6);
+    drop(demo);
+    eventually("their end", || !children.split_whitespace().any(is_running));
+}
+
+#[test]
+fn completions_and_man_pages_cover_every_tool() {
+    let scene = Scene::new();
+    let script = scene.run("fanpipe completions bash").exits(0).output;
+    scene.run("fanpipe man pages").exits(0);
+    for (tool, word) in [
+        ("fanpipe", "demo"),
+        ("fanpipe-producer", "joblog"),
+        ("fanpipe-device", "tries"),
+        ("fanpipe-consumer", "forward"),
+    ] {
+        assert!(script.contains(&format!("default {tool}\n")) && script.contains(word), "{tool}");
+        assert!(scene.read(&format!("pages/{tool}.1")).contains(word), "{tool}");
+    }
+    assert!(scene.read("pages/fanpipe-producer.1").contains("{n} in it"));
+    assert!(scene.run("producer --help").output.contains("{n} in it"));
+}
