@@ -1,6 +1,7 @@
 """Turns an 80x24 screen on stdin, with its colour codes, into SVG. See bin-scripts/screenshot."""
 
 import html
+import re
 import sys
 from itertools import groupby
 
@@ -9,6 +10,7 @@ import pyte
 COLUMNS, ROWS, WIDTH, HEIGHT, MARGIN = 80, 24, 9, 18, 12
 PAPER = "#1b1d23"
 INKS = {"00cdcd": "#56c2d6", "00cd00": "#7fcf6f", "cdcd00": "#e5c06b", "cd00cd": "#d081e0"}
+INKS |= {"5c5cff": "#7aa7ff", "brightblue": "#7aa7ff"}
 
 screen = pyte.Screen(COLUMNS, ROWS)
 pyte.Stream(screen).feed("\r\n".join(sys.stdin.read().splitlines()))
@@ -26,9 +28,8 @@ for row in range(ROWS):
         if style.reverse:
             box = f'x="{run[0][0]}" y="{top}" width="{len(run) * WIDTH}" height="{HEIGHT - 1}"'
             print(f'<rect {box} fill="{ink}"/>')
-        if shown := [(x, cell.data) for x, cell in run if cell.data.strip()]:
-            places = " ".join(str(x) for x, _ in shown)
-            text = html.escape("".join(character for _, character in shown))
-            look = f'fill="{PAPER if style.reverse else ink}"' + ' font-weight="bold"' * style.bold
-            print(f'<text x="{places}" y="{top + 14}" {look}>{text}</text>')
+        look = f'fill="{PAPER if style.reverse else ink}"' + ' font-weight="bold"' * style.bold
+        for word in re.finditer(r"\S+", "".join(cell.data for _, cell in run)):
+            place = f'x="{run[word.start()][0]}" y="{top + 14}"'
+            print(f"<text {place} {look}>{html.escape(word[0])}</text>")
 print("</svg>")

@@ -62,6 +62,6 @@ fn the_workshop_script_lays_out_a_running_pipeline() {
     let (input, output) = (free_port(), free_port());
     tmux.run(&format!("'{}/bin-scripts/workshop' {input} {output}", env!("CARGO_MANIFEST_DIR")));
     tmux.await_screen("4 consumers");
-    tmux.await_screen("latest went to");
+    tmux.await_screen("latest taken by");
     assert_eq!(tmux.run("tmux list-panes").lines().count(), 7);
 }

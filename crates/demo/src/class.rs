@@ -50,6 +50,7 @@ pub struct Class {
     transcript: Vec<String>,
     /// When the lesson began, not counting its pauses.
     epoch: Instant,
+    is_over: bool,
     claims: Vec<UdpSocket>,
 }
 
@@ -64,6 +65,7 @@ impl Class {
             caption: Caption { title, explanation: Some(String::new()), aside: None, keys: KEYS },
             transcript: Vec::new(),
             epoch: Instant::now(),
+            is_over: false,
             claims: Vec::new(),
         })
     }
@@ -87,6 +89,13 @@ impl Class {
         let words = words.into();
         self.transcript.push(format!("\n# {words}"));
         self.caption.explanation = Some(words);
+    }
+
+    /// Once the lesson is over, its last words no longer fit what the keys do.
+    pub fn hand_over(&mut self) {
+        if std::mem::take(&mut self.is_over) {
+            self.say("From here on, the keys are in charge.");
+        }
     }
 
     /// Shows a line that is no part of the lesson's story.
@@ -164,6 +173,7 @@ impl Class {
     /// On a terminal, the tools then run on for the user to play with.
     pub fn conclude(&mut self, table: &Table) -> anyhow::Result<()> {
         self.transcript.push(table.to_string());
+        self.is_over = true;
         self.remark(
             "That is the lesson. Try the keys, or press q for its commands and figures.".into(),
         );

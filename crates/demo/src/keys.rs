@@ -25,7 +25,12 @@ pub fn obey(class: &mut Class, key: char) -> anyhow::Result<()> {
         'd' => Kind::Device,
         _ => return Ok(()),
     };
-    let pipelines = by_wiring(class, kind);
+    let mut pipelines = by_wiring(class, kind);
+    let is_down = |peers: &Vec<Id>| !peers.iter().any(|&id| class[id].is_running);
+    if key == 'd' && pipelines.iter().any(is_down) {
+        pipelines.retain(is_down);
+    }
+    class.hand_over();
     if pipelines.is_empty() {
         class.remark(format!("This lesson has no {}.", kind.name()));
     } else if "ap".contains(key)

@@ -12,6 +12,9 @@ const SILENT_AFTER: Duration = Duration::from_secs(3);
 const FADES_AFTER: Duration = Duration::from_secs(5);
 const GOES_AFTER: Duration = Duration::from_secs(10);
 
+/// A device deals to a vanished machine for half a minute, and it stays in sight for that long.
+const SILENT_GOES_AFTER: Duration = Duration::from_secs(40);
+
 const MOST_TOOLS: usize = 2000;
 const ARRIVALS_KEPT: usize = 100;
 
@@ -86,9 +89,10 @@ impl Board {
                 tool.state = State::Silent;
             }
         }
-        // Of a local tool it is known whether it still exists.
-        self.tools.retain(|tool| {
-            (tool.is_local && tool.is_alive()) || now - tool.last_heard < GOES_AFTER
+        self.tools.retain(|tool| match tool.is_alive() {
+            // Of a local tool it is known whether it still exists.
+            true => tool.is_local || now - tool.last_heard < SILENT_GOES_AFTER,
+            false => now - tool.last_heard < GOES_AFTER,
         });
     }
 

@@ -59,7 +59,7 @@ impl Ports {
             };
         match endpoint {
             Endpoint::Bind(address @ Address::Tcp { port, .. }) if address.is_wildcard() => {
-                format!("; start `{tool}{mode} -c THIS-HOST:{port}`")
+                format!("; start `{tool}{mode} -c {}:{port}`", crate::identity::host())
             }
             Endpoint::Bind(address) => {
                 let reach = if address.is_loopback() {

@@ -60,7 +60,7 @@ impl Observer {
             return Ok(());
         }
         self.next_look = now + TICK;
-        self.rate.note(counts.settled(), now);
+        self.rate.note(counts.settled() - counts.dropped, now);
         let (held, rate) = (parts.sink.held(), self.rate.per_second(now));
         if parts.show_progress {
             let total = [parts.source.total(), self.count].into_iter().flatten().min();

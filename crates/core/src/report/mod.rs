@@ -62,7 +62,7 @@ pub struct Report {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Figures {
-    /// Messages settled in a second, lately.
+    /// Messages that succeeded or failed in a second, lately.
     pub rate: f64,
     pub taken: u64,
     pub done: u64,

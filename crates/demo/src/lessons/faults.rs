@@ -17,9 +17,9 @@ pub fn high_water(class: &mut Class) -> anyhow::Result<Table> {
     let hub = Hub::start(class, "device", "", "")?;
     let worker = hub.add_workers(class, [1], "")?;
     let flags = format!("--counter -i {} --hwm 10", class.beats(1.0));
-    let blocks = class.start(Part::producer("blocks", &hub.producers, &flags))?;
+    let blocks = class.start(Part::producer("waits", &hub.producers, &flags))?;
     let drops =
-        class.start(Part::producer("drops", &hub.producers, flags + " --when-full drop"))?;
+        class.start(Part::producer("loses", &hub.producers, flags + " --when-full drop"))?;
     class.until(|class| {
         class.printed(&worker) >= 24 && [blocks, drops].iter().all(|&id| class.figures(id).sent > 0)
     })?;
@@ -100,7 +100,7 @@ pub fn slow_worker(class: &mut Class) -> anyhow::Result<Table> {
     let teams = Team::pair(class, [1.0, 1.0, 6.0])?;
     let start = class.now();
     class.until(|class| teams[1].has_finished(class))?;
-    class.say("Reliable mode deals only to a free worker, and has finished. Plain mode dealt the slow one a full third, and the others stand idle.");
+    class.say("Reliable mode deals only to a free worker, and has finished. In plain mode a full third of the jobs wait in the slow worker's socket.");
     class.until(|class| teams[0].has_finished(class))?;
 
     let mut table = Table::new(&["mode", "quick worker", "quick worker", "slow worker", "seconds"]);
@@ -154,6 +154,6 @@ pub fn crash(class: &mut Class) -> anyhow::Result<Table> {
     class.stop(hub.device, Signal::KILL)?;
     class.until(|class| !class[producer].is_running)?;
     let lost = tally(class, "a device, reliable", &workers)?;
-    class.say(format!("With one of its two devices killed, the pipeline lost {lost} jobs."));
+    class.say(format!("Plain mode lost {plain} jobs with a worker. Reliable mode lost {reliable} with a worker, and {lost} with a device."));
     Ok(table)
 }

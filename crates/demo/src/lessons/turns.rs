@@ -89,7 +89,7 @@ pub fn late_joiner(class: &mut Class) -> anyhow::Result<Table> {
 }
 
 pub fn fair_queue(class: &mut Class) -> anyhow::Result<Table> {
-    class.say("One producer floods a slow consumer. Thousands of its messages are waiting.");
+    class.say("One producer floods a slow consumer. Thousands count as sent, but they wait in ZeroMQ and in the kernel.");
     let port = class.port()?;
     let wiring = format!("-c {port}");
     let consumer = class.start(Part::worker(
@@ -100,7 +100,7 @@ pub fn fair_queue(class: &mut Class) -> anyhow::Result<Table> {
     let flood = class.start(Part::producer("flood", &wiring, "--counter --message flood"))?;
     class.until(|class| class.printed(&[consumer]) >= 12 && class.figures(flood).sent > 0)?;
 
-    class.say("Another only trickles, yet never waits behind the flood. A receiver takes turns among its senders: that is fair queuing.");
+    class.say("Another only trickles, yet each T is served at once: see the strip. A receiver takes turns among its senders, and that is fair queuing.");
     let flags = format!("--counter --message trickle --echo -i {}", class.beats(3.0));
     let trickle = class.start(Part::producer("trickle", &wiring, flags))?;
     let served = |class: &Class, name: &str| {

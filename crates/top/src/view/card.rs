@@ -19,6 +19,8 @@ pub struct Card<'a> {
     pub share: f64,
     pub has_faded: bool,
     pub width: usize,
+    /// That of the longest tag in sight, so that names line up.
+    pub tag_width: usize,
 }
 
 impl Card<'_> {
@@ -32,7 +34,9 @@ impl Card<'_> {
             (_, true) => "●".green(),
             (_, false) => "○".into(),
         };
-        let name = vec![tag(self.tool), lamp, format!(" {}", clean(&self.tool.name())).bold()];
+        let indent = " ".repeat(self.tag_width.saturating_sub(self.tool.tag.len())).into();
+        let name =
+            vec![tag(self.tool), indent, lamp, format!(" {}", clean(&self.tool.name())).bold()];
         let rate = self.rate();
         let lines = match height {
             1 => {
@@ -86,13 +90,15 @@ impl Card<'_> {
     }
 
     fn describe(&self, wait: WaitKind) -> &'static str {
+        let is_at_mark = self.figures().hwm.is_some_and(|mark| self.figures().queue >= mark);
         match wait {
+            _ if is_at_mark => "full",
             WaitKind::NoPeer if self.tool.report.outputs.iter().any(|end| end.peers == 0) => {
                 "no receiver"
             }
             WaitKind::NoPeer => "no sender",
             WaitKind::WrongPeer => "wrong mode",
-            WaitKind::TooFewPeers => "--wait-for",
+            WaitKind::TooFewPeers => "too few peers",
             WaitKind::OnePeerAbsent => "peer absent",
             WaitKind::NoWorker => "no consumer",
             WaitKind::NothingMatches => "no match",
@@ -152,7 +158,7 @@ impl Card<'_> {
     }
 
     fn share_bar(&self, width: usize, tail: String) -> Vec<Span<'static>> {
-        let decimals = usize::from(self.share > 0.0 && self.share < 0.02);
+        let decimals = usize::from(self.share > 0.0 && self.share < 0.01);
         let tail = format!("{:>4.*}%{tail}", decimals, self.share * 100.0);
         let length = width.saturating_sub(tail.len());
         let filled = ((self.share * length as f64).round() as usize).min(length);
@@ -167,9 +173,10 @@ impl Card<'_> {
     fn spread(&self, mut left: Vec<Span<'static>>, right: Vec<Span<'static>>) -> Line<'static> {
         let width_of = |spans: &[Span<'_>]| spans.iter().map(Span::width).sum::<usize>();
         let room = self.width.saturating_sub(width_of(&right));
-        while width_of(&left) >= room
-            && left.last_mut().is_some_and(|last| last.content.to_mut().pop().is_some())
-        {}
+        if let Some(mut last) = left.pop() {
+            last.content = shorten(&last.content, room.saturating_sub(width_of(&left) + 1)).into();
+            left.push(last);
+        }
         let gap = " ".repeat(room.saturating_sub(width_of(&left)));
         left.into_iter().chain([gap.into()]).chain(right).collect()
     }
@@ -178,6 +185,16 @@ impl Card<'_> {
 /// Reversed, so that it stands out without colour too.
 pub fn tag(tool: &Tool) -> Span<'static> {
     Span::styled(format!(" {} ", tool.tag), Style::new().fg(colour(tool)).reversed().bold())
+}
+
+/// Cuts text down to `width` cells, and shows that it has.
+pub fn shorten(text: &str, width: usize) -> String {
+    let mut text = text.to_owned();
+    if Span::raw(&text).width() > width {
+        while Span::raw(&text).width() >= width && text.pop().is_some() {}
+        text.extend((width > 0).then_some('…'));
+    }
+    text
 }
 
 /// What a report says is shown, but never obeyed by the terminal.

@@ -72,9 +72,12 @@ impl<'a> Diagram<'a> {
         Wires::between(&corners, &self.layout.feeds, self.card_width, canvas.visible_rows())
             .draw(&mut canvas);
         let shares = self.layout.shares(tools);
+        let consumers = tools.iter().filter(|tool| tool.report.kind == Kind::Consumer);
+        let longest_number = consumers.map(|tool| tool.tag.len()).max().unwrap_or(0);
         for ((tool, (x, y)), share) in tools.iter().zip(corners).zip(shares) {
-            let card =
-                Card { tool, share, has_faded: self.board.has_faded(tool), width: self.card_width };
+            let has_faded = self.board.has_faded(tool);
+            let tag_width = if tool.report.kind == Kind::Consumer { longest_number } else { 0 };
+            let card = Card { tool, share, has_faded, width: self.card_width, tag_width };
             for (row, line) in card.lines(self.card_height).iter().enumerate() {
                 canvas.write(x, y + row, line, self.card_width);
             }

@@ -69,7 +69,8 @@ pub fn draw(board: &Board, caption: &Caption, scroll: &mut Position, buffer: &mu
     let note = caption.explanation.clone().map(|text| Line::from(text).bold());
     let note = note.or_else(|| advice(tools)).unwrap_or_default();
     Paragraph::new(note).wrap(Wrap { trim: true }).render(notes, buffer);
-    Line::from(caption.aside.as_deref().unwrap_or_default()).render(aside, buffer);
+    let remark = caption.aside.as_deref().unwrap_or_default();
+    Line::from(card::shorten(remark, area.width.into())).render(aside, buffer);
     Line::from_iter(caption.keys.iter().flat_map(|&(key, effect)| {
         [Span::from(key).bold().reversed(), Span::from(format!(" {effect}  "))]
     }))
@@ -81,7 +82,7 @@ pub fn draw(board: &Board, caption: &Caption, scroll: &mut Position, buffer: &mu
 
 /// The whole board at once, for a file or a pipe.
 pub fn as_text(board: &Board) -> String {
-    let (tools, width) = (board.tools(), 100);
+    let (tools, width) = (board.tools(), 80);
     if tools.is_empty() {
         return NOBODY.into();
     }
@@ -118,7 +119,7 @@ fn strips(tools: &[Tool], layout: &Layout, width: u16) -> Vec<Line<'static>> {
         let says_nothing =
             !senders.is_empty() && band.columns.last().is_some_and(|last| last.len() == 1);
         let receivers = if says_nothing { Vec::new() } else { receivers };
-        for (label, latest) in [("latest came from ", senders), ("latest went to   ", receivers)] {
+        for (label, latest) in [("latest came from ", senders), ("latest taken by  ", receivers)] {
             let mut spans = vec![Span::from(format!("{mode}{label}"))];
             let mut room = usize::from(width).saturating_sub(spans[0].width());
             for tag in latest.iter().rev().map(|&tool| card::tag(&tools[tool])) {
