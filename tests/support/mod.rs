@@ -39,7 +39,10 @@ impl Scene {
             other => other,
         });
         command.args(&words[1..]).current_dir(&self.folder);
-        command.env("FANPIPE_MODE", self.mode).env_remove("RUST_LOG");
+        command
+            .env("FANPIPE_MODE", self.mode)
+            .env_remove("RUST_LOG")
+            .env_remove("FANPIPE_PASSWORD_FILE");
         command.env("FANPIPE_RUN_DIR", self.path("run")).env_remove("FANPIPE_REPORT");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -11,7 +11,7 @@ use clap_complete::Shell;
 const SEE_ALSO: &str =
     "The pipeline itself is made of fanpipe-producer, fanpipe-device and fanpipe-consumer.";
 
-/// Watch pipelines, and learn how they work.
+/// Watch pipelines, look after them, and learn how they work.
 #[derive(Parser)]
 #[command(name = "fanpipe", version, after_help = SEE_ALSO, disable_help_subcommand = true)]
 enum Cli {
@@ -19,6 +19,11 @@ enum Cli {
     Top(fanpipe_top::Flags),
     /// Run a lesson on the real tools
     Demo(fanpipe_demo::Flags),
+    /// Look into a device's spool, and deal with its failed jobs
+    #[command(subcommand, disable_help_subcommand = true)]
+    Spool(fanpipe_spool::command::Action),
+    /// Write a secret key to FILE, and its public key to FILE.pub
+    Keygen { file: PathBuf },
     /// Print a script that completes the flags of all the tools
     Completions { shell: Shell },
     /// Write the man pages of all the tools into a folder
@@ -31,6 +36,8 @@ pub fn main() -> ExitCode {
         let result = match cli {
             Cli::Top(flags) => fanpipe_top::run(&flags),
             Cli::Demo(flags) => fanpipe_demo::run(&flags),
+            Cli::Spool(action) => fanpipe_spool::command::run(&action),
+            Cli::Keygen { file } => fanpipe_core::security::generate_keys(&file),
             Cli::Completions { shell } => print_completions(shell),
             Cli::Man { folder } => write_man_pages(&folder),
         };

@@ -63,7 +63,7 @@ fn build_sink(cli: &Cli) -> anyhow::Result<Box<dyn Sink>> {
     let mode = cli.common.mode;
     let slots = (!cli.command.is_empty()).then(|| build_slots(cli)).transpose()?;
     let custody =
-        if slots.is_some() { Custody::Owner(Ownership::default()) } else { Custody::Forwarder };
+        Custody { ownership: slots.is_some().then(Ownership::default), is_producer: true };
     let next_stage: Vec<_> = cli.forward.iter().cloned().map(Endpoint::Connect).collect();
     let next_stage = (!next_stage.is_empty())
         .then(|| mode.sink(&next_stage, &cli.common, &SenderFlags::default(), custody))

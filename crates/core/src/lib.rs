@@ -16,13 +16,14 @@ mod net;
 mod pipeline;
 mod printer;
 pub mod report;
+pub mod security;
 pub mod signals;
 mod stage;
 mod waiting;
 mod watch;
 
-pub use fanpipe_protocol::{Crew, News, Offer};
-pub use identity::process_id;
+pub use fanpipe_protocol::{Crew, News, Offer, Standing};
+pub use identity::{process_id, random_id};
 pub use limits::allow_open_files;
 pub use net::{Address, Attachment, Endpoint, Sender, Side};
 pub use pipeline::progress::{above_progress, stdout_may_reach_terminal};

@@ -6,7 +6,7 @@
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_message::{Jobs, Load, Outcome, Room};
+use fanpipe_message::{Jobs, Load, Outcome, Room, Span};
 use fanpipe_protocol::{News, Offer};
 
 use crate::{Attachment, Sender, Wait, Watch};
@@ -110,9 +110,12 @@ pub trait Sink: Stage {
 
 /// What a sink tells its source.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly all feedback is outcomes")]
 pub enum Feedback {
     Outcome(Outcome),
+    /// For a spool: the history with which these jobs would start again after a crash.
+    Progress(Span),
+    /// From a spool: what has become of jobs that it answered for earlier.
+    Unspooled(Outcome),
     Subscribed(Vec<u8>),
     Unsubscribed(Vec<u8>),
 }
@@ -126,6 +129,8 @@ pub struct Held {
     pub dealt: u64,
     /// Commands, which a signalled tool waits for however long they take.
     pub commands: u64,
+    /// With a spool: the jobs that it has answered for, and has yet to deliver.
+    pub spooled: Option<u64>,
 }
 
 /// Input that never became a job.
@@ -153,7 +158,7 @@ pub enum Halt {
     /// Nobody reads stdout any more, which is no fault.
     ReaderGone,
     SecondSignal,
-    /// The flags ask for what the peers cannot give.
+    /// The flags ask for what the peers cannot give, or the spool is damaged.
     Refused(anyhow::Error),
     /// Something broke, or a peer never came.
     Failed(anyhow::Error),

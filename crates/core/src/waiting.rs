@@ -39,7 +39,7 @@ pub enum WaitKind {
 }
 
 impl WaitKind {
-    pub(crate) fn because(self, advice: impl Into<String>) -> Wait {
+    pub fn because(self, advice: impl Into<String>) -> Wait {
         Wait { kind: self, advice: advice.into() }
     }
 

@@ -59,7 +59,8 @@ impl Actor {
         let mut words = line.split(' ');
         let program = std::env::current_exe()?.with_file_name(words.next().unwrap_or_default());
         let mut command = Command::new(&program);
-        command.args(words).env("RUST_LOG", "error").env_remove("FANPIPE_MODE");
+        command.args(words).env("RUST_LOG", "error");
+        command.env_remove("FANPIPE_MODE").env_remove("FANPIPE_PASSWORD_FILE");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let lesson = rustix::process::getpid();
         let die_with_lesson = move || {

@@ -1,12 +1,18 @@
 //! `fanpipe-device`: the stable middle of a pipeline, a socket source joined to a socket sink.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::Parser;
-use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags};
+use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags, WhenFull, size_up_to};
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::report::Kind;
 use fanpipe_core::{Address, Endpoint, Pipeline, allow_open_files, run_tool};
+use fanpipe_spool::{Spool, Store};
+
+/// SQLite's rows end at a billion bytes.
+const LARGEST_SPOOLED: u64 = 512 << 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -15,6 +21,7 @@ Examples:
   fanpipe-device --in-connect hub --out 7001    chain onto the device on the host hub
   fanpipe-device --out-mode pubsub              broadcast what PUSH senders send
   fanpipe-device --out-mode reliable --tries 3  give it to workers, and retry what fails
+  fanpipe-device -m reliable --spool queue      keep jobs on disk, so that producers can leave
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";
 
@@ -46,6 +53,14 @@ pub struct Cli {
     #[arg(long, value_name = "MODE", ignore_case = true, hide_possible_values = true)]
     out_mode: Option<Mode>,
 
+    /// Keep the queue on disk in this folder, where it survives a restart
+    #[arg(long, value_name = "DIR", help_heading = "Queue")]
+    spool: Option<PathBuf>,
+
+    /// Take nothing in while the spool holds this much [default: until the disk is full]
+    #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), requires = "spool", help_heading = "Queue")]
+    spool_max: Option<u64>,
+
     #[command(flatten)]
     common: CommonFlags,
 
@@ -70,17 +85,32 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
 
     // Subscribers say what they want, and that is passed on. Other receivers want everything.
     let topics = if out_mode == Mode::Pubsub { Vec::new() } else { vec![Vec::new()] };
-    let custody = match in_mode {
-        Mode::Reliable => Custody::Relay,
-        Mode::Plain | Mode::Pubsub => Custody::Owner(Ownership::default()),
-    };
     allow_open_files(u64::MAX);
+    let store = cli.spool.as_deref().map(|folder| claim_spool(folder, cli)).transpose()?;
+    let (is_producer, has_spool) = (in_mode != Mode::Reliable, store.is_some());
+    let ownership =
+        (is_producer || has_spool).then(|| Ownership { has_spool, ..Ownership::default() });
+
+    // The sink comes first, so that a device which cannot start is dealt nothing.
+    let mut sink =
+        out_mode.sink(&outputs, &cli.common, &cli.sender, Custody { ownership, is_producer })?;
+    if let Some(store) = store {
+        sink = Box::new(Spool::start(store, sink, cli.common.mark(Mode::Reliable))?);
+    }
     Ok(Pipeline {
-        // The sink comes first, so that a device which cannot start is dealt nothing.
-        sink: out_mode.sink(&outputs, &cli.common, &cli.sender, custody)?,
+        sink,
         source: in_mode.source(&inputs, &cli.common, &cli.receiver, topics, Role::Device)?,
         success: out_mode.success(),
         idle_timeout: cli.receiver.idle_timeout,
         show_progress: true,
     })
+}
+
+fn claim_spool(folder: &Path, cli: &Cli) -> anyhow::Result<Store> {
+    ensure!(
+        cli.sender.when_full == WhenFull::Block,
+        "a device with --spool waits when it is full; leave out --when-full drop"
+    );
+    ensure!(cli.common.max_size <= LARGEST_SPOOLED, "with --spool, --max-size is 512MiB at most");
+    Store::claim(folder, cli.spool_max.unwrap_or(u64::MAX))
 }

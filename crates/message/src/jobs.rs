@@ -68,6 +68,14 @@ impl History {
     }
 }
 
+/// Consecutive jobs with the same history, by their tickets' indexes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub first: u64,
+    pub count: u64,
+    pub history: History,
+}
+
 /// A batch on its way from a source to a sink.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Jobs {
@@ -115,6 +123,10 @@ impl Jobs {
     /// Removes up to `count` leading jobs, if that is any.
     pub fn take_first(&mut self, count: u64) -> Option<Self> {
         self.take_front(Room::UNLIMITED.at_most(count))
+    }
+
+    pub fn span(&self) -> Span {
+        Span { first: self.ticket.index, count: self.len(), history: self.history.clone() }
     }
 
     pub fn ended(self, verdict: Verdict) -> Outcome {

@@ -13,7 +13,7 @@ mod queue;
 mod room;
 
 pub use batch::{Batch, BatchBuilder, Layout};
-pub use jobs::{History, JobId, Jobs, Ticket};
+pub use jobs::{History, JobId, Jobs, Span, Ticket};
 pub use message::Message;
 pub use outcome::{Detail, Outcome, Verdict};
 pub use queue::Queue;

@@ -73,23 +73,30 @@ impl SubAssign for Load {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Room {
     free: Load,
-    /// An empty queue takes one message of any weight, or a heavy one would never pass.
-    one_fits: bool,
+    /// The most that a single message may weigh. An empty queue takes one of any weight, or a heavy
+    /// one would never pass.
+    for_one: u64,
 }
 
 impl Room {
-    pub const NONE: Self = Self { free: Load::ZERO, one_fits: false };
-    pub const UNLIMITED: Self = Self { free: Load::UNLIMITED, one_fits: true };
+    pub const NONE: Self = Self { free: Load::ZERO, for_one: 0 };
+    pub const UNLIMITED: Self = Self { free: Load::UNLIMITED, for_one: u64::MAX };
 
     /// What is left under `mark` for a queue that holds `held`.
     pub fn under(mark: Load, held: Load) -> Self {
-        Self { free: mark - held, one_fits: held.messages == 0 }
+        let free = mark - held;
+        Self { free, for_one: if held.messages == 0 { u64::MAX } else { free.bytes } }
     }
 
     /// The same room, for no more than this many messages.
     pub fn at_most(mut self, messages: u64) -> Self {
         self.free.messages = self.free.messages.min(messages);
         self
+    }
+
+    /// What fits into both.
+    pub fn min(self, other: Self) -> Self {
+        Self { free: self.free.min(other.free), for_one: self.for_one.min(other.for_one) }
     }
 
     /// What is free, with no more messages than the bytes could hold.
@@ -102,7 +109,7 @@ impl Room {
     }
 
     pub fn admits(self, load: Load) -> bool {
-        load.messages <= self.free.messages
-            && (load.bytes <= self.free.bytes || (self.one_fits && load.messages == 1))
+        let most = if load.messages == 1 { self.for_one } else { self.free.bytes };
+        load.messages <= self.free.messages && load.bytes <= most
     }
 }

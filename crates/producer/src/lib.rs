@@ -53,9 +53,14 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let default = Endpoint::Connect(Address::loopback(Address::IN_PORT));
     let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);
     let format = cli.format.format();
-    let ownership =
-        Ownership { format, has_topic: cli.topic.is_some(), needs_outcomes: results_flag };
-    let sink = mode.sink(&endpoints, &common, &cli.sender, Custody::Owner(ownership))?;
+    let ownership = Ownership {
+        format,
+        has_topic: cli.topic.is_some(),
+        needs_outcomes: results_flag,
+        has_spool: false,
+    };
+    let custody = Custody { ownership: Some(ownership), is_producer: true };
+    let sink = mode.sink(&endpoints, &common, &cli.sender, custody)?;
 
     let prints = cli.echo || results_flag.is_some();
     let shares_terminal = origin.is_typed() || (prints && stdout_may_reach_terminal());

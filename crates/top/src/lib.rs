@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use fanpipe_core::report::{self, Listener};
+use fanpipe_core::security::SecurityFlags;
 use fanpipe_core::{Address, signals};
 
 pub use board::{Board, State};
@@ -40,9 +41,13 @@ pub struct Flags {
     /// Print one snapshot, and exit
     #[arg(long)]
     once: bool,
+
+    #[command(flatten)]
+    security: SecurityFlags,
 }
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
+    flags.security.install()?;
     let mut listener = Listener::open(&flags.bind)?;
     let mut board = Board::new(Instant::now());
     if flags.json || flags.once || !io::stdout().is_terminal() {

@@ -12,10 +12,11 @@ use log::LevelFilter;
 
 use crate::format::Format;
 use crate::modes::Mode;
+use crate::security::SecurityFlags;
 use crate::{Address, report};
 pub use parse::parse;
-use values::{byte, peer_timeout, size_up_to};
-pub use values::{duration, output_file, positive};
+use values::{byte, peer_timeout};
+pub use values::{duration, output_file, positive, size_up_to};
 
 /// `--hwm` when it is not given, and the most that ZeroMQ may queue for one peer.
 pub(crate) const DEFAULT_HWM: u64 = 1000;
@@ -85,6 +86,9 @@ pub struct CommonFlags {
     /// Log only warnings and errors; twice, only errors
     #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
     quiet: u8,
+
+    #[command(flatten)]
+    pub(crate) security: SecurityFlags,
 }
 
 impl CommonFlags {

@@ -22,7 +22,7 @@ const HOMES: [(&[&str], &str); 3] = [
         &["-j", "--jobs", "--timeout", "--forward", "--delay", "--until-done", "--idle-timeout"],
         "fanpipe-consumer",
     ),
-    (&["--in", "--out", "--in-mode", "--out-mode"], "fanpipe-device"),
+    (&["--in", "--out", "--in-mode", "--out-mode", "--spool"], "fanpipe-device"),
 ];
 
 /// Call it before any thread starts.

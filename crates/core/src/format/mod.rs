@@ -4,6 +4,8 @@ mod decoder;
 mod encoder;
 pub mod frames;
 
+use fanpipe_message::Message;
+
 pub use decoder::{Decoder, Piece};
 pub use encoder::Encoder;
 pub(crate) use encoder::write_escaped;
@@ -19,6 +21,17 @@ pub enum Format {
 }
 
 impl Format {
+    /// Whether the message would be read back exactly as it was written.
+    pub fn can_hold(self, message: Message<'_>) -> bool {
+        let bytes = message.joined();
+        let is_whole = message.frames().count() == 1 && !bytes.contains(&self.delimiter());
+        match self {
+            Self::Frames => true,
+            Self::Delimited(_) => is_whole,
+            Self::Lines => is_whole && !bytes.is_empty() && !bytes.ends_with(b"\r"),
+        }
+    }
+
     /// The byte that ends a message.
     pub fn delimiter(self) -> u8 {
         match self {

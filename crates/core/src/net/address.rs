@@ -87,6 +87,10 @@ impl Address {
         matches!(self, Self::Tcp { host, .. } if host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
     }
 
+    pub(crate) fn is_beyond_loopback(&self) -> bool {
+        matches!(self, Self::Tcp { .. }) && !self.is_loopback()
+    }
+
     pub(super) fn is_wildcard(&self) -> bool {
         matches!(self, Self::Tcp { host, .. } if host == "*" || host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()))
     }

@@ -2,7 +2,7 @@
 
 use super::{Address, Endpoint, Ports, Side};
 use crate::modes::Mode;
-use crate::{Wait, WaitKind};
+use crate::{Wait, WaitKind, security};
 
 impl Ports {
     /// Explains a lack of peers.
@@ -22,12 +22,19 @@ impl Ports {
             )));
         }
         if let Some(port) = empty.clone().find(|port| port.rejected) {
-            return Some(WaitKind::WrongPeer.because(format!(
-                "waiting for a {peer} on {}: the peer there closed the handshake; \
-                 check that its --mode is {} too, and that this is the right port",
-                port.endpoint.address(),
-                self.mode
-            )));
+            let cause = match port.refusals.last() {
+                Some(_) => "the handshake failed over a password or a key".into(),
+                None => format!(
+                    "the peer there closed the handshake; check {}that its --mode is {} too, \
+                     and that this is the right port",
+                    security::other_suspect(),
+                    self.mode
+                ),
+            };
+            let address = port.endpoint.address();
+            return Some(
+                WaitKind::WrongPeer.because(format!("waiting for a {peer} on {address}: {cause}")),
+            );
         }
         let endpoint = &empty.next()?.endpoint;
         Some(WaitKind::NoPeer.because(format!(

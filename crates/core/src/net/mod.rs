@@ -23,4 +23,4 @@ pub use ports::Side;
 pub use wiring::{Attachment, Sender};
 
 /// Never terminated: that would block, and `Flush` can tell when a socket is done without it.
-static CONTEXT: LazyLock<zmq::Context> = LazyLock::new(zmq::Context::new);
+pub(crate) static CONTEXT: LazyLock<zmq::Context> = LazyLock::new(zmq::Context::new);

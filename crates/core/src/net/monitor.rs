@@ -7,12 +7,14 @@ use zmq::SocketEvent;
 
 use super::CONTEXT;
 use crate::Watch;
+use crate::security::Refusal;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     Opened(RawFd),
     /// Some connection has finished its handshake; libzmq does not say which.
     Greeted,
+    Refused(Refusal),
     Closed(RawFd),
     /// libzmq is going to try connecting again.
     Retrying,
@@ -38,12 +40,19 @@ impl Monitor {
         loop {
             let frames = self.0.recv_multipart(zmq::DONTWAIT).ok()?;
             let (kind, value) = frames.first()?.split_first_chunk()?;
-            let descriptor = RawFd::from_ne_bytes(value.try_into().ok()?);
+            let value = u32::from_ne_bytes(value.try_into().ok()?);
+            let descriptor = value.cast_signed();
             return Some(match u32::from(u16::from_ne_bytes(*kind)) {
                 zmq_sys::ZMQ_EVENT_CONNECTED | zmq_sys::ZMQ_EVENT_ACCEPTED => {
                     Event::Opened(descriptor)
                 }
                 zmq_sys::ZMQ_EVENT_HANDSHAKE_SUCCEEDED => Event::Greeted,
+                zmq_sys::ZMQ_EVENT_HANDSHAKE_FAILED_AUTH => Event::Refused(Refusal::Denied),
+                zmq_sys::ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL => Event::Refused(match value {
+                    zmq_sys::ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH => Refusal::OtherMechanism,
+                    zmq_sys::ZMQ_PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC => Refusal::Undecipherable,
+                    _ => continue,
+                }),
                 zmq_sys::ZMQ_EVENT_DISCONNECTED => Event::Closed(descriptor),
                 zmq_sys::ZMQ_EVENT_CONNECT_RETRIED => Event::Retrying,
                 zmq_sys::ZMQ_EVENT_MONITOR_STOPPED => Event::Gone,

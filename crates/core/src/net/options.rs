@@ -2,6 +2,7 @@
 
 use super::{CONTEXT, raw};
 use crate::flags::{CommonFlags, DEFAULT_HWM};
+use crate::security;
 
 /// libzmq answers a frame over its limit by cutting the connection, with all that is in transit.
 /// So that limit never goes below what tools send by default, and we check sizes ourselves.
@@ -15,6 +16,9 @@ const MOST_UNSENT_PACKETS: i32 = 100_000;
 
 /// Room for a whole workshop to connect at once.
 const ACCEPT_BACKLOG: i32 = 1024;
+
+/// The kernel tries ever more rarely, and would be up to a minute late when a link comes back.
+const CONNECT_TIMEOUT_MS: i32 = 4000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
@@ -33,6 +37,8 @@ pub struct SocketOptions {
     pub pattern: Pattern,
     /// For a SUB socket. A topic stands once for each time that it was subscribed to.
     pub topics: Vec<Vec<u8>>,
+    /// Whether peers must pass the checks that the security flags ask for.
+    is_guarded: bool,
     hwm: i32,
     frame_limit: u64,
     kernel_buffer: Option<u64>,
@@ -43,6 +49,7 @@ impl SocketOptions {
         Self {
             pattern,
             topics: Vec::new(),
+            is_guarded: true,
             hwm: flags.hwm.unwrap_or(DEFAULT_HWM).min(DEFAULT_HWM) as i32,
             frame_limit: flags.max_size.max(LEAST_FRAME_LIMIT),
             kernel_buffer: flags.socket_buffer,
@@ -51,7 +58,19 @@ impl SocketOptions {
 
     /// Reports are small, and only the latest matter.
     pub fn for_reports(pattern: Pattern) -> Self {
-        Self { pattern, topics: Vec::new(), hwm: 16, frame_limit: 256 * 1024, kernel_buffer: None }
+        Self {
+            pattern,
+            topics: Vec::new(),
+            is_guarded: true,
+            hwm: 16,
+            frame_limit: 256 * 1024,
+            kernel_buffer: None,
+        }
+    }
+
+    /// For a socket that only this user can reach.
+    pub fn private(&self) -> Self {
+        Self { is_guarded: false, ..self.clone() }
     }
 
     pub fn subscribed_to(self, topics: Vec<Vec<u8>>) -> Self {
@@ -67,7 +86,11 @@ impl SocketOptions {
             Pattern::Sessions if binds => zmq::ROUTER,
             Pattern::Sessions => zmq::DEALER,
         })?;
+        if self.is_guarded {
+            security::guard(&socket, binds)?;
+        }
         socket.set_linger(0)?;
+        socket.set_connect_timeout(CONNECT_TIMEOUT_MS)?;
         socket.set_backlog(ACCEPT_BACKLOG)?;
         socket.set_maxmsgsize(self.frame_limit as i64)?;
         socket.set_sndhwm(self.hwm)?;

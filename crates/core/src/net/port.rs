@@ -13,7 +13,8 @@ use super::address::resolve;
 use super::ipc::SocketFile;
 use super::monitor::{Event, Monitor};
 use super::{Address, Endpoint, SocketOptions, raw};
-use crate::Watch;
+use crate::security::{self, Refusal};
+use crate::{Watch, limits};
 
 /// After a wrong socket type or an oversize frame libzmq gives up a connection for good, without
 /// a word. If it has not announced a retry this long after a disconnect, we dial again.
@@ -35,6 +36,8 @@ pub struct Port {
     families: Vec<bool>,
     /// Whether the latest connection ended in its handshake.
     pub rejected: bool,
+    /// The kinds of refusal that have been logged. A connect forgets them once it is admitted.
+    pub(super) refusals: Vec<Refusal>,
     pub has_had_peer: bool,
     _file: Option<SocketFile>,
 }
@@ -65,7 +68,15 @@ impl Port {
     }
 
     fn new(endpoint: Endpoint, line: Line, families: Vec<bool>, file: Option<SocketFile>) -> Self {
-        Self { endpoint, line, families, rejected: false, has_had_peer: false, _file: file }
+        Self {
+            endpoint,
+            line,
+            families,
+            rejected: false,
+            refusals: Vec::new(),
+            has_had_peer: false,
+            _file: file,
+        }
     }
 
     fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
@@ -76,6 +87,7 @@ impl Port {
             }
             Address::Tcp { host, port } => (line.bind_tcp(host, *port)?, None),
         };
+        security::warn_if_exposed(&address);
         Ok(Self::new(Endpoint::Bind(address), line, Vec::new(), file))
     }
 
@@ -168,11 +180,21 @@ impl Port {
                 let _ = raw::with_descriptor(descriptor, |fd| {
                     SockRef::from(&fd).set_tcp_keepalive(&KEEPALIVE)
                 });
+                if !dialled {
+                    limits::turn_away_if_short(descriptor);
+                }
+            }
+            Event::Refused(refusal) if !self.refusals.contains(&refusal) => {
+                self.refusals.push(refusal);
+                if let Some(reason) = refusal.describe(!dialled) {
+                    log::warn!("cannot work with a peer on {}: {reason}", self.endpoint.address());
+                }
             }
             Event::Greeted => {
                 line.peers += 1;
                 changes.arrivals += 1;
                 (self.rejected, self.has_had_peer) = (false, true);
+                self.refusals.retain(|_| !dialled);
                 log::debug!("a peer joined on {}", self.endpoint.address());
             }
             Event::Closed(descriptor) => {
@@ -194,7 +216,7 @@ impl Port {
                 line.redial_at =
                     try_other_family.then(|| line.redial_at.unwrap_or(now + REDIAL_AFTER));
             }
-            Event::Gone => {}
+            Event::Refused(_) | Event::Gone => {}
         }
         if !line.connections.is_empty() {
             line.redial_at = None;

@@ -17,6 +17,9 @@ pub(crate) struct Counts {
     pub failed: u64,
     pub dropped: u64,
     pub returned: u64,
+    /// How many of the done, sent and failed came out of a spool, and not from the source.
+    pub unspooled: u64,
+    pub in_spool: u64,
     pub skipped: Skipped,
 }
 
@@ -36,8 +39,9 @@ impl Counts {
         self.done + self.sent + self.stored
     }
 
+    /// How many of the jobs that were taken in.
     pub fn settled(&self) -> u64 {
-        self.succeeded() + self.failed + self.dropped
+        self.succeeded() + self.failed + self.dropped - self.unspooled
     }
 
     /// Jobs that the sink has not answered for yet.
@@ -51,7 +55,8 @@ impl Counts {
 
     /// Whether a job failed for good here, or a message was dropped.
     pub fn has_losses(&self) -> bool {
-        self.dropped + self.skipped.oversize > 0 || (self.failed > 0 && !self.hands_back)
+        let owns_jobs = !self.hands_back || self.unspooled > 0;
+        self.dropped + self.skipped.oversize > 0 || (self.failed > 0 && owns_jobs)
     }
 
     pub fn all_went_well(&self) -> bool {
@@ -69,6 +74,7 @@ impl Counts {
             (self.failed, "failed"),
             (self.dropped + self.skipped.oversize, "dropped"),
             unsettled,
+            (self.in_spool, "in the spool"),
             (self.skipped.done_before, "skipped as done before"),
             (self.skipped.empty, empty),
         ]

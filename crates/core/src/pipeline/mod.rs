@@ -16,7 +16,7 @@ use humantime::format_duration;
 
 use crate::flags::CommonFlags;
 use crate::report::Kind;
-use crate::{End, Feedback, Halt, Sink, Source, Watch};
+use crate::{End, Feedback, Halt, Held, Sink, Source, Watch};
 use crate::{logging, memory, signals, watch};
 use counts::Counts;
 use exit::{BAD_USAGE, Ending};
@@ -47,7 +47,10 @@ pub fn run_tool(
 ) -> ExitCode {
     memory::keep_freed_pages();
     let name = flags.name.as_deref().unwrap_or(kind.name());
-    run_main(name, flags.log_level(), || Ok(Run::new(kind, build()?, flags).run_to_end()))
+    run_main(name, flags.log_level(), || {
+        flags.security.install()?;
+        Ok(Run::new(kind, build()?, flags).run_to_end())
+    })
 }
 
 /// The body of the `main` of a program that is no pipeline.
@@ -119,7 +122,7 @@ impl<'a> Run<'a> {
             ending.result = ending.result.and(closed);
         }
         progress::clear();
-        self.counts.skipped = self.parts.source.skipped();
+        self.update_counts();
         let code = ending.conclude(&self.counts);
         self.observer.finish(&self.counts, self.parts.sink.held(), code);
         code
@@ -133,7 +136,7 @@ impl<'a> Run<'a> {
             if self.is_finished(now) {
                 return Ok(());
             }
-            self.counts.skipped = self.parts.source.skipped();
+            self.update_counts();
             let stalled = now - self.last_movement >= TICK;
             self.observer.look(&self.parts, &self.counts, stalled, self.intake_is_over(), now)?;
             self.sleep(if more_to_do { now } else { self.observer.next_look() })?;
@@ -177,7 +180,10 @@ impl<'a> Run<'a> {
     fn pass_feedback(&mut self, now: Instant) -> bool {
         let mut any = false;
         while let Some(feedback) = self.parts.sink.feedback() {
-            if let Feedback::Outcome(outcome) = &feedback {
+            if let Feedback::Unspooled(outcome) = &feedback {
+                self.counts.unspooled += outcome.jobs.len();
+            }
+            if let Feedback::Outcome(outcome) | Feedback::Unspooled(outcome) = &feedback {
                 self.counts.record(outcome);
                 self.last_movement = now;
             }
@@ -185,6 +191,20 @@ impl<'a> Run<'a> {
             any = true;
         }
         any
+    }
+
+    fn update_counts(&mut self) {
+        self.counts.skipped = self.parts.source.skipped();
+        self.counts.in_spool = self.parts.sink.held().spooled.unwrap_or(0);
+    }
+
+    /// The jobs that the tool would rather not exit without. After a signal, a spool keeps those
+    /// that have not been dealt.
+    fn unfinished(&self) -> u64 {
+        let Held { spooled, dealt, .. } = self.parts.sink.held();
+        let from_spool =
+            spooled.map(|waiting| if self.stopping.is_some() { dealt } else { waiting });
+        self.counts.in_hand() + from_spool.unwrap_or(0)
     }
 
     /// How many more messages the tool will take in.
@@ -202,7 +222,7 @@ impl<'a> Run<'a> {
 
     fn is_finished(&self, now: Instant) -> bool {
         let idle = self.parts.idle_timeout.is_some_and(|limit| now - self.last_movement >= limit);
-        self.out_of_time(now) || (self.counts.in_hand() == 0 && (self.intake_is_over() || idle))
+        self.out_of_time(now) || ((self.intake_is_over() || idle) && self.unfinished() == 0)
     }
 
     fn out_of_time(&self, now: Instant) -> bool {
@@ -216,17 +236,7 @@ impl<'a> Run<'a> {
             _ => return Err(Halt::SecondSignal),
         }
         let (deadline, commands) = (now + self.flags.linger, self.parts.sink.held().commands);
-        if self.stopping.is_none() && self.counts.in_hand() > 0 {
-            let linger = format_duration(self.flags.linger);
-            let plan = match (commands, self.counts.in_hand().saturating_sub(commands)) {
-                (0, queued) => format!("work on the {queued} in hand goes on for up to {linger}"),
-                (_, 0) => "running commands finish first".into(),
-                (_, queued) => {
-                    format!("running commands finish, and {queued} more may start within {linger}")
-                }
-            };
-            log::info!("stopping: {plan}; a second Ctrl-C stops at once");
-        }
+        let is_first = self.stopping.is_none();
         let cut_input_short = self.parts.source.is_finite() && !self.intake_is_over();
         let stopping = self.stopping.get_or_insert(Stopping {
             drain_until: deadline,
@@ -239,13 +249,29 @@ impl<'a> Run<'a> {
         if commands > 0 {
             stopping.leave_at = deadline;
         }
+        if is_first && self.unfinished() > 0 {
+            self.announce_stop(commands);
+        }
         Ok(())
+    }
+
+    fn announce_stop(&self, commands: u64) {
+        let linger = format_duration(self.flags.linger);
+        let plan = match (commands, self.unfinished().saturating_sub(commands)) {
+            (0, queued) => format!("work on the {queued} in hand goes on for up to {linger}"),
+            (_, 0) => "running commands finish first".into(),
+            (_, queued) => {
+                format!("running commands finish, and {queued} more may start within {linger}")
+            }
+        };
+        log::info!("stopping: {plan}; a second Ctrl-C stops at once");
     }
 
     /// What receivers with `--until-done` are told of this tool's end.
     fn standing(&self, ending: &Ending) -> Standing {
         let input_was_whole = matches!(ending.input, None | Some(End::Complete));
-        let nothing_left = self.counts.left() == 0 || self.counts.hands_back;
+        let left = self.counts.left() + self.parts.sink.held().spooled.unwrap_or(0);
+        let nothing_left = left == 0 || self.counts.hands_back;
         match ending.result.is_ok() && input_was_whole && nothing_left && !ending.cut_input_short {
             true => Standing::Ended,
             false => Standing::Lost,

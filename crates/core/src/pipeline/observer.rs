@@ -21,7 +21,8 @@ pub struct Observer {
     next_look: Instant,
     count: Option<u64>,
     connect_timeout: Option<Duration>,
-    rate: Rate,
+    /// Of the jobs from the source, and of those from a spool.
+    rates: [Rate; 2],
     reporter: Reporter,
     /// For the sink, the queue and the source. A wait in one is the cause of those after it.
     explainers: [Explainer; 3],
@@ -33,7 +34,7 @@ impl Observer {
             next_look: now,
             count: flags.count,
             connect_timeout: flags.connect_timeout,
-            rate: Rate::default(),
+            rates: Default::default(),
             reporter: Reporter::open(kind, flags, now),
             explainers: Default::default(),
         }
@@ -60,8 +61,11 @@ impl Observer {
             return Ok(());
         }
         self.next_look = now + TICK;
-        self.rate.note(counts.settled() - counts.dropped, now);
-        let (held, rate) = (parts.sink.held(), self.rate.per_second(now));
+        let [from_source, from_spool] = &mut self.rates;
+        from_source.note(counts.settled() - counts.dropped, now);
+        from_spool.note(counts.unspooled, now);
+        let rate = from_source.per_second(now).max(from_spool.per_second(now));
+        let held = parts.sink.held();
         if parts.show_progress {
             let total = [parts.source.total(), self.count].into_iter().flatten().min();
             progress::show(counts, held, total, rate);
@@ -69,9 +73,12 @@ impl Observer {
 
         let waits = [
             parts.sink.waiting(),
-            (stalled && !intake_is_over).then(|| full_queue(held)).flatten(),
+            // A spool explains its own limits.
+            (stalled && !intake_is_over && held.spooled.is_none())
+                .then(|| full_queue(held))
+                .flatten(),
             // Senders come and go; only a tool with nothing to do is waiting for one.
-            parts.source.waiting().filter(|_| stalled && counts.in_hand() == 0),
+            parts.source.waiting().filter(|_| stalled && counts.in_hand() + counts.in_spool == 0),
         ];
         for (explainer, wait) in self.explainers.iter_mut().zip(&waits) {
             explainer.observe(wait.as_ref(), now);
@@ -84,7 +91,7 @@ impl Observer {
 
         let (waiting, advice) =
             waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
-        let busy = !stalled || counts.in_hand() > 0;
+        let busy = !stalled || counts.in_hand() + held.dealt > 0;
         self.reporter.report(
             parts,
             Figures { rate, busy, waiting, advice, ..figures(counts, held) },

@@ -39,7 +39,7 @@ impl Listener {
         let bind = |address: &Address| Port::open(&Endpoint::Bind(address.clone()), &options);
         Ok(Self {
             folder: folder::open()?,
-            local: options.socket(false)?,
+            local: options.private().socket(false)?,
             pids: BTreeSet::new(),
             next_scan: Instant::now(),
             remote: binds.iter().map(bind).collect::<Result<_, _>>()?,

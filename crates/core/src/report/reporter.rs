@@ -31,7 +31,10 @@ impl Reporter {
         let options = SocketOptions::for_reports(Pattern::Broadcast);
         let local = folder::open().and_then(|folder| {
             let path = folder.join(std::process::id().to_string());
-            Port::open(&Endpoint::Bind(Address::Ipc(path.to_string_lossy().into())), &options)
+            Port::open(
+                &Endpoint::Bind(Address::Ipc(path.to_string_lossy().into())),
+                &options.private(),
+            )
         });
         let local = local.inspect_err(|error| log::debug!("hidden from fanpipe top: {error:#}"));
         let remote = flags.report.iter().map(|address| {

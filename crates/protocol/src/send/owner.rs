@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Verdict};
+use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Span, Verdict};
 
 use crate::packet::MOST_AVOIDED;
 use crate::{Dispatcher, News};
@@ -19,6 +19,8 @@ pub struct Owner {
     /// Jobs that have come back, which go first.
     again: Queue,
     settled: VecDeque<Outcome>,
+    /// `None` unless someone reads it.
+    journal: Option<VecDeque<Span>>,
 }
 
 impl Owner {
@@ -30,7 +32,17 @@ impl Owner {
             fresh: Queue::default(),
             again: Queue::default(),
             settled: VecDeque::new(),
+            journal: None,
         }
+    }
+
+    pub fn keep_journal(&mut self) {
+        self.journal = Some(VecDeque::new());
+    }
+
+    /// The next change to the history with which unsettled jobs would start again after a crash.
+    pub fn next_progress(&mut self) -> Option<Span> {
+        self.journal.as_mut()?.pop_front()
     }
 
     pub fn dispatcher(&self) -> &Dispatcher {
@@ -78,7 +90,13 @@ impl Owner {
             if queue.is_empty() || !self.dispatcher.has_credit() {
                 break !queue.is_empty();
             }
-            queue.take_with(|jobs| self.dispatcher.deal(jobs));
+            queue.take_with(|jobs| {
+                let before = jobs.span();
+                self.dispatcher.deal(jobs);
+                let mut dealt = Span { count: before.count - jobs.len(), ..before };
+                dealt.history.attempt = dealt.history.attempt.saturating_add(1);
+                self.journal.iter_mut().for_each(|journal| journal.push_back(dealt.clone()));
+            });
             self.judge_outcomes();
         };
         self.dispatcher.ask_for_credit(waiting, false);
@@ -95,6 +113,7 @@ impl Owner {
                 let history = &mut outcome.jobs.history;
                 let may_have_run = outcome.verdict != Verdict::Returned;
                 history.attempt = history.attempt.saturating_add(may_have_run.into());
+                self.journal.iter_mut().for_each(|journal| journal.push_back(outcome.jobs.span()));
                 self.again.push(outcome.jobs);
             } else {
                 self.settled.push_back(outcome);

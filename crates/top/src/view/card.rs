@@ -97,7 +97,7 @@ impl Card<'_> {
                 "no receiver"
             }
             WaitKind::NoPeer => "no sender",
-            WaitKind::WrongPeer => "wrong mode",
+            WaitKind::WrongPeer => "refused",
             WaitKind::TooFewPeers => "too few peers",
             WaitKind::OnePeerAbsent => "peer absent",
             WaitKind::NoWorker => "no consumer",
@@ -127,12 +127,12 @@ impl Card<'_> {
     fn count(&self) -> String {
         let (report, figures) = (&self.tool.report, self.figures());
         let is_confirmed = report.outputs.iter().all(|end| end.mode == "reliable");
-        let word = match (figures.stored, figures.sent) {
-            (1.., _) => "stored",
-            (0, 0) if is_confirmed => "done",
-            _ => "sent",
+        let (count, word) = match (figures.stored, figures.sent) {
+            (1.., _) => (figures.stored, "stored"),
+            (0, 0) if is_confirmed => (figures.done, "done"),
+            _ => (figures.succeeded(), "sent"),
         };
-        format!("{} {word}", brief(figures.succeeded()))
+        format!("{} {word}", brief(count))
     }
 
     fn queue(&self, room: usize) -> Span<'static> {
@@ -142,7 +142,8 @@ impl Card<'_> {
         let (by_count, by_size) = (fill(queue, hwm), fill(queue_bytes, hwm_bytes));
         let text = match (hwm, hwm_bytes) {
             _ if !self.tool.is_alive() => String::new(),
-            (None, None) => String::new(),
+            (None, None) if queue == 0 => String::new(),
+            (None, None) => format!("queue {}", brief(queue)),
             (Some(1000), _) if by_count >= by_size => format!("queue {}/1k", brief(queue)),
             (Some(mark), _) if by_count >= by_size => {
                 format!("queue {}/{}", brief(queue), brief(mark))

@@ -31,9 +31,13 @@ impl Keeper {
         ownership: Ownership,
     ) -> anyhow::Result<Self> {
         let failed = flags.failed.as_deref().map(|path| FailedFile::create(path, &ownership));
+        let mut owner = Owner::new(dispatcher, flags.tries.unwrap_or(1));
+        if ownership.has_spool {
+            owner.keep_journal();
+        }
         Ok(Self {
             outlet,
-            owner: Owner::new(dispatcher, flags.tries.unwrap_or(1)),
+            owner,
             failed: failed.transpose()?,
             needs_outcomes: ownership.needs_outcomes.or(flags.first_owner_flag()),
             congested: false,
@@ -126,7 +130,9 @@ impl Sink for Keeper {
     }
 
     fn feedback(&mut self) -> Option<Feedback> {
-        self.settled.pop_front().map(Feedback::Outcome)
+        // A job's progress comes before its end.
+        let progress = self.owner.next_progress().map(Feedback::Progress);
+        progress.or_else(|| self.settled.pop_front().map(Feedback::Outcome))
     }
 
     fn offer(&self) -> Offer {

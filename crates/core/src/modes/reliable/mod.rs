@@ -18,13 +18,11 @@ use crate::{Endpoint, Sink, identity};
 pub(super) use inlet::Inlet;
 
 /// What a sender is to its jobs.
-pub enum Custody {
-    /// It keeps each job until that is settled, and retries.
-    Owner(Ownership),
-    /// It passes on an owner's jobs, and word of the producers behind them.
-    Relay,
-    /// It passes on an owner's jobs, but counts as a producer itself.
-    Forwarder,
+pub struct Custody {
+    /// An owner keeps each job until that is settled, and retries. Others pass on an owner's jobs.
+    pub ownership: Option<Ownership>,
+    /// Whether it counts as a producer, or passes on word of the producers behind it.
+    pub is_producer: bool,
 }
 
 pub struct Ownership {
@@ -34,11 +32,13 @@ pub struct Ownership {
     pub has_topic: bool,
     /// A flag of the tool's own that needs to learn how each job really ended.
     pub needs_outcomes: Option<&'static str>,
+    /// A spool is told of each job's progress, and not only of its end.
+    pub has_spool: bool,
 }
 
 impl Default for Ownership {
     fn default() -> Self {
-        Self { format: Format::Frames, has_topic: false, needs_outcomes: None }
+        Self { format: Format::Frames, has_topic: false, needs_outcomes: None, has_spool: false }
     }
 }
 
@@ -49,18 +49,16 @@ impl Custody {
         common: &CommonFlags,
         flags: &SenderFlags,
     ) -> anyhow::Result<Box<dyn Sink>> {
-        let is_producer = !matches!(self, Self::Relay);
-        if let (Self::Relay, Some(flag)) = (&self, flags.first_owner_flag()) {
+        let Self { ownership, is_producer } = self;
+        if let (None, Some(flag)) = (&ownership, flags.first_owner_flag()) {
             bail!(
-                "this device only relays, and a job is retried by its owner; give {flag} to the producer"
+                "this device only relays, and a job is retried by its owner; give {flag} to the producer, or give this device a --spool"
             );
         }
         let (outlet, dispatcher) = outlet::Outlet::open(endpoints, common, flags, is_producer)?;
-        Ok(match self {
-            Self::Owner(ownership) => {
-                Box::new(keeper::Keeper::new(outlet, dispatcher, flags, ownership)?)
-            }
-            Self::Relay | Self::Forwarder => Box::new(relay::Relay { outlet, dispatcher }),
+        Ok(match ownership {
+            Some(ownership) => Box::new(keeper::Keeper::new(outlet, dispatcher, flags, ownership)?),
+            None => Box::new(relay::Relay { outlet, dispatcher }),
         })
     }
 }

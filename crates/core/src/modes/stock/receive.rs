@@ -179,7 +179,7 @@ impl Source for Receiver {
             _ if !self.follows_sink => {}
             Feedback::Subscribed(topic) => self.change_subscription(topic, true),
             Feedback::Unsubscribed(topic) => self.change_subscription(topic, false),
-            Feedback::Outcome(_) => {}
+            _ => {}
         }
     }
 

@@ -1,0 +1,119 @@
+//! Password files and key files. No error quotes what they hold.
+//!
+//! A line of a key file is `curve-secret KEY` or `curve-public KEY COMMENT`, with the key in Z85.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+const SECRET: &str = "curve-secret";
+const PUBLIC: &str = "curve-public";
+
+/// The handshake gives a password's length one byte.
+const LONGEST_PASSWORD: usize = 255;
+const LONGEST_FILE: usize = 1 << 20;
+
+pub(super) type Key = [u8; 32];
+
+pub(super) struct KeyPair {
+    pub secret: Key,
+    pub public: Key,
+}
+
+/// Writes a secret key to `path`, and its public key beside it.
+pub fn generate_keys(path: &Path) -> anyhow::Result<()> {
+    super::require_curve()?;
+    let pair = zmq::CurveKeyPair::new()?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let public =
+        format!("{PUBLIC} {} {}\n", zmq::z85_encode(&pair.public_key)?, name.escape_debug());
+    let secret = format!("{SECRET} {}\n{public}", zmq::z85_encode(&pair.secret_key)?);
+    let mut public_path = path.to_owned();
+    public_path.as_mut_os_string().push(".pub");
+
+    let files = [(path, secret), (&public_path, public)];
+    for (path, _) in &files {
+        ensure!(!path.exists(), "{} exists already; choose another name", path.display());
+    }
+    for (path, text) in files {
+        let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+        file.and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    log::info!("keep {} secret, and give {} to its peers", path.display(), public_path.display());
+    Ok(())
+}
+
+pub(super) fn read_password(path: &Path) -> anyhow::Result<String> {
+    read("--password-file", path, |text| {
+        match Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()))[..] {
+            [] => bail!("it is empty"),
+            [line] if line.len() > LONGEST_PASSWORD => {
+                bail!("a password has at most {LONGEST_PASSWORD} bytes")
+            }
+            [line] if line.contains(char::is_control) => bail!("it holds a control code"),
+            [line] => Ok(line.into()),
+            _ => bail!("it has several lines; leave only the password"),
+        }
+    })
+}
+
+pub(super) fn read_key_pair(path: &Path) -> anyhow::Result<KeyPair> {
+    read("--key", path, |text| match parse(text)?[..] {
+        [(SECRET, secret), (PUBLIC, public)] => Ok(KeyPair { secret, public }),
+        _ => bail!("it is no secret key from `fanpipe keygen`; name the file without .pub"),
+    })
+}
+
+pub(super) fn read_server_key(path: &Path) -> anyhow::Result<Key> {
+    read("--server-key", path, |text| match public_keys(text)?[..] {
+        [key] => Ok(key),
+        _ => bail!("it holds several keys; servers that share clients must share one key"),
+    })
+}
+
+pub(super) fn read_authorized(path: &Path) -> anyhow::Result<Vec<Key>> {
+    read("--authorized-keys", path, public_keys)
+}
+
+fn public_keys(text: &str) -> anyhow::Result<Vec<Key>> {
+    let keys = parse(text)?;
+    ensure!(!keys.is_empty(), "it holds no key");
+    ensure!(keys.iter().all(|&(kind, _)| kind == PUBLIC), "it holds a secret key; use .pub files");
+    Ok(keys.into_iter().map(|(_, key)| key).collect())
+}
+
+fn parse(text: &str) -> anyhow::Result<Vec<(&'static str, Key)>> {
+    let key_of = |line: &str| {
+        let mut words = line.split_whitespace();
+        let label = words.next()?;
+        let kind = [SECRET, PUBLIC].into_iter().find(|kind| label.eq_ignore_ascii_case(kind))?;
+
+        let encoded = words.next().filter(|key| key.len() == 40 && key.is_ascii())?;
+        let key = zmq::z85_decode(encoded).ok()?;
+        // The decoder lets some wrong characters pass.
+        (zmq::z85_encode(&key).ok()? == encoded).then_some((kind, key.try_into().ok()?))
+    };
+    let lines = text.lines().map(str::trim).zip(1..);
+    lines
+        .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+        .map(|(line, number)| {
+            key_of(line).with_context(|| format!("line {number} is no key from `fanpipe keygen`"))
+        })
+        .collect()
+}
+
+fn read<T>(flag: &str, path: &Path, parse: fn(&str) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let read_and_parse = || {
+        let file = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
+        let mut text = String::new();
+        file.take(LONGEST_FILE as u64).read_to_string(&mut text)?;
+        ensure!(text.len() < LONGEST_FILE, "it is over 1 MiB");
+        parse(&text)
+    };
+    read_and_parse().with_context(|| format!("cannot use {flag} {}", path.display()))
+}

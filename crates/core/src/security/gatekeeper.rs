@@ -1,0 +1,58 @@
+//! Answers libzmq's question about each new peer of a bind, by the ZAP protocol (ZeroMQ RFC 27).
+
+use std::collections::VecDeque;
+
+use subtle::ConstantTimeEq;
+
+use super::Credentials;
+use crate::net::CONTEXT;
+
+/// A refused peer dials again and again, so this many complaints are not repeated.
+const REMEMBERED: usize = 64;
+
+pub(super) fn start(credentials: &'static Credentials) -> anyhow::Result<()> {
+    let socket = CONTEXT.socket(zmq::REP)?;
+    socket.bind("inproc://zeromq.zap.01")?;
+    std::thread::Builder::new().name("gatekeeper".into()).spawn(move || {
+        let mut complaints = VecDeque::new();
+        loop {
+            // Only a signal interrupts these. A peer that gets no answer is not admitted.
+            let Ok(request) = socket.recv_multipart(0) else { continue };
+            let field = |index: usize| request.get(index).map_or(&[][..], Vec::as_slice);
+            let verdict = credentials.judge(field(5), request.last().map_or(&[], Vec::as_slice));
+            if let Err(reason) = &verdict {
+                let peer = String::from_utf8_lossy(field(3));
+                let complaint = format!("refused a peer at {peer}: {reason}");
+                if !complaints.contains(&complaint) {
+                    log::warn!("{complaint}");
+                    complaints.push_front(complaint);
+                    complaints.truncate(REMEMBERED);
+                }
+            }
+            let status = if verdict.is_ok() { b"200" } else { b"400" };
+            let _ = socket.send_multipart([b"1.0", field(1), status, b"", b"", b""], 0);
+        }
+    })?;
+    Ok(())
+}
+
+impl Credentials {
+    /// `proof` is a password, or a public key whose secret libzmq has seen the peer use.
+    fn judge(&self, mechanism: &[u8], proof: &[u8]) -> Result<(), String> {
+        match (self, mechanism) {
+            (Self::Password(password), b"PLAIN") if proof.ct_eq(password.as_bytes()).into() => {
+                Ok(())
+            }
+            (Self::Password(_), _) => Err("its password is wrong".into()),
+            (Self::Curve { authorized: Some(keys), .. }, b"CURVE")
+                if keys.iter().any(|key| key == proof) =>
+            {
+                Ok(())
+            }
+            (Self::Curve { .. }, _) => Err(format!(
+                "its public key {} is not in --authorized-keys",
+                zmq::z85_encode(proof).unwrap_or_default()
+            )),
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The thread that uses the store. All that has piled up during one commit goes into the next.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use fanpipe_core::wake;
+use fanpipe_message::{Jobs, Span};
+
+use crate::database::{explain, is_passing};
+use crate::store::{Edit, Store, Totals};
+
+/// How often it tries a full disk again, and looks for jobs from `fanpipe spool retry`.
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// The weight of the jobs that it reads before they are needed.
+const READ_AHEAD: u64 = 2 << 20;
+
+/// While nothing can be written, deliveries go on until this many changes are unsaved.
+const MOST_UNSAVED: usize = 200_000;
+
+pub enum Request {
+    Store(Jobs),
+    Save(Change),
+    /// Jobs of this weight have moved on, so that more may be read.
+    Refill(u64),
+}
+
+pub enum Change {
+    Progress(Span),
+    Delivered { first: u64, count: u64 },
+    Failed(Jobs, String),
+    LastProducer(Option<u64>),
+}
+
+/// What one round of work has brought.
+#[derive(Default)]
+pub struct Round {
+    pub requests: usize,
+    /// These are on the disk.
+    pub stored: Vec<Jobs>,
+    pub loaded: Vec<Jobs>,
+    pub totals: Totals,
+    /// Why it cannot write at present.
+    pub trouble: Option<String>,
+}
+
+/// Dropping it waits for the last changes to be saved.
+pub struct Clerk {
+    /// The spool's limits on what it takes in and reads ahead bound both channels.
+    requests: Option<Sender<Request>>,
+    rounds: Receiver<anyhow::Result<Round>>,
+    unanswered: usize,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Clerk {
+    pub fn start(store: Store) -> std::io::Result<Self> {
+        let ((requests, inbox), (outbox, rounds)) = (mpsc::channel(), mpsc::channel());
+        let mut desk = Desk {
+            store,
+            unstored: Vec::new(),
+            unsaved: Vec::new(),
+            cursor: 0,
+            read_ahead: 0,
+            trouble: None,
+        };
+        let thread = std::thread::Builder::new().name("spool".into()).spawn(move || {
+            if let Err(error) = desk.work(&inbox, &outbox) {
+                let _ = outbox.send(Err(explain(error, &desk.store.database.folder)));
+                wake();
+            }
+        })?;
+        Ok(Self { requests: Some(requests), rounds, unanswered: 0, thread: Some(thread) })
+    }
+
+    pub fn ask(&mut self, request: Request) {
+        // A thread that has stopped has said why.
+        let is_sent = self.requests.as_ref().is_some_and(|requests| requests.send(request).is_ok());
+        self.unanswered += usize::from(is_sent);
+    }
+
+    pub fn next_round(&mut self) -> anyhow::Result<Option<Round>> {
+        let round = self.rounds.try_recv().ok().transpose().inspect_err(|_| self.unanswered = 0)?;
+        self.unanswered -= round.as_ref().map_or(0, |round| round.requests);
+        Ok(round)
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        self.unanswered == 0
+    }
+}
+
+impl Drop for Clerk {
+    fn drop(&mut self) {
+        self.requests = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Desk {
+    store: Store,
+    unstored: Vec<Jobs>,
+    unsaved: Vec<Change>,
+    /// The jobs before this number have been read.
+    cursor: u64,
+    read_ahead: u64,
+    /// Why the last write failed, and when.
+    trouble: Option<(String, Instant)>,
+}
+
+impl Desk {
+    fn work(
+        &mut self,
+        inbox: &Receiver<Request>,
+        outbox: &Sender<anyhow::Result<Round>>,
+    ) -> anyhow::Result<()> {
+        let mut requests = 0;
+        loop {
+            let stored = self.write()?;
+            let (loaded, totals) = (self.read()?, self.store.totals()?);
+            let trouble = self.trouble.as_ref().map(|(trouble, _)| trouble.clone());
+            let _ = outbox.send(Ok(Round { requests, stored, loaded, totals, trouble }));
+            wake();
+
+            requests = match inbox.recv_timeout(PAUSE) {
+                Ok(first) => {
+                    [first].into_iter().chain(inbox.try_iter()).map(|each| self.note(each)).count()
+                }
+                Err(RecvTimeoutError::Timeout) if totals.waiting == 0 => {
+                    // Housekeeping can wait for a better moment.
+                    let _ = self.store.database.shrink();
+                    0
+                }
+                Err(RecvTimeoutError::Timeout) => 0,
+                Err(RecvTimeoutError::Disconnected) => return self.save(),
+            };
+        }
+    }
+
+    fn note(&mut self, request: Request) {
+        match request {
+            Request::Store(jobs) => self.unstored.push(jobs),
+            Request::Refill(weight) => self.read_ahead -= weight,
+            // The least harm is an attempt that goes uncounted.
+            Request::Save(Change::Progress(_)) if self.unsaved.len() >= MOST_UNSAVED => {}
+            Request::Save(change) => self.unsaved.push(change),
+        }
+    }
+
+    /// Returns the jobs that it has stored. Changes go first, as they make room.
+    fn write(&mut self) -> anyhow::Result<Vec<Jobs>> {
+        if self.trouble.as_ref().is_some_and(|(_, since)| since.elapsed() < PAUSE) {
+            return Ok(Vec::new());
+        }
+        if self.trouble.take().is_some() {
+            let _ = self.store.database.empty_log();
+        }
+        let (stored, trouble) = match self.save().and_then(|()| self.store_what_fits()) {
+            Ok(stored) => (stored, (!self.unstored.is_empty()).then(|| "the disk is full".into())),
+            Err(error) if is_passing(&error) => (Vec::new(), Some(error.to_string())),
+            Err(error) => return Err(error),
+        };
+        self.trouble = trouble.map(|trouble| (trouble, Instant::now()));
+        Ok(stored)
+    }
+
+    /// Not synced: a change that a power cut undoes only makes a job run again.
+    fn save(&mut self) -> anyhow::Result<()> {
+        if !self.unsaved.is_empty() {
+            let save = |edit: &mut Edit<'_>| self.unsaved.iter().try_for_each(|one| one.save(edit));
+            self.store.edit(false, save)?;
+            self.unsaved.clear();
+        }
+        Ok(())
+    }
+
+    fn store_what_fits(&mut self) -> anyhow::Result<Vec<Jobs>> {
+        if self.unstored.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut space = Some(self.store.database.space()?);
+        let fits = |jobs: &&Jobs| {
+            space = space.and_then(|space| space.checked_sub(jobs.batch.load().bytes));
+            space.is_some()
+        };
+        let group = &self.unstored[..self.unstored.iter().take_while(fits).count()];
+        if !group.is_empty() {
+            self.store.edit(true, |edit| group.iter().try_for_each(|jobs| edit.add(jobs)))?;
+        }
+        Ok(self.unstored.drain(..group.len()).collect())
+    }
+
+    fn read(&mut self) -> anyhow::Result<Vec<Jobs>> {
+        let mut loaded = Vec::new();
+        while self.read_ahead < READ_AHEAD && self.unsaved.len() < MOST_UNSAVED {
+            let waiting = self.store.load(&mut self.cursor)?;
+            if waiting.is_empty() {
+                break;
+            }
+            self.read_ahead += waiting.iter().map(|jobs| jobs.batch.load().bytes).sum::<u64>();
+            loaded.extend(waiting);
+        }
+        Ok(loaded)
+    }
+}
+
+impl Change {
+    fn save(&self, edit: &mut Edit<'_>) -> anyhow::Result<()> {
+        match self {
+            Self::Progress(span) => edit.update(span)?,
+            Self::Delivered { first, count } => edit.remove(*first, *count)?,
+            Self::Failed(jobs, reason) => edit.fail(jobs, reason)?,
+            Self::LastProducer(id) => edit.totals.last_producer = *id,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! The spool's files: opening them safely, and the space that they take.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+const VERSION: i64 = 1;
+const APPLICATION_ID: i64 = u32::from_be_bytes(*b"fanp") as i64;
+
+const FILE: &str = "spool.sqlite";
+const PAGE: u64 = 16 * 1024;
+
+/// The write-ahead log is folded into the database at this size.
+const LOG_SIZE: u64 = 16 << 20;
+
+/// New jobs leave this much of the disk free. Without it, finished ones could not be struck off.
+const RESERVE: u64 = 1 << 20;
+
+/// How many pages go back to the file system in one step, which delays the next commit.
+const PAGES_PER_STEP: u64 = 2048;
+
+pub struct Database {
+    pub connection: Connection,
+    pub folder: PathBuf,
+    _lock: Option<File>,
+}
+
+impl Database {
+    /// For the one device. Creates the spool if there is none.
+    pub fn claim(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let lock = File::create(folder.join("device.lock"))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("another device is using it; give each device a folder of its own")
+            }
+            result => result?,
+        }
+        let database = Self::connect(folder, OpenFlags::SQLITE_OPEN_CREATE, Some(lock))?;
+        if database.is_blank()? {
+            database.create()?;
+        }
+        database.accept()?;
+        let log_pages = (LOG_SIZE.min(max_weight / 4) / PAGE).max(16);
+        database.connection.execute_batch(&format!(
+            "PRAGMA journal_mode = WAL;
+             PRAGMA wal_autocheckpoint = {log_pages};
+             PRAGMA journal_size_limit = {};",
+            2 * log_pages * PAGE
+        ))?;
+        Ok(database)
+    }
+
+    /// For `fanpipe spool`, whether or not a device is running.
+    pub fn visit(folder: &Path) -> anyhow::Result<Self> {
+        ensure!(
+            folder.join(FILE).try_exists()?,
+            "it has no {FILE}; name the folder that was given to fanpipe-device --spool"
+        );
+        let database = Self::connect(folder, OpenFlags::empty(), None)?;
+        database.accept()?;
+        Ok(database)
+    }
+
+    /// How many more bytes of jobs the disk takes. Each is written to the log, and then again.
+    pub fn space(&self) -> anyhow::Result<u64> {
+        let disk = rustix::fs::statvfs(&self.folder)?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_sub(RESERVE);
+        let reusable = self.pragma("freelist_count")? as u64 * PAGE;
+        Ok(free.min(free.saturating_add(reusable).saturating_sub(self.log_size()) / 2))
+    }
+
+    pub fn empty_log(&self) -> rusqlite::Result<()> {
+        if self.log_size() == 0 {
+            return Ok(());
+        }
+        // A reader such as `fanpipe spool failed | less` may stay for hours.
+        self.connection.busy_timeout(Duration::ZERO)?;
+        let emptied = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        self.connection.busy_timeout(PATIENCE).and(emptied)
+    }
+
+    /// Gives some unused space back to the file system.
+    pub fn shrink(&self) -> rusqlite::Result<()> {
+        if self.pragma("freelist_count")? > 0 {
+            let step = format!("PRAGMA incremental_vacuum({PAGES_PER_STEP})");
+            let mut step = self.connection.prepare(&step)?;
+            let mut pages = step.query([])?;
+            while pages.next()?.is_some() {}
+        }
+        self.empty_log()
+    }
+
+    fn connect(folder: &Path, flags: OpenFlags, lock: Option<File>) -> anyhow::Result<Self> {
+        // An absolute path, which SQLite cannot mistake for a `file:` URI.
+        let folder = std::path::absolute(folder)?;
+        let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE;
+        let connection = Connection::open_with_flags(folder.join(FILE), flags)?;
+        connection.busy_timeout(PATIENCE)?;
+        // A file that turns out not to be ours must stay exactly as it is.
+        connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        Ok(Self { connection, folder, _lock: lock })
+    }
+
+    fn is_blank(&self) -> rusqlite::Result<bool> {
+        Ok(self.pragma("schema_version")? == 0 && self.pragma("user_version")? == 0)
+    }
+
+    fn create(&self) -> anyhow::Result<()> {
+        ensure!(self.log_size() == 0, "{FILE} is missing or empty, but its log is not");
+        self.connection.execute_batch(&format!(
+            "PRAGMA page_size = {PAGE};
+             PRAGMA auto_vacuum = INCREMENTAL;
+             BEGIN;
+             PRAGMA application_id = {APPLICATION_ID};
+             PRAGMA user_version = {VERSION};
+             {}
+             COMMIT;",
+            include_str!("schema.sql")
+        ))?;
+        // SQLite syncs the folder itself, but that may be new too.
+        if let Some(Ok(parent)) = self.folder.parent().map(File::open) {
+            parent.sync_all()?;
+        }
+        Ok(())
+    }
+
+    fn accept(&self) -> anyhow::Result<()> {
+        ensure!(self.pragma("application_id")? == APPLICATION_ID, "{FILE} is no fanpipe spool");
+        let version = self.pragma("user_version")?;
+        ensure!(
+            version == VERSION,
+            "it has format version {version}, and this fanpipe knows only {VERSION}; upgrade fanpipe"
+        );
+        self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        Ok(())
+    }
+
+    fn pragma(&self, name: &str) -> rusqlite::Result<i64> {
+        self.connection.pragma_query_value(None, name, |row| row.get(0))
+    }
+
+    fn log_size(&self) -> u64 {
+        fs::metadata(self.folder.join(format!("{FILE}-wal"))).map_or(0, |log| log.len())
+    }
+}
+
+/// How long one writer waits for another.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Whether trying again later may help.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    matches!(
+        code_of(error),
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::DatabaseBusy)
+    )
+}
+
+/// Says which spool it is, and what to do about damage.
+pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
+    let is_damage =
+        matches!(code_of(&error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+            || error.is::<Damaged>();
+    let cause = if code_of(&error).is_some() { error.to_string() } else { format!("{error:#}") };
+    let folder = folder.display();
+    match is_damage {
+        true => anyhow::anyhow!(
+            "the spool {folder} is damaged: {cause}; restore it from a copy, or move it away to start an empty one"
+        ),
+        false => anyhow::anyhow!("cannot use the spool {folder}: {cause}"),
+    }
+}
+
+/// SQLite found nothing wrong with a row, but we did.
+#[derive(Debug, thiserror::Error)]
+#[error("the jobs from number {0} on are not as they were stored")]
+pub struct Damaged(pub u64);
+
+fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
+    error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
+}
