@@ -1,6 +1,7 @@
 """Starts the processes of one run, and measures them."""
 
 import os
+import random
 import re
 import select
 import shlex
@@ -40,17 +41,23 @@ class Rig:
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         for _, process in self.processes:
-            process.kill()
-            process.wait()
+            self.kill(process)
 
-    def start(self, line: str, stdin: Path = Path(os.devnull)) -> Process:
+    def spawn(
+        self, line: str, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.DEVNULL
+    ) -> Process:
         words = shlex.split(line)
-        with stdin.open("rb") as source:
-            process = subprocess.Popen(
-                words, stdin=source, stdout=subprocess.DEVNULL, env=self.environment
-            )
+        process = subprocess.Popen(words, stdin=stdin, stdout=stdout, env=self.environment)
         self.processes.append((words[0].removeprefix("fanpipe-"), process))
         return process
+
+    def start(self, line: str, stdin: Path = Path(os.devnull)) -> Process:
+        with stdin.open("rb") as source:
+            return self.spawn(line, source.fileno())
+
+    def kill(self, process: Process) -> None:
+        process.kill()
+        process.wait()
 
     def start_device(self, flags: str = "") -> Process:
         return self.start(f"fanpipe-device --in {self.inlet} --out {self.outlet} {flags}")
@@ -68,20 +75,29 @@ class Rig:
         with os.fdopen(os.pidfd_open(process.pid)) as ended:
             while not select.select([ended], [], [], SAMPLE_SECONDS)[0]:
                 for name, running in self.processes:
-                    self.peaks[name] = max(self.peaks.get(name, 0), peak_megabytes(running))
+                    self.peaks[name] = max(self.peaks.get(name, 0), status_megabytes(running))
         if process.wait() != 0:
             raise RuntimeError(f"{process.args!r} exited with {process.returncode}")
 
 
 def free_ports() -> tuple[int, int]:
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        return a.getsockname()[1], b.getsockname()[1]
+    """Below those that the kernel hands to outgoing connections, which could take them."""
+    free = (port for port in random.sample(range(10_000, 20_000), 100) if is_free(port))
+    return next(free), next(free)
 
 
-def peak_megabytes(process: Process) -> float:
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def status_megabytes(process: Process, key: str = "VmHWM") -> float:
     if process.returncode is not None:
         return 0
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    found = re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
     return int(found[1]) * 1024 / 1e6 if found else 0
 
 

@@ -8,7 +8,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-from rig import Result, Rig, cpu_seconds, in_turn, peak_megabytes
+from rig import Result, Rig, cpu_seconds, in_turn, status_megabytes, summarise
+
+# A real disk, which a temporary folder may not be.
+DISK = Path(__file__).parent.parent / "target"
 
 MODES = ["plain", "reliable"]
 
@@ -118,6 +121,32 @@ def uneven(folder: Path, runs: int) -> None:
         print(f"  {mode:<14}{result.seconds:.2f} s, {result.seconds / ideal:.2f}x the ideal time")
 
 
+def through_spool(lines: Path, count: int) -> list[Result]:
+    with tempfile.TemporaryDirectory(dir=DISK) as spool, Rig("reliable") as rig:
+        rig.start_device(f"--spool {spool}")
+        store = rig.time(f"fanpipe-producer -c {rig.inlet}", lines)
+        return [store, rig.time(f"fanpipe-consumer -c {rig.outlet} --until-done", lines)]
+
+
+def through_redis(lines: Path, count: int) -> list[Result]:
+    with tempfile.TemporaryDirectory(dir=DISK) as folder, Rig() as rig:
+        durable = "--appendonly yes --appendfsync always --save '' --auto-aof-rewrite-percentage 0"
+        rig.start(f"redis-server --bind 127.0.0.1 --port {rig.inlet} --dir {folder} {durable}")
+        client = f"redis-benchmark -p {rig.inlet} -n {count} -d 64 -c 4 -P 2000 -q -t"
+        return [rig.time(f"{client} {command}", lines) for command in ("lpush", "rpop")]
+
+
+def spool(folder: Path, runs: int) -> None:
+    """Storing 10 million jobs of 64 B on disk, and then draining them"""
+    count = 10_000_000
+    lines = write_lines(folder, 64, count)
+    rounds = [(through_redis(lines, count), through_spool(lines, count)) for _ in range(runs)]
+    for phase, name in enumerate(("store", "drain")):
+        print(f" {name}")
+        redis, ours = (summarise([each[side][phase] for each in rounds]) for side in (0, 1))
+        print_rates({"Redis": redis, "spool": ours}, count)
+
+
 def send_one(mode: str) -> Result:
     with Rig(mode) as rig:
         rig.start_device()
@@ -144,12 +173,12 @@ def idle(_folder: Path, runs: int) -> None:
             for (name, process), start in zip(rig.processes, before, strict=True):
                 share = (cpu_seconds(process) - start) / runs
                 print(
-                    f"  {mode:<14}{name:<10}{share:.2%} of a core, {peak_megabytes(process):.1f} MB"
+                    f"  {mode:<14}{name:<10}{share:.2%} of a core, {status_megabytes(process):.1f} MB"
                 )
 
 
 CASES = {
-    case.__name__: case for case in (throughput, commands, uneven, reports, memory, startup, idle)
+    case.__name__: case for case in (throughput, commands, uneven, spool, reports, memory, startup, idle)
 }
 
 

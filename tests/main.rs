@@ -1,12 +1,15 @@
 //! The real binaries, over real sockets.
 
 mod commands;
+mod crowds;
 mod delivery;
 mod endpoints;
 mod formats;
 mod pubsub;
 mod queues;
 mod reliable;
+mod security;
+mod spool;
 mod stopping;
 mod support;
 mod terminal;

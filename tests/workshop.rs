@@ -103,10 +103,10 @@ fn reports_are_offered_only_in_a_private_folder() {
 
 #[test]
 fn top_restores_the_terminal_however_it_is_stopped() {
-    for key in [Some("q"), Some("\x03"), None] {
+    for stop in [Ok("q"), Ok("\x03"), Err(Signal::TERM), Err(Signal::QUIT)] {
         let top = Scene::new().start_on_terminal("fanpipe top");
         top.await_output("quit");
-        key.map_or_else(|| top.signal(Signal::TERM), |key| top.press(key));
+        stop.map_or_else(|signal| top.signal(signal), |key| top.press(key));
         assert!(top.finish().exits(0).output.ends_with("\x1b[?25h\x1b[?1049l"));
     }
 }
@@ -159,6 +159,17 @@ fn only_plain_mode_gives_a_slow_worker_a_full_share() {
 fn only_plain_mode_loses_jobs_in_a_crash() {
     let lost: Vec<_> = lesson("crash").iter().map(|row| row[2]).collect();
     assert!(lost[0] > 0.0 && lost[1..] == [0.0, 0.0]);
+}
+
+#[test]
+fn a_key_takes_over_from_the_script_and_quick_presses_take_turns() {
+    let scene = Scene::new();
+    let demo = scene.start_on_terminal("fanpipe demo fair-queue");
+    demo.await_output("worker-1");
+    demo.press("ssq");
+    let transcript = demo.finish().exits(0).output;
+    let (_, played) = transcript.rsplit_once("# From here on").unwrap();
+    assert_eq!(played.matches("kill -KILL").count(), 2, "{played}");
 }
 
 #[test]

@@ -31,13 +31,7 @@ impl Scene {
     /// A command line such as `producer -c 7000`, with its standard streams piped.
     pub fn command(&self, line: &str) -> Command {
         let words = shlex::split(line).unwrap();
-        let mut command = Command::new(match words[0].as_str() {
-            "producer" => env!("CARGO_BIN_EXE_fanpipe-producer"),
-            "device" => env!("CARGO_BIN_EXE_fanpipe-device"),
-            "consumer" => env!("CARGO_BIN_EXE_fanpipe-consumer"),
-            "fanpipe" => env!("CARGO_BIN_EXE_fanpipe"),
-            other => other,
-        });
+        let mut command = Command::new(program(&words[0]));
         command.args(&words[1..]).current_dir(&self.folder);
         command
             .env("FANPIPE_MODE", self.mode)
@@ -51,6 +45,12 @@ impl Scene {
     /// Starts a tool whose stdin stays open.
     pub fn start(&self, line: impl AsRef<str>) -> Tool {
         Tool::start(&mut self.command(line.as_ref()))
+    }
+
+    /// Starts a tool by way of a command that sets something up and then becomes the tool.
+    pub fn start_under(&self, wrapper: &str, line: &str) -> Tool {
+        let (name, flags) = line.split_once(' ').unwrap();
+        self.start(format!("{wrapper} {} {flags}", shlex::try_quote(program(name)).unwrap()))
     }
 
     /// Starts a tool with `input` on its stdin.
@@ -88,6 +88,16 @@ impl Scene {
     /// Empty if the file is not there.
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+}
+
+fn program(name: &str) -> &str {
+    match name {
+        "producer" => env!("CARGO_BIN_EXE_fanpipe-producer"),
+        "device" => env!("CARGO_BIN_EXE_fanpipe-device"),
+        "consumer" => env!("CARGO_BIN_EXE_fanpipe-consumer"),
+        "fanpipe" => env!("CARGO_BIN_EXE_fanpipe"),
+        other => other,
     }
 }
 

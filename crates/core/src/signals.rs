@@ -28,6 +28,16 @@ pub fn install() -> Result<(), ctrlc::Error> {
     Ok(())
 }
 
+/// For a program that must put the terminal back before it goes.
+pub fn count_quit_too() {
+    // SAFETY: all zeros is a valid `sigaction`, and the handler that is copied serves any signal.
+    unsafe {
+        let mut action = std::mem::zeroed();
+        libc::sigaction(libc::SIGTERM, std::ptr::null(), &mut action);
+        libc::sigaction(libc::SIGQUIT, &action, std::ptr::null_mut());
+    }
+}
+
 pub fn received() -> u32 {
     RECEIVED.load(Ordering::Relaxed)
 }

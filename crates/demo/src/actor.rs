@@ -37,6 +37,10 @@ impl Part {
         Self { kind: Kind::Consumer, ..Self::producer(&format!("worker-{number}"), wiring, flags) }
     }
 
+    pub fn binds(&self) -> bool {
+        self.wiring.split(' ').any(|word| word == "-b")
+    }
+
     pub fn command_line(&self) -> String {
         let Self { kind, name, wiring, flags } = self;
         format!("fanpipe-{} {wiring} --name {name} {flags}", kind.name()).trim_end().into()

@@ -1,6 +1,5 @@
 //! Runs a lesson: live on a terminal, or quickly by itself.
 
-use std::fmt;
 use std::io::{self, Write};
 use std::net::UdpSocket;
 use std::ops::Index;
@@ -13,7 +12,7 @@ use fanpipe_top::{Board, Caption, FRAME, Key, Screen};
 use rustix::process::Signal;
 
 use crate::actor::{Actor, Part, free_port};
-use crate::keys::{self, KEYS};
+use crate::keys::{self, Deed, KEYS};
 use crate::table::Table;
 
 /// The pace of a lesson, in milliseconds: one that the eye can follow, and one for no eyes.
@@ -26,17 +25,14 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// An actor, by its place in the cast.
 pub type Id = usize;
 
-/// The user has had enough.
-#[derive(Debug)]
-pub struct Quit;
-
-impl fmt::Display for Quit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("quit")
-    }
+/// Why a lesson's script ends early.
+#[derive(Debug, thiserror::Error)]
+#[error("the lesson was interrupted")]
+pub enum Interruption {
+    Quit,
+    /// A key has changed the pipeline, so the script's story no longer fits it.
+    TakeOver(Deed),
 }
-
-impl std::error::Error for Quit {}
 
 pub struct Class {
     pub cast: Vec<Actor>,
@@ -50,7 +46,6 @@ pub struct Class {
     transcript: Vec<String>,
     /// When the lesson began, not counting its pauses.
     epoch: Instant,
-    is_over: bool,
     claims: Vec<UdpSocket>,
 }
 
@@ -65,7 +60,6 @@ impl Class {
             caption: Caption { title, explanation: Some(String::new()), aside: None, keys: KEYS },
             transcript: Vec::new(),
             epoch: Instant::now(),
-            is_over: false,
             claims: Vec::new(),
         })
     }
@@ -91,10 +85,16 @@ impl Class {
         self.caption.explanation = Some(words);
     }
 
-    /// Once the lesson is over, its last words no longer fit what the keys do.
-    pub fn hand_over(&mut self) {
-        if std::mem::take(&mut self.is_over) {
-            self.say("From here on, the keys are in charge.");
+    /// Does as the keys say, from this one on, until the user quits.
+    pub fn hand_over(&mut self, mut deed: Deed) -> anyhow::Result<()> {
+        self.say("From here on, the keys are in charge.");
+        loop {
+            keys::obey(self, deed)?;
+            match self.until(|_| false).map_err(anyhow::Error::downcast) {
+                Err(Ok(Interruption::TakeOver(next))) => deed = next,
+                Err(Err(error)) => return Err(error),
+                _ => return Ok(()),
+            }
         }
     }
 
@@ -114,7 +114,11 @@ impl Class {
         let name = if signal == Signal::KILL { "KILL" } else { "INT" };
         self.show_command(format!("kill -{name} {}    # {}", self[id].pid(), self[id].part.name));
         self.cast[id].signal(signal);
-        self.until(|class| !class[id].is_running)
+        while self[id].is_running {
+            std::thread::sleep(FRAME / 10);
+            self.catch_up()?;
+        }
+        Ok(())
     }
 
     /// Ends all tools and empties the screen, for the next part of a lesson.
@@ -144,9 +148,11 @@ impl Class {
         while !happened(self) {
             ensure!(self.screen.is_some() || start.elapsed() < PATIENCE, "the lesson is stuck");
             match self.show_frame()? {
-                Some(Key::Quit) => return Err(Quit.into()),
+                Some(Key::Quit) => return Err(Interruption::Quit.into()),
                 Some(Key::Char(' ')) => self.pause()?,
-                Some(Key::Char(key)) => keys::obey(self, key)?,
+                Some(Key::Char(key)) => {
+                    Deed::of(key).map_or(Ok(()), |deed| Err(Interruption::TakeOver(deed)))?;
+                }
                 None => {}
             }
             self.catch_up()?;
@@ -173,7 +179,6 @@ impl Class {
     /// On a terminal, the tools then run on for the user to play with.
     pub fn conclude(&mut self, table: &Table) -> anyhow::Result<()> {
         self.transcript.push(table.to_string());
-        self.is_over = true;
         self.remark(
             "That is the lesson. Try the keys, or press q for its commands and figures.".into(),
         );
@@ -225,7 +230,7 @@ impl Class {
         self.cast.iter_mut().for_each(|actor| actor.signal(Signal::STOP));
         loop {
             match self.show_frame()? {
-                Some(Key::Quit) => return Err(Quit.into()),
+                Some(Key::Quit) => return Err(Interruption::Quit.into()),
                 Some(Key::Char(' ')) => break,
                 _ => {}
             }

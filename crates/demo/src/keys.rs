@@ -3,6 +3,7 @@
 use fanpipe_core::report::Kind;
 use rustix::process::Signal;
 
+use self::Deed::*;
 use crate::actor::Part;
 use crate::class::{Class, Id};
 
@@ -18,22 +19,42 @@ pub const KEYS: &[(&str, &str)] = &[
 
 const MOST_TOOLS: usize = 250;
 
-pub fn obey(class: &mut Class, key: char) -> anyhow::Result<()> {
-    let kind = match key {
-        'a' | 'k' | 's' => Kind::Consumer,
-        'p' => Kind::Producer,
-        'd' => Kind::Device,
-        _ => return Ok(()),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deed {
+    AddWorker,
+    KillWorker,
+    SlowWorker,
+    AddProducer,
+    ToggleDevice,
+}
+
+impl Deed {
+    pub fn of(key: char) -> Option<Self> {
+        Some(match key {
+            'a' => AddWorker,
+            'k' => KillWorker,
+            's' => SlowWorker,
+            'p' => AddProducer,
+            'd' => ToggleDevice,
+            _ => return None,
+        })
+    }
+}
+
+pub fn obey(class: &mut Class, deed: Deed) -> anyhow::Result<()> {
+    let kind = match deed {
+        AddWorker | KillWorker | SlowWorker => Kind::Consumer,
+        AddProducer => Kind::Producer,
+        ToggleDevice => Kind::Device,
     };
     let mut pipelines = by_wiring(class, kind);
     let is_down = |peers: &Vec<Id>| !peers.iter().any(|&id| class[id].is_running);
-    if key == 'd' && pipelines.iter().any(is_down) {
+    if deed == ToggleDevice && pipelines.iter().any(is_down) {
         pipelines.retain(is_down);
     }
-    class.hand_over();
     if pipelines.is_empty() {
         class.remark(format!("This lesson has no {}.", kind.name()));
-    } else if "ap".contains(key)
+    } else if matches!(deed, AddWorker | AddProducer)
         && class.cast.iter().filter(|actor| actor.is_running).count() >= MOST_TOOLS
     {
         class.remark(format!("{MOST_TOOLS} tools are enough for one lesson."));
@@ -42,15 +63,15 @@ pub fn obey(class: &mut Class, key: char) -> anyhow::Result<()> {
     for peers in pipelines {
         let running = peers.iter().copied().rfind(|&id| class[id].is_running);
         let first = class[peers[0]].part.clone();
-        match (key, running) {
-            ('a', Some(_)) if first.wiring.contains("-b") => {
+        match (deed, running) {
+            (AddWorker, Some(_)) if first.binds() => {
                 class.remark("This consumer binds, and only one tool can bind an address.".into());
             }
-            ('a', _) => {
+            (AddWorker, _) => {
                 let number = distinct_names(class, kind) + 1;
                 class.start(Part::worker(number, &first.wiring, first.flags))?;
             }
-            ('p', _) => {
+            (AddProducer, _) => {
                 let name = format!("extra-{}", distinct_names(class, kind));
                 class.start(Part::producer(
                     &name,
@@ -58,8 +79,8 @@ pub fn obey(class: &mut Class, key: char) -> anyhow::Result<()> {
                     format!("--counter -i {}", class.beats(1.0)),
                 ))?;
             }
-            ('k', Some(id)) => class.stop(id, Signal::KILL)?,
-            ('s', Some(id)) => {
+            (KillWorker, Some(id)) => class.stop(id, Signal::KILL)?,
+            (SlowWorker, Some(id)) => {
                 let slow = Part {
                     flags: format!("--delay {}", class.beats(10.0)),
                     ..class[id].part.clone()
@@ -67,8 +88,8 @@ pub fn obey(class: &mut Class, key: char) -> anyhow::Result<()> {
                 class.stop(id, Signal::KILL)?;
                 class.start(slow)?;
             }
-            ('d', Some(id)) => class.stop(id, Signal::KILL)?,
-            ('d', None) => drop(class.start(Part { flags: String::new(), ..first })?),
+            (ToggleDevice, Some(id)) => class.stop(id, Signal::KILL)?,
+            (ToggleDevice, None) => drop(class.start(Part { flags: String::new(), ..first })?),
             _ => class.remark("No worker is left. Press a to add one.".into()),
         }
     }

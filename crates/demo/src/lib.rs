@@ -12,7 +12,7 @@ use std::io::{self, IsTerminal};
 
 use clap::{Args, ValueEnum};
 
-use class::{Class, Quit};
+use class::{Class, Interruption};
 
 #[derive(Args)]
 pub struct Flags {
@@ -49,6 +49,11 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let is_live = io::stdout().is_terminal() && io::stdin().is_terminal();
     let mut class = Class::begin(format!("fanpipe demo {}", name.get_name()), is_live)?;
     let result = script(&mut class).and_then(|table| class.conclude(&table));
+    let result = result.or_else(|error| match error.downcast_ref() {
+        Some(&Interruption::TakeOver(deed)) => class.hand_over(deed),
+        Some(Interruption::Quit) if is_live => Ok(()),
+        _ => Err(error),
+    });
     class.end()?;
-    result.or_else(|error| if error.is::<Quit>() { Ok(()) } else { Err(error) })
+    result
 }

@@ -21,8 +21,12 @@ const LOG_SIZE: u64 = 16 << 20;
 /// New jobs leave this much of the disk free. Without it, finished ones could not be struck off.
 const RESERVE: u64 = 1 << 20;
 
-/// How many pages go back to the file system in one step, which delays the next commit.
-const PAGES_PER_STEP: u64 = 2048;
+/// Space goes back in steps that fit SQLite's cache, as larger ones would fill the log.
+const PAGES_PER_STEP: u64 = 32;
+const STEPS_PER_SHRINK: usize = 64;
+
+/// How long one writer waits for another.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Database {
     pub connection: Connection,
@@ -67,12 +71,16 @@ impl Database {
         Ok(database)
     }
 
-    /// How many more bytes of jobs the disk takes. Each is written to the log, and then again.
+    /// How many more bytes of jobs the disk takes. Each is written to the log, and then again to a
+    /// page that is either reused or new.
     pub fn space(&self) -> anyhow::Result<u64> {
         let disk = rustix::fs::statvfs(&self.folder)?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_sub(RESERVE);
-        let reusable = self.pragma("freelist_count")? as u64 * PAGE;
-        Ok(free.min(free.saturating_add(reusable).saturating_sub(self.log_size()) / 2))
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        let (reusable, log) = (self.pragma("freelist_count")? as u64 * PAGE, self.log_size());
+        let for_the_log = free.saturating_sub(RESERVE / 4);
+        let by_reuse = reusable.saturating_sub(log);
+        let by_growth = free.saturating_add(reusable).saturating_sub(RESERVE + log) / 2;
+        Ok(for_the_log.min(by_reuse.max(by_growth)))
     }
 
     pub fn empty_log(&self) -> rusqlite::Result<()> {
@@ -87,11 +95,12 @@ impl Database {
 
     /// Gives some unused space back to the file system.
     pub fn shrink(&self) -> rusqlite::Result<()> {
-        if self.pragma("freelist_count")? > 0 {
-            let step = format!("PRAGMA incremental_vacuum({PAGES_PER_STEP})");
-            let mut step = self.connection.prepare(&step)?;
-            let mut pages = step.query([])?;
-            while pages.next()?.is_some() {}
+        self.connection.pragma_update(None, "synchronous", "NORMAL")?;
+        for _ in 0..STEPS_PER_SHRINK {
+            if self.pragma("freelist_count")? == 0 {
+                break;
+            }
+            self.connection.pragma(None, "incremental_vacuum", PAGES_PER_STEP, |_| Ok(()))?;
         }
         self.empty_log()
     }
@@ -149,9 +158,6 @@ impl Database {
         fs::metadata(self.folder.join(format!("{FILE}-wal"))).map_or(0, |log| log.len())
     }
 }
-
-/// How long one writer waits for another.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whether trying again later may help.
 pub fn is_passing(error: &anyhow::Error) -> bool {

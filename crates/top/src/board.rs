@@ -150,16 +150,7 @@ impl Board {
         let name = report.name.as_deref().unwrap_or_default();
         let initial = name.chars().next().filter(char::is_ascii_alphabetic);
         let (suggested, prefix) = match (report.kind, initial.map(|c| c.to_ascii_uppercase())) {
-            (Kind::Consumer, _) => {
-                let digits = name.rsplit(|c: char| !c.is_ascii_digit()).take(1);
-                (
-                    digits
-                        .filter(|digits| (1..=3).contains(&digits.len()))
-                        .map(String::from)
-                        .collect(),
-                    String::new(),
-                )
-            }
+            (Kind::Consumer, _) => (Vec::from_iter(number_at_end(name)), String::new()),
             (_, Some(initial)) => (vec![initial.into()], initial.into()),
             (Kind::Device, None) => (vec!["D".into()], "D".into()),
             (Kind::Producer, None) => ("ABCEFGH".chars().map(String::from).collect(), "P".into()),
@@ -169,6 +160,11 @@ impl Board {
         let taken: HashSet<_> = self.tools.iter().map(|tool| &tool.tag).collect();
         suggested.into_iter().chain(numbered).find(|tag| !taken.contains(tag)).unwrap_or_default()
     }
+}
+
+fn number_at_end(name: &str) -> Option<String> {
+    let digits = name.rsplit(|c: char| !c.is_ascii_digit()).next()?;
+    (1..=3).contains(&digits.len()).then(|| digits.into())
 }
 
 /// Whether `new` is the same tool, started again.

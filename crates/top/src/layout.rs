@@ -31,12 +31,11 @@ impl Layout {
                 members.sort_by_key(|&tool| (tools[tool].tag.len(), &tools[tool].tag));
                 // A pipeline whose first tools are missing still has the others where they belong.
                 let firsts = members.iter().filter(|&&tool| depths[tool] == 0);
-                let indent =
-                    firsts.map(|&tool| tools[tool].report.kind as usize).min().unwrap_or(0);
+                let indent = firsts.map(|&tool| usual_column(&tools[tool])).min().unwrap_or(0);
                 let is_wired = members.iter().any(|&tool| !feeds[tool].is_empty());
                 let mut columns = Vec::new();
                 for tool in members {
-                    let usual = tools[tool].report.kind as usize;
+                    let usual = usual_column(&tools[tool]);
                     let column = if is_wired { indent.min(1) + depths[tool] } else { usual };
                     columns.resize(columns.len().max(column + 1), Vec::new());
                     columns[column].push(tool);
@@ -99,6 +98,14 @@ impl Band {
             by_alias.extend(aliases.chain([&report.id]).map(|alias| (alias.as_str(), tool)));
         }
         latest(tools, &pair[1]).filter_map(|(_, from)| by_alias.get(from?).copied()).collect()
+    }
+}
+
+fn usual_column(tool: &Tool) -> usize {
+    match tool.report.kind {
+        Kind::Producer => 0,
+        Kind::Device => 1,
+        Kind::Consumer => 2,
     }
 }
 

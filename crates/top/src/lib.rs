@@ -72,9 +72,12 @@ fn print_snapshots(
     let mut is_first = true;
     while signals::received() == 0 {
         board.listen_to(listener)?;
-        let all_here =
-            flags.bind.is_empty() && listener.pids().iter().all(|&pid| board.local(pid).is_some());
-        if Instant::now() >= due || (is_first && all_here) {
+        let unheard =
+            Vec::from_iter(listener.pids().iter().filter(|&&pid| board.local(pid).is_none()));
+        if Instant::now() >= due || (is_first && flags.bind.is_empty() && unheard.is_empty()) {
+            for pid in unheard.iter().filter(|_| is_first) {
+                log::warn!("the tool with process id {pid} is left out: it is stopped or stuck");
+            }
             let snapshot = if flags.json { json::snapshot(board) } else { view::as_text(board) };
             writeln!(io::stdout(), "{snapshot}")?;
             if flags.once || !flags.json {

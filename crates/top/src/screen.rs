@@ -31,6 +31,7 @@ pub struct Screen {
 impl Screen {
     pub fn open() -> io::Result<Self> {
         let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        signals::count_quit_too();
         let terminal = ManuallyDrop::new(ratatui::try_init()?);
         // Once the terminal has gone, crossterm reads on for ever, which must not keep us alive.
         let (sender, events) = mpsc::sync_channel(16);
@@ -60,6 +61,7 @@ impl Screen {
         };
         let (right, down) = match code {
             KeyCode::Char('c') if modifiers == KeyModifiers::CONTROL => return Some(Key::Quit),
+            KeyCode::Char(_) if modifiers.contains(KeyModifiers::CONTROL) => return None,
             KeyCode::Char('q' | 'Q') | KeyCode::Esc => return Some(Key::Quit),
             KeyCode::Char(key) => return Some(Key::Char(key.to_ascii_lowercase())),
             KeyCode::Left => (-8, 0),

@@ -1,5 +1,6 @@
 //! ZeroMQ sockets, with the library's traps dealt with.
 
+mod accept;
 mod address;
 mod advice;
 mod flush;

@@ -13,8 +13,8 @@ use super::address::resolve;
 use super::ipc::SocketFile;
 use super::monitor::{Event, Monitor};
 use super::{Address, Endpoint, SocketOptions, raw};
+use crate::Watch;
 use crate::security::{self, Refusal};
-use crate::{Watch, limits};
 
 /// After a wrong socket type or an oversize frame libzmq gives up a connection for good, without
 /// a word. If it has not announced a retry this long after a disconnect, we dial again.
@@ -180,9 +180,6 @@ impl Port {
                 let _ = raw::with_descriptor(descriptor, |fd| {
                     SockRef::from(&fd).set_tcp_keepalive(&KEEPALIVE)
                 });
-                if !dialled {
-                    limits::turn_away_if_short(descriptor);
-                }
             }
             Event::Refused(refusal) if !self.refusals.contains(&refusal) => {
                 self.refusals.push(refusal);

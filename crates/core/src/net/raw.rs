@@ -111,8 +111,8 @@ pub fn stop_monitor(socket: &mut Socket) {
 
 /// Lends a descriptor that libzmq owns.
 pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
-    // SAFETY: libzmq may have closed it an instant ago. Callers never close, read or write it, and
-    // what they do then fails, or is fit for the connection that took its number.
+    // SAFETY: libzmq may have closed it an instant ago. Callers only query it, duplicate it or set
+    // an option, which then fails or is harmless to whatever took its number.
     call(unsafe { BorrowedFd::borrow_raw(descriptor) })
 }
 

@@ -5,7 +5,7 @@ use crate::{End, Halt};
 
 const SOMETHING_FAILED: u8 = 1;
 pub const BAD_USAGE: u8 = 2;
-const INTERRUPTED: u8 = 130;
+pub const INTERRUPTED: u8 = 130;
 
 /// How a run came to its end.
 pub struct Ending {

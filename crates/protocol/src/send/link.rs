@@ -129,12 +129,13 @@ impl Link {
         Ok(())
     }
 
-    /// The outcomes of all that the receiver still held when it went.
+    /// The outcomes of all that the receiver still held when it went. Only a worker can have been
+    /// killed by a job.
     pub fn abandon(self, parting: Parting) -> impl Iterator<Item = Outcome> {
         self.in_flight.into_iter().map(move |(first, jobs)| {
             let mut outcome = jobs.ended(match parting {
                 Parting::SaidBye if first >= self.seen => Verdict::Returned,
-                Parting::Vanished if self.peer.role != Role::Device => Verdict::WorkerLost,
+                Parting::Vanished if self.peer.role == Role::Worker => Verdict::WorkerLost,
                 _ => Verdict::Interrupted,
             });
             outcome.detail.worker = self.peer.id;

@@ -10,6 +10,9 @@ use crate::board::Tool;
 
 pub const TALLEST: usize = 4;
 
+/// On a card of one line, the name comes before the bar.
+const NAME_ROOM: usize = 17;
+
 /// Red is kept for trouble.
 const COLOURS: [Color; 5] =
     [Color::Cyan, Color::Green, Color::Yellow, Color::Magenta, Color::LightBlue];
@@ -24,11 +27,12 @@ pub struct Card<'a> {
 }
 
 impl Card<'_> {
-    /// The fewer the lines, the more trouble takes the place of figures.
+    /// The fewer the lines, the more trouble or a backlog takes the place of figures.
     pub fn lines(&self, height: usize) -> Vec<Line<'static>> {
         let (state, is_trouble) = self.state();
         let losses = self.losses();
-        let trouble = if is_trouble { Some(state.clone()) } else { losses.clone() };
+        let backlog = (self.figures().queue > 1).then(|| self.queue(self.width / 2));
+        let trouble = if is_trouble { Some(state.clone()) } else { losses.clone().or(backlog) };
         let lamp = match (height, self.figures().busy) {
             _ if is_trouble || height > 2 => "".into(),
             (_, true) => "●".green(),
@@ -41,7 +45,7 @@ impl Card<'_> {
         let lines = match height {
             1 => {
                 let tail = trouble.map_or_else(
-                    || self.share_bar(self.width * 2 / 5, String::new()),
+                    || self.share_bar(self.width.saturating_sub(NAME_ROOM), String::new()),
                     |trouble| vec![trouble],
                 );
                 vec![self.spread(name, tail)]
@@ -117,7 +121,7 @@ impl Card<'_> {
     }
 
     fn rate(&self) -> Span<'static> {
-        match self.figures().rate {
+        match self.figures().rate.max(0.0) {
             _ if self.tool.state != State::Running => "".into(),
             rate if rate < 9.95 => format!("{rate:.1}/s").into(),
             rate => format!("{}/s", brief(rate.round() as u64)).into(),
@@ -137,8 +141,9 @@ impl Card<'_> {
 
     fn queue(&self, room: usize) -> Span<'static> {
         let Figures { queue, queue_bytes, hwm, hwm_bytes, .. } = *self.figures();
-        let fill =
-            |part: u64, mark: Option<u64>| mark.map_or(0.0, |mark| part as f64 / mark as f64);
+        let fill = |part: u64, mark: Option<u64>| {
+            mark.map_or(0.0, |mark| part as f64 / mark.max(1) as f64)
+        };
         let (by_count, by_size) = (fill(queue, hwm), fill(queue_bytes, hwm_bytes));
         let text = match (hwm, hwm_bytes) {
             _ if !self.tool.is_alive() => String::new(),

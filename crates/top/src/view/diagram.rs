@@ -9,7 +9,7 @@ use ratatui::text::Line;
 use super::canvas::Canvas;
 use super::card::{self, Card};
 use super::wires::{GAP, Wires};
-use crate::Board;
+use crate::board::{Board, State, Tool};
 use crate::layout::{Band, Layout};
 
 const NARROWEST_CARD: usize = 18;
@@ -96,6 +96,18 @@ impl<'a> Diagram<'a> {
         let noun = if is_mixed { "tool" } else { kind.name() };
         let mut heading =
             format!("{} {noun}{}", alive.len(), if alive.len() == 1 { "" } else { "s" });
+        let count = |wanted: fn(&Tool) -> bool| {
+            members.iter().filter(|&&tool| wanted(&tools[tool])).count()
+        };
+        // In a picture that scrolls, the card that shows it may be out of sight.
+        let troubles = [
+            (count(|tool| tool.state == State::Died), "died"),
+            (count(|tool| tool.state == State::Silent), "silent"),
+            (count(|tool| tool.report.figures.failed > 0), "failing"),
+        ];
+        if let Some((count, word)) = troubles.iter().find(|(count, _)| !self.fits && *count > 0) {
+            return Line::from(format!("{heading}, {count} {word}")).red().bold().underlined();
+        }
         if band.members().next() == Some(first) {
             heading = format!("{}: {heading}", card::clean(&band.modes(tools)));
         } else if kind == Kind::Consumer && self.card_height < 3 {

@@ -20,6 +20,9 @@ use diagram::Diagram;
 
 const MOST_STRIPS: usize = 3;
 
+/// Ten columns of cards. With no limit, a long chain of tools would take gigabytes.
+const WIDEST_TEXT: u16 = 240;
+
 const NOBODY: &str = "No fanpipe tool is running yet. Start these in other terminals:
 
     fanpipe-device
@@ -88,7 +91,12 @@ pub fn as_text(board: &Board) -> String {
     }
     let layout = Layout::of(tools);
     let diagram = Diagram::new(board, &layout, (width, u16::MAX).into());
-    let mut buffer = Buffer::empty(Rect::from((Position::ORIGIN, diagram.size())));
+    let mut buffer = Buffer::empty(Rect::new(
+        0,
+        0,
+        diagram.size().width.min(WIDEST_TEXT),
+        diagram.size().height,
+    ));
     diagram.draw(buffer.area, &mut Position::default(), &mut buffer);
     let strips = strips(tools, &layout, width);
     let strips = strips.iter().map(|line| line.to_string());
@@ -103,7 +111,17 @@ pub fn remove_colour(buffer: &mut Buffer) {
 
 fn lines_of(buffer: &Buffer) -> impl Iterator<Item = String> {
     let rows = buffer.content.chunks(buffer.area.width.max(1).into());
-    rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().into())
+    rows.map(|row| {
+        let mut line = String::new();
+        let mut cells = row.iter();
+        while let Some(cell) = cells.next() {
+            line += cell.symbol();
+            if Span::raw(cell.symbol()).width() > 1 {
+                cells.next();
+            }
+        }
+        line.trim_end().into()
+    })
 }
 
 /// A tag for each of the latest messages, the newest on the right.

@@ -112,6 +112,14 @@ fn trouble_is_named_and_a_dead_tool_goes() {
 }
 
 #[test]
+fn a_death_far_down_the_list_shows_in_the_heading() {
+    let now = Instant::now();
+    let mut board = board_of(classroom(200), now);
+    board.hear([Heard::Gone(160)], now);
+    assert!(screen(&board, 80, 24).contains("199 consumers, 1 died"));
+}
+
+#[test]
 fn doubled_devices_stages_and_strays_each_find_their_place() {
     let new = |kind, pid, inputs, outputs| tool(kind, pid, inputs, outputs, Figures::default());
     let reports = vec![

@@ -1,0 +1,134 @@
+"""Kills workers and a spooling device at random, and counts what became of each job."""
+
+import argparse
+import os
+import random
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from rig import Process, Rig, status_megabytes
+
+# The flags of each worker. The last is never killed, so that a leak would show.
+WORKERS = ["", "", "", "-j 2 -- echo {}", "-j 2 -- echo {}"]
+
+
+class Soak:
+    def __init__(self, rig: Rig, spool: str) -> None:
+        self.rig, self.spool = rig, spool
+        self.runs: Counter[bytes] = Counter()
+        self.unread: dict[int, bytes] = {}
+        self.device = self.start_device()
+        self.workers = [self.start_worker(flags) for flags in WORKERS]
+        self.producer = rig.spawn(f"fanpipe-producer -c {rig.inlet}", stdin=subprocess.PIPE)
+
+    def start_device(self) -> Process:
+        return self.rig.start_device(f"--spool {self.spool}")
+
+    def start_worker(self, flags: str) -> Process:
+        line = f"fanpipe-consumer -c {self.rig.outlet} {flags}"
+        worker = self.rig.spawn(line, stdout=subprocess.PIPE)
+        assert worker.stdout
+        self.unread[os.dup(worker.stdout.fileno())] = b""
+        worker.stdout.close()
+        return worker
+
+    def kill_device(self) -> None:
+        self.rig.kill(self.device)
+        self.device = self.start_device()
+
+    def kill_worker(self, index: int) -> None:
+        self.rig.kill(self.workers[index])
+        self.workers[index] = self.start_worker(WORKERS[index])
+
+    def submit(self, jobs: range) -> None:
+        assert self.producer.stdin
+        self.producer.stdin.write(b"".join(b"%063d\n" % job for job in jobs))
+        self.producer.stdin.flush()
+
+    def read_for(self, seconds: float) -> None:
+        """Reads slowly, so that workers have jobs in hand. A line cut by a kill does not count."""
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            time.sleep(0.002)
+            for pipe in select.select(self.unread, [], [], 0)[0]:
+                more = os.read(pipe, 8192)
+                *lines, self.unread[pipe] = (self.unread[pipe] + more).split(b"\n")
+                self.runs.update(lines)
+                if not more:
+                    del self.unread[pipe]
+                    os.close(pipe)
+
+    def spool_command(self, action: str) -> str:
+        return subprocess.check_output(["fanpipe", "spool", action, self.spool], text=True)
+
+    def finish(self) -> None:
+        """A job that was on five killed workers has failed by the rules, and is tried again."""
+        assert self.producer.stdin
+        self.producer.stdin.close()
+        while self.producer.poll() is None or not self.is_drained():
+            self.read_for(0.5)
+        self.read_for(0.5)
+
+    def is_drained(self) -> bool:
+        status = self.spool_command("status")
+        if "failed 0\n" not in status:
+            self.spool_command("retry")
+        return status.startswith("waiting 0\nfailed 0\n")
+
+    def print_resources(self, when: str, **others: Process) -> None:
+        tools = {"device": self.device, "worker": self.workers[-1], **others}
+        figures = [
+            f"{name} {status_megabytes(tool, 'VmRSS'):.0f} MB, "
+            f"{len(list(Path(f'/proc/{tool.pid}/fd').iterdir()))} descriptors"
+            for name, tool in tools.items()
+        ]
+        print(f"{when:<9}{'; '.join(figures)}", flush=True)
+
+
+def run(soak: Soak, jobs: int, kills: int, dice: random.Random) -> None:
+    """The device is killed only in the first half, so that a leak would show in the second."""
+    device_kills = 0
+    for kill in range(kills):
+        if kill in (0, kills // 2):
+            soak.read_for(1)
+            soak.print_resources("halfway" if kill else "start", producer=soak.producer)
+        soak.submit(range(jobs * kill // kills, jobs * (kill + 1) // kills))
+        soak.read_for(dice.uniform(0, 0.2))
+        if kill < kills // 2 and dice.random() < 0.5:
+            soak.kill_device()
+            device_kills += 1
+        else:
+            soak.kill_worker(dice.randrange(len(WORKERS) - 1))
+    soak.read_for(1)
+    soak.print_resources("end", producer=soak.producer)
+    soak.finish()
+    print(f"{kills} kills, {device_kills} of them of the device")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="soak", description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1_000_000)
+    parser.add_argument("--kills", type=int, default=250)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seconds", type=int, default=600, help="fail after this long")
+    arguments = parser.parse_args()
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit("soak: out of time"))
+    signal.alarm(arguments.seconds)
+
+    with tempfile.TemporaryDirectory() as folder, Rig("reliable") as rig:
+        soak = Soak(rig, folder)
+        run(soak, arguments.jobs, arguments.kills, random.Random(arguments.seed))
+        runs = [soak.runs[b"%063d" % job] for job in range(arguments.jobs)]
+        lost, twice = runs.count(0), sum(count > 1 for count in runs)
+        print(f"{arguments.jobs:,} jobs, {lost:,} lost, {twice:,} run twice or more")
+        sys.exit(lost > 0 or soak.producer.returncode != 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+//! Many workers on one device.
+
+use std::process::{Child, Stdio};
+
+use crate::support::*;
+
+/// Processes that are killed when it is dropped. A `Tool` each would take a thousand threads.
+struct Crowd(Vec<Child>);
+
+impl Crowd {
+    fn start(scene: &Scene, count: usize, line: &str) -> Self {
+        let mut command = scene.command(line);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        Self((0..count).map(|_| command.spawn().unwrap()).collect())
+    }
+}
+
+impl Drop for Crowd {
+    fn drop(&mut self) {
+        self.0.iter_mut().for_each(|child| drop(child.kill()));
+        self.0.iter_mut().for_each(|child| drop(child.wait()));
+    }
+}
+
+#[test]
+fn five_hundred_workers_each_get_a_job() {
+    let scene = Scene::in_mode("reliable");
+    let (_device, input, output) = scene.device("--wait-for 500 --peer-timeout 1m");
+    let _crowd = Crowd::start(&scene, 500, &format!("consumer -c {output} -n 1 --peer-timeout 1m"));
+    scene
+        .feed(format!("producer -c {input}"), numbers(0..500))
+        .finish()
+        .exits(0)
+        .counts("500 done");
+}
+
+#[test]
+fn a_device_that_runs_short_of_descriptors_says_so_and_serves_on() {
+    for output in [free_port().to_string(), "ipc://out".into()] {
+        let scene = Scene::in_mode("reliable");
+        let line = format!("device --in ipc://in --out {output}");
+        let mut device = scene.start_under("prlimit --nofile=64", &line);
+        device.await_log("listening for senders");
+        let mut producer = scene.start("producer -c ipc://in");
+        device.await_log("waiting for a receiver");
+
+        let _crowd = Crowd::start(&scene, 80, &format!("consumer -c {output}"));
+        device.await_log("limit of 64 open files");
+        producer.feed_and_close(std::io::Cursor::new(numbers(0..1000)));
+        producer.finish().exits(0).counts("1000 done");
+        assert!(device.is_running());
+    }
+}
