@@ -12,6 +12,7 @@ mod security;
 mod spool;
 mod stopping;
 mod support;
+mod symbol;
 mod terminal;
 mod usage;
 mod workshop;

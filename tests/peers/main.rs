@@ -5,6 +5,7 @@ mod stock;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod symbol;
 mod tmux;
 mod worker;
 

@@ -3,9 +3,12 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use clap::Parser;
 use fanpipe_core::Address;
 use fanpipe_core::flags::{CommonFlags, FormatFlags, ReceiverFlags, duration, positive};
+
+use crate::decode::Feed;
 
 const EXAMPLES: &str = r#"Placeholders, in any argument of COMMAND:
   {}  the message       {/}   its file name    {//}  its folder
@@ -20,6 +23,7 @@ Examples:
   fanpipe-consumer --forward 7000 -- sha256sum {}    send the output to a next stage
   fanpipe-consumer -m reliable -- gzip -9kf {}       take a job only when free, and lose none
   fanpipe-consumer -m pubsub --topic app             subscribe to one topic
+  fanpipe-consumer -m pubsub -c 7902 --decode symbol read a Symbol node's events
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH."#;
 
@@ -56,8 +60,12 @@ pub struct Cli {
     pub(crate) bind: Vec<Address>,
 
     /// pubsub: subscribe to this prefix, or hex:BYTES; repeatable [default: everything]
-    #[arg(long, value_name = "T", value_parser = topic, help_heading = "Connection")]
-    pub(crate) topic: Vec<Topic>,
+    #[arg(long, value_name = "T", help_heading = "Connection")]
+    pub(crate) topic: Vec<String>,
+
+    /// Turn each message of this feed into a line of JSON; --topic then takes the feed's names
+    #[arg(long, value_name = "FEED", ignore_case = true, help_heading = "Format")]
+    pub(crate) decode: Option<Feed>,
 
     #[command(flatten)]
     pub(crate) common: CommonFlags,
@@ -69,8 +77,21 @@ pub struct Cli {
     pub(crate) format: FormatFlags,
 }
 
-type Topic = Vec<u8>;
-
-fn topic(text: &str) -> Result<Topic, hex::FromHexError> {
-    text.strip_prefix("hex:").map_or_else(|| Ok(text.into()), hex::decode)
+impl Cli {
+    /// The prefixes to subscribe to.
+    pub(crate) fn subscriptions(&self) -> anyhow::Result<Vec<Vec<u8>>> {
+        let prefix = |topic: &String| {
+            match (topic.strip_prefix("hex:"), self.decode) {
+                (Some(digits), _) => hex::decode(digits).map_err(|error| error.to_string()),
+                (None, Some(feed)) => feed.subscription(topic),
+                (None, None) => Ok(topic.clone().into()),
+            }
+            .map_err(|cause| anyhow!("cannot use --topic {topic}: {cause}"))
+        };
+        if self.topic.is_empty() {
+            Ok(vec![Vec::new()])
+        } else {
+            self.topic.iter().map(prefix).collect()
+        }
+    }
 }

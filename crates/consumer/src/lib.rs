@@ -2,6 +2,7 @@
 
 mod cli;
 mod command;
+mod decode;
 mod delay;
 mod forward;
 mod parent;
@@ -19,6 +20,7 @@ use fanpipe_core::{
 
 pub use crate::cli::Cli;
 use crate::command::{Runner, Slots};
+use crate::decode::Decoded;
 use crate::delay::Delay;
 use crate::forward::Forward;
 
@@ -34,7 +36,7 @@ pub fn main() -> ExitCode {
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let mode = cli.common.mode;
     mode.allow(Mode::Pubsub, &[("--topic", !cli.topic.is_empty())])?;
-    let topics = if cli.topic.is_empty() { vec![Vec::new()] } else { cli.topic.clone() };
+    let topics = cli.subscriptions()?;
     let default = Endpoint::Connect(Address::loopback(Address::OUT_PORT));
     let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);
 
@@ -46,7 +48,10 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         (true, false) => Role::Printer,
         (true, true) => Role::Device,
     };
-    let source = mode.source(&endpoints, &cli.common, &cli.receiver, topics, role)?;
+    let mut source = mode.source(&endpoints, &cli.common, &cli.receiver, topics, role)?;
+    if let Some(feed) = cli.decode {
+        source = Box::new(Decoded::new(feed, source));
+    }
     command::keep_descriptors_private();
 
     Ok(Pipeline {

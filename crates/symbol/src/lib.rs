@@ -1,0 +1,12 @@
+//! Reads the events that a Symbol blockchain node publishes. `docs/symbol.md` lists their keys.
+//!
+//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+
+mod address;
+mod entity;
+mod event;
+mod fields;
+mod topic;
+
+pub use event::decode;
+pub use topic::subscription;
