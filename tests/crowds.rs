@@ -35,6 +35,12 @@ fn five_hundred_workers_each_get_a_job() {
 }
 
 #[test]
+fn too_low_a_limit_on_open_files_is_named_at_the_start() {
+    let device = Scene::new().start_under("prlimit --nofile=12", "device --in 0 --out 0");
+    device.finish().exits(2).logs("raise `ulimit -n`");
+}
+
+#[test]
 fn a_device_that_runs_short_of_descriptors_says_so_and_serves_on() {
     for output in [free_port().to_string(), "ipc://out".into()] {
         let scene = Scene::in_mode("reliable");

@@ -219,6 +219,7 @@ fn a_newer_foreign_or_damaged_file_is_refused_untouched() {
         ("PRAGMA application_id = 7", "no fanpipe spool"),
         ("UPDATE batches SET jobs = CAST('mob' || char(10) AS BLOB)", "is damaged"),
         ("UPDATE spans SET count = 2", "is damaged"),
+        ("DELETE FROM batches", "is damaged"),
     ] {
         let depot = Depot::holding("job\n");
         depot.sql(edit);
@@ -232,6 +233,34 @@ fn a_newer_foreign_or_damaged_file_is_refused_untouched() {
         depot.scene.run("fanpipe spool status spool").exits(2).logs("is damaged");
     }
     depot.scene.run("fanpipe spool status .").exits(2).logs("has no spool.sqlite");
+}
+
+#[test]
+fn a_lost_database_or_a_damaged_log_is_noticed_and_the_log_is_kept() {
+    let log = "spool/spool.sqlite-wal";
+    for (file, length) in [(DATABASE, 0), (log, 5000)] {
+        let depot = Depot::new();
+        let device = depot.device("");
+        let mut producer = depot.scene.start(format!("producer -c {} --joblog rows", depot.input));
+        producer.write("job\n");
+        eventually("the job's storing", || depot.scene.read("rows").contains("stored"));
+        drop((device, producer));
+        depot.scene.write(file, &fs::read(depot.scene.path(file)).unwrap()[..length]);
+        let before = fs::read(depot.scene.path(log)).unwrap();
+        depot.is_refused_untouched("is damaged");
+        assert!(fs::read(depot.scene.path(log)).unwrap() == before);
+    }
+}
+
+#[test]
+fn a_job_that_cannot_fit_beside_failed_ones_is_explained() {
+    let depot = Depot::holding("a\n");
+    let (device, _worker) = (depot.device("--spool-max 1MiB"), depot.consume("-- false"));
+    depot.await_status(0, 1);
+    let producer = depot.produce("", "x".repeat(2 << 20));
+    device.await_log("the spool is at --spool-max");
+    depot.scene.run("fanpipe spool purge spool").exits(0);
+    producer.finish().exits(0).counts("1 stored");
 }
 
 /// Never renew this fixture. A new format version gets a fixture of its own.

@@ -56,3 +56,24 @@ fn deliveries_go_on_while_another_program_has_filled_the_disk() {
     late.finish().exits(0).counts("1 stored");
     consumer.await_output("late");
 }
+
+#[test]
+fn jobs_can_fail_on_a_full_disk_and_be_purged() {
+    for size in [1000, 600_000] {
+        let disk = SmallDisk::mount();
+        let (device, input, output) = disk.0.device("--spool disk/spool");
+        let jobs = format!("{}\n", "x".repeat(size)).repeat(10_000_000 / size);
+        let producer = disk.0.feed(format!("producer -c {input}"), jobs);
+        device.await_log("the disk is full");
+        drop(producer);
+
+        // Every job is too large for this worker, and so fails at once.
+        let _worker = disk.0.start(format!("consumer -c {output} --max-size 10"));
+        let status = || disk.0.run("fanpipe spool status disk/spool").output;
+        eventually("the failures", || !status().contains("failed 0\n"));
+        eventually("the purge", || {
+            disk.0.run("fanpipe spool purge disk/spool");
+            status() == "waiting 0\nfailed 0\nbytes 0\n"
+        });
+    }
+}

@@ -2,6 +2,8 @@
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
+const LEAST: u64 = 64;
+
 /// Raises the limit towards `wanted`, and returns what it is then. Commands inherit it, and some
 /// old programs break under a high one, so a tool asks for no more than it needs.
 pub fn allow_open_files(wanted: u64) -> u64 {
@@ -9,4 +11,14 @@ pub fn allow_open_files(wanted: u64) -> u64 {
     limit.current = limit.current.map(|now| now.max(wanted.min(limit.maximum.unwrap_or(wanted))));
     let _ = setrlimit(Resource::Nofile, limit);
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// libzmq aborts if it cannot open what it needs to start.
+pub(crate) fn require_open_files() -> anyhow::Result<()> {
+    let allowed = allow_open_files(LEAST);
+    anyhow::ensure!(
+        allowed >= LEAST,
+        "{allowed} open files are too few; raise `ulimit -n` to {LEAST} or more"
+    );
+    Ok(())
 }

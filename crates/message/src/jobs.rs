@@ -76,6 +76,14 @@ pub struct Span {
     pub history: History,
 }
 
+impl Span {
+    #[must_use]
+    pub fn after_run(mut self) -> Self {
+        self.history.attempt = self.history.attempt.saturating_add(1);
+        self
+    }
+}
+
 /// A batch on its way from a source to a sink.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Jobs {

@@ -1,14 +1,17 @@
 //! The thread that uses the store. All that has piled up during one commit goes into the next.
 
+use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::wake;
+use fanpipe_core::{Standing, wake};
 use fanpipe_message::{Jobs, Span};
 
-use crate::database::{explain, is_passing};
-use crate::store::{Edit, Store, Totals};
+use crate::database::{explain, is_disk_full, is_passing};
+use crate::edit::Edit;
+use crate::rows::{State, Totals};
+use crate::store::Store;
 
 /// How often it tries a full disk again, and looks for jobs from `fanpipe spool retry`.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -19,6 +22,9 @@ const READ_AHEAD: u64 = 2 << 20;
 /// While nothing can be written, deliveries go on until this many changes are unsaved.
 const MOST_UNSAVED: usize = 200_000;
 
+/// About 100 KB of rows.
+const FAILURES_PER_COMMIT: usize = 500;
+
 pub enum Request {
     Store(Jobs),
     Save(Change),
@@ -28,9 +34,9 @@ pub enum Request {
 
 pub enum Change {
     Progress(Span),
-    Delivered { first: u64, count: u64 },
-    Failed(Jobs, String),
-    LastProducer(Option<u64>),
+    /// With the reason, if they have failed.
+    Settled(Span, Option<String>),
+    Producer(Option<(u64, Standing)>),
 }
 
 /// What one round of work has brought.
@@ -61,6 +67,7 @@ impl Clerk {
             store,
             unstored: Vec::new(),
             unsaved: Vec::new(),
+            failures: VecDeque::new(),
             cursor: 0,
             read_ahead: 0,
             trouble: None,
@@ -102,6 +109,7 @@ struct Desk {
     store: Store,
     unstored: Vec<Jobs>,
     unsaved: Vec<Change>,
+    failures: VecDeque<Change>,
     /// The jobs before this number have been read.
     cursor: u64,
     read_ahead: u64,
@@ -133,7 +141,11 @@ impl Desk {
                     0
                 }
                 Err(RecvTimeoutError::Timeout) => 0,
-                Err(RecvTimeoutError::Disconnected) => return self.save(),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return self.save().inspect_err(|error| {
+                        log::warn!("the spool cannot be written ({error}), so some finished jobs will run again");
+                    });
+                }
             };
         }
     }
@@ -143,7 +155,8 @@ impl Desk {
             Request::Store(jobs) => self.unstored.push(jobs),
             Request::Refill(weight) => self.read_ahead -= weight,
             // The least harm is an attempt that goes uncounted.
-            Request::Save(Change::Progress(_)) if self.unsaved.len() >= MOST_UNSAVED => {}
+            Request::Save(Change::Progress(_)) if self.is_far_behind() => {}
+            Request::Save(change @ Change::Settled(_, Some(_))) => self.failures.push_back(change),
             Request::Save(change) => self.unsaved.push(change),
         }
     }
@@ -157,7 +170,8 @@ impl Desk {
             let _ = self.store.database.empty_log();
         }
         let (stored, trouble) = match self.save().and_then(|()| self.store_what_fits()) {
-            Ok(stored) => (stored, (!self.unstored.is_empty()).then(|| "the disk is full".into())),
+            Ok(stored) if self.unstored.is_empty() && self.failures.is_empty() => (stored, None),
+            Ok(stored) => (stored, Some("the disk is full".into())),
             Err(error) if is_passing(&error) => (Vec::new(), Some(error.to_string())),
             Err(error) => return Err(error),
         };
@@ -165,14 +179,19 @@ impl Desk {
         Ok(stored)
     }
 
-    /// Not synced: a change that a power cut undoes only makes a job run again.
+    /// Failures take space, so on a full disk they wait for deliveries or a purge to make some.
     fn save(&mut self) -> anyhow::Result<()> {
-        if !self.unsaved.is_empty() {
-            let save = |edit: &mut Edit<'_>| self.unsaved.iter().try_for_each(|one| one.save(edit));
-            self.store.edit(false, save)?;
-            self.unsaved.clear();
+        save_all(&mut self.store, &mut self.unsaved)?;
+        while !self.failures.is_empty() && self.store.database.may_grow()? {
+            let count = self.failures.len().min(FAILURES_PER_COMMIT);
+            self.unsaved.extend(self.failures.drain(..count));
+            save_all(&mut self.store, &mut self.unsaved)?;
         }
         Ok(())
+    }
+
+    fn is_far_behind(&self) -> bool {
+        self.unsaved.len() + self.failures.len() >= MOST_UNSAVED
     }
 
     fn store_what_fits(&mut self) -> anyhow::Result<Vec<Jobs>> {
@@ -193,8 +212,12 @@ impl Desk {
 
     fn read(&mut self) -> anyhow::Result<Vec<Jobs>> {
         let mut loaded = Vec::new();
-        while self.read_ahead < READ_AHEAD && self.unsaved.len() < MOST_UNSAVED {
-            let waiting = self.store.load(&mut self.cursor)?;
+        while self.read_ahead < READ_AHEAD && !self.is_far_behind() {
+            let waiting = match self.store.load(State::Waiting, &mut self.cursor) {
+                // The jobs before the damage go out first.
+                Err(_) if self.read_ahead > 0 => break,
+                waiting => waiting?,
+            };
             if waiting.is_empty() {
                 break;
             }
@@ -205,13 +228,30 @@ impl Desk {
     }
 }
 
+/// Not synced: a change that a power cut undoes only makes a job run again.
+fn save_all(store: &mut Store, unsaved: &mut Vec<Change>) -> anyhow::Result<()> {
+    let mut step = unsaved.len();
+    while !unsaved.is_empty() {
+        let changes = &unsaved[..step.min(unsaved.len())];
+        match store.edit(false, |edit| changes.iter().try_for_each(|one| one.save(edit))) {
+            Ok(()) => drop(unsaved.drain(..changes.len())),
+            // Fewer may fit into what a full disk leaves for the log.
+            Err(error) if is_disk_full(&error) && step > 1 => step /= 2,
+            Err(error) => return Err(error),
+        }
+        if !unsaved.is_empty() {
+            store.database.empty_log()?;
+        }
+    }
+    Ok(())
+}
+
 impl Change {
     fn save(&self, edit: &mut Edit<'_>) -> anyhow::Result<()> {
         match self {
             Self::Progress(span) => edit.update(span)?,
-            Self::Delivered { first, count } => edit.remove(*first, *count)?,
-            Self::Failed(jobs, reason) => edit.fail(jobs, reason)?,
-            Self::LastProducer(id) => edit.totals.last_producer = *id,
+            Self::Settled(span, failure) => edit.settle(span, failure.as_deref())?,
+            Self::Producer(word) => edit.totals.producer = *word,
         }
         Ok(())
     }

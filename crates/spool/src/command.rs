@@ -7,12 +7,15 @@ use anyhow::ensure;
 use clap::Subcommand;
 use fanpipe_core::flags::FormatFlags;
 use fanpipe_core::format::{Encoder, Format};
+use fanpipe_message::{History, Jobs, Load};
 
 use crate::database::explain;
-use crate::store::{Edit, Store};
+use crate::edit::Edit;
+use crate::rows::{self, State};
+use crate::store::Store;
 
-/// Failures move this many at a time, so that a running device is not kept waiting.
-const FAILURES_PER_COMMIT: usize = 2000;
+/// Failed jobs move in steps of about this weight, so that a running device is not kept waiting.
+const WEIGHT_PER_COMMIT: u64 = 256 * 1024;
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -41,13 +44,17 @@ pub fn run(action: &Action) -> anyhow::Result<()> {
         Action::Retry { .. } => clear_failures(&mut store, true),
         Action::Purge { .. } => clear_failures(&mut store, false),
     });
-    result.map_err(|error| if error.is::<io::Error>() { error } else { explain(error, dir) })
+    let is_reader_gone = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match result {
+        Err(error) if !error.downcast_ref().is_some_and(is_reader_gone) => Err(explain(error, dir)),
+        _ => Ok(()),
+    }
 }
 
 fn print_status(store: &Store) -> anyhow::Result<()> {
     let (totals, mut out) = (store.totals()?, io::stdout().lock());
     writeln!(out, "waiting {}\nfailed {}\nbytes {}", totals.waiting, totals.failed, totals.weight)?;
-    for (reason, count) in store.reasons()? {
+    for (reason, count) in rows::reasons(&store.database.connection)? {
         writeln!(out, "reason {count} {reason:?}")?;
     }
     Ok(())
@@ -56,32 +63,37 @@ fn print_status(store: &Store) -> anyhow::Result<()> {
 fn print_failed(store: &Store, format: Format) -> anyhow::Result<()> {
     let encoder = Encoder::new(format, io::stdout().is_terminal());
     let mut out = BufWriter::new(io::stdout().lock());
-    store.for_each_failure(|jobs| {
-        for job in jobs.batch.iter() {
+    let mut cursor = 0;
+    // A batch at a time, as a slow reader would otherwise keep the device from emptying its log.
+    while let failed @ [_, ..] = &store.load(State::Failed, &mut cursor)?[..] {
+        for job in failed.iter().flat_map(|jobs| jobs.batch.iter()) {
             ensure!(
                 format.can_hold(job),
                 "the job {job} would not be read back as it is; use --format frames"
             );
             encoder.write(&mut out, job)?;
         }
-        Ok(())
-    })?;
+    }
     Ok(out.flush()?)
 }
 
 fn clear_failures(store: &mut Store, requeue: bool) -> anyhow::Result<()> {
     // Jobs that fail again meanwhile have higher numbers, and so are left for the next time.
-    let (end, mut total) = (store.totals()?.end(), 0);
+    let (end, mut total) = (store.totals()?.next, 0);
     let clear_some = |edit: &mut Edit<'_>| {
-        let mut count = 0;
-        for _ in 0..FAILURES_PER_COMMIT {
-            let Some(jobs) = edit.take_failure(end)? else { break };
-            count += jobs.len();
-            if requeue {
-                edit.add(&jobs)?;
+        let mut moved = Load::ZERO;
+        while moved.bytes < WEIGHT_PER_COMMIT
+            && let failed @ [_, ..] = &edit.take_failed(end)?[..]
+        {
+            for jobs in failed {
+                moved += jobs.batch.load();
+                let history = History { attempt: jobs.history.attempt, ..History::NEW };
+                if requeue {
+                    edit.add(&Jobs { history, ..jobs.clone() })?;
+                }
             }
         }
-        Ok(count)
+        Ok(moved.messages)
     };
     while let count @ 1.. = store.edit(true, clear_some)? {
         total += count;

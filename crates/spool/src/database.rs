@@ -1,7 +1,7 @@
 //! The spool's files: opening them safely, and the space that they take.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,10 +9,14 @@ use anyhow::{bail, ensure};
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use crate::rows;
+
 const VERSION: i64 = 1;
 const APPLICATION_ID: i64 = u32::from_be_bytes(*b"fanp") as i64;
 
 const FILE: &str = "spool.sqlite";
+const LOG: &str = "spool.sqlite-wal";
+const LOCK: &str = "device.lock";
 const PAGE: u64 = 16 * 1024;
 
 /// The write-ahead log is folded into the database at this size.
@@ -31,14 +35,18 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Database {
     pub connection: Connection,
     pub folder: PathBuf,
-    _lock: Option<File>,
+    /// The device's lock. It holds the count of jobs ever stored, as of some synced commit. SQLite
+    /// takes a damaged log for one that a crash cut short, and would drop jobs without a word.
+    lock: Option<File>,
 }
 
 impl Database {
     /// For the one device. Creates the spool if there is none.
     pub fn claim(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
+        ensure!(!folder.is_file(), "it is a file; name a folder");
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let lock = File::create(folder.join("device.lock"))?;
+        let lock =
+            File::options().write(true).create(true).truncate(false).open(folder.join(LOCK))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 bail!("another device is using it; give each device a folder of its own")
@@ -63,7 +71,7 @@ impl Database {
     /// For `fanpipe spool`, whether or not a device is running.
     pub fn visit(folder: &Path) -> anyhow::Result<Self> {
         ensure!(
-            folder.join(FILE).try_exists()?,
+            folder.is_dir() && folder.join(FILE).try_exists()?,
             "it has no {FILE}; name the folder that was given to fanpipe-device --spool"
         );
         let database = Self::connect(folder, OpenFlags::empty(), None)?;
@@ -74,20 +82,30 @@ impl Database {
     /// How many more bytes of jobs the disk takes. Each is written to the log, and then again to a
     /// page that is either reused or new.
     pub fn space(&self) -> anyhow::Result<u64> {
-        let disk = rustix::fs::statvfs(&self.folder)?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        let (reusable, log) = (self.pragma("freelist_count")? as u64 * PAGE, self.log_size());
+        let (free, reusable, log) = (self.free()?, self.reusable()?, self.log_size());
         let for_the_log = free.saturating_sub(RESERVE / 4);
         let by_reuse = reusable.saturating_sub(log);
         let by_growth = free.saturating_add(reusable).saturating_sub(RESERVE + log) / 2;
         Ok(for_the_log.min(by_reuse.max(by_growth)))
     }
 
+    /// Whether small rows may still be added. They get half of the reserve.
+    pub fn may_grow(&self) -> anyhow::Result<bool> {
+        Ok(self.free()?.saturating_add(self.reusable()?) > RESERVE / 2 + self.log_size())
+    }
+
+    /// Notes that all jobs before number `next` have been synced.
+    pub fn witness(&self, next: u64) {
+        // If this fails, there is only one check less.
+        let _ =
+            self.lock.as_ref().map(|lock| lock.write_all_at(format!("{next:20}\n").as_bytes(), 0));
+    }
+
     pub fn empty_log(&self) -> rusqlite::Result<()> {
         if self.log_size() == 0 {
             return Ok(());
         }
-        // A reader such as `fanpipe spool failed | less` may stay for hours.
+        // A reader is not waited for.
         self.connection.busy_timeout(Duration::ZERO)?;
         let emptied = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
         self.connection.busy_timeout(PATIENCE).and(emptied)
@@ -97,7 +115,7 @@ impl Database {
     pub fn shrink(&self) -> rusqlite::Result<()> {
         self.connection.pragma_update(None, "synchronous", "NORMAL")?;
         for _ in 0..STEPS_PER_SHRINK {
-            if self.pragma("freelist_count")? == 0 {
+            if self.reusable()? == 0 {
                 break;
             }
             self.connection.pragma(None, "incremental_vacuum", PAGES_PER_STEP, |_| Ok(()))?;
@@ -108,12 +126,15 @@ impl Database {
     fn connect(folder: &Path, flags: OpenFlags, lock: Option<File>) -> anyhow::Result<Self> {
         // An absolute path, which SQLite cannot mistake for a `file:` URI.
         let folder = std::path::absolute(folder)?;
+        // SQLite would delete the log of an empty database.
+        let has_had_jobs = file_size(&folder.join(LOG)) > 0 || witnessed(&folder) > 0;
+        ensure!(file_size(&folder.join(FILE)) > 0 || !has_had_jobs, Damaged(1));
         let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE;
         let connection = Connection::open_with_flags(folder.join(FILE), flags)?;
         connection.busy_timeout(PATIENCE)?;
         // A file that turns out not to be ours must stay exactly as it is.
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        Ok(Self { connection, folder, _lock: lock })
+        Ok(Self { connection, folder, lock })
     }
 
     fn is_blank(&self) -> rusqlite::Result<bool> {
@@ -121,7 +142,6 @@ impl Database {
     }
 
     fn create(&self) -> anyhow::Result<()> {
-        ensure!(self.log_size() == 0, "{FILE} is missing or empty, but its log is not");
         self.connection.execute_batch(&format!(
             "PRAGMA page_size = {PAGE};
              PRAGMA auto_vacuum = INCREMENTAL;
@@ -146,6 +166,9 @@ impl Database {
             version == VERSION,
             "it has format version {version}, and this fanpipe knows only {VERSION}; upgrade fanpipe"
         );
+        // In this order, since a running device may store more between the two.
+        let (witnessed, next) = (witnessed(&self.folder), rows::totals(&self.connection)?.next);
+        ensure!(next >= witnessed, Damaged(next));
         self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         Ok(())
     }
@@ -154,9 +177,32 @@ impl Database {
         self.connection.pragma_query_value(None, name, |row| row.get(0))
     }
 
-    fn log_size(&self) -> u64 {
-        fs::metadata(self.folder.join(format!("{FILE}-wal"))).map_or(0, |log| log.len())
+    fn free(&self) -> rustix::io::Result<u64> {
+        rustix::fs::statvfs(&self.folder).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
     }
+
+    fn reusable(&self) -> rusqlite::Result<u64> {
+        Ok(self.pragma("freelist_count")? as u64 * PAGE)
+    }
+
+    fn log_size(&self) -> u64 {
+        file_size(&self.folder.join(LOG))
+    }
+}
+
+fn file_size(file: &Path) -> u64 {
+    fs::metadata(file).map_or(0, |file| file.len())
+}
+
+fn witnessed(folder: &Path) -> u64 {
+    fs::read_to_string(folder.join(LOCK))
+        .ok()
+        .and_then(|text| text.trim().parse().ok())
+        .unwrap_or(0)
+}
+
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    code_of(error) == Some(ErrorCode::DiskFull)
 }
 
 /// Whether trying again later may help.
@@ -184,7 +230,7 @@ pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
 
 /// SQLite found nothing wrong with a row, but we did.
 #[derive(Debug, thiserror::Error)]
-#[error("the jobs from number {0} on are not as they were stored")]
+#[error("the jobs from number {0} on are missing, or not as they were stored")]
 pub struct Damaged(pub u64);
 
 fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {

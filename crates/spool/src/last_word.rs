@@ -3,44 +3,56 @@
 //! They leave once every producer has ended, and a producer ends as soon as its jobs are stored.
 //! So word of the last one's end is held back until the spool is empty.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use fanpipe_core::{Standing, random_id};
+
+/// How long a producer that was active before a restart has to connect again.
+const GRACE: Duration = Duration::from_secs(10);
 
 type Word = (u64, Standing);
 
 pub struct LastWord {
-    active: HashSet<u64>,
+    active: BTreeSet<u64>,
     held_back: Option<Word>,
-    /// Whose end was being held back when the device last ran.
-    inherited: Option<u64>,
+    /// What `to_remember` was when the device last ran.
+    inherited: Option<Word>,
+    /// The inherited producer, if it was active and has not been heard of, and its deadline.
+    awaited: Option<(u64, Instant)>,
 }
 
 impl LastWord {
-    pub fn new(inherited: Option<u64>) -> Self {
-        Self { active: HashSet::new(), held_back: None, inherited }
+    pub fn new(inherited: Option<Word>) -> Self {
+        Self { active: BTreeSet::new(), held_back: None, inherited, awaited: None }
     }
 
-    pub fn producer(&self) -> Option<u64> {
-        self.held_back.map(|(id, _)| id).or(self.inherited)
+    /// A producer whose end the workers would still have to hear of after a restart.
+    pub fn to_remember(&self) -> Option<Word> {
+        let active = self.active.first().map(|&id| (id, Standing::Active));
+        self.inherited.or(self.held_back).or(active)
     }
 
     /// What to tell the workers, given what has been `heard` of the producers.
-    pub fn reword(&mut self, heard: Vec<Word>, has_backlog: bool) -> Vec<Word> {
-        let mut told = Vec::new();
-        let is_unclaimed = has_backlog && self.active.is_empty() && self.held_back.is_none();
-        if let Some(id) = self.inherited.take().or_else(|| is_unclaimed.then(random_id)) {
-            told.push((id, Standing::Active));
-            self.held_back = Some((id, Standing::Ended));
+    pub fn reword(&mut self, heard: Vec<Word>, has_backlog: bool, now: Instant) -> Vec<Word> {
+        // Jobs that no producer is known for, such as retried ones, get a stand-in.
+        let stand_in = has_backlog && self.to_remember().is_none();
+        let stand_in = stand_in.then(|| (random_id(), Standing::Ended));
+        let inherited = self.inherited.take();
+        if let Some((id, Standing::Active)) = inherited {
+            self.awaited = Some((id, now + GRACE));
         }
-        for (id, standing) in heard {
+        self.awaited.take_if(|(awaited, _)| heard.iter().any(|(id, _)| id == awaited));
+        let overdue =
+            self.awaited.take_if(|(_, due)| now >= *due).map(|(id, _)| (id, Standing::Lost));
+
+        let mut told = Vec::new();
+        for (id, standing) in [stand_in, inherited, overdue].into_iter().flatten().chain(heard) {
             self.held_back.take_if(|(held, _)| *held == id);
-            if standing == Standing::Active {
-                self.active.insert(id);
-                told.push((id, standing));
-            } else {
-                // The workers must know of it, if they are to wait for its end.
-                told.extend((!self.active.remove(&id)).then_some((id, Standing::Active)));
+            // The workers must know of a producer, if they are to wait for its end.
+            told.extend(self.active.insert(id).then_some((id, Standing::Active)));
+            if standing != Standing::Active {
+                self.active.remove(&id);
                 told.extend(self.held_back.replace((id, standing)));
             }
         }
@@ -57,11 +69,21 @@ mod tests {
 
     #[test]
     fn only_the_latest_end_waits_for_the_backlog() {
-        let mut word = LastWord::new(Some(1));
-        assert_eq!(word.reword(vec![(2, Active)], true), [(1, Active), (2, Active)]);
-        assert_eq!(word.reword(vec![(2, Lost)], true), [(1, Ended)]);
-        assert_eq!(word.reword(vec![], true), []);
-        assert_eq!(word.reword(vec![], false), [(2, Lost)]);
-        assert_eq!(word.producer(), None);
+        let (mut word, now) = (LastWord::new(Some((1, Ended))), Instant::now());
+        assert_eq!(word.reword(vec![(2, Active)], true, now), [(1, Active), (2, Active)]);
+        assert_eq!(word.reword(vec![(2, Lost)], true, now), [(1, Ended)]);
+        assert_eq!(word.to_remember(), Some((2, Lost)));
+        assert_eq!(word.reword(vec![], false, now), [(2, Lost)]);
+        assert_eq!(word.to_remember(), None);
+    }
+
+    #[test]
+    fn a_producer_that_was_active_comes_back_or_is_lost() {
+        for (heard, later) in [(vec![(1, Active)], vec![]), (vec![], vec![(1, Lost)])] {
+            let (mut word, now) = (LastWord::new(Some((1, Active))), Instant::now());
+            assert_eq!(word.reword(vec![], true, now), [(1, Active)]);
+            assert_eq!(word.reword(heard, false, now), []);
+            assert_eq!(word.reword(vec![], false, now + GRACE), later);
+        }
     }
 }

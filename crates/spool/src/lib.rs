@@ -12,7 +12,9 @@
 mod clerk;
 pub mod command;
 mod database;
+mod edit;
 mod last_word;
+mod rows;
 mod sink;
 mod store;
 

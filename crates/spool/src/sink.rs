@@ -2,19 +2,22 @@
 
 use std::collections::VecDeque;
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bytesize::ByteSize;
 use fanpipe_core::{Attachment, Crew, Feedback, Halt, Held, News, Offer, Sink, Stage};
 use fanpipe_core::{Wait, WaitKind, Watch, process_id, signals};
 use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Verdict};
 
 use crate::clerk::{Change, Clerk, Request};
 use crate::last_word::LastWord;
-use crate::store::{Store, Totals};
+use crate::rows::Totals;
+use crate::store::Store;
 
 /// The most that waits for a commit.
 const LARGEST_GROUP: Load = Load::new(u64::MAX, 8 << 20);
+
+/// Senders that have had jobs for this long, with none taken, have one that does not fit.
+const STUCK_AFTER: Duration = Duration::from_millis(500);
 
 pub struct Spool {
     clerk: Clerk,
@@ -27,6 +30,8 @@ pub struct Spool {
     loaded: Queue,
     totals: Totals,
     trouble: Option<String>,
+    /// When a job was last taken in, or no sender had one.
+    last_unhindered: Instant,
     last_word: LastWord,
     feedback: VecDeque<Feedback>,
 }
@@ -45,7 +50,8 @@ impl Spool {
             loaded: Queue::default(),
             totals,
             trouble: None,
-            last_word: LastWord::new(totals.last_producer),
+            last_unhindered: Instant::now(),
+            last_word: LastWord::new(totals.producer),
             feedback: VecDeque::new(),
         })
     }
@@ -73,14 +79,12 @@ impl Spool {
     }
 
     fn strike_off(&mut self, outcome: Outcome) {
-        let jobs = &outcome.jobs;
-        self.save(match &outcome.verdict {
-            Verdict::Failed(reason) => Change::Failed(jobs.clone(), reason.clone()),
-            verdict if verdict.is_success() => {
-                Change::Delivered { first: jobs.ticket.index, count: jobs.len() }
-            }
+        let failure = match &outcome.verdict {
+            Verdict::Failed(reason) => Some(reason.clone()),
+            verdict if verdict.is_success() => None,
             _ => return,
-        });
+        };
+        self.save(Change::Settled(outcome.jobs.span().after_run(), failure));
         self.feedback.push_back(Feedback::Unspooled(outcome));
     }
 
@@ -109,8 +113,11 @@ impl Spool {
             return Some(format!("the spool cannot be written ({trouble})"));
         }
         let Load { messages, bytes } = self.contents();
-        let is_full = !self.room_on_disk().admits(Load::of_one(bytes.checked_div(messages)?));
-        is_full.then(|| format!("the spool is at --spool-max ({})", ByteSize(self.max_weight)))
+        let usual = Load::of_one(bytes.checked_div(messages)?);
+        let is_stuck = self.max_weight < u64::MAX && self.last_unhindered.elapsed() > STUCK_AFTER;
+        let is_full =
+            !self.room_on_disk().admits(usual) || (is_stuck && self.unstored == Load::ZERO);
+        is_full.then(|| "the spool is at --spool-max".into())
     }
 }
 
@@ -148,13 +155,12 @@ impl Stage for Spool {
     }
 
     fn waiting(&self) -> Option<Wait> {
-        let cure =
-            if self.totals.failed > 0 { "; `fanpipe spool purge` would make room" } else { "" };
         match self.why_full() {
             _ if is_stopping() => None,
             Some(why) => Some(
                 WaitKind::QueueFull
-                    .because(format!("{why}, so intake pauses while deliveries go on{cure}")),
+                    .because(format!("{why}, so intake pauses while deliveries go on; failed jobs keep their space until \
+                 `fanpipe spool retry DIR` or `fanpipe spool purge DIR`")),
             ),
             None => self.output.waiting(),
         }
@@ -176,18 +182,22 @@ impl Sink for Spool {
         }
     }
 
-    fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
+    fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
+        self.last_unhindered = now;
         self.unstored += jobs.batch.load();
         self.clerk.ask(Request::Store(jobs));
         Ok(())
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        let before = self.last_word.producer();
+        if !news.backlog {
+            self.last_unhindered = now;
+        }
+        let before = self.last_word.to_remember();
         let has_backlog = self.totals.waiting + self.unstored.messages > 0;
-        let producers = self.last_word.reword(news.producers, has_backlog);
-        if self.last_word.producer() != before {
-            self.save(Change::LastProducer(self.last_word.producer()));
+        let producers = self.last_word.reword(news.producers, has_backlog, now);
+        if self.last_word.to_remember() != before {
+            self.save(Change::Producer(self.last_word.to_remember()));
         }
         self.output.hear(News { producers, congested: is_stopping(), ..news }, now)?;
         self.hear_output();

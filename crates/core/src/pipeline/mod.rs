@@ -17,7 +17,7 @@ use humantime::format_duration;
 use crate::flags::CommonFlags;
 use crate::report::Kind;
 use crate::{End, Feedback, Halt, Held, Sink, Source, Watch};
-use crate::{logging, memory, signals, watch};
+use crate::{limits, logging, memory, signals, watch};
 use counts::Counts;
 use exit::{BAD_USAGE, Ending, INTERRUPTED};
 use observer::{Observer, TICK};
@@ -65,6 +65,7 @@ fn run_main(
 ) -> ExitCode {
     logging::install(name.into(), level);
     let run = || {
+        limits::require_open_files()?;
         watch::install_bell()?;
         signals::install()?;
         body()

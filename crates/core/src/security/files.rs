@@ -98,10 +98,15 @@ fn parse(text: &str) -> anyhow::Result<Vec<(&'static str, Key)>> {
         // The decoder lets some wrong characters pass.
         (zmq::z85_encode(&key).ok()? == encoded).then_some((kind, key.try_into().ok()?))
     };
-    let lines = text.lines().map(str::trim).zip(1..);
+    // Files that were joined with `cat` may each have had a byte-order mark, or no last newline.
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..);
     lines
         .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
         .map(|(line, number)| {
+            ensure!(
+                line.matches(PUBLIC).count() < 2,
+                "line {number} holds two keys; give each a line"
+            );
             key_of(line).with_context(|| format!("line {number} is no key from `fanpipe keygen`"))
         })
         .collect()

@@ -27,7 +27,7 @@ pub struct SecurityFlags {
     password_file: Option<PathBuf>,
 
     /// Encrypt with this secret key, from `fanpipe keygen`; needs a build with CURVE
-    #[arg(long, value_name = "FILE", conflicts_with = "password_file")]
+    #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
 
     /// Connect only to the holder of the public key in FILE
@@ -59,6 +59,10 @@ impl SecurityFlags {
             return Ok(password.map(Credentials::Password));
         }
         require_curve()?;
+        ensure!(
+            self.password_file.is_none(),
+            "use keys or a password, not both; leave out --password-file, and unset FANPIPE_PASSWORD_FILE"
+        );
         let key = self
             .key
             .as_deref()
@@ -138,10 +142,10 @@ impl Refusal {
                 "it uses a password or a key; give this tool --password-file or --key too"
             }
             (Self::OtherMechanism, Some(Credentials::Password(_))) => {
-                "it uses no password; give --password-file to both ends"
+                "it uses no password, but a key or nothing; both ends must use the same"
             }
             (Self::OtherMechanism, Some(Credentials::Curve { .. })) => {
-                "it uses no key; give --key to both ends"
+                "it uses no key, but a password or nothing; both ends must use the same"
             }
             (Self::Undecipherable, _) => "it expects another server; check its --server-key",
         })
@@ -152,6 +156,7 @@ impl Refusal {
 pub(crate) fn other_suspect() -> &'static str {
     match CREDENTIALS.get() {
         Some(Credentials::Curve { .. }) => "that --server-key is its public key, ",
-        _ => "",
+        Some(Credentials::Password(_)) => "that it uses a password too, ",
+        None => "that it needs no password or key, ",
     }
 }

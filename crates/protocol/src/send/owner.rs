@@ -93,8 +93,7 @@ impl Owner {
             queue.take_with(|jobs| {
                 let before = jobs.span();
                 self.dispatcher.deal(jobs);
-                let mut dealt = Span { count: before.count - jobs.len(), ..before };
-                dealt.history.attempt = dealt.history.attempt.saturating_add(1);
+                let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
                 self.journal.iter_mut().for_each(|journal| journal.push_back(dealt.clone()));
             });
             self.judge_outcomes();

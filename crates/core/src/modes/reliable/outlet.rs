@@ -19,6 +19,7 @@ pub struct Outlet {
     is_producer: bool,
     started: Instant,
     linger: Duration,
+    connect_timeout: Duration,
     has_had_receiver: bool,
     closing_since: Option<Instant>,
 }
@@ -41,6 +42,7 @@ impl Outlet {
             is_producer,
             started,
             linger: common.linger,
+            connect_timeout: common.connect_timeout.unwrap_or(Duration::MAX),
             has_had_receiver: false,
             closing_since: None,
         };
@@ -76,7 +78,10 @@ impl Outlet {
         let closing_since = *self.closing_since.get_or_insert(now);
         // A receiver with --until-done that never hears of our end would wait for ever.
         let stay_until = match self.has_had_receiver && dispatcher.waits_for().is_none() {
-            false => closing_since + self.linger,
+            false => {
+                let patience = self.connect_timeout.saturating_sub(closing_since - self.started);
+                closing_since + self.linger.min(patience)
+            }
             true if self.board.may_get_peers() => self.started + GATHERING,
             true => now,
         };

@@ -1,0 +1,155 @@
+//! Changes the tables of `schema.sql`, and keeps their totals true.
+
+use fanpipe_message::{Jobs, Layout, Span};
+use rusqlite::{OptionalExtension, Params, Row, Transaction};
+
+use crate::database::Damaged;
+use crate::rows::{self, State, Totals};
+
+pub struct Edit<'a> {
+    sql: Transaction<'a>,
+    pub totals: Totals,
+}
+
+impl<'a> Edit<'a> {
+    pub fn begin(sql: Transaction<'a>) -> rusqlite::Result<Self> {
+        Ok(Self { totals: rows::totals(&sql)?, sql })
+    }
+
+    pub fn commit(self) -> rusqlite::Result<()> {
+        let Totals { next, waiting, failed, weight, producer } = self.totals;
+        let (id, standing) =
+            producer.map(|(id, standing)| (id.cast_signed(), standing as u8)).unzip();
+        self.run(
+            "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
+            (next, waiting, failed, weight, id, standing),
+        )?;
+        self.sql.commit()
+    }
+
+    /// Puts them at the end of the queue.
+    pub fn add(&mut self, jobs: &Jobs) -> anyhow::Result<()> {
+        let first = self.totals.next;
+        self.totals.next += jobs.len();
+        self.add_batch(first, jobs)?;
+        self.add_span(&Span { first, ..jobs.span() }, None)
+    }
+
+    /// Notes a new history for these waiting jobs.
+    pub fn update(&mut self, span: &Span) -> anyhow::Result<()> {
+        self.cut_waiting(span)?;
+        self.add_span(span, None)
+    }
+
+    /// These waiting jobs have been delivered, unless there is a `failure`.
+    pub fn settle(&mut self, span: &Span, failure: Option<&str>) -> anyhow::Result<()> {
+        self.cut_waiting(span)?;
+        if failure.is_some() {
+            self.add_span(span, failure)?;
+        }
+        self.release_batch(span.first)
+    }
+
+    /// Removes the failed jobs of the oldest batch that has any, unless they come after `end`.
+    pub fn take_failed(&mut self, end: u64) -> anyhow::Result<Vec<Jobs>> {
+        let mut failed = rows::jobs(&self.sql, State::Failed, 0)?;
+        failed.retain(|jobs| jobs.ticket.index < end);
+        for jobs in &failed {
+            self.run("DELETE FROM spans WHERE has_failed = 1 AND first = ?", [jobs.ticket.index])?;
+            self.totals.failed = self.totals.failed.saturating_sub(jobs.len());
+        }
+        failed.first().map_or(Ok(()), |jobs| self.release_batch(jobs.ticket.index))?;
+        Ok(failed)
+    }
+
+    /// Deletes the batch of this job if none of it is waiting, and less than half has failed. That
+    /// takes less space than it frees, so a full disk can be emptied.
+    fn release_batch(&mut self, number: u64) -> anyhow::Result<()> {
+        let (first, count, weight): (u64, u64, u64) = self.one_row(
+            "SELECT first, count, weight FROM batches WHERE first <= ? ORDER BY first DESC LIMIT 1",
+            number,
+            |row| row.try_into(),
+        )?;
+        let spans = "FROM spans WHERE has_failed = ? AND first >= ? AND first < ?";
+        let ask = |query: String, state: State| -> rusqlite::Result<u64> {
+            let values = (state as u8, first, first + count);
+            self.sql.prepare_cached(&query)?.query_row(values, |row| row.get(0))
+        };
+        if ask(format!("SELECT EXISTS (SELECT * {spans})"), State::Waiting)? > 0 {
+            return Ok(());
+        }
+        let failed = match ask(format!("SELECT coalesce(sum(count), 0) {spans}"), State::Failed)? {
+            0 => Vec::new(),
+            failed if 2 * failed >= count => return Ok(()),
+            _ => rows::jobs(&self.sql, State::Failed, first)?,
+        };
+        self.run("DELETE FROM batches WHERE first = ?", [first])?;
+        self.totals.weight = self.totals.weight.saturating_sub(weight);
+        failed.iter().try_for_each(|jobs| self.add_batch(jobs.ticket.index, jobs))
+    }
+
+    fn add_batch(&mut self, first: u64, Jobs { batch, id, .. }: &Jobs) -> anyhow::Result<()> {
+        let delimiter = match batch.layout() {
+            Layout::Delimited(delimiter) => Some(delimiter),
+            Layout::Framed => None,
+        };
+        let (weight, bytes) = (batch.load().bytes, &batch.bytes()[..]);
+        let (run, position) = (id.run.cast_signed(), id.position.cast_signed());
+        self.run(
+            "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (first, batch.len(), weight, run, position, delimiter, crc32fast::hash(bytes), bytes),
+        )?;
+        self.totals.weight += weight;
+        Ok(())
+    }
+
+    fn add_span(&mut self, span: &Span, failure: Option<&str>) -> anyhow::Result<()> {
+        let Span { first, count, history } = span;
+        if *count > 0 {
+            self.run(
+                "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (
+                    failure.is_some(),
+                    first,
+                    count,
+                    history.attempt,
+                    history.failures,
+                    history.losses,
+                    failure,
+                ),
+            )?;
+            *if failure.is_some() { &mut self.totals.failed } else { &mut self.totals.waiting } +=
+                count;
+        }
+        Ok(())
+    }
+
+    /// Takes these jobs out of the span that holds them, and leaves what lies on either side.
+    fn cut_waiting(&mut self, &Span { first, count, .. }: &Span) -> anyhow::Result<()> {
+        let whole = self.one_row(
+            "SELECT * FROM spans WHERE has_failed = 0 AND first <= ? ORDER BY first DESC LIMIT 1",
+            first,
+            rows::span,
+        )?;
+        let after = (whole.first + whole.count).checked_sub(first + count).ok_or(Damaged(first))?;
+        self.run("DELETE FROM spans WHERE has_failed = 0 AND first = ?", [whole.first])?;
+        self.totals.waiting = self.totals.waiting.saturating_sub(whole.count);
+        self.add_span(&Span { count: first - whole.first, ..whole.clone() }, None)?;
+        self.add_span(&Span { first: first + count, count: after, ..whole }, None)
+    }
+
+    /// The row about the job with this number, which must be there.
+    fn one_row<T>(
+        &self,
+        query: &str,
+        number: u64,
+        read: fn(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> anyhow::Result<T> {
+        let row = self.sql.prepare_cached(query)?.query_row([number], read).optional()?;
+        Ok(row.ok_or(Damaged(number))?)
+    }
+
+    fn run(&self, statement: &str, values: impl Params) -> rusqlite::Result<usize> {
+        self.sql.prepare_cached(statement)?.execute(values)
+    }
+}
