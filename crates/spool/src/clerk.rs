@@ -239,9 +239,6 @@ fn save_all(store: &mut Store, unsaved: &mut Vec<Change>) -> anyhow::Result<()> 
             Err(error) if is_disk_full(&error) && step > 1 => step /= 2,
             Err(error) => return Err(error),
         }
-        if !unsaved.is_empty() {
-            store.database.empty_log()?;
-        }
     }
     Ok(())
 }

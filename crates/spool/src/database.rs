@@ -101,6 +101,14 @@ impl Database {
             self.lock.as_ref().map(|lock| lock.write_all_at(format!("{next:20}\n").as_bytes(), 0));
     }
 
+    /// A log that had filled the disk could not be folded in, if that makes the database grow.
+    pub fn keep_log_short(&self) -> anyhow::Result<()> {
+        if self.log_size() > self.free()? / 2 {
+            self.empty_log()?;
+        }
+        Ok(())
+    }
+
     pub fn empty_log(&self) -> rusqlite::Result<()> {
         if self.log_size() == 0 {
             return Ok(());

@@ -48,6 +48,7 @@ impl Store {
         synced: bool,
         edits: impl FnOnce(&mut Edit<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
+        self.database.keep_log_short()?;
         let connection = &mut self.database.connection;
         connection.pragma_update(None, "synchronous", if synced { "FULL" } else { "NORMAL" })?;
         let mut edit =
