@@ -8,6 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+from browsers import gateway
 from rig import Result, Rig, cpu_seconds, in_turn, status_megabytes, summarise
 
 # A real disk, which a temporary folder may not be.
@@ -171,14 +172,13 @@ def idle(_folder: Path, runs: int) -> None:
             before = [cpu_seconds(process) for _, process in rig.processes]
             time.sleep(runs)
             for (name, process), start in zip(rig.processes, before, strict=True):
-                share = (cpu_seconds(process) - start) / runs
-                print(
-                    f"  {mode:<14}{name:<10}{share:.2%} of a core, {status_megabytes(process):.1f} MB"
-                )
+                share, peak = (cpu_seconds(process) - start) / runs, status_megabytes(process)
+                print(f"  {mode:<14}{name:<10}{share:.2%} of a core, {peak:.1f} MB")
 
 
 CASES = {
-    case.__name__: case for case in (throughput, commands, uneven, spool, reports, memory, startup, idle)
+    case.__name__: case
+    for case in (throughput, commands, uneven, spool, gateway, reports, memory, startup, idle)
 }
 
 

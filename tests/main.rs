@@ -5,6 +5,7 @@ mod crowds;
 mod delivery;
 mod endpoints;
 mod formats;
+mod gateway;
 mod pubsub;
 mod queues;
 mod reliable;

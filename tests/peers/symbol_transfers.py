@@ -5,8 +5,8 @@ import random
 
 from symbolchain.CryptoTypes import PublicKey
 from symbolchain.facade.SymbolFacade import SymbolFacade
-from symbolchain.symbol.Network import Address
 from symbolchain.sc import NamespaceId
+from symbolchain.symbol.Network import Address
 
 dice = random.Random(1)
 MESSAGES = [(b"", None), (b"\0caf\xc3\xa9\n", "café\n"), (b"\1secret", None), (b"\0\xff", None)]

@@ -96,6 +96,7 @@ fn program(name: &str) -> &str {
         "producer" => env!("CARGO_BIN_EXE_fanpipe-producer"),
         "device" => env!("CARGO_BIN_EXE_fanpipe-device"),
         "consumer" => env!("CARGO_BIN_EXE_fanpipe-consumer"),
+        "gateway" => env!("CARGO_BIN_EXE_fanpipe-gateway"),
         "fanpipe" => env!("CARGO_BIN_EXE_fanpipe"),
         other => other,
     }

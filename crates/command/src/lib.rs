@@ -8,8 +8,7 @@ use anyhow::Context;
 use clap::{Command, CommandFactory, Parser};
 use clap_complete::Shell;
 
-const SEE_ALSO: &str =
-    "The pipeline itself is made of fanpipe-producer, fanpipe-device and fanpipe-consumer.";
+const SEE_ALSO: &str = "The pipeline itself is made of fanpipe-producer, fanpipe-device and fanpipe-consumer.\nfanpipe-gateway serves ZeroMQ sockets to the web.";
 
 /// Watch pipelines, look after them, and learn how they work.
 #[derive(Parser)]
@@ -32,7 +31,7 @@ enum Cli {
 
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
-    fanpipe_core::run_command("fanpipe", || {
+    fanpipe_core::run_main("fanpipe", log::LevelFilter::Info, || {
         let result = match cli {
             Cli::Top(flags) => fanpipe_top::run(&flags),
             Cli::Demo(flags) => fanpipe_demo::run(&flags),
@@ -46,16 +45,17 @@ pub fn main() -> ExitCode {
                 .downcast_ref()
                 .is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe)
         };
-        result.or_else(|error| if reader_gone(&error) { Ok(()) } else { Err(error) })
+        result.or_else(|error| if reader_gone(&error) { Ok(()) } else { Err(error) }).map(|()| 0)
     })
 }
 
-fn tools() -> [Command; 4] {
+fn tools() -> [Command; 5] {
     [
         Cli::command(),
         fanpipe_producer::Cli::command(),
         fanpipe_device::Cli::command(),
         fanpipe_consumer::Cli::command(),
+        fanpipe_gateway::Cli::command(),
     ]
 }
 

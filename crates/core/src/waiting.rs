@@ -51,7 +51,7 @@ impl WaitKind {
 
 /// Follows the waits of one stage, and explains each kind once.
 #[derive(Default)]
-pub(crate) struct Explainer {
+pub struct Explainer {
     waiting_since: Option<Instant>,
     alone_since: Option<Instant>,
     explained: Vec<WaitKind>,

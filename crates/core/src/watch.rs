@@ -30,7 +30,7 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub(crate) fn until(deadline: Instant) -> Self {
+    pub fn until(deadline: Instant) -> Self {
         Self { items: Vec::with_capacity(8), deadline }
     }
 
@@ -47,8 +47,8 @@ impl<'a> Watch<'a> {
         self.items.push(socket.as_poll_item(events));
     }
 
-    pub(crate) fn sleep(mut self) -> zmq::Result<()> {
-        let bell = BELL.get().expect("run_tool installs the bell");
+    pub fn sleep(mut self) -> zmq::Result<()> {
+        let bell = BELL.get().expect("run_main installs the bell");
         self.items.push(zmq::PollItem::from_fd(bell.as_raw_fd(), zmq::POLLIN));
         let left = self.deadline.saturating_duration_since(Instant::now());
         match zmq::poll(&mut self.items, left.as_micros().div_ceil(1000) as i64) {

@@ -92,6 +92,26 @@ pub struct CommonFlags {
 }
 
 impl CommonFlags {
+    /// For a program that uses the stock modes, but has a command line of its own.
+    pub fn with_limits(hwm: u64, max_size: u64) -> Self {
+        Self {
+            mode: Mode::Plain,
+            connect_timeout: None,
+            peer_timeout: Duration::ZERO,
+            hwm: Some(hwm),
+            hwm_bytes: 64 << 20,
+            max_size,
+            socket_buffer: None,
+            count: None,
+            linger: Duration::from_secs(5),
+            name: None,
+            report: Vec::new(),
+            verbose: 0,
+            quiet: 0,
+            security: SecurityFlags::default(),
+        }
+    }
+
     /// The mark of a queue that hands messages on in `mode`.
     pub fn mark(&self, mode: Mode) -> Load {
         let default = if mode == Mode::Reliable { u64::MAX } else { DEFAULT_HWM };
@@ -153,7 +173,7 @@ pub enum WhenFull {
 }
 
 /// For the device and the consumer.
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 pub struct ReceiverFlags {
     /// Stop after this long with no work
     #[arg(long, value_name = "DUR", value_parser = duration, help_heading = "Stopping")]

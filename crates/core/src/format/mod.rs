@@ -4,6 +4,12 @@ mod decoder;
 mod encoder;
 pub mod frames;
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use fanpipe_message::Message;
 
 pub use decoder::{Decoder, Piece};
@@ -39,4 +45,13 @@ impl Format {
             Self::Lines | Self::Frames => b'\n',
         }
     }
+}
+
+/// A small file in UTF-8, or in UTF-16 with a byte-order mark.
+pub fn read_text(path: &Path, longest: u64) -> anyhow::Result<String> {
+    let file = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
+    let mut text = String::new();
+    file.take(longest + 1).read_to_string(&mut text)?;
+    anyhow::ensure!(text.len() as u64 <= longest, "it is over {}", ByteSize(longest));
+    Ok(text)
 }

@@ -41,7 +41,7 @@ impl Address {
         Self::Tcp { host: LOOPBACK.into(), port }
     }
 
-    fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+    pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
         match scheme.to_ascii_lowercase().as_str() {
             "tcp" => Self::parse_tcp(rest, default_port),
@@ -91,7 +91,7 @@ impl Address {
         matches!(self, Self::Tcp { .. }) && !self.is_loopback()
     }
 
-    pub(super) fn is_wildcard(&self) -> bool {
+    pub fn is_wildcard(&self) -> bool {
         matches!(self, Self::Tcp { host, .. } if host == "*" || host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()))
     }
 
@@ -100,6 +100,13 @@ impl Address {
         self.is_loopback()
             || self.is_wildcard()
             || !matches!(self, Self::Tcp { host, .. } if host != "localhost")
+    }
+
+    /// Whether connecting here plainly leads to a bind to `bound`.
+    pub fn reaches(&self, bound: &Self) -> bool {
+        let is_on_this_machine = self.is_local() && bound.is_local();
+        self == bound
+            || matches!((self, bound), (Self::Tcp { port, .. }, Self::Tcp { port: own, .. }) if port == own && is_on_this_machine)
     }
 
     /// The shortest way to type this address.
@@ -124,7 +131,7 @@ impl fmt::Display for Address {
 }
 
 /// The addresses of a host, IPv4 first.
-pub(super) fn resolve(host: &str) -> anyhow::Result<Vec<IpAddr>> {
+pub fn resolve(host: &str) -> anyhow::Result<Vec<IpAddr>> {
     let found =
         (host, 0).to_socket_addrs().map_err(|error| anyhow!("{error}; check the name {host}"))?;
     let mut addresses: Vec<_> = found.map(|address| address.ip()).collect();

@@ -14,7 +14,7 @@ mod wiring;
 
 use std::sync::LazyLock;
 
-pub use address::{Address, Endpoint};
+pub use address::{Address, Endpoint, resolve};
 pub(crate) use flush::Flush;
 pub(crate) use ipc::is_dead_socket;
 pub(crate) use options::{Pattern, SocketOptions};

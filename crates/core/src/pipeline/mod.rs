@@ -53,12 +53,8 @@ pub fn run_tool(
     })
 }
 
-/// The body of the `main` of a program that is no pipeline.
-pub fn run_command(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
-    run_main(name, log::LevelFilter::Info, || body().map(|()| 0))
-}
-
-fn run_main(
+/// The body of any `main`. `body` returns the exit code.
+pub fn run_main(
     name: &str,
     level: log::LevelFilter,
     body: impl FnOnce() -> anyhow::Result<u8>,

@@ -3,19 +3,20 @@
 //! A line of a key file is `curve-secret KEY` or `curve-public KEY COMMENT`, with the key in Z85.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::format::read_text;
 
 const SECRET: &str = "curve-secret";
 const PUBLIC: &str = "curve-public";
 
 /// The handshake gives a password's length one byte.
 const LONGEST_PASSWORD: usize = 255;
-const LONGEST_FILE: usize = 1 << 20;
+const LONGEST_FILE: u64 = 1 << 20;
 
 pub(super) type Key = [u8; 32];
 
@@ -48,16 +49,17 @@ pub fn generate_keys(path: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(super) fn read_password(path: &Path) -> anyhow::Result<String> {
-    read("--password-file", path, |text| {
+/// A password or a token.
+pub fn read_secret(flag: &str, path: &Path) -> anyhow::Result<String> {
+    read(flag, path, |text| {
         match Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()))[..] {
             [] => bail!("it is empty"),
             [line] if line.len() > LONGEST_PASSWORD => {
-                bail!("a password has at most {LONGEST_PASSWORD} bytes")
+                bail!("a secret has at most {LONGEST_PASSWORD} bytes")
             }
             [line] if line.contains(char::is_control) => bail!("it holds a control code"),
             [line] => Ok(line.into()),
-            _ => bail!("it has several lines; leave only the password"),
+            _ => bail!("it has several lines; leave only the secret"),
         }
     })
 }
@@ -113,12 +115,6 @@ fn parse(text: &str) -> anyhow::Result<Vec<(&'static str, Key)>> {
 }
 
 fn read<T>(flag: &str, path: &Path, parse: fn(&str) -> anyhow::Result<T>) -> anyhow::Result<T> {
-    let read_and_parse = || {
-        let file = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
-        let mut text = String::new();
-        file.take(LONGEST_FILE as u64).read_to_string(&mut text)?;
-        ensure!(text.len() < LONGEST_FILE, "it is over 1 MiB");
-        parse(&text)
-    };
-    read_and_parse().with_context(|| format!("cannot use {flag} {}", path.display()))
+    let parsed = read_text(path, LONGEST_FILE).and_then(|text| parse(&text));
+    parsed.with_context(|| format!("cannot use {flag} {}", path.display()))
 }

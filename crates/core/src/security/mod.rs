@@ -10,8 +10,8 @@ use anyhow::{Context, ensure};
 use clap::Args;
 
 use crate::Address;
-pub use files::generate_keys;
 use files::{Key, KeyPair};
+pub use files::{generate_keys, read_secret};
 
 /// The user name that a client sends. Servers ignore it, but libzmq needs one.
 const USER: &str = "fanpipe";
@@ -19,7 +19,7 @@ const USER: &str = "fanpipe";
 /// One for the process, as is libzmq's hook for judging peers.
 static CREDENTIALS: OnceLock<Credentials> = OnceLock::new();
 
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Security")]
 pub struct SecurityFlags {
     /// Every peer must have the password in FILE; this does not encrypt
@@ -55,7 +55,11 @@ impl SecurityFlags {
 
     fn read(&self) -> anyhow::Result<Option<Credentials>> {
         if self.key.is_none() && self.server_key.is_none() && self.authorized_keys.is_none() {
-            let password = self.password_file.as_deref().map(files::read_password).transpose()?;
+            let password = self
+                .password_file
+                .as_deref()
+                .map(|path| read_secret("--password-file", path))
+                .transpose()?;
             return Ok(password.map(Credentials::Password));
         }
         require_curve()?;

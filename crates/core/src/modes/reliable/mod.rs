@@ -18,6 +18,7 @@ use crate::{Endpoint, Sink, identity};
 pub(super) use inlet::Inlet;
 
 /// What a sender is to its jobs.
+#[derive(Default)]
 pub struct Custody {
     /// An owner keeps each job until that is settled, and retries. Others pass on an owner's jobs.
     pub ownership: Option<Ownership>,

@@ -26,7 +26,8 @@ pub struct Publish {
     connected_since: Option<Instant>,
     /// The port that is holding up the current message, and since when.
     held_up: Option<(usize, Instant)>,
-    said_nobody_listens: bool,
+    /// Whether to suggest `--wait-for`, if a message reaches nobody.
+    has_advice: bool,
 }
 
 impl Sending for Publish {
@@ -60,6 +61,7 @@ impl Sending for Publish {
     /// A bound publisher broadcasts whether or not anyone listens. One that connects has been told
     /// where its audience is, and waits for it.
     fn may_begin(&mut self, ports: &Ports, now: Instant) -> bool {
+        self.has_advice = true;
         if ports.all.iter().all(|port| port.is_bound()) {
             return true;
         }
@@ -72,7 +74,7 @@ impl Sending for Publish {
         message: Outgoing<'_>,
         now: Instant,
     ) -> anyhow::Result<bool> {
-        if self.subscriptions == 0 && !std::mem::replace(&mut self.said_nobody_listens, true) {
+        if self.subscriptions == 0 && std::mem::take(&mut self.has_advice) {
             log::info!(
                 "nobody is subscribed, so messages reach no one; --wait-for 1 would hold them back"
             );

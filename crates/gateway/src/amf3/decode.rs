@@ -1,0 +1,208 @@
+//! AMF3 to JSON, in bounded time and memory.
+
+use std::rc::Rc;
+
+use serde_json::{Map, Value, json};
+
+use super::*;
+
+pub fn decode(bytes: &[u8]) -> Result<Value, Fault> {
+    let mut reader = Reader { rest: bytes, budget: BUDGET, ..Reader::default() };
+    let value = reader.value(0)?;
+    if reader.rest.is_empty() { Ok(value) } else { Err(Fault::Bad("bytes left over")) }
+}
+
+/// What objects of one class have in common.
+struct Traits<'a> {
+    class: &'a str,
+    sealed: Vec<&'a str>,
+    is_dynamic: bool,
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    rest: &'a [u8],
+    budget: usize,
+    strings: Vec<&'a str>,
+    traits: Vec<Rc<Traits<'a>>>,
+    /// Where each object starts. A reference reads it again, and so pays for all of it again.
+    objects: Vec<&'a [u8]>,
+    /// What is read again is in the tables already.
+    is_rereading: bool,
+}
+
+/// A header's lowest bit says which it is.
+enum Header {
+    Reference(usize),
+    Inline(usize),
+}
+
+impl<'a> Reader<'a> {
+    fn value(&mut self, depth: usize) -> Result<Value, Fault> {
+        if depth > DEEPEST {
+            return Err(Fault::TooDeep);
+        }
+        self.spend(COST_OF_VALUE)?;
+        let start = self.rest;
+        Ok(match self.take(1)?[0] {
+            UNDEFINED => json!({"$undefined": true}),
+            NULL => Value::Null,
+            FALSE => false.into(),
+            TRUE => true.into(),
+            // The highest of its 29 bits is the sign.
+            INTEGER => ((self.u29()? << 3).cast_signed() >> 3).into(),
+            DOUBLE => number(self.double()?),
+            STRING => self.string()?.into(),
+            marker @ (XML_DOCUMENT | DATE | ARRAY | OBJECT | XML | BYTE_ARRAY) => {
+                match self.header()? {
+                    Header::Reference(index) => self.reread(index, depth)?,
+                    Header::Inline(header) => {
+                        self.objects.extend((!self.is_rereading).then_some(start));
+                        self.object(marker, header, depth + 1)?
+                    }
+                }
+            }
+            _ => return Err(Fault::Bad("a vector, a dictionary or an unknown type")),
+        })
+    }
+
+    fn object(&mut self, marker: u8, header: usize, depth: usize) -> Result<Value, Fault> {
+        Ok(match marker {
+            DATE => match self.double()? {
+                whole if whole as i64 as f64 == whole => json!({"$date": whole as i64}),
+                other => json!({"$date": number(other)}),
+            },
+            ARRAY => {
+                let named = self.members(Map::new(), depth)?;
+                // Each element takes a byte at least, so a false count ends with the input.
+                let dense = (0..header).map(|_| self.value(depth)).collect::<Result<Value, _>>()?;
+                match named.is_empty() {
+                    true => dense,
+                    false => Value::from_iter([("$assoc", named.into()), ("$dense", dense)]),
+                }
+            }
+            OBJECT => {
+                let (traits, mut members) = (self.traits(header)?, Map::new());
+                if !traits.class.is_empty() {
+                    self.spend(COST_OF_VALUE + traits.class.len())?;
+                    members.insert("$class".into(), traits.class.into());
+                }
+                for &name in &traits.sealed {
+                    self.spend(name.len())?;
+                    members.insert(name.into(), self.value(depth)?);
+                }
+                if traits.is_dynamic { self.members(members, depth)? } else { members }.into()
+            }
+            BYTE_ARRAY => {
+                let bytes = self.take(header)?;
+                self.spend(2 * bytes.len())?;
+                json!({"$bytes": hex::encode(bytes)})
+            }
+            _ => {
+                let xml = self.text(header)?;
+                self.spend(xml.len())?;
+                xml.into()
+            }
+        })
+    }
+
+    fn reread(&mut self, index: usize, depth: usize) -> Result<Value, Fault> {
+        let start = *self.objects.get(index).ok_or(Fault::Bad("a reference to no object"))?;
+        let resume = (self.rest, self.is_rereading);
+        (self.rest, self.is_rereading) = (start, true);
+        let value = self.value(depth);
+        (self.rest, self.is_rereading) = resume;
+        value
+    }
+
+    /// Names and values, up to an empty name.
+    fn members(
+        &mut self,
+        mut members: Map<String, Value>,
+        depth: usize,
+    ) -> Result<Map<String, Value>, Fault> {
+        loop {
+            match self.string()? {
+                "" => return Ok(members),
+                name => members.insert(name.into(), self.value(depth)?),
+            };
+        }
+    }
+
+    fn traits(&mut self, header: usize) -> Result<Rc<Traits<'a>>, Fault> {
+        if header & 1 == 0 {
+            return self
+                .traits
+                .get(header >> 1)
+                .cloned()
+                .ok_or(Fault::Bad("a reference to no class"));
+        }
+        if header & 2 != 0 {
+            return Err(Fault::Bad("an externalizable object"));
+        }
+        let class = self.string()?;
+        let name = |_| self.spend(size_of::<&str>()).and_then(|()| self.string());
+        let sealed = (0..header >> 3).map(name).collect::<Result<_, _>>()?;
+        let traits = Rc::new(Traits { class, sealed, is_dynamic: header & 4 != 0 });
+        self.traits.extend((!self.is_rereading).then(|| Rc::clone(&traits)));
+        Ok(traits)
+    }
+
+    fn string(&mut self) -> Result<&'a str, Fault> {
+        let text = match self.header()? {
+            Header::Reference(index) => {
+                *self.strings.get(index).ok_or(Fault::Bad("a reference to no string"))?
+            }
+            Header::Inline(length) => {
+                let text = self.text(length)?;
+                self.strings.extend((!text.is_empty() && !self.is_rereading).then_some(text));
+                text
+            }
+        };
+        self.spend(text.len())?;
+        Ok(text)
+    }
+
+    fn text(&mut self, length: usize) -> Result<&'a str, Fault> {
+        str::from_utf8(self.take(length)?).map_err(|_| Fault::Bad("text that is not UTF-8"))
+    }
+
+    fn header(&mut self) -> Result<Header, Fault> {
+        let header = self.u29()? as usize;
+        Ok(if header & 1 == 0 {
+            Header::Reference(header >> 1)
+        } else {
+            Header::Inline(header >> 1)
+        })
+    }
+
+    /// Up to three bytes give seven bits each while their top bit is set, and a fourth gives eight.
+    fn u29(&mut self) -> Result<u32, Fault> {
+        let mut number = 0;
+        for _ in 0..3 {
+            let byte = u32::from(self.take(1)?[0]);
+            number = number << 7 | byte & 0x7f;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+        }
+        Ok(number << 8 | u32::from(self.take(1)?[0]))
+    }
+
+    fn double(&mut self) -> Result<f64, Fault> {
+        Ok(f64::from_be_bytes(self.take(8)?.try_into().map_err(|_| Fault::Truncated)?))
+    }
+
+    fn take(&mut self, length: usize) -> Result<&'a [u8], Fault> {
+        self.rest.split_off(..length).ok_or(Fault::Truncated)
+    }
+
+    fn spend(&mut self, cost: usize) -> Result<(), Fault> {
+        self.budget = self.budget.checked_sub(cost).ok_or(Fault::TooLarge)?;
+        Ok(())
+    }
+}
+
+fn number(double: f64) -> Value {
+    if double.is_finite() { double.into() } else { json!({"$double": double.to_string()}) }
+}

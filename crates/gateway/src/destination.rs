@@ -1,0 +1,169 @@
+//! Where the web side and the relay meet: a destination's outbox and its subscribers.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use fanpipe_core::flags::CommonFlags;
+use fanpipe_core::{signals, wake};
+use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Load, Queue, Room};
+
+use crate::config::{Config, Kind};
+use crate::factory::{Body, Properties};
+use crate::mailbox::{Event, Mailbox};
+
+const MOST_SUBSCRIBERS: usize = 1000;
+
+/// A topic's subscriber that is this far behind is dropped.
+const FURTHEST_BEHIND: usize = 16 << 20;
+
+/// A queue's subscriber is given more while it has less than this.
+const QUEUE_AHEAD: usize = 64 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("there is no such destination")]
+    Unknown,
+    #[error("this destination has no {0}")]
+    OneWay(&'static str),
+    #[error("a queue takes one subscriber, and this one has it")]
+    Taken,
+    #[error("the body is over the gateway's --max-size")]
+    TooLarge,
+    #[error("{0}; try again later")]
+    Busy(&'static str),
+}
+
+pub struct Destination {
+    pub config: Config,
+    mark: Load,
+    outbox: Mutex<Queue>,
+    subscribers: Mutex<Vec<Subscriber>>,
+    /// A queue has one mailbox, so that what one subscriber leaves goes to the next.
+    queue_mailbox: Arc<Mailbox>,
+}
+
+struct Subscriber {
+    prefix: Vec<u8>,
+    mailbox: Arc<Mailbox>,
+}
+
+/// Ends when dropped.
+pub struct Subscription {
+    destination: Arc<Destination>,
+    pub mailbox: Arc<Mailbox>,
+}
+
+impl Destination {
+    pub fn new(config: Config, flags: &CommonFlags) -> Self {
+        Self {
+            mark: flags.mark(config.kind.mode()),
+            config,
+            outbox: Mutex::default(),
+            subscribers: Mutex::default(),
+            queue_mailbox: Arc::default(),
+        }
+    }
+
+    pub fn publish(&self, properties: &Properties, body: Body) -> Result<(), Refusal> {
+        let Config { publish, factory, serializer, .. } = &self.config;
+        publish.as_ref().ok_or(Refusal::OneWay("publish-uri"))?;
+        let frames = factory.create(properties, body, *serializer);
+        let mut batch = BatchBuilder::default();
+        batch.push(frames.map_err(|error| Refusal::BadRequest(error.to_string()))?);
+
+        let mut outbox = self.outbox();
+        if signals::received() > 0 {
+            return Err(Refusal::Busy("the gateway is stopping"));
+        }
+        if !Room::under(self.mark, outbox.load()).admits(batch.load()) {
+            return Err(Refusal::Busy("the queue is full"));
+        }
+        outbox.push(Jobs::new(batch.finish(), JobId::default()));
+        wake();
+        Ok(())
+    }
+
+    pub fn subscribe(self: &Arc<Self>, topic: &str) -> Result<Subscription, Refusal> {
+        let prefix = self.config.factory.prefix(topic).map_err(Refusal::BadRequest)?;
+        let mut subscribers = self.subscribers();
+        let mailbox = match self.config.kind {
+            _ if !self.config.can_subscribe => return Err(Refusal::OneWay("subscribe-uri")),
+            Kind::Queue if !prefix.is_empty() => {
+                return Err(Refusal::BadRequest("a queue's subscriber gets every topic".into()));
+            }
+            Kind::Queue if !subscribers.is_empty() => return Err(Refusal::Taken),
+            Kind::Queue => Arc::clone(&self.queue_mailbox),
+            Kind::Topic if subscribers.len() < MOST_SUBSCRIBERS => Arc::default(),
+            Kind::Topic => return Err(Refusal::Busy("this destination has too many subscribers")),
+        };
+        subscribers.push(Subscriber { prefix, mailbox: Arc::clone(&mailbox) });
+        wake();
+        Ok(Subscription { destination: Arc::clone(self), mailbox })
+    }
+
+    pub fn outbox(&self) -> MutexGuard<'_, Queue> {
+        self.outbox.lock().expect("no holder panics")
+    }
+
+    pub fn has_subscribers(&self) -> bool {
+        !self.subscribers().is_empty()
+    }
+
+    /// Whether `deliver` may be called. A topic never waits for its subscribers.
+    pub fn wants_more(&self) -> bool {
+        self.config.kind == Kind::Topic
+            || (self.has_subscribers() && self.queue_mailbox.weight() < QUEUE_AHEAD)
+    }
+
+    /// How many messages a queue holds that nobody has taken.
+    pub fn undelivered(&self) -> u64 {
+        self.outbox().load().messages + self.queue_mailbox.len() as u64
+    }
+
+    pub fn deliver(&self, batch: &Batch) {
+        let Config { id, kind, factory, serializer, .. } = &self.config;
+        for message in batch.iter() {
+            let event = std::cell::LazyCell::new(|| {
+                Event::from(factory.parse(message, *serializer).to_string())
+            });
+            if *kind == Kind::Queue {
+                self.queue_mailbox.push(event.clone());
+                continue;
+            }
+            let topic = message.frames().next().unwrap_or_default();
+            self.subscribers().retain(|Subscriber { prefix, mailbox }| {
+                let keeps_up = mailbox.weight() < FURTHEST_BEHIND;
+                if !keeps_up {
+                    log::warn!("dropped a subscriber of {id} that had fallen too far behind");
+                    mailbox.close();
+                } else if topic.starts_with(prefix) {
+                    mailbox.push(event.clone());
+                }
+                keeps_up
+            });
+        }
+    }
+
+    fn subscribers(&self) -> MutexGuard<'_, Vec<Subscriber>> {
+        self.subscribers.lock().expect("no holder panics")
+    }
+}
+
+impl Subscription {
+    /// `None` once the subscriber has been dropped.
+    pub async fn next(&self) -> Option<Event> {
+        let event = self.mailbox.next().await;
+        if self.destination.config.kind == Kind::Queue && self.mailbox.len() == 0 {
+            wake();
+        }
+        event
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.destination.subscribers().retain(|other| !Arc::ptr_eq(&other.mailbox, &self.mailbox));
+        wake();
+    }
+}

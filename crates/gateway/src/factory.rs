@@ -1,0 +1,135 @@
+//! What web clients publish as ZeroMQ messages, and those as what web clients get.
+
+use anyhow::{bail, ensure};
+use bytes::Bytes;
+use fanpipe_core::format::frames;
+use fanpipe_message::Message;
+use serde_json::{Map, Value, json};
+
+use crate::serializer::Serializer;
+
+const BYTES: &str = "application/octet-stream";
+
+pub type Frames = Vec<Bytes>;
+
+/// What a web client says beside a body.
+#[derive(Clone, Default)]
+pub struct Properties {
+    pub topic: String,
+    pub others: Map<String, Value>,
+}
+
+pub enum Body {
+    Value(Value),
+    Bytes(Bytes),
+}
+
+pub trait MessageFactory: Sync {
+    fn create(
+        &self,
+        properties: &Properties,
+        body: Body,
+        serializer: &dyn Serializer,
+    ) -> anyhow::Result<Frames>;
+
+    /// The event for web subscribers. Any message has one.
+    fn parse(&self, message: Message<'_>, serializer: &dyn Serializer) -> Value;
+
+    /// How the first frame starts in the messages on a subscriber's topic.
+    fn prefix(&self, topic: &str) -> Result<Vec<u8>, String> {
+        Ok(topic.into())
+    }
+}
+
+/// The default. Four frames: the topic, the other properties as JSON, the content type and the body.
+pub struct Enveloped;
+
+impl MessageFactory for Enveloped {
+    fn create(
+        &self,
+        properties: &Properties,
+        body: Body,
+        serializer: &dyn Serializer,
+    ) -> anyhow::Result<Frames> {
+        let (content_type, body) = body.serialize(serializer)?;
+        let others = serde_json::to_vec(&properties.others)?;
+        Ok(vec![properties.topic.clone().into(), others.into(), content_type.into(), body])
+    }
+
+    fn parse(&self, message: Message<'_>, serializer: &dyn Serializer) -> Value {
+        let [topic, others, content_type, body] = Vec::from_iter(message.frames())[..] else {
+            return as_bytes(message);
+        };
+        let (Ok(topic), Ok(others @ Value::Object(_))) =
+            (str::from_utf8(topic), serde_json::from_slice(others))
+        else {
+            return as_bytes(message);
+        };
+        let (key, body) = if content_type == BYTES.as_bytes() {
+            ("frames", json!(frames::to_json(Message::single(body))))
+        } else if content_type == serializer.content_type().as_bytes() {
+            match serializer.from_bytes(body) {
+                Ok(value) => ("value", value),
+                Err(error) => {
+                    return json!({"error": error.to_string(), "frames": frames::to_json(message)});
+                }
+            }
+        } else {
+            return as_bytes(message);
+        };
+        Value::from_iter([("topic", topic.into()), ("properties", others), (key, body)])
+    }
+}
+
+/// The body as one frame.
+pub struct Raw;
+
+impl MessageFactory for Raw {
+    fn create(
+        &self,
+        properties: &Properties,
+        body: Body,
+        serializer: &dyn Serializer,
+    ) -> anyhow::Result<Frames> {
+        ensure!(
+            properties.topic.is_empty() && properties.others.is_empty(),
+            "a raw message is only its body; leave out the topic and other properties"
+        );
+        Ok(vec![body.serialize(serializer)?.1])
+    }
+
+    fn parse(&self, message: Message<'_>, _serializer: &dyn Serializer) -> Value {
+        as_bytes(message)
+    }
+}
+
+/// The events of a Symbol node.
+pub struct Symbol;
+
+impl MessageFactory for Symbol {
+    fn create(&self, _: &Properties, _: Body, _: &dyn Serializer) -> anyhow::Result<Frames> {
+        bail!("only a Symbol node publishes these events")
+    }
+
+    fn parse(&self, message: Message<'_>, _serializer: &dyn Serializer) -> Value {
+        json!({"value": fanpipe_symbol::decode(&Vec::from_iter(message.frames()))})
+    }
+
+    fn prefix(&self, topic: &str) -> Result<Vec<u8>, String> {
+        if topic.is_empty() { Ok(Vec::new()) } else { fanpipe_symbol::subscription(topic) }
+    }
+}
+
+impl Body {
+    /// With its content type.
+    fn serialize(self, serializer: &dyn Serializer) -> anyhow::Result<(&'static str, Bytes)> {
+        Ok(match self {
+            Self::Value(value) => (serializer.content_type(), serializer.to_bytes(&value)?.into()),
+            Self::Bytes(bytes) => (BYTES, bytes),
+        })
+    }
+}
+
+fn as_bytes(message: Message<'_>) -> Value {
+    json!({"frames": frames::to_json(message)})
+}

@@ -1,0 +1,77 @@
+//! `fanpipe-gateway`: relays between web clients and ZeroMQ sockets.
+//!
+//! ```text
+//! web (async) --> Destination's outbox --> relay (the main thread) --> ZeroMQ
+//! web (async) <-- a Mailbox each      <-- relay                    <-- ZeroMQ
+//! ```
+//!
+//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+
+pub mod amf3;
+mod config;
+mod destination;
+mod factory;
+mod mailbox;
+mod relay;
+mod serializer;
+mod web;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+use fanpipe_core::flags::{CommonFlags, positive, size_up_to};
+use fanpipe_core::security::SecurityFlags;
+use fanpipe_core::{Address, allow_open_files};
+
+use crate::destination::Destination;
+
+const EXAMPLES: &str = "\
+Examples:
+  fanpipe-gateway messaging-config.xml          then open http://localhost:8080
+  curl --json '{\"price\": 3}' localhost:8080/destinations/Prices
+  curl -N localhost:8080/destinations/Prices    subscribe
+
+The security flags apply to the ZeroMQ sockets.";
+
+/// Let browsers and curl publish and subscribe to ZeroMQ sockets.
+#[derive(Parser)]
+#[command(name = "fanpipe-gateway", version, after_help = EXAMPLES)]
+pub struct Cli {
+    /// WebORB's messaging-config.xml, or any XML with such destinations
+    config: PathBuf,
+
+    /// PORT on loopback, HOST:PORT or '*:PORT'
+    #[arg(long, value_name = "ADDRESS", default_value = "8080", value_parser = Address::parser(8080))]
+    listen: Address,
+
+    /// How many published messages may wait in each destination
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = positive)]
+    hwm: u64,
+
+    /// The largest body, and the largest message from outside
+    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size_up_to(64 << 20))]
+    max_size: u64,
+
+    #[command(flatten)]
+    guard: web::GuardFlags,
+
+    #[command(flatten)]
+    security: SecurityFlags,
+}
+
+pub fn main() -> ExitCode {
+    let cli: Cli = fanpipe_core::flags::parse();
+    fanpipe_core::run_main("gateway", log::LevelFilter::Info, || {
+        allow_open_files(u64::MAX);
+        cli.security.install()?;
+        let flags = CommonFlags::with_limits(cli.hwm, cli.max_size);
+        let destination = |config| Arc::new(Destination::new(config, &flags));
+        let destinations = Vec::from_iter(config::read(&cli.config)?.into_iter().map(destination));
+        let server = web::Server::bind(&cli.listen, &cli.guard)?;
+        let relays = relay::open(&destinations, &flags)?;
+        server.start(destinations, cli.max_size as usize)?;
+        relay::run(relays, flags.linger)
+    })
+}

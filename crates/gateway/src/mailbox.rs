@@ -1,0 +1,79 @@
+//! The events that wait for one web subscriber.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard};
+
+use axum::extract::ws::Utf8Bytes;
+use tokio::sync::Notify;
+
+/// JSON on one line. All subscribers share one copy.
+pub type Event = Utf8Bytes;
+
+/// What an event takes beside its text.
+const OVERHEAD: usize = 200;
+
+#[derive(Default)]
+pub struct Mailbox {
+    contents: Mutex<Contents>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Contents {
+    events: VecDeque<Event>,
+    weight: usize,
+    is_closed: bool,
+}
+
+impl Mailbox {
+    pub fn weight(&self) -> usize {
+        self.lock().weight
+    }
+
+    pub fn len(&self) -> usize {
+        self.lock().events.len()
+    }
+
+    pub fn push(&self, event: Event) {
+        let mut contents = self.lock();
+        contents.weight += event.len() + OVERHEAD;
+        contents.events.push_back(event);
+        self.changed.notify_waiters();
+    }
+
+    pub fn close(&self) {
+        *self.lock() = Contents { is_closed: true, ..Contents::default() };
+        self.changed.notify_waiters();
+    }
+
+    pub fn pop(&self) -> Option<Event> {
+        let mut contents = self.lock();
+        contents.events.pop_front().inspect(|event| contents.weight -= event.len() + OVERHEAD)
+    }
+
+    /// `None` once it is closed.
+    pub async fn next(&self) -> Option<Event> {
+        loop {
+            // Taken first, so that no change is missed.
+            let changed = self.changed.notified();
+            match self.pop() {
+                None if !self.lock().is_closed => changed.await,
+                event => return event,
+            }
+        }
+    }
+
+    pub async fn closed(&self) {
+        loop {
+            let changed = self.changed.notified();
+            if self.lock().is_closed {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().expect("no holder panics")
+    }
+}

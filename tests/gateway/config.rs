@@ -1,0 +1,66 @@
+//! WebORB's configuration, as people save it.
+
+use super::*;
+
+fn weborb(port: u16) -> String {
+    format!(
+        r#"<?xml version="1.0" encoding="utf-8"?>
+<service id="message-service">
+  <destination id="NotOurs"><properties><server><durable>true</durable></server></properties></destination>
+  <!-- <destination id="Old"><properties><zmq/></properties></destination> -->
+  <destination id=" D ">
+    <properties>
+      <server><durable>False</durable></server>
+      <zmq>
+        <publish-uri> tcp://127.0.0.1:{port} <!-- ours --></publish-uri>
+        <subscribe-uri>tcp://localhost:{port}</subscribe-uri>
+        <type>Topic</type>
+        <serializer>weborb.util.io.Serializer</serializer>
+        <message-factory>weborb.messaging.v3.zmq.DefaultMessageFactory</message-factory>
+      </zmq>
+      <message-service-handler>weborb.messaging.v3.zmq.ZMQServiceHandler</message-service-handler>
+    </properties>
+    <channels><channel ref="my-polling-amf"/></channels>
+  </destination>
+</service>"#
+    )
+}
+
+#[test]
+fn any_line_end_and_byte_order_mark_will_do() {
+    let windows = || format!("\u{feff}{}\r\n\r\n", weborb(free_port()).replace('\n', "\r\n"));
+    let utf16 = windows().encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for config in [weborb(free_port()).into_bytes(), windows().into_bytes(), utf16] {
+        let listed = Gateway::start(config, "").request("GET /destinations", "", b"").text();
+        assert_eq!(listed, r#"[{"id":"D","type":"topic","publish":true,"subscribe":true}]"#);
+    }
+}
+
+#[test]
+fn what_cannot_be_honoured_is_named_with_its_line() {
+    let (scene, good) = (Scene::new(), weborb(free_port()));
+    for (old, new, says) in [
+        ("False", "true", "line 7: durable destinations are not supported"),
+        (
+            "weborb.util.io.Serializer",
+            "my.Own",
+            "line 12: <serializer> cannot be my.Own; choose from amf3, json",
+        ),
+        ("zmq.DefaultMessageFactory", "Own", "line 13: <message-factory> cannot be"),
+        ("zmq.ZMQServiceHandler", "Own", "line 15: <message-service-handler> cannot be"),
+        ("<type>Topic</type>", "", "line 8: give a <type>"),
+        ("<type>Topic</type>", "<type>topic</type><type>queue</type>", "given twice"),
+        ("subscribe-uri", "subscribe-url", "line 10: <subscribe-url> is no setting"),
+        ("tcp://localhost", "pgm://localhost", "line 10: pgm:// is not supported"),
+        (
+            "<service id",
+            "<!DOCTYPE s [<!ENTITY e SYSTEM 'token'>]><service id",
+            "DOCTYPE is not supported",
+        ),
+        ("</service>", "", "not well-formed"),
+        ("zmq>", "jms>", "no <destination> with"),
+    ] {
+        scene.write("config.xml", good.replace(old, new));
+        scene.run("gateway config.xml --listen 0").exits(2).logs(says);
+    }
+}
