@@ -57,6 +57,7 @@ fn what_cannot_be_honoured_is_named_with_its_line() {
             "<!DOCTYPE s [<!ENTITY e SYSTEM 'token'>]><service id",
             "DOCTYPE is not supported",
         ),
+        ("properties>", "props>", "line 8: <zmq> belongs in"),
         ("</service>", "", "not well-formed"),
         ("zmq>", "jms>", "no <destination> with"),
     ] {

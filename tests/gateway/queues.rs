@@ -72,3 +72,14 @@ fn a_stopped_gateway_counts_what_nobody_took() {
     gateway.post("", "", "job");
     gateway.tool.interrupt().exits(1).logs("1 left");
 }
+
+#[test]
+fn a_stopped_gateway_does_not_hide_what_a_stuck_reader_has_missed() {
+    let (port, reader) = (free_port(), socket(zmq::PULL));
+    let gateway = Gateway::start(destination("queue", port, 0, RAW), "");
+    reader.set_rcvhwm(1).unwrap();
+    reader.connect(&tcp(port)).unwrap();
+    (0..40).for_each(|_| gateway.post("", "", vec![0; 1 << 20]));
+    reader.recv_bytes(0).unwrap();
+    gateway.tool.interrupt().exits(1);
+}

@@ -74,11 +74,24 @@ fn slow_subscribers_are_dropped_and_hold_nobody_up() {
 }
 
 #[test]
+fn a_socket_that_never_reads_can_publish_on() {
+    let port = free_port();
+    let gateway = Gateway::start(destination("topic", port, port, ""), "");
+    let (mut deaf, mut stream) = (gateway.web_socket(""), gateway.subscribe(""));
+    for _ in 0..24 {
+        deaf.send(vec![b'x'; 500_000].into()).unwrap();
+        assert!(stream.next_event()["frames"].is_array());
+    }
+}
+
+#[test]
 fn each_fault_has_its_status() {
     let gateway = Gateway::start(destination("topic", free_port(), 0, ""), "--max-size 1000");
     let deep = "[".repeat(100) + &"]".repeat(100);
     for (start, headers, body, status, says) in [
         ("POST /destinations/E", "", "", 404, "no such destination"),
+        ("POST /destinations/D/", "", "", 404, "no such destination"),
+        ("POST /destinations/D?topic=a&topic=b", "", "", 400, "one topic"),
         ("GET /destinations/D", "", "", 405, "no subscribe-uri"),
         ("POST /destinations/D", JSON, "{bad", 400, "bad JSON"),
         ("POST /destinations/D", JSON, &deep, 400, "nested over 64"),

@@ -50,6 +50,9 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     };
     let mut source = mode.source(&endpoints, &cli.common, &cli.receiver, topics, role)?;
     if let Some(feed) = cli.decode {
+        if mode == Mode::Plain {
+            log::info!("to read the feed from its own publisher, add -m pubsub");
+        }
         source = Box::new(Decoded::new(feed, source));
     }
     command::keep_descriptors_private();

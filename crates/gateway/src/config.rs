@@ -71,9 +71,13 @@ fn parse(text: &str) -> anyhow::Result<Vec<Config>> {
         error => anyhow!("it is not well-formed XML: {error}"),
     })?;
     let mut configs: Vec<Config> = Vec::new();
-    for destination in document.descendants().filter(|node| is(*node, "destination")) {
-        let Some(properties) = child(destination, "properties")? else { continue };
-        let Some(zmq) = child(properties, "zmq")? else { continue };
+    for zmq in document.descendants().filter(|node| is(*node, "zmq")) {
+        let properties = zmq.parent().filter(|node| is(*node, "properties"));
+        let destination =
+            properties.and_then(|node| node.parent()).filter(|node| is(*node, "destination"));
+        let Some((properties, destination)) = properties.zip(destination) else {
+            return Err(fault(zmq, "<zmq> belongs in the <properties> of a <destination>"));
+        };
         let config = read_destination(destination, properties, zmq)?;
         if configs.iter().any(|earlier| earlier.id == config.id) {
             return Err(fault(destination, format!("the id {} is taken already", config.id)));

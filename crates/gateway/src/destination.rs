@@ -22,7 +22,9 @@ const QUEUE_AHEAD: usize = 64 * 1024;
 pub enum Refusal {
     #[error("{0}")]
     BadRequest(String),
-    #[error("there is no such destination")]
+    #[error(
+        "there is no such destination; GET /destinations lists them, and each is at /destinations/ID"
+    )]
     Unknown,
     #[error("this destination has no {0}")]
     OneWay(&'static str),
@@ -119,6 +121,10 @@ impl Destination {
     /// How many messages a queue holds that nobody has taken.
     pub fn undelivered(&self) -> u64 {
         self.outbox().load().messages + self.queue_mailbox.len() as u64
+    }
+
+    pub fn has_unread(&self) -> bool {
+        self.subscribers().iter().any(|subscriber| subscriber.mailbox.len() > 0)
     }
 
     pub fn deliver(&self, batch: &Batch) {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags};
 use fanpipe_core::modes::{Custody, Role};
 use fanpipe_core::{Endpoint, Explainer, Halt, Sink, Source, Watch, signals};
-use fanpipe_message::{Jobs, Load, Room};
+use fanpipe_message::{Load, Queue, Room};
 
 use crate::config::Kind;
 use crate::destination::Destination;
@@ -16,12 +16,23 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// The most that one destination takes from outside before the others get a turn.
 const TURN: Load = Load::new(256, 64 * 1024);
+const LONGEST_TURN: Duration = Duration::from_millis(5);
+
+/// The most that a queue keeps for its next subscriber, of what was on its way to the last.
+const LEFTOVERS: Load = Load::new(u64::MAX, 64 << 20);
+
+/// How long an input that could not be opened is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Relay<'a> {
     destination: Arc<Destination>,
     flags: &'a CommonFlags,
     output: Option<Box<dyn Sink>>,
     input: Option<Box<dyn Source>>,
+    reopen_at: Instant,
+    /// From outside, and not yet given to the subscribers.
+    arrived: Queue,
+    last_arrival: Instant,
     /// Whether it is the web subscriber's turn, in a queue that outside programs read too.
     is_web_turn: bool,
     explainer: Explainer,
@@ -73,8 +84,16 @@ fn serve(relays: &mut [Relay<'_>], linger: Duration) -> Result<(), Halt> {
                 relay.turn(now, leave_at.is_none())?
             };
         }
-        if (is_closing && !more_to_do) || leave_at.is_some_and(|due| now >= due) {
+        if is_closing && !more_to_do {
+            // The web thread may still be writing the last events.
+            std::thread::sleep(TICK);
             return Ok(());
+        }
+        if leave_at.is_some_and(|due| now >= due) {
+            return match is_closing {
+                true => Err(anyhow!("a slow reader has not taken all that was accepted").into()),
+                false => Ok(()),
+            };
         }
         let mut watch = Watch::until(if more_to_do && !is_closing { now } else { now + TICK });
         for relay in relays.iter() {
@@ -100,6 +119,9 @@ impl<'a> Relay<'a> {
             flags,
             output,
             input: None,
+            reopen_at: Instant::now(),
+            arrived: Queue::default(),
+            last_arrival: Instant::now(),
             is_web_turn: true,
             explainer: Explainer::default(),
         };
@@ -127,7 +149,7 @@ impl<'a> Relay<'a> {
             Kind::Topic => self.broadcast(now)?,
             Kind::Queue => self.deal(now)?,
         };
-        Ok(self.receive(now, takes_more)? || published)
+        Ok(self.receive(now, takes_more)? | self.hand_out(now) | published)
     }
 
     fn broadcast(&mut self, now: Instant) -> Result<bool, Halt> {
@@ -158,37 +180,56 @@ impl<'a> Relay<'a> {
     fn receive(&mut self, now: Instant, takes_more: bool) -> Result<bool, Halt> {
         let is_wanted =
             self.destination.config.kind == Kind::Topic || self.destination.has_subscribers();
-        if self.input.is_none() && is_wanted {
-            // A name that cannot be looked up just now is no reason to stop the other destinations.
-            self.input = self.open_input().unwrap_or_default();
+        if self.input.is_none() && is_wanted && now >= self.reopen_at {
+            self.input = self.open_input().unwrap_or_else(|error| {
+                log::warn!("the destination {}: {error:#}", self.destination.config.id);
+                self.reopen_at = now + RETRY_AFTER;
+                None
+            });
         }
         let Some(input) = &mut self.input else { return Ok(false) };
         input.advance(now)?;
         self.explainer.observe(input.waiting().as_ref(), now);
 
-        // A connected PULL is dealt its share. So it closes when the subscriber has gone, unless
-        // messages have arrived already: those wait for the next.
-        let may_close = !is_wanted && self.destination.undelivered() == 0;
-        let has_room = may_close || (takes_more && self.destination.wants_more());
-        let room = if has_room { Room::under(TURN, Load::ZERO) } else { Room::NONE };
-        let arrived = input.take(room, now)?;
-        match &arrived {
-            Some(Jobs { batch, .. }) => self.destination.deliver(batch),
-            None if may_close => self.input = None,
-            None => {}
+        // A connected PULL is dealt its share, so it closes once the subscriber has gone. What is on
+        // its way would be lost by that, and is taken in first.
+        let mark = if is_wanted { TURN } else { LEFTOVERS };
+        let room = if takes_more { Room::under(mark, self.arrived.load()) } else { Room::NONE };
+        let jobs = input.take(room, now)?;
+        if jobs.is_some() || is_wanted {
+            self.last_arrival = now;
+        } else if now - self.last_arrival >= TICK && self.arrived.load().bytes < LEFTOVERS.bytes / 2
+        {
+            self.input = None;
         }
-        Ok(arrived.is_some())
+        Ok(jobs.map(|jobs| self.arrived.push(jobs)).is_some())
+    }
+
+    /// One at a time, since an event may be far larger than its message.
+    fn hand_out(&mut self, now: Instant) -> bool {
+        let before = self.arrived.load();
+        while self.destination.wants_more()
+            && let Some(job) = self.arrived.take_first(1)
+        {
+            self.destination.deliver(&job.batch);
+            if now.elapsed() > LONGEST_TURN {
+                break;
+            }
+        }
+        self.arrived.load() != before
     }
 
     /// Whether someone is there to take what is left.
     fn is_draining(&self) -> bool {
         let has_reader = self.output.as_ref().is_some_and(|output| output.waiting().is_none());
-        self.left() > 0 && (has_reader || self.destination.has_subscribers())
+        let is_for_subscriber = self.left() > 0 && self.destination.has_subscribers();
+        let is_for_reader = self.left() > self.arrived.load().messages && has_reader;
+        is_for_subscriber || is_for_reader || self.destination.has_unread()
     }
 
     fn left(&self) -> u64 {
         let unsent = self.output.as_ref().map_or(0, |output| output.held().queued.messages);
-        self.destination.undelivered() + unsent
+        self.destination.undelivered() + self.arrived.load().messages + unsent
     }
 
     /// Returns whether it is closed.

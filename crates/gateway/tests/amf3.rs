@@ -35,6 +35,10 @@ fn depth_cycles_false_lengths_and_bombs_are_refused() {
     assert_eq!(decode(&[9, 3, 1, 9, 0]), Err(Fault::TooDeep));
     assert_eq!(decode(&[9, 0xff, 0xff, 0xff, 0xff, 1]), Err(Fault::Truncated));
 
+    // A string of 1000 bytes, and 2000 references to it.
+    let echoes = [&[9, 0x9f, 0x23, 1, 6, 0x8f, 0x51][..], &[b'x'; 1000], &[6, 0].repeat(2000)];
+    assert_eq!(decode(&echoes.concat()), Err(Fault::TooLarge));
+
     // Forty arrays, each of which holds the one before it twice.
     let mut bomb = vec![9, 2 * 41 + 1, 1, 9, 1, 1];
     bomb.extend((1..=40).flat_map(|before| [9, 5, 1, 9, 2 * before, 9, 2 * before]));

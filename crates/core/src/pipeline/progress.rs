@@ -66,7 +66,9 @@ pub fn above_progress<T>(write: impl FnOnce() -> T) -> T {
 
 /// A tool that was started with `&` must not draw over the prompt. Also false without a terminal.
 fn in_foreground() -> bool {
-    rustix::termios::tcgetpgrp(std::io::stderr()) == Ok(rustix::process::getpgrp())
+    // SAFETY: it only reads a number. That is 0 in some containers, which rustix's version refuses.
+    let own = unsafe { libc::getpgrp() };
+    rustix::termios::tcgetpgrp(std::io::stderr()).is_ok_and(|group| group.as_raw_pid() == own)
 }
 
 fn describe_rate(rate: f64) -> String {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::*;
 
 pub fn decode(bytes: &[u8]) -> Result<Value, Fault> {
-    let mut reader = Reader { rest: bytes, budget: BUDGET, ..Reader::default() };
+    let mut reader = Reader { rest: bytes, budget: budget_for(bytes), ..Reader::default() };
     let value = reader.value(0)?;
     if reader.rest.is_empty() { Ok(value) } else { Err(Fault::Bad("bytes left over")) }
 }
@@ -84,23 +84,23 @@ impl<'a> Reader<'a> {
             OBJECT => {
                 let (traits, mut members) = (self.traits(header)?, Map::new());
                 if !traits.class.is_empty() {
-                    self.spend(COST_OF_VALUE + traits.class.len())?;
+                    self.spend(COST_OF_VALUE + COST_OF_BYTE * traits.class.len())?;
                     members.insert("$class".into(), traits.class.into());
                 }
                 for &name in &traits.sealed {
-                    self.spend(name.len())?;
+                    self.spend(COST_OF_BYTE * name.len())?;
                     members.insert(name.into(), self.value(depth)?);
                 }
                 if traits.is_dynamic { self.members(members, depth)? } else { members }.into()
             }
             BYTE_ARRAY => {
                 let bytes = self.take(header)?;
-                self.spend(2 * bytes.len())?;
+                self.spend(COST_OF_BYTE * 2 * bytes.len())?;
                 json!({"$bytes": hex::encode(bytes)})
             }
             _ => {
                 let xml = self.text(header)?;
-                self.spend(xml.len())?;
+                self.spend(COST_OF_BYTE * xml.len())?;
                 xml.into()
             }
         })
@@ -159,7 +159,7 @@ impl<'a> Reader<'a> {
                 text
             }
         };
-        self.spend(text.len())?;
+        self.spend(COST_OF_BYTE * text.len())?;
         Ok(text)
     }
 

@@ -8,9 +8,14 @@ pub use encode::encode;
 
 const DEEPEST: usize = 64;
 
-/// Roughly the memory that a decoded value may take. A reference counts as what it refers to.
-const BUDGET: usize = 32 << 20;
+/// What a decoded value may cost, roughly in bytes of memory. A reference counts as what it refers
+/// to, so the budget grows with the input: a tiny message must not be a lot of work.
+fn budget_for(input: &[u8]) -> usize {
+    ((1 << 20) + 128 * input.len()).min(32 << 20)
+}
+
 const COST_OF_VALUE: usize = 100;
+const COST_OF_BYTE: usize = 4;
 
 const UNDEFINED: u8 = 0;
 const NULL: u8 = 1;
@@ -30,7 +35,7 @@ const BYTE_ARRAY: u8 = 12;
 pub enum Fault {
     #[error("the AMF3 value is nested over {DEEPEST} deep, or holds itself")]
     TooDeep,
-    #[error("the AMF3 value would take over {} MiB", BUDGET >> 20)]
+    #[error("the AMF3 value is too large, counting each reference in full")]
     TooLarge,
     #[error("the AMF3 value is cut short")]
     Truncated,

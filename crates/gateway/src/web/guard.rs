@@ -70,7 +70,7 @@ pub async fn check(
     } else if is_page(&request) || guard.accepts_token(&request) {
         next.run(request).await
     } else {
-        let reason = "send the token, as `Authorization: Bearer TOKEN` or as ?token=TOKEN";
+        let reason = "the token is missing or wrong; send `Authorization: Bearer TOKEN`, or ?token=TOKEN with URL encoding";
         ([(header::WWW_AUTHENTICATE, "Bearer")], error_response(StatusCode::UNAUTHORIZED, reason))
             .into_response()
     };

@@ -59,10 +59,14 @@ impl Server {
     }
 
     pub fn start(self, destinations: Vec<Arc<Destination>>, max_size: usize) -> anyhow::Result<()> {
+        let ids =
+            Vec::from_iter(destinations.iter().map(|each| each.config.id.as_str())).join(", ");
         let routes = Router::new()
             .route("/destinations", get(routes::list))
             .route("/destinations/{id}", get(routes::subscribe).post(routes::publish))
             .route("/", get(page))
+            .fallback(routes::unknown_path)
+            .method_not_allowed_fallback(routes::unknown_method)
             .layer(DefaultBodyLimit::max(max_size))
             .layer(from_fn_with_state(Arc::new(self.guard), guard::check))
             .with_state(Arc::new(Site { destinations, max_size }));
@@ -76,7 +80,7 @@ impl Server {
         std::thread::Builder::new()
             .name("web".into())
             .spawn(move || runtime.block_on(async { axum::serve(listener, service).await }))?;
-        log::info!("serving on http://{address}");
+        log::info!("serving on http://{address}: {ids}");
         Ok(())
     }
 }

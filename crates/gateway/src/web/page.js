@@ -24,10 +24,12 @@ function say(text, isBad = false) {
  */
 async function request(path, options = {}) {
   const headers = { ...options.headers, authorization: `Bearer ${element("token").value}` };
-  const response = await fetch(path, { ...options, headers });
+  const response = await fetch(path, { ...options, headers }).catch(() => {
+    throw new Error("The gateway cannot be reached.");
+  });
   if (response.status === 401) {
     element("token-label").hidden = false;
-    throw new Error("Enter the gateway's token.");
+    throw new Error(element("token").value ? "That token is wrong." : "Enter the gateway's token.");
   }
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
@@ -56,7 +58,10 @@ function show(event) {
 
 async function listDestinations() {
   destinations = await (await request("destinations")).json();
-  const options = destinations.map(({ id, type }) => new Option(`${id} (${type})`, id));
+  const options = destinations.map(({ id, type, publish, subscribe }) => {
+    const way = publish && subscribe ? "" : `, ${publish ? "publish" : "watch"} only`;
+    return new Option(`${id} (${type}${way})`, id);
+  });
   element("destination").replaceChildren(...options);
   say("");
 }
@@ -69,6 +74,7 @@ async function watch() {
     const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
     say(`Watching ${element("destination").value}.`);
     showButtons();
+    element("events").replaceChildren();
     let unread = "";
     for (let part; (part = (await reader?.read())?.value) !== undefined; ) {
       const lines = (unread + part).split("\n");

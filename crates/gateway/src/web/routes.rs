@@ -47,7 +47,7 @@ pub async fn publish(
         _ => Refusal::BadRequest(rejection.body_text()),
     })?;
     let body = if is_json(&headers) { json_body(&bytes)? } else { Body::Bytes(bytes) };
-    destination.publish(&properties(parameters), body)?;
+    destination.publish(&properties(parameters)?, body)?;
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -57,13 +57,21 @@ pub async fn subscribe(
     parameters: Parameters,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Refusal> {
-    let (destination, properties) = (site.find(&id)?, properties(parameters));
+    let (destination, properties) = (site.find(&id)?, properties(parameters)?);
     Ok(match (upgrade, destination.subscribe(&properties.topic)) {
         (Ok(upgrade), subscription @ (Ok(_) | Err(Refusal::OneWay(_)))) => {
             socket::accept(upgrade, destination, subscription.ok(), properties, site.max_size)
         }
         (_, subscription) => event_stream(subscription?),
     })
+}
+
+pub async fn unknown_path() -> Refusal {
+    Refusal::Unknown
+}
+
+pub async fn unknown_method() -> Response {
+    error_response(StatusCode::METHOD_NOT_ALLOWED, "POST publishes, and GET subscribes")
 }
 
 fn event_stream(subscription: Subscription) -> Response {
@@ -87,7 +95,10 @@ impl Site {
     }
 }
 
-fn properties(Query(parameters): Parameters) -> Properties {
+fn properties(Query(parameters): Parameters) -> Result<Properties, Refusal> {
+    if parameters.iter().filter(|(key, _)| key == "topic").count() > 1 {
+        return Err(Refusal::BadRequest("give one topic at most".into()));
+    }
     let mut properties = Properties::default();
     for (key, value) in parameters {
         match key.as_str() {
@@ -96,7 +107,7 @@ fn properties(Query(parameters): Parameters) -> Properties {
             _ => drop(properties.others.insert(key, value.into())),
         }
     }
-    properties
+    Ok(properties)
 }
 
 fn is_json(headers: &HeaderMap) -> bool {

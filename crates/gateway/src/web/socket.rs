@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::response::Response;
-use tokio::time::{Instant, interval_at};
+use futures_util::{SinkExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, interval_at, timeout};
 
 use super::routes::{KEEP_ALIVE, error_text, json_body, status_of};
 use crate::destination::{Destination, Refusal, Subscription};
@@ -40,31 +42,47 @@ pub fn accept(
     })
 }
 
+/// Reading and writing do not wait for each other, or a client that only publishes would get stuck.
 async fn converse(
-    mut socket: WebSocket,
+    socket: WebSocket,
     subscription: Option<&Subscription>,
     publish: impl Fn(Result<Body, Refusal>) -> Result<(), Refusal>,
 ) -> Result<(), axum::Error> {
-    let mut pings = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
-    loop {
-        let answer = tokio::select! {
-            Some(event) = async { subscription?.next().await } => Message::Text(event),
-            _ = pings.tick() => Message::Ping(Default::default()),
-            said = socket.recv() => {
-                let body = match said {
-                    Some(Ok(Message::Text(text))) => json_body(text.as_bytes()),
-                    Some(Ok(Message::Binary(bytes))) => Ok(Body::Bytes(bytes)),
-                    // The library answers a ping, and a farewell.
-                    Some(Ok(_)) => continue,
-                    Some(Err(error)) => return socket.send(farewell(&error)).await,
-                    None => return Ok(()),
-                };
-                let Err(refusal) = publish(body) else { continue };
-                Message::text(error_text(status_of(&refusal), &refusal.to_string()))
+    let (mut writer, mut reader) = socket.split();
+    let (answer, mut answers) = mpsc::channel(16);
+    let read = async {
+        loop {
+            let body = match reader.next().await.transpose()? {
+                Some(Message::Text(text)) => json_body(text.as_bytes()),
+                Some(Message::Binary(bytes)) => Ok(Body::Bytes(bytes)),
+                Some(Message::Ping(_) | Message::Pong(_)) => continue,
+                Some(Message::Close(_)) | None => return Ok(()),
+            };
+            if let Err(refusal) = publish(body) {
+                let _ = answer.send(error_text(status_of(&refusal), &refusal.to_string())).await;
             }
-        };
-        socket.send(answer).await?;
-    }
+        }
+    };
+    let write = async {
+        let mut pings = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
+        loop {
+            let message = tokio::select! {
+                Some(event) = async { subscription?.next().await } => Message::Text(event),
+                Some(text) = answers.recv() => Message::text(text),
+                _ = pings.tick() => Message::Ping(Default::default()),
+            };
+            writer.send(message).await?;
+        }
+    };
+    let ended: Result<(), axum::Error> =
+        tokio::select! { ended = read => ended, ended = write => ended };
+    let last_words = async {
+        match ended {
+            Ok(()) => writer.close().await,
+            Err(error) => writer.send(farewell(&error)).await,
+        }
+    };
+    timeout(KEEP_ALIVE, last_words).await.unwrap_or(Ok(()))
 }
 
 fn farewell(error: &axum::Error) -> Message {
