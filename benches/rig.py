@@ -62,6 +62,9 @@ class Rig:
     def start_device(self, flags: str = "") -> Process:
         return self.start(f"fanpipe-device --in {self.inlet} --out {self.outlet} {flags}")
 
+    def zeromq_addresses(self) -> tuple[str, str]:
+        return f"tcp://127.0.0.1:{self.inlet}", f"tcp://127.0.0.1:{self.outlet}"
+
     def time(self, line: str, stdin: Path, *others: Process) -> Result:
         """Times a command, from its start until it and `others` have ended."""
         time.sleep(SETTLE_SECONDS)

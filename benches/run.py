@@ -8,11 +8,15 @@ import time
 from functools import partial
 from pathlib import Path
 
+import chart
 from browsers import gateway
-from rig import Result, Rig, cpu_seconds, in_turn, status_megabytes, summarise
+from rig import SETTLE_SECONDS, Result, Rig, cpu_seconds, in_turn, status_megabytes, summarise
+from single import latency, workers
+
+ROOT = Path(__file__).parent.parent
 
 # A real disk, which a temporary folder may not be.
-DISK = Path(__file__).parent.parent / "target"
+DISK = ROOT / "target"
 
 MODES = ["plain", "reliable"]
 
@@ -30,9 +34,17 @@ def write_lines(folder: Path, size: int, count: int) -> Path:
 
 def through_stock(lines: Path, count: int) -> Result:
     with Rig() as rig:
-        inlet, outlet = (f"tcp://127.0.0.1:{port}" for port in (rig.inlet, rig.outlet))
+        inlet, outlet = rig.zeromq_addresses()
         rig.start(f"stock proxy {inlet} {outlet}")
         return rig.time(f"stock push {inlet}", lines, rig.start(f"stock pull {outlet} {count}"))
+
+
+def through_bare_tcp(lines: Path) -> Result:
+    with Rig() as rig:
+        inlet, outlet = (f"127.0.0.1:{port}" for port in (rig.inlet, rig.outlet))
+        rig.start(f"stock relay {inlet} {outlet}")
+        time.sleep(SETTLE_SECONDS)
+        return rig.time(f"stock send {inlet}", lines, rig.start(f"stock receive {outlet}"))
 
 
 def through_fanpipe(mode: str, lines: Path, count: int, watched: bool = False) -> Result:
@@ -57,13 +69,17 @@ def print_rates(results: dict[str, Result], count: int) -> None:
 
 
 def throughput(folder: Path, runs: int) -> None:
-    """Lines from a file through a device to /dev/null"""
+    """Lines from a file through a device to /dev/null; draws docs/performance.svg"""
+    rates = {}
     for size, count in WORKLOADS:
         lines = write_lines(folder, size, count)
         contenders = {"stock": partial(through_stock, lines, count)}
         contenders |= {mode: partial(through_fanpipe, mode, lines, count) for mode in MODES}
+        results = in_turn(runs, {**contenders, "bare TCP": partial(through_bare_tcp, lines)})
         print(f" {count:,} lines of {size} B")
-        print_rates(in_turn(runs, dict(contenders)), count)
+        print_rates(results, count)
+        rates[f"Lines of {size} B"] = {name: count / each.seconds for name, each in results.items()}
+    chart.draw(ROOT / "docs/performance.svg", rates, MODES)
 
 
 def reports(folder: Path, runs: int) -> None:
@@ -80,15 +96,13 @@ def memory(folder: Path, runs: int) -> None:
         print(f"  {count:>10,} lines   {describe_memory(in_turn(runs, {'': run})[''])}")
 
 
-def on_workers(mode: str, workers: list[str], jobs: Path) -> Result:
+def on_workers(mode: str, crew: list[str], jobs: Path) -> Result:
     """In plain mode only the workers know when they are done, and each is dealt an equal share."""
     with Rig(mode) as rig:
-        rig.start_device(f"--wait-for {len(workers)}")
-        share = len(jobs.read_bytes().splitlines()) // len(workers)
+        rig.start_device(f"--wait-for {len(crew)}")
+        share = len(jobs.read_bytes().splitlines()) // len(crew)
         stop = f"-n {share}" if mode == "plain" else "--until-done"
-        started = [
-            rig.start(f"fanpipe-consumer -c {rig.outlet} {stop} {flags}") for flags in workers
-        ]
+        started = [rig.start(f"fanpipe-consumer -c {rig.outlet} {stop} {flags}") for flags in crew]
         return rig.time(f"fanpipe-producer -c {rig.inlet}", jobs, *started)
 
 
@@ -116,8 +130,8 @@ def uneven(folder: Path, runs: int) -> None:
     ideal = count / sum(1 / seconds for seconds in times)
     jobs = folder / "jobs"
     jobs.write_text("job\n" * count)
-    workers = [f"--delay {seconds * 1000:.0f}ms" for seconds in times]
-    results = in_turn(runs, {mode: partial(on_workers, mode, workers, jobs) for mode in MODES})
+    crew = [f"--delay {seconds * 1000:.0f}ms" for seconds in times]
+    results = in_turn(runs, {mode: partial(on_workers, mode, crew, jobs) for mode in MODES})
     for mode, result in results.items():
         print(f"  {mode:<14}{result.seconds:.2f} s, {result.seconds / ideal:.2f}x the ideal time")
 
@@ -176,10 +190,9 @@ def idle(_folder: Path, runs: int) -> None:
                 print(f"  {mode:<14}{name:<10}{share:.2%} of a core, {peak:.1f} MB")
 
 
-CASES = {
-    case.__name__: case
-    for case in (throughput, commands, uneven, spool, gateway, reports, memory, startup, idle)
-}
+SPEED = (throughput, commands, uneven, latency, workers, spool, gateway)
+COSTS = (reports, memory, startup, idle)
+CASES = {case.__name__: case for case in (*SPEED, *COSTS)}
 
 
 def main() -> None:

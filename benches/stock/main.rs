@@ -1,6 +1,10 @@
-//! The yardstick: the least that a stock ZeroMQ pipeline can be.
+//! The yardsticks: the least that a stock ZeroMQ pipeline can be, and bare TCP.
 //!
-//!     stock push ADDRESS < lines     stock proxy IN OUT     stock pull ADDRESS COUNT > lines
+//!     stock push ADDRESS < lines      stock proxy IN OUT     stock pull ADDRESS COUNT > lines
+//!     stock request ADDRESS < lines   stock broker IN OUT    stock reply ADDRESS
+//!     stock send HOST:PORT < bytes    stock relay IN OUT     stock receive HOST:PORT
+
+mod bare;
 
 use std::error::Error;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
@@ -18,7 +22,15 @@ fn main() -> Outcome {
         ["proxy", input, output] => {
             proxy((&context.socket(zmq::PULL)?, input), (&context.socket(zmq::PUSH)?, output))
         }
-        _ => Err("usage: stock push ADDRESS | proxy IN OUT | pull ADDRESS COUNT".into()),
+        ["request", address] => request(&context.socket(zmq::REQ)?, address),
+        ["reply", address] => reply(&context.socket(zmq::REP)?, address),
+        ["broker", input, output] => {
+            proxy((&context.socket(zmq::ROUTER)?, input), (&context.socket(zmq::DEALER)?, output))
+        }
+        ["send", address] => bare::send(address),
+        ["relay", input, output] => bare::relay(input, output),
+        ["receive", address] => bare::receive(address),
+        _ => Err("see the top of benches/stock/main.rs for the usage".into()),
     }
 }
 
@@ -43,6 +55,22 @@ fn pull(socket: &zmq::Socket, address: &str, count: u64) -> Outcome {
         output.write_all(b"\n")?;
     }
     Ok(output.flush()?)
+}
+
+fn request(socket: &zmq::Socket, address: &str) -> Outcome {
+    socket.connect(address)?;
+    for line in io::stdin().lines() {
+        socket.send(&line?, 0)?;
+        println!("{}", socket.recv_msg(0)?.as_str().unwrap_or_default());
+    }
+    Ok(())
+}
+
+fn reply(socket: &zmq::Socket, address: &str) -> Outcome {
+    socket.connect(address)?;
+    loop {
+        socket.send(socket.recv_msg(0)?, 0)?;
+    }
 }
 
 fn proxy(front: (&zmq::Socket, &str), back: (&zmq::Socket, &str)) -> Outcome {

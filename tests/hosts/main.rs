@@ -1,6 +1,7 @@
 //! The real binaries on separate hosts and small disks. These need root, iproute2 and nftables.
 
 mod disk;
+mod examples;
 mod lan;
 mod network;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]

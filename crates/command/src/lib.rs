@@ -24,7 +24,12 @@ enum Cli {
     /// Write a secret key to FILE, and its public key to FILE.pub
     Keygen { file: PathBuf },
     /// Print a script that completes the flags of all the tools
-    Completions { shell: Shell },
+    Completions {
+        shell: Shell,
+        /// Only for this one, as a shell's folder of completions needs
+        #[arg(value_parser = ["fanpipe", "fanpipe-producer", "fanpipe-device", "fanpipe-consumer", "fanpipe-gateway"])]
+        tool: Option<String>,
+    },
     /// Write the man pages of all the tools into a folder
     Man { folder: PathBuf },
 }
@@ -37,7 +42,7 @@ pub fn main() -> ExitCode {
             Cli::Demo(flags) => fanpipe_demo::run(&flags),
             Cli::Spool(action) => fanpipe_spool::command::run(&action),
             Cli::Keygen { file } => fanpipe_core::security::generate_keys(&file),
-            Cli::Completions { shell } => print_completions(shell),
+            Cli::Completions { shell, tool } => print_completions(shell, tool.as_deref()),
             Cli::Man { folder } => write_man_pages(&folder),
         };
         let reader_gone = |error: &anyhow::Error| {
@@ -59,10 +64,12 @@ fn tools() -> [Command; 5] {
     ]
 }
 
-fn print_completions(shell: Shell) -> anyhow::Result<()> {
+fn print_completions(shell: Shell, only: Option<&str>) -> anyhow::Result<()> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    for mut tool in tools() {
+    for mut tool in
+        tools().into_iter().filter(|tool| only.is_none_or(|name| name == tool.get_name()))
+    {
         let name = tool.get_name().to_owned();
         clap_complete::generate(shell, &mut tool, name, &mut script);
     }
