@@ -7,22 +7,23 @@ import time
 from pathlib import Path
 
 from rig import SETTLE_SECONDS, Rig, cpu_seconds, status_megabytes
-from websockets.asyncio.client import ClientConnection, connect
 
 SUBSCRIBERS, RATE = 200, 100
 
 
-async def listen(socket: ClientConnection, count: int, delays: list[float]) -> None:
-    for _ in range(count):
-        sent = json.loads(await socket.recv())["value"]["sent"]
-        delays.append(time.monotonic() - sent)
-
-
 async def broadcast(address: str, count: int) -> list[float]:
     """How late each message was at each subscriber. The first of them also publishes."""
+    # Here, so that the other cases do without it.
+    from websockets.asyncio.client import ClientConnection, connect
+
+    async def listen(socket: ClientConnection) -> None:
+        for _ in range(count):
+            sent = json.loads(await socket.recv())["value"]["sent"]
+            delays.append(time.monotonic() - sent)
+
     sockets = [await connect(address, proxy=None) for _ in range(SUBSCRIBERS)]
     delays: list[float] = []
-    listeners = [asyncio.create_task(listen(socket, count, delays)) for socket in sockets]
+    listeners = [asyncio.create_task(listen(socket)) for socket in sockets]
     start = time.monotonic()
     for index in range(count):
         await asyncio.sleep(start + index / RATE - time.monotonic())

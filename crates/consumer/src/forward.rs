@@ -74,7 +74,7 @@ impl Forward {
 impl Stage for Forward {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.next_stage.advance(now)?;
-        self.slots.collect()?;
+        self.slots.collect(now)?;
         while let Some(finished) = self.slots.next_finished() {
             self.adopt(finished);
         }

@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub struct Lookahead {
     streak: u64,
-    last_start: Option<Instant>,
+    last_movement: Option<Instant>,
 }
 
 impl Lookahead {
@@ -28,18 +28,17 @@ impl Lookahead {
         (self.streak / STREAK_PER_JOB).min(slots.saturating_mul(MOST_PER_SLOT))
     }
 
-    pub fn note_start(&mut self, now: Instant) {
-        self.last_start = Some(now);
+    pub fn note_movement(&mut self, now: Instant) {
+        self.last_movement = Some(now);
     }
 
     pub fn note_end(&mut self, outcome: &Outcome) {
-        let was_quick = outcome.verdict == Verdict::Done && outcome.detail.duration < QUICK;
-        self.streak = if was_quick { self.streak + 1 } else { 0 };
+        self.streak = if was_quick(outcome) { self.streak + 1 } else { 0 };
     }
 
-    /// When it gives up, unless another job starts first.
+    /// When it gives up, unless a job starts or ends first.
     pub fn deadline(&self) -> Option<Instant> {
-        self.last_start.map(|start| start + PATIENCE)
+        self.last_movement.map(|time| time + PATIENCE)
     }
 
     /// Whether the waiting jobs should go back now.
@@ -50,4 +49,8 @@ impl Lookahead {
         }
         is_overdue
     }
+}
+
+pub fn was_quick(outcome: &Outcome) -> bool {
+    outcome.verdict == Verdict::Done && outcome.detail.duration < QUICK
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use fanpipe_core::{Feedback, Halt, Held, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
-use fanpipe_message::{Jobs, Load, Queue, Room, Verdict};
+use fanpipe_message::{Jobs, Load, Room, Verdict};
 
 use super::lookahead::Lookahead;
 use super::threads::Threads;
@@ -16,7 +16,6 @@ const LONER_PATIENCE: Duration = Duration::from_millis(250);
 pub struct Slots {
     threads: Threads,
     limit: u64,
-    queue: Queue,
     /// `None` if jobs can be handed back, so that the queue is only for the lookahead.
     mark: Option<Load>,
     lookahead: Lookahead,
@@ -32,7 +31,6 @@ impl Slots {
         Self {
             threads: Threads::new(runner),
             limit,
-            queue: Queue::default(),
             mark,
             lookahead: Lookahead::default(),
             loner: None,
@@ -47,13 +45,14 @@ impl Slots {
     }
 
     /// Frees the slots whose commands have ended.
-    pub fn collect(&mut self) -> Result<(), Halt> {
+    pub fn collect(&mut self, now: Instant) -> Result<(), Halt> {
         while let Some(finished) = self.threads.next_finished().transpose()? {
             if let Verdict::Failed(reason) = &finished.outcome.verdict {
                 log::warn!("{} failed: {reason}", finished.outcome.jobs.batch.first());
             }
             self.loner_runs = false;
             self.lookahead.note_end(&finished.outcome);
+            self.lookahead.note_movement(now);
             self.finished.push_back(finished);
         }
         Ok(())
@@ -84,11 +83,13 @@ impl Slots {
         }
         while self.is_open()
             && self.threads.busy() < self.limit
-            && let Some(job) = self.queue.take_first(1)
+            && let Some(job) = self.take_queued()
         {
             self.threads.run(job)?;
-            self.lookahead.note_start(now);
+            self.lookahead.note_movement(now);
         }
+        let looks_ahead = self.is_open() && self.mark.is_none();
+        self.threads.waiting().low_water = looks_ahead.then(|| self.low_water());
         let loner_gives_up = self.loner.as_ref().is_some_and(|&(_, until)| now >= until);
         if loner_gives_up || (self.has_early_jobs() && self.lookahead.gives_up(now)) {
             self.return_queued();
@@ -101,13 +102,26 @@ impl Slots {
     }
 
     fn has_early_jobs(&self) -> bool {
-        self.mark.is_none() && !self.queue.is_empty()
+        self.mark.is_none() && self.queued().messages > 0
+    }
+
+    fn queued(&self) -> Load {
+        self.threads.waiting().queue.load()
+    }
+
+    fn take_queued(&self) -> Option<Jobs> {
+        self.threads.waiting().queue.take_first(1)
+    }
+
+    /// Early jobs are asked for when half are used up, so that they travel together.
+    fn low_water(&self) -> u64 {
+        self.lookahead.depth(self.limit) / 2
     }
 }
 
 impl Stage for Slots {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.collect()?;
+        self.collect(now)?;
         if self.finished.is_empty() && stdout_reader_is_gone() {
             return Err(Halt::ReaderGone);
         }
@@ -123,9 +137,9 @@ impl Stage for Slots {
 impl Sink for Slots {
     fn room(&self) -> Room {
         let capacity = self.limit.saturating_add(self.lookahead.depth(self.limit));
-        let taken = self.threads.busy() + self.queue.load().messages;
+        let taken = self.threads.busy() + self.queued().messages;
         match self.mark {
-            Some(mark) => Room::under(mark, self.queue.load()),
+            Some(mark) => Room::under(mark, self.queued()),
             None if self.is_open() => Room::UNLIMITED.at_most(capacity.saturating_sub(taken)),
             None => Room::NONE,
         }
@@ -134,7 +148,7 @@ impl Sink for Slots {
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
         match jobs.history.runs_alone() {
             true => self.loner = Some((jobs, now + LONER_PATIENCE)),
-            false => self.queue.push(jobs),
+            false => self.threads.waiting().queue.push(jobs),
         }
         self.start_queued(now)
     }
@@ -143,21 +157,21 @@ impl Sink for Slots {
         Some(Feedback::Outcome(self.next_finished()?.outcome))
     }
 
-    /// Early jobs are asked for when half are used up, so that they travel together.
     fn offer(&self) -> Offer {
-        let has_enough = self.queue.load().messages > self.lookahead.depth(self.limit) / 2;
-        Offer::window(if has_enough { Room::NONE } else { self.room() }, self.queue.load())
+        let has_enough = self.queued().messages > self.low_water();
+        Offer::window(if has_enough { Room::NONE } else { self.room() }, self.queued())
     }
 
     fn held(&self) -> Held {
         let mark = self.mark.unwrap_or(Load::UNLIMITED);
-        Held { queued: self.queue.load(), mark, commands: self.threads.busy(), ..Held::default() }
+        Held { queued: self.queued(), mark, commands: self.threads.busy(), ..Held::default() }
     }
 
     fn return_queued(&mut self) {
         let returned =
             |jobs: Jobs| Finished { outcome: jobs.ended(Verdict::Returned), messages: Vec::new() };
         let loner = self.loner.take().map(|(loner, _)| loner);
-        self.finished.extend(loner.into_iter().chain(self.queue.drain()).map(returned));
+        let queued = self.threads.waiting().queue.drain();
+        self.finished.extend(loner.into_iter().chain(queued).map(returned));
     }
 }

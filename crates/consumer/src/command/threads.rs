@@ -1,23 +1,34 @@
 //! A thread for each running command. They start as they are needed, and are used again.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use fanpipe_core::{Halt, wake};
-use fanpipe_message::Jobs;
+use fanpipe_message::{Jobs, Queue};
 
+use super::lookahead::was_quick;
 use super::{Finished, Runner};
 
 /// The way to give a job to one thread.
 type Thread = Sender<Assignment>;
 
-/// A job, with the thread itself, which comes back with the result.
+/// A job, with the thread itself, which comes back once it is free.
 struct Assignment(Jobs, Thread);
 
-type Report = (Thread, Result<Finished, Halt>);
+type Report = (Option<Thread>, Result<Finished, Halt>);
+
+/// The jobs that wait for a thread.
+#[derive(Default)]
+pub struct Waiting {
+    pub queue: Queue,
+    /// If set, a thread whose job was quick takes the next by itself. It wakes the main thread only
+    /// once this few are left, so that outcomes and new jobs travel in groups.
+    pub low_water: Option<u64>,
+}
 
 pub struct Threads {
     runner: Arc<Runner>,
+    waiting: Arc<Mutex<Waiting>>,
     busy: u64,
     idle: Vec<Thread>,
     report: Sender<Report>,
@@ -27,11 +38,16 @@ pub struct Threads {
 impl Threads {
     pub fn new(runner: Runner) -> Self {
         let (report, reports) = mpsc::channel();
-        Self { runner: Arc::new(runner), busy: 0, idle: Vec::new(), report, reports }
+        let (runner, waiting) = (Arc::new(runner), Arc::default());
+        Self { runner, waiting, busy: 0, idle: Vec::new(), report, reports }
     }
 
     pub fn busy(&self) -> u64 {
         self.busy
+    }
+
+    pub fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().expect("no holder panics")
     }
 
     pub fn run(&mut self, job: Jobs) -> Result<(), Halt> {
@@ -43,22 +59,37 @@ impl Threads {
 
     pub fn next_finished(&mut self) -> Option<Result<Finished, Halt>> {
         let (thread, finished) = self.reports.try_recv().ok()?;
-        self.busy -= 1;
-        self.idle.push(thread);
+        self.busy -= u64::from(thread.is_some());
+        self.idle.extend(thread);
         Some(finished)
     }
 
     fn start_thread(&self) -> std::io::Result<Thread> {
         let (thread, assignments) = mpsc::channel();
-        let (runner, report) = (Arc::clone(&self.runner), self.report.clone());
+        let (runner, waiting) = (Arc::clone(&self.runner), Arc::clone(&self.waiting));
+        let report = self.report.clone();
         std::thread::Builder::new().name("slot".into()).spawn(move || {
             for Assignment(job, thread) in assignments {
-                let _ = report.send((thread, runner.run(job)));
+                let mut finished = runner.run(job);
+                while let Some((next, is_low)) = next_after(&finished, &waiting) {
+                    let _ = report.send((None, finished));
+                    is_low.then(wake);
+                    finished = runner.run(next);
+                }
+                let _ = report.send((Some(thread), finished));
                 wake();
             }
         })?;
         Ok(thread)
     }
+}
+
+/// The job that a thread may take by itself, and whether few are left then.
+fn next_after(finished: &Result<Finished, Halt>, waiting: &Mutex<Waiting>) -> Option<(Jobs, bool)> {
+    finished.as_ref().ok().filter(|finished| was_quick(&finished.outcome))?;
+    let Waiting { queue, low_water } = &mut *waiting.lock().expect("no holder panics");
+    let (low_water, next) = ((*low_water)?, queue.take_first(1)?);
+    Some((next, queue.load().messages <= low_water))
 }
 
 /// Commands still run here only after a second signal, or when there is no use in their output.
