@@ -19,7 +19,7 @@ impl Encoder {
         Self { format, terminal }
     }
 
-    pub fn write_batch(self, out: &mut impl Write, batch: &Batch) -> io::Result<()> {
+    pub(crate) fn write_batch(self, out: &mut impl Write, batch: &Batch) -> io::Result<()> {
         let already_encoded = batch.layout() == Layout::Delimited(self.format.delimiter())
             && self.format != Format::Frames
             && !self.terminal;

@@ -40,7 +40,7 @@ impl Format {
     }
 
     /// The byte that ends a message.
-    pub fn delimiter(self) -> u8 {
+    pub(crate) fn delimiter(self) -> u8 {
         match self {
             Self::Delimited(delimiter) => delimiter,
             Self::Lines | Self::Frames => b'\n',
