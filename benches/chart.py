@@ -17,7 +17,7 @@ def draw(path: Path, groups: dict[str, dict[str, float]], ours: list[str]) -> No
             y += ROW
             length = round(LONGEST_BAR * rate / max(rates.values()))
             colour = OURS if name in ours else OTHERS
-            figure = f"{rate / 1e6:.2f} M/s, {rate / yardstick:.1f}x"
+            figure = f"{rate / 1e6:.2f} M/s, {rate / yardstick:.2f}x"
             parts += [
                 f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{name}</text>',
                 f'<rect x="{LABELS}" y="{y - 14}" width="{length}" height="18" fill="{colour}"/>',
