@@ -118,3 +118,16 @@ fn a_command_that_cannot_work_is_refused_before_connecting() {
         assert!(!ended.log.contains("listening"));
     }
 }
+
+#[test]
+fn braces_are_the_commands_own_under_the_stdin_flag() {
+    let (scene, port) = (Scene::new(), free_port());
+    let _producer = scene.feed(format!("producer -b {port}"), "message\n");
+    let ended = scene.run(format!("consumer -c {port} -n 1 --stdin -- sh -c 'echo {{}}; cat'"));
+    assert_eq!(ended.exits(0).output, "{}\nmessage\n");
+}
+
+#[test]
+fn a_failed_job_is_named_with_its_bad_bytes() {
+    work(&Scene::new(), "-- false", b"it's \xff").exits(1).logs(r#""it's \xff" failed"#);
+}

@@ -97,3 +97,8 @@ fn files_are_sent_one_after_another() {
     scene.feed(format!("producer -c {port} first - last"), "b\n").finish().exits(0);
     assert_eq!(consumer.finish().output, "a\nb\nc\n");
 }
+
+#[test]
+fn a_nul_delimited_list_that_is_read_as_lines_gets_a_warning() {
+    Scene::new().feed("producer -b 0", "one\0two\0").await_log("use -0");
+}

@@ -22,6 +22,13 @@ fn bad_usage_exits_2_and_names_the_cure() {
         ("consumer -b 0 --topic news", "use -m pubsub"),
         ("consumer -b 0 -m pubsub --topic hex:1", "Odd number"),
         ("consumer -b 0 -j 2", "<COMMAND>"),
+        ("producer -b 0 hello", "text needs --message"),
+        ("consumer -p 7000", "use -c PORT"),
+        ("consumer --tries 2", "give --tries to fanpipe-producer"),
+        ("consumer gzip", "put -- before the command"),
+        ("fanpipe consumer", "run fanpipe-consumer"),
+        ("device -b 7000", "use --in PORT"),
+        ("device --in ipc://one --out ipc://one", "both this device's --in and its --out"),
         ("device --in 0 --out 0 -m pushpull", "possible values: plain, pubsub"),
     ] {
         scene.run(line).exits(2).logs(cure);

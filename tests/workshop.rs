@@ -102,6 +102,22 @@ fn reports_are_offered_only_in_a_private_folder() {
 }
 
 #[test]
+fn warnings_stay_out_of_tops_screen() {
+    let (scene, port) = (Scene::new(), free_port());
+    scene.write("password", "secret");
+    let top = scene.start_on_terminal(&format!("fanpipe top -b {port} --password-file password"));
+    top.await_output("quit");
+    scene.write("wrong", "guess");
+    scene
+        .start(format!("consumer -b 0 --report {port} --password-file wrong"))
+        .await_log("does not accept our password");
+    top.press("q");
+    let output = top.finish().exits(0).output;
+    let (screen, afterwards) = output.split_once("\x1b[?1049l").unwrap();
+    assert!(!screen.contains("warning") && afterwards.contains("warning"), "{output}");
+}
+
+#[test]
 fn top_restores_the_terminal_however_it_is_stopped() {
     for stop in [Ok("q"), Ok("\x03"), Err(Signal::TERM), Err(Signal::QUIT)] {
         let top = Scene::new().start_on_terminal("fanpipe top");

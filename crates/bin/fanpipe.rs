@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    fanpipe_command::main()
+    fanpipe_cli::main()
 }

@@ -15,10 +15,12 @@ const FILES: &str = "ip link set lo up; mkdir docs crates; touch docs/a crates/b
 
 const PLAIN: &str = "fanpipe-device & fanpipe-producer jobs.txt &";
 const RELIABLE: &str = "fanpipe-device -m reliable & fanpipe-consumer -m reliable -- test -e {} &";
+const BINARY_FEED: &str = r#"fanpipe-producer -m pubsub -b 7100 --counter -i 10ms \
+                             --format frames --message '[{"hex":"ff01"},"some text"]' &"#;
 
 /// Words that pick out a block, what the text around it has running, and what shows that it works.
 /// Stdout goes to `out`, and stderr to `log`.
-const EXAMPLES: [(&str, &str, &str); 14] = [
+const EXAMPLES: [(&str, &str, &str); 16] = [
     ("--counter -i 350ms", "", "grep -qx 2 out"),
     ("export FANPIPE_MODE", "", "test -e app.log.gz && grep -q 'producer: 1 done' log"),
     ("\nfanpipe-producer jobs.txt", "", "grep -qx absent out"),
@@ -26,11 +28,13 @@ const EXAMPLES: [(&str, &str, &str); 14] = [
     ("trickle {n}", "", "grep -q 'trickle 1' out && grep -q flood out"),
     ("-print0", "", "test -e app.log.gz"),
     ("wc -l <", PLAIN, "grep -qx 1 out"),
-    ("-k > checksums", "", "grep -q 'producer: .* done' log && grep -q ' ./app.log' checksums"),
+    ("-k > checksums", "", "grep -q 'producer: .* done' log && grep -q /app.log checksums"),
     ("--tries 3", RELIABLE, "grep -qx absent failed.txt && grep -q '1 done, 1 failed' log"),
     ("reliable failed.txt", RELIABLE, "grep -q '0 done, 1 failed' log"),
     ("--resume", RELIABLE, "(($(wc -l <jobs.log) == 2))"),
     ("--forward 7002", "", "grep -q ' docs/a' out && grep -q ' crates/b' out"),
+    ("stage()", "", "grep -qx 'exit 0' log && grep -q ' docs/a' sums && grep -q ' crates/b' sums"),
+    ("-c 7100", BINARY_FEED, r#"(($(grep -cF '[{"hex":"ff01"},"some text"]' out) == 5))"#),
     ("--topic app", "while sleep 0.1; do echo again >>app.log; done &", "grep -q 'app.again' out"),
     ("--when-full drop", "", "grep -q 'being dropped' log"),
 ];
@@ -49,17 +53,21 @@ fn every_example_does_what_it_says() {
     assert!(unused.is_empty(), "no block has {unused:?}");
 }
 
-/// Each line runs by itself, as if in a terminal of its own.
+/// Each line runs by itself, as if in a terminal of its own, unless the block is a script.
 fn run(block: &str, company: &str, proof: &str) {
     let start = |line: &str| match line.starts_with("export") {
         true => format!("{line}\n"),
         false => format!("{{ {line}\n}} >>out 2>>log &\n"),
     };
-    let lines: String = block.lines().map(start).collect();
+    let lines: String = match block.starts_with("#!") {
+        true => start("sh script; echo exit $? >&2"),
+        false => block.lines().map(start).collect(),
+    };
     let wait = format!(
         "until {proof}; do ((SECONDS < 40)) || {{ cat log >&2; exit 1; }}; sleep 0.05; done"
     );
     let scene = Scene::new();
+    scene.write("script", block);
     scene.write("example", format!("{FILES}\n{company}\n{lines}{wait}\n! grep error: log >&2"));
 
     let tools = Path::new(env!("CARGO_BIN_EXE_fanpipe")).parent().unwrap();

@@ -74,7 +74,7 @@ fn a_waiting_producer_says_why() {
     let (_plain, wrong, _) = scene.device("-m plain");
     let (_device, input, output) = scene.device("");
     let waits = [
-        (wrong, "check that its --mode is reliable"),
+        (wrong, "this end is in reliable mode"),
         (input, "the device has no consumer yet"),
         (output, "both ends are senders"),
     ];

@@ -136,6 +136,39 @@ fn a_job_that_must_run_alone_finds_the_idle_worker() {
 }
 
 #[test]
+fn a_job_that_must_run_alone_is_not_starved_by_another_senders_jobs() {
+    let (scene, port, other) = (scene(), free_port(), free_port());
+    let producer = scene.feed(format!("producer -b {port}"), "wait\n");
+    let doomed = scene.start(format!("consumer -c {port} {}", noting_command(&scene)));
+    await_runs(&scene, 1);
+
+    // Each job outlasts the start of the next, unless it is left alone for a whole second.
+    scene.write(
+        "overlap",
+        r#"echo "$1" >> runs; [ "$1" = wait ] && exit
+           timeout 1 sh -c 'until grep -qx $(($1 + 1)) runs; do sleep 0.01; done' _ "$1"; true"#,
+    );
+    let _flood = scene.start(format!("producer -b {other} --counter"));
+    let _busy = scene.start(format!("consumer -c {port} -c {other} -j 2 -- sh overlap {{}}"));
+    await_runs(&scene, 3);
+    drop(doomed);
+    producer.finish().exits(0).counts("1 done");
+}
+
+#[test]
+fn a_worker_that_dies_among_quick_jobs_repeats_only_the_last_few() {
+    let (scene, port) = (scene(), free_port());
+    scene.write("job", "echo $1 >> runs; [ $1.$FANPIPE_ATTEMPT != 300.1 ] || kill -9 $PPID");
+    let producer = scene.feed(format!("producer -b {port}"), numbers(0..400));
+    let _doomed = scene.start(format!("consumer -c {port} -- sh job {{}}"));
+    await_runs(&scene, 301);
+    let _next = scene.start(format!("consumer -c {port} -- sh job {{}}"));
+    producer.finish().exits(0).logs("may run twice").counts("400 done");
+    let repeats = scene.read("runs").lines().count() - 400;
+    assert!((1..=9).contains(&repeats), "{repeats} jobs ran twice");
+}
+
+#[test]
 fn a_blocked_stderr_does_not_stop_the_work() {
     let (scene, port) = (scene(), free_port());
     let worker = scene.start(format!("consumer -b {port} --until-done -- false"));

@@ -18,10 +18,10 @@ In reliable mode a command also gets FANPIPE_JOB_ID and FANPIPE_ATTEMPT.
 
 Examples:
   fanpipe-consumer                                   print what the device on 9999 deals out
-  fanpipe-consumer -j 4 -- gzip -9 {}                run four commands at a time
+  fanpipe-consumer -j 4 -- gzip -9 -- {}             run four commands at a time
   fanpipe-consumer -- sh -c 'wc -l < "$1"' _ {}      use a shell, safely
   fanpipe-consumer --forward 7000 -- sha256sum {}    send the output to a next stage
-  fanpipe-consumer -m reliable -- gzip -9kf {}       take a job only when free, and lose none
+  fanpipe-consumer -m reliable -- gzip -9kf -- {}    take a job only when free, and lose none
   fanpipe-consumer -m pubsub --topic app             subscribe to one topic
   fanpipe-consumer -m pubsub -c 7902 --decode symbol read a Symbol node's events
 
@@ -42,6 +42,10 @@ pub struct Cli {
     /// End a command, and all that it started, after this long
     #[arg(long, value_name = "DUR", value_parser = duration, requires = "command", help_heading = "Work")]
     pub(crate) timeout: Option<Duration>,
+
+    /// Give the command each message on its stdin, and leave any braces in it alone
+    #[arg(long, requires = "command", help_heading = "Work")]
+    pub(crate) stdin: bool,
 
     /// Send the output here instead of printing it; repeatable
     #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Work")]

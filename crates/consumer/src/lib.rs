@@ -14,8 +14,8 @@ use fanpipe_core::flags::SenderFlags;
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::report::Kind;
 use fanpipe_core::{
-    Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, run_tool,
-    stdout_may_reach_terminal,
+    Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, keep_descriptors_private,
+    run_tool, stdout_may_reach_terminal,
 };
 
 pub use crate::cli::Cli;
@@ -55,7 +55,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         }
         source = Box::new(Decoded::new(feed, source));
     }
-    command::keep_descriptors_private();
+    keep_descriptors_private();
 
     Ok(Pipeline {
         source,
@@ -105,5 +105,5 @@ fn build_slots(cli: &Cli) -> anyhow::Result<Slots> {
             "in plain mode the jobs dealt to this worker die with it; -m reliable gives them to another"
         );
     }
-    Ok(Slots::new(runner, cli.jobs, (mode != Mode::Reliable).then(|| cli.common.mark(mode))))
+    Ok(Slots::new(runner, cli.jobs, cli.common.mark(mode), mode == Mode::Reliable))
 }

@@ -57,6 +57,20 @@ pub(crate) fn in_turn(errand: impl FnOnce() + Send + 'static) {
     let _ = ERRANDS.try_send(Box::new(errand));
 }
 
+/// Keeps new lines off stderr for as long as it lives, since they would garble a full screen.
+pub struct LogHold {
+    _release: mpsc::Sender<()>,
+}
+
+impl LogHold {
+    pub fn begin() -> Self {
+        flush();
+        let (_release, released) = mpsc::channel();
+        in_turn(move || released.iter().for_each(drop));
+        Self { _release }
+    }
+}
+
 /// Waits until all is written. A signalled tool does not wait long.
 pub(crate) fn flush() {
     let (done, written) = mpsc::channel::<()>();

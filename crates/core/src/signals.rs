@@ -16,7 +16,7 @@ pub fn install() -> Result<(), ctrlc::Error> {
             return;
         }
         last = Some(Instant::now());
-        // The main thread acts on the first two, unless a blocked stderr has it stuck.
+        // The main thread acts on the first two, unless it is stuck in a system call.
         if RECEIVED.fetch_add(1, Ordering::Relaxed) >= 2 {
             std::process::exit(130);
         }

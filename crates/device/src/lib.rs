@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::Parser;
 use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags, WhenFull, size_up_to};
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
@@ -82,6 +82,11 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let bind = |port| Endpoint::Bind(Address::loopback(port));
     let inputs = Endpoint::list(&cli.in_bind, &cli.in_connect, bind(Address::IN_PORT));
     let outputs = Endpoint::list(&cli.out_bind, &cli.out_connect, bind(Address::OUT_PORT));
+    if let Some(Endpoint::Bind(shared)) = inputs.iter().find(|input| outputs.contains(input))
+        && !matches!(shared, Address::Tcp { port: 0, .. })
+    {
+        bail!("{shared} is both this device's --in and its --out; change one");
+    }
 
     // Subscribers say what they want, and that is passed on. Other receivers want everything.
     let topics = if out_mode == Mode::Pubsub { Vec::new() } else { vec![Vec::new()] };

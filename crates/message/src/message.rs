@@ -84,7 +84,12 @@ impl fmt::Display for Message<'_> {
         let bytes = self.joined();
         let shown = &bytes[..bytes.len().min(EXCERPT)];
         let cut = if shown.len() < bytes.len() { "..." } else { "" };
-        write!(f, "{:?}{cut}", String::from_utf8_lossy(shown))
+        f.write_str("\"")?;
+        for chunk in shown.utf8_chunks() {
+            let quoted = format!("{:?}", chunk.valid());
+            write!(f, "{}{}", &quoted[1..quoted.len() - 1], chunk.invalid().escape_ascii())?;
+        }
+        write!(f, "\"{cut}")
     }
 }
 

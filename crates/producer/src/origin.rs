@@ -1,13 +1,13 @@
 //! Where the producer's messages come from: files, or the command line.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bstr::ByteSlice;
 use fanpipe_core::format::{Format, frames};
 use fanpipe_message::{Batch, BatchBuilder};
@@ -89,7 +89,12 @@ impl InputFile {
         } else {
             fs::metadata(path)
         };
-        let metadata = metadata.context(context.clone())?;
+        let metadata = metadata.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                anyhow!("{context}: no such file; text needs --message, and a port -c or -b")
+            }
+            _ => anyhow!("{context}: {error}"),
+        })?;
         ensure!(
             !metadata.is_dir(),
             "{context}: it is a folder; to send the names in it, pipe them in from `find`"

@@ -1,11 +1,11 @@
 //! The terminal, while it shows the live view.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use fanpipe_core::signals;
+use fanpipe_core::{LogHold, signals};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Position;
@@ -26,19 +26,21 @@ pub struct Screen {
     events: Receiver<Event>,
     scroll: Position,
     colour: bool,
+    _log_hold: Option<LogHold>,
 }
 
 impl Screen {
     pub fn open() -> io::Result<Self> {
         let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         signals::count_quit_too();
+        let _log_hold = io::stderr().is_terminal().then(LogHold::begin);
         let terminal = ManuallyDrop::new(ratatui::try_init()?);
         // Once the terminal has gone, crossterm reads on for ever, which must not keep us alive.
         let (sender, events) = mpsc::sync_channel(16);
         std::thread::spawn(move || {
             std::iter::from_fn(|| event::read().ok()).try_for_each(|event| sender.send(event))
         });
-        Ok(Self { terminal, events, scroll: Position::ORIGIN, colour })
+        Ok(Self { terminal, events, scroll: Position::ORIGIN, colour, _log_hold })
     }
 
     pub fn draw(&mut self, board: &Board, caption: &Caption) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! Runs a command for each message.
 
 mod capture;
+mod loner;
 mod lookahead;
 mod process;
 mod runner;
@@ -9,6 +10,5 @@ mod slots;
 mod template;
 mod threads;
 
-pub use process::keep_descriptors_private;
 pub use runner::{Finished, Runner};
 pub use slots::Slots;

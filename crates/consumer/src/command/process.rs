@@ -1,7 +1,7 @@
 //! One running command: its process group, its pipes and its time limit.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
@@ -167,19 +167,4 @@ fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
         std::thread::sleep(pause.min(left));
     }
     true
-}
-
-/// libzmq opens its epoll descriptors without close-on-exec. Closing them in `pre_exec` instead
-/// would cost every job the fast `posix_spawn` path.
-pub fn keep_descriptors_private() {
-    for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
-        if fs::read_link(entry.path())
-            .is_ok_and(|target| target.as_os_str() == "anon_inode:[eventpoll]")
-            && let Ok(descriptor) = entry.file_name().to_string_lossy().parse()
-        {
-            // SAFETY: libzmq keeps these open for as long as the process lives.
-            let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) };
-            let _ = rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::CLOEXEC);
-        }
-    }
 }

@@ -43,10 +43,14 @@ pub struct Finished {
 
 impl Runner {
     pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
-        shell::refuse_placeholder_in_script(&cli.command)?;
+        let is_template = |word: &OsString| !cli.stdin && template::has_placeholder(word);
+        let message_on_stdin = !cli.command.iter().any(is_template);
+        if !message_on_stdin {
+            shell::refuse_placeholder_in_script(&cli.command)?;
+        }
         let name = &cli.command[0];
         let spaced = name.to_string_lossy().contains(' ');
-        let program = (spaced || !template::has_placeholder(name))
+        let program = (spaced || !is_template(name))
             .then(|| which::which(name))
             .transpose()
             .map_err(|_| {
@@ -56,8 +60,7 @@ impl Runner {
                 };
                 anyhow!("cannot run {name:?}: no such executable was found; {cure}")
             })?;
-        let message_on_stdin = !cli.command.iter().any(|word| template::has_placeholder(word));
-        if message_on_stdin {
+        if message_on_stdin && !cli.stdin {
             log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
         Ok(Self {
@@ -132,7 +135,10 @@ impl Runner {
             self.message_on_stdin || !text.contains(&0),
             "it holds a NUL byte, which no argument can; without {{}} it would go to stdin"
         );
-        let fill = |word: &OsString| template::fill(word, &text);
+        let fill = |word: &OsString| match self.message_on_stdin {
+            true => word.clone(),
+            false => template::fill(word, &text),
+        };
         let name = fill(&self.command[0]);
         let mut command = Command::new(self.program.as_deref().unwrap_or(name.as_ref()));
         command.arg0(&name).args(self.command[1..].iter().map(fill));

@@ -20,7 +20,8 @@ pub fn refuse_placeholder_in_script(command: &[OsString]) -> anyhow::Result<()> 
         {
             anyhow::bail!(
                 "a placeholder inside the script of `{shell} -c` would run messages as code; \
-                 pass it as an argument: sh -c '... \"$1\"' _ {{}}"
+                 pass it as an argument: sh -c '... \"$1\"' _ {{}}. If the braces are the \
+                 script's own, add --stdin"
             );
         }
     }

@@ -1,40 +1,37 @@
 //! The sink that runs up to `-j` commands at once.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fanpipe_core::{Feedback, Halt, Held, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
 use fanpipe_message::{Jobs, Load, Room, Verdict};
 
+use super::loner::Loner;
 use super::lookahead::Lookahead;
 use super::threads::Threads;
 use super::{Finished, Runner};
 
-/// A job that must run alone then goes back, in case another worker is idle by now.
-const LONER_PATIENCE: Duration = Duration::from_millis(250);
-
 pub struct Slots {
     threads: Threads,
     limit: u64,
-    /// `None` if jobs can be handed back, so that the queue is only for the lookahead.
-    mark: Option<Load>,
+    mark: Load,
+    /// If jobs can be handed back, only the lookahead's are queued.
+    hands_back: bool,
     lookahead: Lookahead,
-    /// A job that must have no company, and until when it waits for the running ones to end.
-    loner: Option<(Jobs, Instant)>,
-    loner_runs: bool,
+    loner: Loner,
     held_back: bool,
     finished: VecDeque<Finished>,
 }
 
 impl Slots {
-    pub fn new(runner: Runner, limit: u64, mark: Option<Load>) -> Self {
+    pub fn new(runner: Runner, limit: u64, mark: Load, hands_back: bool) -> Self {
         Self {
             threads: Threads::new(runner),
             limit,
             mark,
+            hands_back,
             lookahead: Lookahead::default(),
-            loner: None,
-            loner_runs: false,
+            loner: Loner::default(),
             held_back: false,
             finished: VecDeque::new(),
         }
@@ -50,7 +47,7 @@ impl Slots {
             if let Verdict::Failed(reason) = &finished.outcome.verdict {
                 log::warn!("{} failed: {reason}", finished.outcome.jobs.batch.first());
             }
-            self.loner_runs = false;
+            self.loner.note_end();
             self.lookahead.note_end(&finished.outcome);
             self.lookahead.note_movement(now);
             self.finished.push_back(finished);
@@ -69,28 +66,28 @@ impl Slots {
     }
 
     pub fn watch_queue(&self, watch: &mut Watch<'_>) {
-        if !self.finished.is_empty() {
-            watch.deadline(Instant::now());
-        } else if self.has_early_jobs() {
-            self.lookahead.deadline().into_iter().for_each(|due| watch.deadline(due));
+        let at_once = (!self.finished.is_empty()).then(Instant::now);
+        let early_jobs = self.lookahead.deadline().filter(|_| self.has_early_jobs());
+        for deadline in [at_once, early_jobs, self.loner.deadline()].into_iter().flatten() {
+            watch.deadline(deadline);
         }
     }
 
     fn start_queued(&mut self, now: Instant) -> Result<(), Halt> {
-        if let Some((loner, _)) = self.loner.take_if(|_| self.threads.busy() == 0) {
-            self.threads.run(loner)?;
-            self.loner_runs = true;
+        if self.threads.busy() == 0
+            && let Some(job) = self.loner.start()
+        {
+            self.threads.run(job)?;
         }
         while self.is_open()
             && self.threads.busy() < self.limit
-            && let Some(job) = self.take_queued()
+            && let Some(job) = self.threads.dequeue()
         {
             self.threads.run(job)?;
             self.lookahead.note_movement(now);
         }
-        let looks_ahead = self.is_open() && self.mark.is_none();
-        self.threads.waiting().low_water = looks_ahead.then(|| self.low_water());
-        let loner_gives_up = self.loner.as_ref().is_some_and(|&(_, until)| now >= until);
+        self.threads.let_run_on((self.is_open() && self.hands_back).then(|| self.low_water()));
+        let loner_gives_up = self.loner.deadline().is_some_and(|deadline| now >= deadline);
         if loner_gives_up || (self.has_early_jobs() && self.lookahead.gives_up(now)) {
             self.return_queued();
         }
@@ -98,19 +95,11 @@ impl Slots {
     }
 
     fn is_open(&self) -> bool {
-        !self.held_back && self.loner.is_none() && !self.loner_runs
+        !self.held_back && !self.loner.is_here()
     }
 
     fn has_early_jobs(&self) -> bool {
-        self.mark.is_none() && self.queued().messages > 0
-    }
-
-    fn queued(&self) -> Load {
-        self.threads.waiting().queue.load()
-    }
-
-    fn take_queued(&self) -> Option<Jobs> {
-        self.threads.waiting().queue.take_first(1)
+        self.hands_back && self.threads.queued().messages > 0
     }
 
     /// Early jobs are asked for when half are used up, so that they travel together.
@@ -137,18 +126,21 @@ impl Stage for Slots {
 impl Sink for Slots {
     fn room(&self) -> Room {
         let capacity = self.limit.saturating_add(self.lookahead.depth(self.limit));
-        let taken = self.threads.busy() + self.queued().messages;
-        match self.mark {
-            Some(mark) => Room::under(mark, self.queued()),
-            None if self.is_open() => Room::UNLIMITED.at_most(capacity.saturating_sub(taken)),
-            None => Room::NONE,
+        let queued = self.threads.queued();
+        let room = Room::under(self.mark, queued);
+        match (self.hands_back, self.is_open()) {
+            (false, _) => room,
+            (true, true) => {
+                room.at_most(capacity.saturating_sub(self.threads.busy() + queued.messages))
+            }
+            (true, false) => Room::NONE,
         }
     }
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
         match jobs.history.runs_alone() {
-            true => self.loner = Some((jobs, now + LONER_PATIENCE)),
-            false => self.threads.waiting().queue.push(jobs),
+            true => self.loner.put(jobs, now),
+            false => self.threads.enqueue(jobs),
         }
         self.start_queued(now)
     }
@@ -158,20 +150,22 @@ impl Sink for Slots {
     }
 
     fn offer(&self) -> Offer {
-        let has_enough = self.queued().messages > self.low_water();
-        Offer::window(if has_enough { Room::NONE } else { self.room() }, self.queued())
+        let queued = self.threads.queued();
+        let has_enough = queued.messages > self.low_water();
+        Offer::window(if has_enough { Room::NONE } else { self.room() }, queued)
     }
 
     fn held(&self) -> Held {
-        let mark = self.mark.unwrap_or(Load::UNLIMITED);
-        Held { queued: self.queued(), mark, commands: self.threads.busy(), ..Held::default() }
+        // A lookahead that is at the mark is no sign of trouble.
+        let mark = if self.hands_back { Load::UNLIMITED } else { self.mark };
+        let (queued, commands) = (self.threads.queued(), self.threads.busy());
+        Held { queued, mark, commands, ..Held::default() }
     }
 
     fn return_queued(&mut self) {
         let returned =
             |jobs: Jobs| Finished { outcome: jobs.ended(Verdict::Returned), messages: Vec::new() };
-        let loner = self.loner.take().map(|(loner, _)| loner);
-        let queued = self.threads.waiting().queue.drain();
-        self.finished.extend(loner.into_iter().chain(queued).map(returned));
+        let jobs = self.loner.give_back().into_iter().chain(self.threads.drain_queue());
+        self.finished.extend(jobs.map(returned));
     }
 }

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fanpipe_core::{Halt, wake};
-use fanpipe_message::{Jobs, Queue};
+use fanpipe_message::{Jobs, Load, Queue};
 
 use super::lookahead::was_quick;
 use super::{Finished, Runner};
@@ -19,11 +19,9 @@ type Report = (Option<Thread>, Result<Finished, Halt>);
 
 /// The jobs that wait for a thread.
 #[derive(Default)]
-pub struct Waiting {
-    pub queue: Queue,
-    /// If set, a thread whose job was quick takes the next by itself. It wakes the main thread only
-    /// once this few are left, so that outcomes and new jobs travel in groups.
-    pub low_water: Option<u64>,
+struct Waiting {
+    queue: Queue,
+    low_water: Option<u64>,
 }
 
 pub struct Threads {
@@ -46,8 +44,26 @@ impl Threads {
         self.busy
     }
 
-    pub fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().expect("no holder panics")
+    pub fn queued(&self) -> Load {
+        self.waiting().queue.load()
+    }
+
+    pub fn enqueue(&self, jobs: Jobs) {
+        self.waiting().queue.push(jobs);
+    }
+
+    pub fn dequeue(&self) -> Option<Jobs> {
+        self.waiting().queue.take_first(1)
+    }
+
+    pub fn drain_queue(&self) -> Vec<Jobs> {
+        self.waiting().queue.drain().collect()
+    }
+
+    /// With a `low_water`, a thread whose job was quick takes the next by itself. It wakes the main
+    /// thread only once that few are left, so that outcomes and new jobs travel in groups.
+    pub fn let_run_on(&self, low_water: Option<u64>) {
+        self.waiting().low_water = low_water;
     }
 
     pub fn run(&mut self, job: Jobs) -> Result<(), Halt> {
@@ -62,6 +78,10 @@ impl Threads {
         self.busy -= u64::from(thread.is_some());
         self.idle.extend(thread);
         Some(finished)
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().expect("no holder panics")
     }
 
     fn start_thread(&self) -> std::io::Result<Thread> {

@@ -1,7 +1,7 @@
 //! Reads a tool's command line, with better tips than clap can give.
 
-use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, Command, Parser};
 
 /// Flags that people give to the wrong tool, and where they belong.
 const HOMES: [(&[&str], &str); 3] = [
@@ -34,17 +34,36 @@ pub fn parse<Cli: Parser>() -> Cli {
         }
     }
     Cli::try_parse().unwrap_or_else(|mut error| {
-        let word = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
-        let takes_command = Cli::command().get_positionals().any(clap::Arg::is_last_set);
-        let tip = match HOMES.iter().find(|(flags, _)| flags.contains(&word.as_str())) {
-            Some((_, tool)) => Some(format!("give {word} to {tool}")),
-            None => (takes_command && !word.starts_with('-'))
-                .then(|| "put -- before the command".into()),
-        };
-        if let (ErrorKind::UnknownArgument, Some(tip)) = (error.kind(), tip) {
+        if let Some(tip) = tip_for(&error, &Cli::command()) {
             error.remove(ContextKind::SuggestedArg);
+            error.remove(ContextKind::SuggestedSubcommand);
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
         error.exit()
     })
+}
+
+fn tip_for(error: &clap::Error, tool: &Command) -> Option<String> {
+    let word = match error.kind() {
+        ErrorKind::UnknownArgument => error.get(ContextKind::InvalidArg),
+        ErrorKind::InvalidSubcommand => error.get(ContextKind::InvalidSubcommand),
+        _ => None,
+    };
+    let word = word?.to_string();
+    let has_flag = |name| tool.get_arguments().any(|flag| flag.get_long() == Some(name));
+    let takes_command = tool.get_positionals().any(Arg::is_last_set);
+    match word.as_str() {
+        "producer" | "device" | "consumer" | "gateway" if tool.has_subcommands() => {
+            Some(format!("run fanpipe-{word}"))
+        }
+        "-b" | "--bind" | "-c" | "--connect" | "-p" | "--port" if has_flag("in") => {
+            Some("use --in PORT for producers, and --out PORT for consumers".into())
+        }
+        "-p" | "--port" if has_flag("connect") => {
+            Some("use -c PORT to connect, or -b PORT to bind".into())
+        }
+        _ if takes_command && !word.starts_with('-') => Some("put -- before the command".into()),
+        flag => (HOMES.iter().find(|(flags, _)| flags.contains(&flag)))
+            .map(|(_, home)| format!("give {flag} to {home}")),
+    }
 }

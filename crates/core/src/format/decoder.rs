@@ -118,6 +118,12 @@ impl<'a> Decoder<'a> {
         bytes.shrink_to_fit();
         let lines = Batch::parse(bytes.into(), Layout::Delimited(self.format.delimiter()))
             .expect("the bytes end with a delimiter");
+        if self.lines_read == 0 && self.format == Format::Lines && lines.bytes().contains(&0) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                log::warn!("the input holds NUL bytes; if they end its jobs, use -0")
+            });
+        }
         if self.is_clean(&lines) {
             self.lines_read += lines.len();
             self.ready.push_back(Ok(Piece::Messages(lines)));

@@ -25,10 +25,10 @@ impl Ports {
             let cause = match port.refusals.last() {
                 Some(_) => "the handshake failed over a password or a key".into(),
                 None => format!(
-                    "the peer there closed the handshake; check {}that its --mode is {} too, \
-                     and that this is the right port",
-                    security::other_suspect(),
-                    self.mode
+                    "the peer there closed the handshake; this end is in {} mode, so try another \
+                     -m if that one is not. Else check {}and that this is the right port",
+                    self.mode,
+                    security::other_suspect()
                 ),
             };
             let address = port.endpoint.address();

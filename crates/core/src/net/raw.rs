@@ -1,8 +1,8 @@
 //! The calls that the `zmq` crate and the standard library do not offer safely.
 
 use std::ffi::{CString, c_int, c_void};
-use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::{fs, io};
 
 use bytes::Bytes;
 use zmq::Socket;
@@ -109,11 +109,26 @@ pub fn stop_monitor(socket: &mut Socket) {
     unsafe { zmq_sys::zmq_socket_monitor(socket.as_mut_ptr(), std::ptr::null(), 0) };
 }
 
-/// Lends a descriptor that libzmq owns.
+/// Lends a descriptor that libzmq owns, and offers no way to keep open.
 pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
-    // SAFETY: libzmq may have closed it an instant ago. Callers only query it, duplicate it or set
-    // an option, which then fails or is harmless to whatever took its number.
+    // SAFETY: no memory is at stake, but this bends the rule that it is open. Once libzmq has closed
+    // it, the call fails or meets whatever took its number. So callers never read, write or close
+    // it: they only query it, copy it or turn on keepalive.
     call(unsafe { BorrowedFd::borrow_raw(descriptor) })
+}
+
+/// libzmq opens its epoll descriptors without close-on-exec. Closing them in `pre_exec` instead
+/// would cost every command the fast `posix_spawn` path.
+pub fn keep_descriptors_private() {
+    for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
+        if fs::read_link(entry.path())
+            .is_ok_and(|target| target.as_os_str() == "anon_inode:[eventpoll]")
+            && let Ok(descriptor) = entry.file_name().to_string_lossy().parse()
+        {
+            // SAFETY: the call touches no memory, and takes any number.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
 }
 
 /// Bytes that the kernel has yet to transmit (TCP), or that the peer has yet to read (ipc).

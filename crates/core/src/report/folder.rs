@@ -16,7 +16,8 @@ pub fn open() -> anyhow::Result<PathBuf> {
     let found = fs::symlink_metadata(&folder).with_context(context)?;
     ensure!(
         found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0,
-        "{}: it is not private to this user; `chmod 700` it, or set FANPIPE_RUN_DIR to another folder",
+        "{}: it is not private to this user; `chmod 700` it, or set FANPIPE_RUN_DIR to another \
+         folder, and then restart the tools",
         context()
     );
     Ok(folder)

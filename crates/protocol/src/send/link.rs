@@ -132,6 +132,9 @@ impl Link {
     /// The outcomes of all that the receiver still held when it went. Only a worker can have been
     /// killed by a job.
     pub fn abandon(self, parting: Parting) -> impl Iterator<Item = Outcome> {
+        if let (Parting::Vanished, held @ 1..) = (parting, self.jobs_held()) {
+            log::warn!("lost {}; the jobs that it held ({held}) may run twice", self.peer.name);
+        }
         self.in_flight.into_iter().map(move |(first, jobs)| {
             let mut outcome = jobs.ended(match parting {
                 Parting::SaidBye if first >= self.seen => Verdict::Returned,
