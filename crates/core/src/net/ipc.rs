@@ -46,7 +46,16 @@ impl Drop for SocketFile {
     }
 }
 
-pub fn is_dead_socket(path: &Path) -> bool {
+/// Clears away the socket of a tool that was killed, and says whether it was one.
+pub fn remove_if_dead(path: &Path) -> bool {
+    is_dead_socket(path) && {
+        // A socket that is being bound looks dead for an instant.
+        let _lock = path.parent().and_then(lock_folder);
+        is_dead_socket(path) && fs::remove_file(path).is_ok()
+    }
+}
+
+fn is_dead_socket(path: &Path) -> bool {
     // A live listener rejects a datagram socket for its type, without noticing the probe.
     let probe = UnixDatagram::unbound().and_then(|probe| probe.connect(path));
     probe.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)

@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 
 pub use address::{Address, Endpoint, resolve};
 pub(crate) use flush::Flush;
-pub(crate) use ipc::is_dead_socket;
+pub(crate) use ipc::remove_if_dead;
 pub(crate) use options::{Pattern, SocketOptions};
 pub(crate) use port::Port;
 pub(crate) use ports::Ports;

@@ -1,15 +1,19 @@
 //! Collects the reports of this user's tools, and of those that connect from elsewhere.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{Report, VERSION, folder};
-use crate::net::{Pattern, Port, SocketOptions, is_dead_socket, raw};
+use crate::net::{Pattern, Port, SocketOptions, raw, remove_if_dead};
 use crate::{Address, Endpoint, allow_open_files};
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(100);
+
+/// A tool's last report may still be on its way when its socket has gone, and disconnecting would
+/// throw it away.
+const STAY_CONNECTED: Duration = Duration::from_secs(3);
 
 /// After this many reports from one socket, the caller gets a turn.
 const REPORTS_PER_TURN: usize = 5000;
@@ -26,6 +30,8 @@ pub struct Listener {
     /// One socket serves all local tools, as libzmq allows only about a thousand.
     local: zmq::Socket,
     pids: BTreeSet<u32>,
+    /// Each tool that `local` is connected to, and when it was last seen running.
+    connected: BTreeMap<u32, Instant>,
     next_scan: Instant,
     remote: Vec<Port>,
     options: SocketOptions,
@@ -41,6 +47,7 @@ impl Listener {
             folder: folder::open()?,
             local: options.private().socket(false)?,
             pids: BTreeSet::new(),
+            connected: BTreeMap::new(),
             next_scan: Instant::now(),
             remote: binds.iter().map(bind).collect::<Result<_, _>>()?,
             options,
@@ -60,10 +67,7 @@ impl Listener {
             port.advance(&self.options, now)?;
             heard.extend(reports(port.socket()).map(Heard::Remote));
         }
-        for pid in gone {
-            let _ = self.local.disconnect(&self.address_of(pid));
-            heard.push(Heard::Gone(pid));
-        }
+        heard.extend(gone.into_iter().map(Heard::Gone));
         Ok(heard)
     }
 
@@ -73,21 +77,30 @@ impl Listener {
         let mut running = BTreeSet::new();
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let Ok(pid) = entry.file_name().to_string_lossy().parse() else { continue };
-            if is_dead_socket(&entry.path()) {
-                // A tool that was killed could not remove it.
-                let _ = fs::remove_file(entry.path());
-            } else if self.pids.contains(&pid) || self.local.connect(&self.address_of(pid)).is_ok()
+            if remove_if_dead(&entry.path()) {
+                continue;
+            }
+            if self.connected.contains_key(&pid)
+                || self.local.connect(&address_of(&self.folder, pid)).is_ok()
             {
+                self.connected.insert(pid, now);
                 running.insert(pid);
             }
         }
+        self.connected.retain(|&pid, seen| {
+            let is_recent = now - *seen < STAY_CONNECTED;
+            if !is_recent {
+                let _ = self.local.disconnect(&address_of(&self.folder, pid));
+            }
+            is_recent
+        });
         let before = std::mem::replace(&mut self.pids, running);
         before.difference(&self.pids).copied().collect()
     }
+}
 
-    fn address_of(&self, pid: u32) -> String {
-        format!("ipc://{}/{pid}", self.folder.display())
-    }
+fn address_of(folder: &Path, pid: u32) -> String {
+    format!("ipc://{}/{pid}", folder.display())
 }
 
 fn reports(socket: &zmq::Socket) -> impl Iterator<Item = Report> {

@@ -13,8 +13,9 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 
 const ARRIVALS_KEPT: usize = 16;
 
-/// How long a tool's exit may wait for its last report to leave.
-const LAST_WORDS: Duration = Duration::from_millis(50);
+/// How long a tool's exit may wait for its last report to leave. Only a busy machine or a stuck
+/// listener makes it wait.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub struct Reporter {
     ports: Vec<Port>,

@@ -134,7 +134,11 @@ impl<P: Sending> Sender<P> {
 impl<P: Sending> Stage for Sender<P> {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.ports.advance(now, |_, _, _| {})?;
-        self.audience = self.sending.count_audience(&self.ports, &mut self.feedback)?;
+        let audience = self.sending.count_audience(&self.ports, &mut self.feedback)?;
+        if std::mem::replace(&mut self.audience, audience) != audience {
+            // A subscriber may have joined since the look above, and its port would be passed over.
+            self.ports.advance(now, |_, _, _| {})?;
+        }
         Ok(self.send_queued(now)?)
     }
 
