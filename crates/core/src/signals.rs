@@ -3,6 +3,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+/// The exit code of a tool that a signal has cut short.
+pub const INTERRUPTED: u8 = 130;
+
 /// `timeout` signals its child and then its whole group. No person presses twice this fast.
 const ECHO: Duration = Duration::from_millis(50);
 
@@ -18,7 +21,7 @@ pub fn install() -> Result<(), ctrlc::Error> {
         last = Some(Instant::now());
         // The main thread acts on the first two, unless it is stuck in a system call.
         if RECEIVED.fetch_add(1, Ordering::Relaxed) >= 2 {
-            std::process::exit(130);
+            std::process::exit(INTERRUPTED.into());
         }
         crate::wake();
     })?;

@@ -62,7 +62,7 @@ pub fn run(mut relays: Vec<Relay<'_>>, linger: Duration) -> anyhow::Result<u8> {
             log::error!("{error:#}");
             1
         }
-        Err(Halt::SecondSignal | Halt::ReaderGone) => 130,
+        Err(Halt::SecondSignal | Halt::ReaderGone) => signals::INTERRUPTED,
     })
 }
 

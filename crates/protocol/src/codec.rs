@@ -88,8 +88,7 @@ impl Packet {
             JOBS => Self::Jobs(get_jobs(input, body.take().ok_or(Fault::Truncated)?)?),
             WANT => Self::Want(input.try_get_u8()? != 0),
             PRODUCER => {
-                let standing = [Standing::Active, Standing::Ended, Standing::Lost];
-                let standing = get_choice(input, standing, "an unknown standing")?;
+                let standing = get_choice(input, Standing::ALL, "an unknown standing")?;
                 Self::Producer(input.try_get_u64()?, standing)
             }
             REPORT => Self::Report(get_report(input)?),

@@ -70,6 +70,10 @@ pub enum Standing {
     Lost = 3,
 }
 
+impl Standing {
+    pub const ALL: [Self; 3] = [Self::Active, Self::Ended, Self::Lost];
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
     /// How many jobs have arrived in this session.

@@ -44,11 +44,7 @@ pub fn run(action: &Action) -> anyhow::Result<()> {
         Action::Retry { .. } => clear_failures(&mut store, true),
         Action::Purge { .. } => clear_failures(&mut store, false),
     });
-    let is_reader_gone = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    match result {
-        Err(error) if !error.downcast_ref().is_some_and(is_reader_gone) => Err(explain(error, dir)),
-        _ => Ok(()),
-    }
+    result.map_err(|error| explain(error, dir))
 }
 
 fn print_status(store: &Store) -> anyhow::Result<()> {

@@ -226,13 +226,14 @@ pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
     let is_damage =
         matches!(code_of(&error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
             || error.is::<Damaged>();
-    let cause = if code_of(&error).is_some() { error.to_string() } else { format!("{error:#}") };
+    // SQLite's errors say the same again in their source.
+    let cause = if code_of(&error).is_some() { anyhow::anyhow!("{error}") } else { error };
     let folder = folder.display();
     match is_damage {
         true => anyhow::anyhow!(
-            "the spool {folder} is damaged: {cause}; restore it from a copy, or move it away to start an empty one"
+            "the spool {folder} is damaged: {cause:#}; restore it from a copy, or move it away to start an empty one"
         ),
-        false => anyhow::anyhow!("cannot use the spool {folder}: {cause}"),
+        false => cause.context(format!("cannot use the spool {folder}")),
     }
 }
 

@@ -26,8 +26,7 @@ pub fn totals(sql: &Connection) -> rusqlite::Result<Totals> {
     sql.prepare_cached("SELECT * FROM totals")?.query_row([], |row| {
         let (next, waiting, failed, weight, id, standing): (_, _, _, _, Option<i64>, Option<u8>) =
             row.try_into()?;
-        let standings = [Standing::Active, Standing::Ended, Standing::Lost];
-        let standing = standings.into_iter().find(|&known| Some(known as u8) == standing);
+        let standing = Standing::ALL.into_iter().find(|&known| Some(known as u8) == standing);
         let producer = id.map(i64::cast_unsigned).zip(standing);
         Ok(Totals { next, waiting, failed, weight, producer })
     })

@@ -19,7 +19,7 @@ use crate::report::Kind;
 use crate::{End, Feedback, Halt, Held, Sink, Source, Watch};
 use crate::{limits, logging, memory, signals, watch};
 use counts::Counts;
-use exit::{BAD_USAGE, Ending, INTERRUPTED};
+use exit::{BAD_USAGE, Ending};
 use observer::{Observer, TICK};
 
 /// After this many batches the loop attends to signals and peers again.
@@ -68,7 +68,7 @@ pub fn run_main(
     };
     let code = run().unwrap_or_else(|error| {
         log::error!("{error:#}");
-        if signals::received() > 0 { INTERRUPTED } else { BAD_USAGE }
+        if signals::received() > 0 { signals::INTERRUPTED } else { BAD_USAGE }
     });
     logging::flush();
     ExitCode::from(code)
