@@ -11,9 +11,10 @@ use std::time::{Duration, Instant};
 pub use rustix::process::Signal;
 pub use tool::{Ended, Tool};
 
-/// Only a test that is failing anyway waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// The limit on every wait. It is generous, because only a failing test reaches it.
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The temporary folder and the default mode that the tools of one test share.
 pub struct Scene {
     folder: tempfile::TempDir,
     mode: &'static str,
@@ -47,7 +48,7 @@ impl Scene {
         Tool::start(&mut self.command(line.as_ref()))
     }
 
-    /// Starts a tool by way of a command that sets something up and then becomes the tool.
+    /// Starts a tool through a wrapper command that sets something up and then execs the tool.
     pub fn start_under(&self, wrapper: &str, line: &str) -> Tool {
         let (name, flags) = line.split_once(' ').unwrap();
         self.start(format!("{wrapper} {} {flags}", shlex::try_quote(program(name)).unwrap()))
@@ -85,7 +86,7 @@ impl Scene {
         std::fs::write(self.path(name), contents).unwrap();
     }
 
-    /// Empty if the file is not there.
+    /// Returns the text of a file, or an empty string if the file is missing.
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
@@ -104,9 +105,9 @@ fn program(name: &str) -> &str {
 
 /// A loopback port that stays this test's own, even while nothing is bound to it.
 pub fn free_port() -> u16 {
-    // The UDP port of the same number is the claim, which other test processes see too.
+    // Binding the UDP port of the same number reserves it, also against other test processes.
     static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
-    // Below the ports that the kernel hands to outgoing connections.
+    // This range is below the ports that the kernel gives to outgoing connections.
     for port in 21000..32000 {
         if let Ok(claim) = UdpSocket::bind(("127.0.0.1", port))
             && TcpListener::bind(("127.0.0.1", port)).is_ok()
@@ -118,12 +119,12 @@ pub fn free_port() -> u16 {
     panic!("no free port");
 }
 
-/// For events that nothing announces, such as a file appearing.
+/// Polls until `condition` holds. Use it for events that no log announces, such as a new file.
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(start.elapsed() < TIMEOUT, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -149,7 +150,7 @@ pub fn is_running(pid: &str) -> bool {
 pub fn socket(kind: zmq::SocketType) -> zmq::Socket {
     let socket = zmq::Context::new().socket(kind).unwrap();
     socket.set_linger(0).unwrap();
-    socket.set_rcvtimeo(PATIENCE.as_millis() as i32).unwrap();
+    socket.set_rcvtimeo(TIMEOUT.as_millis() as i32).unwrap();
     socket
 }
 

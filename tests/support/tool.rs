@@ -10,9 +10,9 @@ use rustix::process::{Pid, Signal, ioctl_tiocsctty, kill_process, setsid};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use super::{PATIENCE, eventually};
+use super::{TIMEOUT, eventually};
 
-/// Killed when dropped.
+/// A child process whose output is collected. It is killed when dropped.
 pub struct Tool {
     child: Child,
     stdout: Stream,
@@ -126,7 +126,7 @@ impl Tool {
         self.finish()
     }
 
-    /// Presses Ctrl-C a second time, late enough that it is not taken for an echo of the first.
+    /// Presses Ctrl-C a second time, late enough that it is not ignored as a duplicate signal.
     #[track_caller]
     pub fn interrupt_again(self) -> Ended {
         std::thread::sleep(std::time::Duration::from_millis(60));
@@ -157,6 +157,7 @@ impl Drop for Tool {
     }
 }
 
+/// The exit code and output of a tool that has exited.
 pub struct Ended {
     code: Option<i32>,
     pub bytes: Vec<u8>,
@@ -177,7 +178,7 @@ impl Ended {
         self
     }
 
-    /// Checks the closing line.
+    /// Checks the counts in the summary that ends the log.
     #[track_caller]
     pub fn counts(self, counts: &str) -> Self {
         assert!(
@@ -219,7 +220,7 @@ impl Stream {
         let (collected, changed) = &*self.0;
         let waiting = |collected: &mut Collected| !collected.ended && !happened(collected);
         happened(
-            &changed.wait_timeout_while(collected.lock().unwrap(), PATIENCE, waiting).unwrap().0,
+            &changed.wait_timeout_while(collected.lock().unwrap(), TIMEOUT, waiting).unwrap().0,
         )
     }
 
