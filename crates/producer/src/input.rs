@@ -1,5 +1,5 @@
-//! The producer's source: takes in what the feed has read, at the pace that was asked for, and
-//! gives the outcomes to the ledger.
+//! The producer's source: takes in what the reader has read, at the pace that was asked for, and
+//! gives the outcomes to the results.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -7,60 +7,60 @@ use std::time::{Duration, Instant};
 use fanpipe_core::{End, Feedback, Halt, News, Printer, Sink, Skipped, Source, Stage, Watch};
 use fanpipe_message::{Jobs, Queue, Room};
 
-use crate::feed::{Feed, Found};
-use crate::ledger::Ledger;
+use crate::reader::{ReadEvent, ReaderThread};
+use crate::results::ResultWriter;
 
 /// Sleeps end this late, and the pace makes up for it. A longer delay is not followed by a burst.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 pub struct Input {
-    feed: Feed,
+    reader: ReaderThread,
     /// Read, but not yet taken in.
-    ahead: Queue,
+    read_ahead: Queue,
     end: Option<End>,
     skipped: Skipped,
     interval: Option<Duration>,
     next_due: Instant,
     /// Whether only the pace is holding back the next message.
-    early: bool,
+    is_paced: bool,
     echo: Option<Printer>,
-    ledger: Option<Ledger>,
+    results: Option<ResultWriter>,
 }
 
 impl Input {
     pub fn new(
-        feed: Feed,
+        reader: ReaderThread,
         interval: Option<Duration>,
         echo: Option<Printer>,
-        ledger: Option<Ledger>,
+        results: Option<ResultWriter>,
     ) -> Self {
         Self {
-            feed,
-            ahead: Queue::default(),
+            reader,
+            read_ahead: Queue::default(),
             end: None,
             skipped: Skipped::default(),
             interval,
             next_due: Instant::now(),
-            early: false,
+            is_paced: false,
             echo,
-            ledger,
+            results,
         }
     }
 
     fn refill(&mut self) {
-        while self.ahead.is_empty()
+        while self.read_ahead.is_empty()
             && self.end.is_none()
-            && let Some(found) = self.feed.next()
+            && let Some(event) = self.reader.next()
         {
-            match found {
-                Found::Jobs(jobs) => self.ahead.push(jobs),
-                Found::EmptyLines(count) => self.skipped.empty += count,
-                Found::DoneBefore(count) => self.skipped.done_before += count,
-                Found::Oversize(notice) => {
+            match event {
+                ReadEvent::Jobs(jobs) => self.read_ahead.push(jobs),
+                ReadEvent::EmptyLines(count) => self.skipped.empty += count,
+                ReadEvent::DoneBefore(count) => self.skipped.done_before += count,
+                ReadEvent::Oversize(notice) => {
                     log::warn!("{notice}");
                     self.skipped.oversize += 1;
                 }
-                Found::End(end) => self.end = Some(end),
+                ReadEvent::End(end) => self.end = Some(end),
             }
         }
     }
@@ -76,7 +76,7 @@ impl Input {
             // What has been taken in is still sent.
             Err(Halt::ReaderGone) if self.end.is_none() => {
                 log::info!("nobody reads --echo any more, so the input stops here");
-                (self.ahead, self.end) = (Queue::default(), Some(End::Complete));
+                (self.read_ahead, self.end) = (Queue::default(), Some(End::Complete));
                 Ok(())
             }
             Err(Halt::ReaderGone) => Ok(()),
@@ -88,21 +88,21 @@ impl Input {
 impl Stage for Input {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.advance_echo(now)?;
-        let written = self.ledger.as_mut().map_or(Ok(()), Ledger::advance);
-        written.inspect_err(|_| self.ledger = None)
+        let written = self.results.as_mut().map_or(Ok(()), ResultWriter::advance);
+        written.inspect_err(|_| self.results = None)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        if self.early {
+        if self.is_paced {
             watch.deadline(self.next_due);
         }
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.ledger.iter_mut().for_each(Ledger::give_up_order);
+        self.results.iter_mut().for_each(ResultWriter::stop_ordering);
         self.advance(now)?;
         let echoed = self.echo.iter().all(|echo| echo.held().queued.messages == 0);
-        let written = self.ledger.iter().all(Ledger::is_written);
+        let written = self.results.iter().all(ResultWriter::is_written);
         Ok(if echoed && written { Poll::Ready(()) } else { Poll::Pending })
     }
 }
@@ -110,14 +110,14 @@ impl Stage for Input {
 impl Source for Input {
     fn take(&mut self, mut room: Room, now: Instant) -> Result<Option<Jobs>, Halt> {
         self.refill();
-        self.early = now < self.next_due;
-        if self.early || self.echo.as_ref().is_some_and(|echo| echo.room().is_none()) {
+        self.is_paced = now < self.next_due;
+        if self.is_paced || self.echo.as_ref().is_some_and(|echo| echo.room().is_none()) {
             return Ok(None);
         }
         if self.interval.is_some() {
             room = room.at_most(1);
         }
-        let Some(jobs) = self.ahead.take(room) else {
+        let Some(jobs) = self.read_ahead.take(room) else {
             return Ok(None);
         };
         if let Some(interval) = self.interval {
@@ -130,16 +130,19 @@ impl Source for Input {
     }
 
     fn stop_intake(&mut self) {
-        self.early = false;
+        self.is_paced = false;
     }
 
     fn news(&mut self) -> News {
-        News { congested: self.ledger.as_ref().is_some_and(Ledger::is_full), ..News::default() }
+        News {
+            congested: self.results.as_ref().is_some_and(ResultWriter::is_full),
+            ..News::default()
+        }
     }
 
     fn feed_back(&mut self, feedback: Feedback) {
-        if let (Feedback::Outcome(outcome), Some(ledger)) = (feedback, &mut self.ledger) {
-            ledger.enter(outcome);
+        if let (Feedback::Outcome(outcome), Some(results)) = (feedback, &mut self.results) {
+            results.push(outcome);
         }
     }
 
@@ -152,7 +155,7 @@ impl Source for Input {
     }
 
     fn total(&self) -> Option<u64> {
-        self.feed.total()
+        self.reader.total()
     }
 
     fn skipped(&self) -> Skipped {

@@ -154,7 +154,7 @@ pub struct Successes(HashMap<Box<[u8]>, u64>);
 
 impl Successes {
     /// Whether a success is left for this occurrence of the job, which then uses it up.
-    pub fn claim(&mut self, job: Message<'_>) -> bool {
+    pub fn consume(&mut self, job: Message<'_>) -> bool {
         let left = self.0.get_mut(&key(job.frames())).filter(|left| **left > 0);
         left.map(|left| *left -= 1).is_some()
     }

@@ -1,11 +1,11 @@
 //! `fanpipe-producer`: files, stdin or a counter, joined to a socket sink.
 
 mod cli;
-mod feed;
 mod input;
 mod joblog;
-mod ledger;
 mod origin;
+mod reader;
+mod results;
 
 use std::process::ExitCode;
 
@@ -16,11 +16,11 @@ use fanpipe_core::{Address, Endpoint, Pipeline, Printer};
 use fanpipe_core::{allow_open_files, run_tool, stdout_may_reach_terminal};
 
 pub use crate::cli::Cli;
-use crate::feed::Feed;
 use crate::input::Input;
 use crate::joblog::JobLog;
-use crate::ledger::Ledger;
 use crate::origin::{Origin, file_id};
+use crate::reader::ReaderThread;
+use crate::results::ResultWriter;
 
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
@@ -43,10 +43,10 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         joblog.as_ref().filter(|_| cli.resume).map(JobLog::read_successes).transpose()?;
 
     // Jobs and their results share the mark.
-    let keeps_ledger = results_flag.is_some() || joblog.is_some();
-    let ledger_mark = if keeps_ledger { cli.common.hwm_bytes / 2 } else { 0 };
+    let writes_results = results_flag.is_some() || joblog.is_some();
+    let results_mark = if writes_results { cli.common.hwm_bytes / 2 } else { 0 };
     let mut common = cli.common.clone();
-    common.hwm_bytes -= ledger_mark;
+    common.hwm_bytes -= results_mark;
 
     // The sink comes first, so that a producer which cannot start has read nothing.
     allow_open_files(u64::MAX);
@@ -65,11 +65,12 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let prints = cli.echo || results_flag.is_some();
     let shares_terminal = origin.is_typed() || (prints && stdout_may_reach_terminal());
     let echo = cli.echo.then(|| Printer::start(format, common.mark(mode))).transpose()?;
-    let ledger =
-        keeps_ledger.then(|| Ledger::start(cli.keep_order, joblog, ledger_mark)).transpose()?;
-    let feed = Feed::start(origin, done_before, cli)?;
+    let results = writes_results
+        .then(|| ResultWriter::start(cli.keep_order, joblog, results_mark))
+        .transpose()?;
+    let reader = ReaderThread::start(origin, done_before, cli)?;
     Ok(Pipeline {
-        source: Box::new(Input::new(feed, cli.interval, echo, ledger)),
+        source: Box::new(Input::new(reader, cli.interval, echo, results)),
         sink,
         success: mode.success(),
         idle_timeout: None,

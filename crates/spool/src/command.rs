@@ -9,8 +9,8 @@ use fanpipe_core::flags::FormatFlags;
 use fanpipe_core::format::{Encoder, Format};
 use fanpipe_message::{History, Jobs, Load};
 
-use crate::database::explain;
 use crate::edit::Edit;
+use crate::error::explain;
 use crate::rows::{self, State};
 use crate::store::Store;
 
@@ -38,7 +38,7 @@ pub fn run(action: &Action) -> anyhow::Result<()> {
     | Action::Failed { dir, .. }
     | Action::Retry { dir }
     | Action::Purge { dir }) = action;
-    let result = Store::visit(dir).and_then(|mut store| match action {
+    let result = Store::open_existing(dir).and_then(|mut store| match action {
         Action::Status { .. } => print_status(&store),
         Action::Failed { format, .. } => print_failed(&store, format.format()),
         Action::Retry { .. } => clear_failures(&mut store, true),

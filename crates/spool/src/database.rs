@@ -7,20 +7,21 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, OpenFlags};
 
+use crate::error::Damaged;
 use crate::rows;
 
 const VERSION: i64 = 1;
 const APPLICATION_ID: i64 = u32::from_be_bytes(*b"fanp") as i64;
 
 const FILE: &str = "spool.sqlite";
-const LOG: &str = "spool.sqlite-wal";
+const WAL_FILE: &str = "spool.sqlite-wal";
 const LOCK: &str = "device.lock";
 const PAGE: u64 = 16 * 1024;
 
 /// The write-ahead log is folded into the database at this size.
-const LOG_SIZE: u64 = 16 << 20;
+const MAX_WAL_SIZE: u64 = 16 << 20;
 
 /// New jobs leave this much of the disk free. Without it, finished ones could not be struck off.
 const RESERVE: u64 = 1 << 20;
@@ -30,7 +31,7 @@ const PAGES_PER_STEP: u64 = 32;
 const STEPS_PER_SHRINK: usize = 64;
 
 /// How long one writer waits for another.
-const PATIENCE: Duration = Duration::from_secs(10);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Database {
     pub connection: Connection,
@@ -42,7 +43,7 @@ pub struct Database {
 
 impl Database {
     /// For the one device. Creates the spool if there is none.
-    pub fn claim(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
+    pub fn open_for_device(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
         ensure!(!folder.is_file(), "it is a file; name a folder");
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let lock =
@@ -57,66 +58,66 @@ impl Database {
         if database.is_blank()? {
             database.create()?;
         }
-        database.accept()?;
-        let log_pages = (LOG_SIZE.min(max_weight / 4) / PAGE).max(16);
+        database.validate()?;
+        let wal_pages = (MAX_WAL_SIZE.min(max_weight / 4) / PAGE).max(16);
         database.connection.execute_batch(&format!(
             "PRAGMA journal_mode = WAL;
-             PRAGMA wal_autocheckpoint = {log_pages};
+             PRAGMA wal_autocheckpoint = {wal_pages};
              PRAGMA journal_size_limit = {};",
-            2 * log_pages * PAGE
+            2 * wal_pages * PAGE
         ))?;
         Ok(database)
     }
 
     /// For `fanpipe spool`, whether or not a device is running.
-    pub fn visit(folder: &Path) -> anyhow::Result<Self> {
+    pub fn open_existing(folder: &Path) -> anyhow::Result<Self> {
         ensure!(
             folder.is_dir() && folder.join(FILE).try_exists()?,
             "it has no {FILE}; name the folder that was given to fanpipe-device --spool"
         );
         let database = Self::connect(folder, OpenFlags::empty(), None)?;
-        database.accept()?;
+        database.validate()?;
         Ok(database)
     }
 
     /// How many more bytes of jobs the disk takes. Each is written to the log, and then again to a
     /// page that is either reused or new.
     pub fn space(&self) -> anyhow::Result<u64> {
-        let (free, reusable, log) = (self.free()?, self.reusable()?, self.log_size());
-        let for_the_log = free.saturating_sub(RESERVE / 4);
-        let by_reuse = reusable.saturating_sub(log);
-        let by_growth = free.saturating_add(reusable).saturating_sub(RESERVE + log) / 2;
-        Ok(for_the_log.min(by_reuse.max(by_growth)))
+        let (free, reusable, wal) = (self.free()?, self.reusable()?, self.wal_size());
+        let for_the_wal = free.saturating_sub(RESERVE / 4);
+        let by_reuse = reusable.saturating_sub(wal);
+        let by_growth = free.saturating_add(reusable).saturating_sub(RESERVE + wal) / 2;
+        Ok(for_the_wal.min(by_reuse.max(by_growth)))
     }
 
     /// Whether small rows may still be added. They get half of the reserve.
     pub fn may_grow(&self) -> anyhow::Result<bool> {
-        Ok(self.free()?.saturating_add(self.reusable()?) > RESERVE / 2 + self.log_size())
+        Ok(self.free()?.saturating_add(self.reusable()?) > RESERVE / 2 + self.wal_size())
     }
 
     /// Notes that all jobs before number `next` have been synced.
-    pub fn witness(&self, next: u64) {
+    pub fn record_synced(&self, next: u64) {
         // If this fails, there is only one check less.
         let _ =
             self.lock.as_ref().map(|lock| lock.write_all_at(format!("{next:20}\n").as_bytes(), 0));
     }
 
     /// A log that had filled the disk could not be folded in, if that makes the database grow.
-    pub fn keep_log_short(&self) -> anyhow::Result<()> {
-        if self.log_size() > self.free()? / 2 {
-            self.empty_log()?;
+    pub fn keep_wal_short(&self) -> anyhow::Result<()> {
+        if self.wal_size() > self.free()? / 2 {
+            self.empty_wal()?;
         }
         Ok(())
     }
 
-    pub fn empty_log(&self) -> rusqlite::Result<()> {
-        if self.log_size() == 0 {
+    pub fn empty_wal(&self) -> rusqlite::Result<()> {
+        if self.wal_size() == 0 {
             return Ok(());
         }
         // A reader is not waited for.
         self.connection.busy_timeout(Duration::ZERO)?;
         let emptied = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-        self.connection.busy_timeout(PATIENCE).and(emptied)
+        self.connection.busy_timeout(BUSY_TIMEOUT).and(emptied)
     }
 
     /// Gives some unused space back to the file system.
@@ -128,18 +129,18 @@ impl Database {
             }
             self.connection.pragma(None, "incremental_vacuum", PAGES_PER_STEP, |_| Ok(()))?;
         }
-        self.empty_log()
+        self.empty_wal()
     }
 
     fn connect(folder: &Path, flags: OpenFlags, lock: Option<File>) -> anyhow::Result<Self> {
         // An absolute path, which SQLite cannot mistake for a `file:` URI.
         let folder = std::path::absolute(folder)?;
         // SQLite would delete the log of an empty database.
-        let has_had_jobs = file_size(&folder.join(LOG)) > 0 || witnessed(&folder) > 0;
+        let has_had_jobs = file_size(&folder.join(WAL_FILE)) > 0 || last_synced(&folder) > 0;
         ensure!(file_size(&folder.join(FILE)) > 0 || !has_had_jobs, Damaged(1));
         let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE;
         let connection = Connection::open_with_flags(folder.join(FILE), flags)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         // A file that turns out not to be ours must stay exactly as it is.
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         Ok(Self { connection, folder, lock })
@@ -167,7 +168,7 @@ impl Database {
         Ok(())
     }
 
-    fn accept(&self) -> anyhow::Result<()> {
+    fn validate(&self) -> anyhow::Result<()> {
         ensure!(self.pragma("application_id")? == APPLICATION_ID, "{FILE} is no fanpipe spool");
         let version = self.pragma("user_version")?;
         ensure!(
@@ -175,8 +176,8 @@ impl Database {
             "it has format version {version}, and this fanpipe knows only {VERSION}; upgrade fanpipe"
         );
         // In this order, since a running device may store more between the two.
-        let (witnessed, next) = (witnessed(&self.folder), rows::totals(&self.connection)?.next);
-        ensure!(next >= witnessed, Damaged(next));
+        let (last_synced, next) = (last_synced(&self.folder), rows::totals(&self.connection)?.next);
+        ensure!(next >= last_synced, Damaged(next));
         self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         Ok(())
     }
@@ -193,8 +194,8 @@ impl Database {
         Ok(self.pragma("freelist_count")? as u64 * PAGE)
     }
 
-    fn log_size(&self) -> u64 {
-        file_size(&self.folder.join(LOG))
+    fn wal_size(&self) -> u64 {
+        file_size(&self.folder.join(WAL_FILE))
     }
 }
 
@@ -202,46 +203,9 @@ fn file_size(file: &Path) -> u64 {
     fs::metadata(file).map_or(0, |file| file.len())
 }
 
-fn witnessed(folder: &Path) -> u64 {
+fn last_synced(folder: &Path) -> u64 {
     fs::read_to_string(folder.join(LOCK))
         .ok()
         .and_then(|text| text.trim().parse().ok())
         .unwrap_or(0)
-}
-
-pub fn is_disk_full(error: &anyhow::Error) -> bool {
-    code_of(error) == Some(ErrorCode::DiskFull)
-}
-
-/// Whether trying again later may help.
-pub fn is_passing(error: &anyhow::Error) -> bool {
-    matches!(
-        code_of(error),
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::DatabaseBusy)
-    )
-}
-
-/// Says which spool it is, and what to do about damage.
-pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
-    let is_damage =
-        matches!(code_of(&error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-            || error.is::<Damaged>();
-    // SQLite's errors say the same again in their source.
-    let cause = if code_of(&error).is_some() { anyhow::anyhow!("{error}") } else { error };
-    let folder = folder.display();
-    match is_damage {
-        true => anyhow::anyhow!(
-            "the spool {folder} is damaged: {cause:#}; restore it from a copy, or move it away to start an empty one"
-        ),
-        false => cause.context(format!("cannot use the spool {folder}")),
-    }
-}
-
-/// SQLite found nothing wrong with a row, but we did.
-#[derive(Debug, thiserror::Error)]
-#[error("the jobs from number {0} on are missing, or not as they were stored")]
-pub struct Damaged(pub u64);
-
-fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
-    error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
 }

@@ -3,7 +3,7 @@
 use fanpipe_message::{Jobs, Layout, Span};
 use rusqlite::{OptionalExtension, Params, Row, Transaction};
 
-use crate::database::Damaged;
+use crate::error::Damaged;
 use crate::rows::{self, State, Totals};
 
 pub struct Edit<'a> {

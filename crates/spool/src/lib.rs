@@ -4,19 +4,20 @@
 //! source --> Spool --> sink          the main thread, which never blocks
 //!             |  ^
 //!             v  |
-//!            clerk --> store         a thread that commits in groups, and reads ahead
+//!            store_thread --> store         a thread that commits in groups, and reads ahead
 //! ```
 //!
 //! This crate serves the fanpipe tools alone; its Rust interface is not stable.
 
-mod clerk;
 pub mod command;
 mod database;
 mod edit;
-mod last_word;
+mod error;
+mod producer_end;
 mod rows;
 mod sink;
 mod store;
+mod store_thread;
 
 pub use sink::Spool;
 pub use store::Store;

@@ -5,7 +5,7 @@ use fanpipe_core::Standing;
 use fanpipe_message::{Batch, History, JobId, Jobs, Layout, Span, Ticket};
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use crate::database::Damaged;
+use crate::error::Damaged;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {

@@ -8,19 +8,19 @@ use fanpipe_core::{Attachment, Crew, Feedback, Halt, Held, News, Offer, Sink, St
 use fanpipe_core::{Wait, WaitKind, Watch, process_id, signals};
 use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Verdict};
 
-use crate::clerk::{Change, Clerk, Request};
-use crate::last_word::LastWord;
+use crate::producer_end::DeferredProducerEnd;
 use crate::rows::Totals;
 use crate::store::Store;
+use crate::store_thread::{Change, Request, StoreThread};
 
 /// The most that waits for a commit.
-const LARGEST_GROUP: Load = Load::new(u64::MAX, 8 << 20);
+const MAX_UNSTORED: Load = Load::new(u64::MAX, 8 << 20);
 
 /// Senders that have had jobs for this long, with none taken, have one that does not fit.
 const STUCK_AFTER: Duration = Duration::from_millis(500);
 
 pub struct Spool {
-    clerk: Clerk,
+    store_thread: StoreThread,
     output: Box<dyn Sink>,
     max_weight: u64,
     mark: Load,
@@ -29,10 +29,10 @@ pub struct Spool {
     /// Read from disk, but not yet given to the output.
     loaded: Queue,
     totals: Totals,
-    trouble: Option<String>,
+    write_error: Option<String>,
     /// When a job was last taken in, or no sender had one.
-    last_unhindered: Instant,
-    last_word: LastWord,
+    last_unblocked: Instant,
+    producer_end: DeferredProducerEnd,
     feedback: VecDeque<Feedback>,
 }
 
@@ -43,42 +43,42 @@ impl Spool {
         log::info!("the spool {folder} has {waiting} jobs waiting and {failed} failed");
         Ok(Self {
             max_weight: store.max_weight,
-            clerk: Clerk::start(store)?,
+            store_thread: StoreThread::start(store)?,
             output,
-            mark: mark.min(LARGEST_GROUP),
+            mark: mark.min(MAX_UNSTORED),
             unstored: Load::ZERO,
             loaded: Queue::default(),
             totals,
-            trouble: None,
-            last_unhindered: Instant::now(),
-            last_word: LastWord::new(totals.producer),
+            write_error: None,
+            last_unblocked: Instant::now(),
+            producer_end: DeferredProducerEnd::new(totals.producer),
             feedback: VecDeque::new(),
         })
     }
 
-    fn hear_clerk(&mut self) -> Result<(), Halt> {
-        while let Some(round) = self.clerk.next_round().map_err(Halt::Refused)? {
-            for jobs in round.stored {
+    fn handle_store_updates(&mut self) -> Result<(), Halt> {
+        while let Some(update) = self.store_thread.next_update().map_err(Halt::Refused)? {
+            for jobs in update.stored {
                 self.unstored -= jobs.batch.load();
                 self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Stored)));
             }
-            round.loaded.into_iter().for_each(|jobs| self.loaded.push(jobs));
-            (self.totals, self.trouble) = (round.totals, round.trouble);
+            update.loaded.into_iter().for_each(|jobs| self.loaded.push(jobs));
+            (self.totals, self.write_error) = (update.totals, update.write_error);
         }
         Ok(())
     }
 
-    fn hear_output(&mut self) {
+    fn handle_output_feedback(&mut self) {
         while let Some(feedback) = self.output.feedback() {
             match feedback {
                 Feedback::Progress(span) => self.save(Change::Progress(span)),
-                Feedback::Outcome(outcome) => self.strike_off(outcome),
+                Feedback::Outcome(outcome) => self.save_outcome(outcome),
                 other => self.feedback.push_back(other),
             }
         }
     }
 
-    fn strike_off(&mut self, outcome: Outcome) {
+    fn save_outcome(&mut self, outcome: Outcome) {
         let failure = match &outcome.verdict {
             Verdict::Failed(reason) => Some(reason.clone()),
             verdict if verdict.is_success() => None,
@@ -89,10 +89,10 @@ impl Spool {
     }
 
     fn save(&mut self, change: Change) {
-        self.clerk.ask(Request::Save(change));
+        self.store_thread.send(Request::Save(change));
     }
 
-    fn can_feed(&self) -> bool {
+    fn can_deliver(&self) -> bool {
         let fits = |jobs: &Jobs| self.output.room().admits(Load::of_one(jobs.batch.first().size()));
         !is_stopping()
             && !self.output.offer().credit.is_spent()
@@ -109,12 +109,12 @@ impl Spool {
     }
 
     fn why_full(&self) -> Option<String> {
-        if let Some(trouble) = &self.trouble {
-            return Some(format!("the spool cannot be written ({trouble})"));
+        if let Some(write_error) = &self.write_error {
+            return Some(format!("the spool cannot be written ({write_error})"));
         }
         let Load { messages, bytes } = self.contents();
         let usual = Load::of_one(bytes.checked_div(messages)?);
-        let is_stuck = self.max_weight < u64::MAX && self.last_unhindered.elapsed() > STUCK_AFTER;
+        let is_stuck = self.max_weight < u64::MAX && self.last_unblocked.elapsed() > STUCK_AFTER;
         let is_full =
             !self.room_on_disk().admits(usual) || (is_stuck && self.unstored == Load::ZERO);
         is_full.then(|| "the spool is at --spool-max".into())
@@ -128,24 +128,24 @@ fn is_stopping() -> bool {
 
 impl Stage for Spool {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.hear_clerk()?;
+        self.handle_store_updates()?;
         self.output.advance(now)?;
         let before = self.loaded.load();
-        while self.can_feed()
+        while self.can_deliver()
             && let Some(jobs) = self.loaded.take(self.output.room())
         {
             self.output.put(jobs, now)?;
         }
-        self.hear_output();
+        self.handle_output_feedback();
         if let moved @ 1.. = (before - self.loaded.load()).bytes {
-            self.clerk.ask(Request::Refill(moved));
+            self.store_thread.send(Request::Refill(moved));
         }
         Ok(())
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.output.watch(watch);
-        if self.can_feed() {
+        if self.can_deliver() {
             watch.deadline(Instant::now());
         }
     }
@@ -167,40 +167,40 @@ impl Stage for Spool {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.hear_clerk()?;
+        self.handle_store_updates()?;
         self.loaded = Queue::default();
         let output = self.output.close(now)?;
-        Ok(if self.clerk.has_caught_up() { output } else { Poll::Pending })
+        Ok(if self.store_thread.has_caught_up() { output } else { Poll::Pending })
     }
 }
 
 impl Sink for Spool {
     fn room(&self) -> Room {
-        match self.trouble {
+        match self.write_error {
             Some(_) => Room::NONE,
             None => Room::under(self.mark, self.unstored).min(self.room_on_disk()),
         }
     }
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
-        self.last_unhindered = now;
+        self.last_unblocked = now;
         self.unstored += jobs.batch.load();
-        self.clerk.ask(Request::Store(jobs));
+        self.store_thread.send(Request::Store(jobs));
         Ok(())
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
         if !news.backlog {
-            self.last_unhindered = now;
+            self.last_unblocked = now;
         }
-        let before = self.last_word.to_remember();
+        let before = self.producer_end.to_remember();
         let has_backlog = self.totals.waiting + self.unstored.messages > 0;
-        let producers = self.last_word.reword(news.producers, has_backlog, now);
-        if self.last_word.to_remember() != before {
-            self.save(Change::Producer(self.last_word.to_remember()));
+        let producers = self.producer_end.announce(news.producers, has_backlog, now);
+        if self.producer_end.to_remember() != before {
+            self.save(Change::Producer(self.producer_end.to_remember()));
         }
         self.output.hear(News { producers, congested: is_stopping(), ..news }, now)?;
-        self.hear_output();
+        self.handle_output_feedback();
         Ok(())
     }
 

@@ -5,8 +5,9 @@ use std::path::Path;
 use fanpipe_message::Jobs;
 use rusqlite::TransactionBehavior;
 
-use crate::database::{Database, explain};
+use crate::database::Database;
 use crate::edit::Edit;
+use crate::error::explain;
 use crate::rows::{self, State, Totals};
 
 pub struct Store {
@@ -18,7 +19,8 @@ impl Store {
     /// Opens the spool in `folder` for a device, and keeps other devices out.
     pub fn claim(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
         let open = || {
-            let store = Self { database: Database::claim(folder, max_weight)?, max_weight };
+            let store =
+                Self { database: Database::open_for_device(folder, max_weight)?, max_weight };
             // The device should not start on a spool whose first jobs it cannot read.
             store.load(State::Waiting, &mut 0)?;
             Ok(store)
@@ -26,8 +28,8 @@ impl Store {
         open().map_err(|error| explain(error, folder))
     }
 
-    pub(crate) fn visit(folder: &Path) -> anyhow::Result<Self> {
-        Ok(Self { database: Database::visit(folder)?, max_weight: u64::MAX })
+    pub(crate) fn open_existing(folder: &Path) -> anyhow::Result<Self> {
+        Ok(Self { database: Database::open_existing(folder)?, max_weight: u64::MAX })
     }
 
     pub(crate) fn totals(&self) -> rusqlite::Result<Totals> {
@@ -48,7 +50,7 @@ impl Store {
         synced: bool,
         edits: impl FnOnce(&mut Edit<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        self.database.keep_log_short()?;
+        self.database.keep_wal_short()?;
         let connection = &mut self.database.connection;
         connection.pragma_update(None, "synchronous", if synced { "FULL" } else { "NORMAL" })?;
         let mut edit =
@@ -56,7 +58,7 @@ impl Store {
         let (result, next) = (edits(&mut edit)?, edit.totals.next);
         edit.commit()?;
         if synced {
-            self.database.witness(next);
+            self.database.record_synced(next);
         }
         Ok(result)
     }

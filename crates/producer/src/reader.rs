@@ -19,8 +19,8 @@ use crate::origin::{self, InputFile, Origin};
 /// How many pieces may wait between the threads.
 const READ_AHEAD: usize = 2;
 
-/// What the reading thread has found, in input order.
-pub enum Found {
+/// What the reading thread has event, in input order.
+pub enum ReadEvent {
     Jobs(Jobs),
     EmptyLines(u64),
     DoneBefore(u64),
@@ -29,20 +29,20 @@ pub enum Found {
     End(End),
 }
 
-pub struct Feed {
-    found: Receiver<Found>,
+pub struct ReaderThread {
+    events: Receiver<ReadEvent>,
     /// The number of messages in all, as far as it can be told; 0 if it cannot.
     total: Arc<AtomicU64>,
 }
 
-impl Feed {
+impl ReaderThread {
     pub fn start(origin: Origin, done_before: Option<Successes>, cli: &Cli) -> io::Result<Self> {
-        let (sender, found) = mpsc::sync_channel(READ_AHEAD);
+        let (sender, events) = mpsc::sync_channel(READ_AHEAD);
         let total = Arc::default();
         let topic = cli.topic.as_ref().map(|topic| topic.as_bytes().to_vec());
         let topic_size =
             topic.as_ref().map_or(0, |topic| Message::size_of(&[topic.as_slice(), b""]));
-        let mut reader = Reader {
+        let mut read_loop = ReadLoop {
             sender,
             total: Arc::clone(&total),
             format: cli.format.format(),
@@ -55,17 +55,17 @@ impl Feed {
             messages: 0,
         };
         std::thread::Builder::new().name("reader".into()).spawn(move || {
-            let result = reader.read(&origin);
-            reader.total.store(reader.messages, Relaxed);
-            reader.hand_over(Found::End(
+            let result = read_loop.read(&origin);
+            read_loop.total.store(read_loop.messages, Relaxed);
+            read_loop.send(ReadEvent::End(
                 result.map_or_else(|error| End::BadInput(format!("{error:#}")), |()| End::Complete),
             ));
         })?;
-        Ok(Self { found, total })
+        Ok(Self { events, total })
     }
 
-    pub fn next(&self) -> Option<Found> {
-        self.found.try_recv().ok()
+    pub fn next(&self) -> Option<ReadEvent> {
+        self.events.try_recv().ok()
     }
 
     pub fn total(&self) -> Option<u64> {
@@ -73,8 +73,8 @@ impl Feed {
     }
 }
 
-struct Reader {
-    sender: SyncSender<Found>,
+struct ReadLoop {
+    sender: SyncSender<ReadEvent>,
     total: Arc<AtomicU64>,
     format: Format,
     topic: Option<Vec<u8>>,
@@ -88,13 +88,13 @@ struct Reader {
     messages: u64,
 }
 
-impl Reader {
+impl ReadLoop {
     fn read(&mut self, origin: &Origin) -> anyhow::Result<()> {
         match origin {
             Origin::Files(files) => self.read_files(files),
-            Origin::Messages(messages) => self.pass_made(origin::batch_of(messages)),
+            Origin::Messages(messages) => self.process_generated(origin::batch_of(messages)),
             Origin::Counter(templates) => {
-                origin::count(templates).try_for_each(|batch| self.pass_made(batch))
+                origin::count(templates).try_for_each(|batch| self.process_generated(batch))
             }
         }
     }
@@ -105,12 +105,12 @@ impl Reader {
         for file in files {
             let name = file.name();
             let context = || format!("cannot read {name}");
-            let input = Counted(file.open().with_context(context)?, &bytes_read);
+            let input = CountingReader(file.open().with_context(context)?, &bytes_read);
             for piece in Decoder::new(input, self.format, self.max_body).with_context(context)? {
                 match piece.with_context(context)? {
-                    Piece::Messages(batch) => self.pass(batch),
-                    Piece::EmptyLines(count) => self.hand_over(Found::EmptyLines(count)),
-                    Piece::Oversize { line } => self.hand_over(Found::Oversize(format!(
+                    Piece::Messages(batch) => self.process(batch),
+                    Piece::EmptyLines(count) => self.send(ReadEvent::EmptyLines(count)),
+                    Piece::Oversize { line } => self.send(ReadEvent::Oversize(format!(
                         "skipped line {line} of {name}: it is over --max-size ({})",
                         ByteSize(self.max_size)
                     ))),
@@ -125,8 +125,8 @@ impl Reader {
     }
 
     /// Passes on messages that the command line made, as far as they are small enough.
-    fn pass_made(&mut self, mut batch: Batch) -> anyhow::Result<()> {
-        self.pass(batch.take_front(Room::UNLIMITED.at_most(batch.count_within(self.max_body))));
+    fn process_generated(&mut self, mut batch: Batch) -> anyhow::Result<()> {
+        self.process(batch.take_front(Room::UNLIMITED.at_most(batch.count_within(self.max_body))));
         anyhow::ensure!(
             batch.is_empty(),
             "the message {} is over --max-size ({})",
@@ -136,7 +136,7 @@ impl Reader {
         Ok(())
     }
 
-    fn pass(&mut self, mut batch: Batch) {
+    fn process(&mut self, mut batch: Batch) {
         if let Some(topic) = &self.topic {
             let mut with_topic = BatchBuilder::default();
             for message in batch.iter() {
@@ -147,34 +147,34 @@ impl Reader {
         }
         let mut jobs = Jobs::numbered(batch, &mut self.next_id);
         let Some(successes) = &mut self.done_before else {
-            return self.hand_over_jobs(jobs);
+            return self.send_jobs(jobs);
         };
-        let is_done: Vec<_> = jobs.batch.iter().map(|job| successes.claim(job)).collect();
+        let is_done: Vec<_> = jobs.batch.iter().map(|job| successes.consume(job)).collect();
         for run in is_done.chunk_by(PartialEq::eq) {
             match (run[0], jobs.take_first(run.len() as u64)) {
-                (false, Some(to_do)) => self.hand_over_jobs(to_do),
-                _ => self.hand_over(Found::DoneBefore(run.len() as u64)),
+                (false, Some(to_do)) => self.send_jobs(to_do),
+                _ => self.send(ReadEvent::DoneBefore(run.len() as u64)),
             }
         }
     }
 
-    fn hand_over_jobs(&mut self, jobs: Jobs) {
+    fn send_jobs(&mut self, jobs: Jobs) {
         let ticket = Ticket { lane: 0, index: self.messages };
         self.messages += jobs.len();
-        self.hand_over(Found::Jobs(Jobs { ticket, wants_output: self.wants_output, ..jobs }));
+        self.send(ReadEvent::Jobs(Jobs { ticket, wants_output: self.wants_output, ..jobs }));
     }
 
-    fn hand_over(&self, found: Found) {
+    fn send(&self, event: ReadEvent) {
         // Nobody receives only when the process is about to exit.
-        let _ = self.sender.send(found);
+        let _ = self.sender.send(event);
         wake();
     }
 }
 
 /// Adds up the bytes that pass through.
-struct Counted<'a, R>(R, &'a AtomicU64);
+struct CountingReader<'a, R>(R, &'a AtomicU64);
 
-impl<R: Read> Read for Counted<'_, R> {
+impl<R: Read> Read for CountingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         self.1.fetch_add(length as u64, Relaxed);

@@ -26,10 +26,10 @@ impl Entry {
 }
 
 /// Writes on a thread of its own, so that a blocked stdout does not stop the heartbeats.
-pub struct Ledger {
+pub struct ResultWriter {
     keep_order: bool,
     /// Entries that wait for earlier ones, by their place in the input.
-    early: BTreeMap<u64, Entry>,
+    out_of_order: BTreeMap<u64, Entry>,
     next_index: u64,
     /// The weight of all that is not written yet.
     held: u64,
@@ -38,32 +38,32 @@ pub struct Ledger {
     written: Receiver<Result<u64, Halt>>,
 }
 
-impl Ledger {
+impl ResultWriter {
     pub fn start(keep_order: bool, mut joblog: Option<JobLog>, mark: u64) -> io::Result<Self> {
         let mut stdout = unbuffered_stdout()?;
         // No new job starts past the mark, which bounds both channels.
         let (to_write, entries) = mpsc::channel();
         let (report, written) = mpsc::channel();
-        std::thread::Builder::new().name("ledger".into()).spawn(move || {
+        std::thread::Builder::new().name("results".into()).spawn(move || {
             while let Ok(first) = entries.recv() {
                 let waiting = std::iter::once(first).chain(entries.try_iter().take(1000));
                 let _ = report.send(write(waiting, &mut stdout, &mut joblog));
                 wake();
             }
         })?;
-        let early = BTreeMap::new();
-        Ok(Self { keep_order, early, next_index: 0, held: 0, mark, to_write, written })
+        let out_of_order = BTreeMap::new();
+        Ok(Self { keep_order, out_of_order, next_index: 0, held: 0, mark, to_write, written })
     }
 
-    pub fn enter(&mut self, outcome: Outcome) {
+    pub fn push(&mut self, outcome: Outcome) {
         let entry = Entry { outcome, ended: SystemTime::now() };
         self.held += entry.weight();
-        self.early.insert(entry.outcome.jobs.ticket.index, entry);
+        self.out_of_order.insert(entry.outcome.jobs.ticket.index, entry);
         self.release();
     }
 
     /// Stops waiting for jobs that will not finish any more.
-    pub fn give_up_order(&mut self) {
+    pub fn stop_ordering(&mut self) {
         self.keep_order = false;
         self.release();
     }
@@ -84,7 +84,7 @@ impl Ledger {
     }
 
     fn release(&mut self) {
-        while let Some(first) = self.early.first_entry()
+        while let Some(first) = self.out_of_order.first_entry()
             && (!self.keep_order || *first.key() == self.next_index)
         {
             self.next_index += first.get().outcome.jobs.len();

@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 use fanpipe_core::{Standing, wake};
 use fanpipe_message::{Jobs, Span};
 
-use crate::database::{explain, is_disk_full, is_passing};
 use crate::edit::Edit;
+use crate::error::{explain, is_disk_full, is_transient};
 use crate::rows::{State, Totals};
 use crate::store::Store;
 
 /// How often it tries a full disk again, and looks for jobs from `fanpipe spool retry`.
-const PAUSE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The weight of the jobs that it reads before they are needed.
 const READ_AHEAD: u64 = 2 << 20;
 
 /// While nothing can be written, deliveries go on until this many changes are unsaved.
-const MOST_UNSAVED: usize = 200_000;
+const MAX_UNSAVED: usize = 200_000;
 
 /// About 100 KB of rows.
 const FAILURES_PER_COMMIT: usize = 500;
@@ -39,58 +39,59 @@ pub enum Change {
     Producer(Option<(u64, Standing)>),
 }
 
-/// What one round of work has brought.
+/// What one update of work has brought.
 #[derive(Default)]
-pub struct Round {
+pub struct Update {
     pub requests: usize,
     /// These are on the disk.
     pub stored: Vec<Jobs>,
     pub loaded: Vec<Jobs>,
     pub totals: Totals,
     /// Why it cannot write at present.
-    pub trouble: Option<String>,
+    pub write_error: Option<String>,
 }
 
 /// Dropping it waits for the last changes to be saved.
-pub struct Clerk {
+pub struct StoreThread {
     /// The spool's limits on what it takes in and reads ahead bound both channels.
     requests: Option<Sender<Request>>,
-    rounds: Receiver<anyhow::Result<Round>>,
+    updates: Receiver<anyhow::Result<Update>>,
     unanswered: usize,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Clerk {
+impl StoreThread {
     pub fn start(store: Store) -> std::io::Result<Self> {
-        let ((requests, inbox), (outbox, rounds)) = (mpsc::channel(), mpsc::channel());
-        let mut desk = Desk {
+        let ((requests, inbox), (outbox, updates)) = (mpsc::channel(), mpsc::channel());
+        let mut store_loop = StoreLoop {
             store,
             unstored: Vec::new(),
             unsaved: Vec::new(),
             failures: VecDeque::new(),
             cursor: 0,
             read_ahead: 0,
-            trouble: None,
+            write_error: None,
         };
         let thread = std::thread::Builder::new().name("spool".into()).spawn(move || {
-            if let Err(error) = desk.work(&inbox, &outbox) {
-                let _ = outbox.send(Err(explain(error, &desk.store.database.folder)));
+            if let Err(error) = store_loop.run(&inbox, &outbox) {
+                let _ = outbox.send(Err(explain(error, &store_loop.store.database.folder)));
                 wake();
             }
         })?;
-        Ok(Self { requests: Some(requests), rounds, unanswered: 0, thread: Some(thread) })
+        Ok(Self { requests: Some(requests), updates, unanswered: 0, thread: Some(thread) })
     }
 
-    pub fn ask(&mut self, request: Request) {
+    pub fn send(&mut self, request: Request) {
         // A thread that has stopped has said why.
         let is_sent = self.requests.as_ref().is_some_and(|requests| requests.send(request).is_ok());
         self.unanswered += usize::from(is_sent);
     }
 
-    pub fn next_round(&mut self) -> anyhow::Result<Option<Round>> {
-        let round = self.rounds.try_recv().ok().transpose().inspect_err(|_| self.unanswered = 0)?;
-        self.unanswered -= round.as_ref().map_or(0, |round| round.requests);
-        Ok(round)
+    pub fn next_update(&mut self) -> anyhow::Result<Option<Update>> {
+        let update =
+            self.updates.try_recv().ok().transpose().inspect_err(|_| self.unanswered = 0)?;
+        self.unanswered -= update.as_ref().map_or(0, |update| update.requests);
+        Ok(update)
     }
 
     pub fn has_caught_up(&self) -> bool {
@@ -98,14 +99,14 @@ impl Clerk {
     }
 }
 
-impl Drop for Clerk {
+impl Drop for StoreThread {
     fn drop(&mut self) {
         self.requests = None;
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-struct Desk {
+struct StoreLoop {
     store: Store,
     unstored: Vec<Jobs>,
     unsaved: Vec<Change>,
@@ -114,27 +115,29 @@ struct Desk {
     cursor: u64,
     read_ahead: u64,
     /// Why the last write failed, and when.
-    trouble: Option<(String, Instant)>,
+    write_error: Option<(String, Instant)>,
 }
 
-impl Desk {
-    fn work(
+impl StoreLoop {
+    fn run(
         &mut self,
         inbox: &Receiver<Request>,
-        outbox: &Sender<anyhow::Result<Round>>,
+        outbox: &Sender<anyhow::Result<Update>>,
     ) -> anyhow::Result<()> {
         let mut requests = 0;
         loop {
             let stored = self.write()?;
             let (loaded, totals) = (self.read()?, self.store.totals()?);
-            let trouble = self.trouble.as_ref().map(|(trouble, _)| trouble.clone());
-            let _ = outbox.send(Ok(Round { requests, stored, loaded, totals, trouble }));
+            let write_error = self.write_error.as_ref().map(|(write_error, _)| write_error.clone());
+            let _ = outbox.send(Ok(Update { requests, stored, loaded, totals, write_error }));
             wake();
 
-            requests = match inbox.recv_timeout(PAUSE) {
-                Ok(first) => {
-                    [first].into_iter().chain(inbox.try_iter()).map(|each| self.note(each)).count()
-                }
+            requests = match inbox.recv_timeout(POLL_INTERVAL) {
+                Ok(first) => [first]
+                    .into_iter()
+                    .chain(inbox.try_iter())
+                    .map(|each| self.handle_request(each))
+                    .count(),
                 Err(RecvTimeoutError::Timeout) if totals.waiting == 0 => {
                     // Housekeeping can wait for a better moment.
                     let _ = self.store.database.shrink();
@@ -150,7 +153,7 @@ impl Desk {
         }
     }
 
-    fn note(&mut self, request: Request) {
+    fn handle_request(&mut self, request: Request) {
         match request {
             Request::Store(jobs) => self.unstored.push(jobs),
             Request::Refill(weight) => self.read_ahead -= weight,
@@ -163,19 +166,19 @@ impl Desk {
 
     /// Returns the jobs that it has stored. Changes go first, as they make room.
     fn write(&mut self) -> anyhow::Result<Vec<Jobs>> {
-        if self.trouble.as_ref().is_some_and(|(_, since)| since.elapsed() < PAUSE) {
+        if self.write_error.as_ref().is_some_and(|(_, since)| since.elapsed() < POLL_INTERVAL) {
             return Ok(Vec::new());
         }
-        if self.trouble.take().is_some() {
-            let _ = self.store.database.empty_log();
+        if self.write_error.take().is_some() {
+            let _ = self.store.database.empty_wal();
         }
-        let (stored, trouble) = match self.save().and_then(|()| self.store_what_fits()) {
+        let (stored, write_error) = match self.save().and_then(|()| self.store_what_fits()) {
             Ok(stored) if self.unstored.is_empty() && self.failures.is_empty() => (stored, None),
             Ok(stored) => (stored, Some("the disk is full".into())),
-            Err(error) if is_passing(&error) => (Vec::new(), Some(error.to_string())),
+            Err(error) if is_transient(&error) => (Vec::new(), Some(error.to_string())),
             Err(error) => return Err(error),
         };
-        self.trouble = trouble.map(|trouble| (trouble, Instant::now()));
+        self.write_error = write_error.map(|write_error| (write_error, Instant::now()));
         Ok(stored)
     }
 
@@ -191,7 +194,7 @@ impl Desk {
     }
 
     fn is_far_behind(&self) -> bool {
-        self.unsaved.len() + self.failures.len() >= MOST_UNSAVED
+        self.unsaved.len() + self.failures.len() >= MAX_UNSAVED
     }
 
     fn store_what_fits(&mut self) -> anyhow::Result<Vec<Jobs>> {
@@ -248,7 +251,7 @@ impl Change {
         match self {
             Self::Progress(span) => edit.update(span)?,
             Self::Settled(span, failure) => edit.settle(span, failure.as_deref())?,
-            Self::Producer(word) => edit.totals.producer = *word,
+            Self::Producer(state) => edit.totals.producer = *state,
         }
         Ok(())
     }

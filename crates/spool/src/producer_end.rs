@@ -1,0 +1,96 @@
+//! Keeps workers with `--until-done` from leaving while jobs are waiting in the spool.
+//!
+//! They leave once every producer has ended, and a producer ends as soon as its jobs are stored.
+//! So word of the last one's end is held back until the spool is empty.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use fanpipe_core::{Standing, random_id};
+
+/// How long a producer that was active before a restart has to connect again.
+const GRACE: Duration = Duration::from_secs(10);
+
+type ProducerState = (u64, Standing);
+
+pub struct DeferredProducerEnd {
+    active: BTreeSet<u64>,
+    held_back: Option<ProducerState>,
+    /// What `to_remember` was when the device last ran.
+    inherited: Option<ProducerState>,
+    /// The inherited producer, if it was active and has not been heard of, and its deadline.
+    awaited: Option<(u64, Instant)>,
+}
+
+impl DeferredProducerEnd {
+    pub fn new(inherited: Option<ProducerState>) -> Self {
+        Self { active: BTreeSet::new(), held_back: None, inherited, awaited: None }
+    }
+
+    /// A producer whose end the workers would still have to hear of after a restart.
+    pub fn to_remember(&self) -> Option<ProducerState> {
+        let active = self.active.first().map(|&id| (id, Standing::Active));
+        self.inherited.or(self.held_back).or(active)
+    }
+
+    /// What to tell the workers, given what has been `received` of the producers.
+    pub fn announce(
+        &mut self,
+        received: Vec<ProducerState>,
+        has_backlog: bool,
+        now: Instant,
+    ) -> Vec<ProducerState> {
+        // Jobs that no producer is known for, such as retried ones, get a stand-in.
+        let placeholder = has_backlog && self.to_remember().is_none();
+        let placeholder = placeholder.then(|| (random_id(), Standing::Ended));
+        let inherited = self.inherited.take();
+        if let Some((id, Standing::Active)) = inherited {
+            self.awaited = Some((id, now + GRACE));
+        }
+        self.awaited.take_if(|(awaited, _)| received.iter().any(|(id, _)| id == awaited));
+        let overdue =
+            self.awaited.take_if(|(_, due)| now >= *due).map(|(id, _)| (id, Standing::Lost));
+
+        let mut announced = Vec::new();
+        for (id, standing) in
+            [placeholder, inherited, overdue].into_iter().flatten().chain(received)
+        {
+            self.held_back.take_if(|(held, _)| *held == id);
+            // The workers must know of a producer, if they are to wait for its end.
+            announced.extend(self.active.insert(id).then_some((id, Standing::Active)));
+            if standing != Standing::Active {
+                self.active.remove(&id);
+                announced.extend(self.held_back.replace((id, standing)));
+            }
+        }
+        announced.extend(self.held_back.take_if(|_| !has_backlog));
+        announced
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Standing::{Active, Ended, Lost};
+
+    use super::*;
+
+    #[test]
+    fn only_the_latest_end_waits_for_the_backlog() {
+        let (mut end, now) = (DeferredProducerEnd::new(Some((1, Ended))), Instant::now());
+        assert_eq!(end.announce(vec![(2, Active)], true, now), [(1, Active), (2, Active)]);
+        assert_eq!(end.announce(vec![(2, Lost)], true, now), [(1, Ended)]);
+        assert_eq!(end.to_remember(), Some((2, Lost)));
+        assert_eq!(end.announce(vec![], false, now), [(2, Lost)]);
+        assert_eq!(end.to_remember(), None);
+    }
+
+    #[test]
+    fn a_producer_that_was_active_comes_back_or_is_lost() {
+        for (received, later) in [(vec![(1, Active)], vec![]), (vec![], vec![(1, Lost)])] {
+            let (mut end, now) = (DeferredProducerEnd::new(Some((1, Active))), Instant::now());
+            assert_eq!(end.announce(vec![], true, now), [(1, Active)]);
+            assert_eq!(end.announce(received, false, now), []);
+            assert_eq!(end.announce(vec![], false, now + GRACE), later);
+        }
+    }
+}
