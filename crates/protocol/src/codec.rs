@@ -51,6 +51,7 @@ impl From<TryGetError> for Fault {
 }
 
 impl Packet {
+    /// The packet as it goes on the wire.
     pub fn encode(&self) -> Frames {
         let mut out = Vec::with_capacity(128);
         let mut body = None;
@@ -79,6 +80,7 @@ impl Packet {
         Frames { header: out.into(), body }
     }
 
+    /// Reads a packet, or says what is wrong with it.
     pub fn decode(Frames { mut header, mut body }: Frames) -> Result<Self, Fault> {
         let input = &mut header;
         let packet = match input.try_get_u8().map_err(|_| Fault::Foreign)? {

@@ -8,26 +8,20 @@
 //! ```
 //!
 //! A [`Dispatcher`] deals jobs to the receivers that have credit. An [`Intake`] grants that credit
-//! and reports outcomes. Only an [`Owner`] retries. [`Sessions`] keeps track of who is there.
+//! and reports outcomes. Only an [`Owner`] retries. [`Sessions`] keeps track of the peers.
 //!
 //! This crate serves the fanpipe tools alone; its Rust interface is not stable.
 
 mod codec;
+mod flow;
 mod packet;
 mod receive;
 mod send;
 mod sessions;
 
 pub use codec::Fault;
+pub use flow::{News, Offer};
 pub use packet::{Crew, Frames, Hello, Packet, Range, Report, Role, Standing};
-pub use receive::{Census, Intake, News, Offer};
+pub use receive::{Census, Intake};
 pub use send::{Dispatcher, Owner};
 pub use sessions::{Action, LEAST_TIMEOUT, LinkId, Sessions};
-
-use std::collections::BTreeMap;
-use std::ops::Bound;
-
-/// All links, starting with the one after `last`.
-fn in_turn<T>(links: &BTreeMap<LinkId, T>, last: LinkId) -> impl Iterator<Item = (&LinkId, &T)> {
-    links.range((Bound::Excluded(last), Bound::Unbounded)).chain(links.range(..=last))
-}

@@ -8,9 +8,11 @@ use fanpipe_message::{Detail, Jobs, Load, Verdict};
 /// A job remembers this many of the workers on which it failed.
 pub(crate) const MOST_AVOIDED: usize = 8;
 
-/// One more, so that a crew shows whether any of its workers is not avoided.
+/// A crew lists one worker more than a job can avoid. So if a device has any worker that a job
+/// does not avoid, its list shows one.
 pub(crate) const LARGEST_CREW: usize = MOST_AVOIDED + 1;
 
+/// One message of the protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Packet {
     Hello(Hello),
@@ -36,6 +38,7 @@ pub struct Frames {
     pub body: Option<Bytes>,
 }
 
+/// How a peer introduces itself at the start of a session.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hello {
     pub role: Role,
@@ -44,29 +47,33 @@ pub struct Hello {
     pub name: String,
     /// The largest job, or output of a job, that it accepts.
     pub max_size: u64,
-    /// How long it bears silence.
+    /// Its heartbeat timeout: it gives up on a peer that is silent for this long.
     pub timeout: Duration,
     /// How long ago its process started.
     pub age: Duration,
 }
 
+/// What a peer does with jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// Deals jobs out.
     Sender = 1,
     /// Runs jobs, and so may be killed by one.
     Worker = 2,
-    /// Writes jobs down, many at a time.
+    /// Prints jobs, many at a time.
     Printer = 3,
     /// Passes jobs on.
     Device = 4,
 }
 
-/// How far a producer is.
+/// The state of a producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
+    /// It may still send jobs.
     Active = 1,
-    /// All its jobs are settled.
+    /// Each of its jobs has succeeded or failed for good.
     Ended = 2,
+    /// It vanished, or stopped before its work was done.
     Lost = 3,
 }
 
@@ -74,11 +81,12 @@ impl Standing {
     pub const ALL: [Self; 3] = [Self::Active, Self::Ended, Self::Lost];
 }
 
+/// A receiver's new credit and outcomes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
     /// How many jobs have arrived in this session.
     pub seen: u64,
-    /// What may follow those.
+    /// How much may be sent after those. It replaces all earlier credit.
     pub credit: Load,
     pub outcomes: Vec<Range>,
 }
@@ -92,7 +100,7 @@ pub struct Range {
     pub detail: Detail,
 }
 
-/// Who does the work behind a receiver.
+/// The workers that a receiver's jobs can reach.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Crew {
     /// The ids of some of the workers: all, if they are few.

@@ -1,17 +1,19 @@
-//! Who is there: greetings, heartbeats and farewells.
+//! Opens and closes sessions with peers, and notices a silent peer by its missing heartbeats.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
 use std::time::{Duration, Instant};
 
 use crate::{Fault, Frames, Hello, Packet, Role};
 
-/// A shorter timeout would mistake a busy machine for a dead one, and flood it with heartbeats.
+/// The least heartbeat timeout. A shorter one would mistake a busy machine for a dead one, and
+/// flood it with heartbeats.
 pub const LEAST_TIMEOUT: Duration = Duration::from_millis(100);
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(1);
 
-/// A refused peer dials again and again, so this many complaints are not repeated.
-const COMPLAINTS_REMEMBERED: usize = 32;
+/// A refused peer keeps reconnecting, so the latest warnings are remembered and not repeated.
+const WARNINGS_REMEMBERED: usize = 32;
 
 /// Names one connection. The caller never uses a number twice.
 pub type LinkId = u64;
@@ -19,36 +21,42 @@ pub type LinkId = u64;
 /// What the caller must do on the network.
 #[derive(Debug)]
 pub enum Action {
+    /// Send this packet on the link.
     Send(LinkId, Frames),
-    /// Forget the link, and if it was dialled, dial afresh.
+    /// Forget the link. If this tool made the connection, make a new one.
     HangUp {
         link: LinkId,
+        /// Whether the peer had sent its `HELLO`.
         greeted: bool,
     },
 }
 
 pub(crate) enum Event {
     Joined(Hello),
-    Said(Packet),
-    Left(Parting),
+    Received(Packet),
+    Left(Departure),
 }
 
+/// How a session ended.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Parting {
-    /// It had reported all that it had received.
-    SaidBye,
-    /// It gave up on us, without a last report.
-    BrokeOff,
-    Vanished,
+pub(crate) enum Departure {
+    /// The peer had reported all that it had received.
+    Orderly,
+    /// The peer ended the session because of an error, without a last report.
+    Aborted,
+    /// The peer fell silent or broke the protocol, or its connection closed.
+    Lost,
 }
 
 struct Session {
-    /// `None` until the peer has answered our greeting.
+    /// `None` until the peer has answered our `HELLO`.
     peer: Option<Hello>,
-    last_heard: Instant,
+    last_received: Instant,
     last_sent: Instant,
 }
 
+/// The sessions on one side of a tool. The caller passes in what happens on the network, and
+/// carries out the [`Action`]s that result.
 pub struct Sessions {
     me: Hello,
     started: Instant,
@@ -57,7 +65,7 @@ pub struct Sessions {
     open: BTreeMap<LinkId, Session>,
     events: VecDeque<(LinkId, Event)>,
     actions: VecDeque<Action>,
-    complaints: VecDeque<String>,
+    warnings: VecDeque<String>,
     leaving: bool,
 }
 
@@ -71,31 +79,32 @@ impl Sessions {
             open: BTreeMap::new(),
             events: VecDeque::new(),
             actions: VecDeque::new(),
-            complaints: VecDeque::new(),
+            warnings: VecDeque::new(),
             leaving: false,
         }
     }
 
-    /// A connection that we dialled is up. The side that dials speaks first.
+    /// A connection that this tool made is up. The side that connects sends the first `HELLO`.
     pub fn dialled(&mut self, link: LinkId, now: Instant) {
         self.set_time(now);
         if !self.leaving {
-            self.greet(link);
+            self.send_hello(link);
         }
     }
 
+    /// A packet has arrived, or something that is not one.
     pub fn received(&mut self, link: LinkId, frames: Result<Frames, Fault>, now: Instant) {
         self.set_time(now);
         if let Err(fault) =
-            frames.and_then(Packet::decode).and_then(|packet| self.hear(link, packet))
+            frames.and_then(Packet::decode).and_then(|packet| self.handle_packet(link, packet))
         {
-            self.expel(link, &fault);
+            self.reject(link, &fault);
         }
     }
 
     /// The connection has gone.
     pub fn closed(&mut self, link: LinkId) {
-        self.end(link, Parting::Vanished);
+        self.end(link, Departure::Lost);
     }
 
     /// Sends a heartbeat out of turn, which shows whether the connection is still there.
@@ -103,26 +112,32 @@ impl Sessions {
         self.actions.push_back(Action::Send(link, Packet::Ping.encode()));
     }
 
+    /// The next thing to do on the network.
     pub fn next_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
     }
 
-    /// When time alone will next give it something to do.
+    /// When heartbeats and timeouts must next be checked.
     pub fn deadline(&self) -> Instant {
         self.next_check
     }
 
+    /// Whether the peer on this link has sent its `HELLO`.
     pub fn is_greeted(&self, link: LinkId) -> bool {
         self.open.get(&link).is_some_and(|session| session.peer.is_some())
     }
 
-    /// Whether every peer has answered our farewell.
+    /// Whether every peer has answered our `BYE`.
     pub fn has_left(&self) -> bool {
         self.leaving && self.open.is_empty()
     }
 
     pub(crate) fn me(&self) -> &Hello {
         &self.me
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        self.now
     }
 
     pub(crate) fn next_event(&mut self) -> Option<(LinkId, Event)> {
@@ -136,7 +151,7 @@ impl Sessions {
         }
     }
 
-    /// Says goodbye to everyone. Their answers prove that all we said has arrived.
+    /// Sends `BYE` to every peer. An answer proves that all our earlier packets have arrived.
     pub(crate) fn leave(&mut self) {
         for link in self.open.keys().copied().collect::<Vec<_>>() {
             self.send(link, &Packet::Bye(String::new()));
@@ -152,13 +167,13 @@ impl Sessions {
         }
         self.next_check = now + LONGEST_HEARTBEAT.min(self.me.timeout / 4);
         for link in self.open.keys().copied().collect::<Vec<_>>() {
-            let Session { peer, last_heard, last_sent } = &self.open[&link];
+            let Session { peer, last_received, last_sent } = &self.open[&link];
             let interval = self.heartbeat_for(peer.as_ref());
-            if now - *last_heard >= self.me.timeout {
+            if now - *last_received >= self.me.timeout {
                 let name = peer.as_ref().map_or("a peer", |peer| &peer.name);
                 let silence = self.me.timeout;
-                self.complain(format!("{name} was silent for {silence:?} (--peer-timeout)"));
-                self.dismiss(link, format!("it was silent for {silence:?}"), Parting::Vanished);
+                self.warn_once(format!("{name} was silent for {silence:?} (--peer-timeout)"));
+                self.end_with_bye(link, format!("it was silent for {silence:?}"), Departure::Lost);
                 continue;
             }
             if peer.is_some() && now - *last_sent >= interval / 2 {
@@ -169,51 +184,53 @@ impl Sessions {
     }
 
     /// Ends the session of a peer that broke the protocol. Nobody else is affected.
-    pub(crate) fn expel(&mut self, link: LinkId, fault: &Fault) {
+    pub(crate) fn reject(&mut self, link: LinkId, fault: &Fault) {
         let peer = self.open.get(&link).and_then(|session| session.peer.as_ref());
         let name = peer.map_or("a peer", |peer| &peer.name);
-        self.complain(format!("dropped {name}: {fault}"));
-        self.events.retain(|(from, event)| *from != link || !matches!(event, Event::Said(_)));
-        self.dismiss(link, fault.to_string(), Parting::Vanished);
+        self.warn_once(format!("dropped {name}: {fault}"));
+        self.events.retain(|(from, event)| *from != link || !matches!(event, Event::Received(_)));
+        self.end_with_bye(link, fault.to_string(), Departure::Lost);
     }
 
-    fn hear(&mut self, link: LinkId, packet: Packet) -> Result<(), Fault> {
+    fn handle_packet(&mut self, link: LinkId, packet: Packet) -> Result<(), Fault> {
         if let Some(session) = self.open.get_mut(&link) {
-            session.last_heard = self.now;
+            session.last_received = self.now;
         }
         match packet {
-            Packet::Bye(reason) => self.hear_bye(link, &reason),
+            Packet::Bye(reason) => self.handle_bye(link, &reason),
             Packet::Hello(_) if self.is_greeted(link) => return Err(Fault::Bad("a second HELLO")),
-            Packet::Hello(peer) if !self.leaving => self.welcome(link, peer)?,
+            Packet::Hello(peer) if !self.leaving => self.handle_hello(link, peer)?,
             Packet::Ping if self.is_greeted(link) => {}
-            packet if self.is_greeted(link) => self.events.push_back((link, Event::Said(packet))),
-            // It believes in a session that has ended.
-            _ => self.dismiss(link, String::new(), Parting::Vanished),
+            packet if self.is_greeted(link) => {
+                self.events.push_back((link, Event::Received(packet)))
+            }
+            // The peer is using a session that has ended.
+            _ => self.end_with_bye(link, String::new(), Departure::Lost),
         }
         Ok(())
     }
 
-    fn hear_bye(&mut self, link: LinkId, reason: &str) {
-        let parting = if reason.is_empty() { Parting::SaidBye } else { Parting::BrokeOff };
-        if parting == Parting::BrokeOff {
-            self.complain(format!("a peer dropped this tool, saying: {reason}"));
+    fn handle_bye(&mut self, link: LinkId, reason: &str) {
+        let departure = if reason.is_empty() { Departure::Orderly } else { Departure::Aborted };
+        if departure == Departure::Aborted {
+            self.warn_once(format!("a peer dropped this tool, saying: {reason}"));
         }
-        // Answering an answer would never end.
+        // A `BYE` that answers ours gets no answer, or the exchange would never end.
         if self.is_greeted(link) && !self.leaving {
-            self.dismiss(link, String::new(), parting);
+            self.end_with_bye(link, String::new(), departure);
         } else {
-            self.end(link, parting);
+            self.end(link, departure);
         }
     }
 
-    fn welcome(&mut self, link: LinkId, peer: Hello) -> Result<(), Fault> {
+    fn handle_hello(&mut self, link: LinkId, peer: Hello) -> Result<(), Fault> {
         match (self.me.role == Role::Sender, peer.role == Role::Sender) {
             (true, true) => return Err(Fault::SameSide("senders")),
             (false, false) => return Err(Fault::SameSide("receivers")),
             _ => {}
         }
         if !self.open.contains_key(&link) {
-            self.greet(link);
+            self.send_hello(link);
         }
         log::debug!("{} is here", peer.name);
         self.next_check = self.next_check.min(self.now + self.heartbeat_for(Some(&peer)) / 2);
@@ -222,23 +239,24 @@ impl Sessions {
         Ok(())
     }
 
-    fn greet(&mut self, link: LinkId) {
-        self.open.insert(link, Session { peer: None, last_heard: self.now, last_sent: self.now });
+    fn send_hello(&mut self, link: LinkId) {
+        self.open
+            .insert(link, Session { peer: None, last_received: self.now, last_sent: self.now });
         let age = self.me.age + (self.now - self.started);
         self.send(link, &Packet::Hello(Hello { age, ..self.me.clone() }));
     }
 
-    fn dismiss(&mut self, link: LinkId, reason: String, parting: Parting) {
+    fn end_with_bye(&mut self, link: LinkId, reason: String, departure: Departure) {
         self.actions.push_back(Action::Send(link, Packet::Bye(reason).encode()));
-        self.end(link, parting);
+        self.end(link, departure);
     }
 
-    fn end(&mut self, link: LinkId, parting: Parting) {
+    fn end(&mut self, link: LinkId, departure: Departure) {
         let peer = self.open.remove(&link).and_then(|session| session.peer);
         self.actions.push_back(Action::HangUp { link, greeted: peer.is_some() });
         if let Some(peer) = peer {
             log::debug!("{} has gone", peer.name);
-            self.events.push_back((link, Event::Left(parting)));
+            self.events.push_back((link, Event::Left(departure)));
         }
     }
 
@@ -249,20 +267,29 @@ impl Sessions {
 
     /// Time in which this process was itself suspended is not held against its peers.
     fn set_time(&mut self, now: Instant) {
-        let overslept = now.saturating_duration_since(self.next_check.max(self.now));
-        if overslept > self.me.timeout / 4 {
+        let suspended = now.saturating_duration_since(self.next_check.max(self.now));
+        if suspended > self.me.timeout / 4 {
             for session in self.open.values_mut() {
-                session.last_heard = now.min(session.last_heard + overslept);
+                session.last_received = now.min(session.last_received + suspended);
             }
         }
         self.now = now;
     }
 
-    fn complain(&mut self, complaint: String) {
-        if !self.complaints.contains(&complaint) {
-            log::warn!("{complaint}");
-            self.complaints.push_front(complaint);
-            self.complaints.truncate(COMPLAINTS_REMEMBERED);
+    fn warn_once(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            log::warn!("{warning}");
+            self.warnings.push_front(warning);
+            self.warnings.truncate(WARNINGS_REMEMBERED);
         }
     }
+}
+
+/// All links in order, starting with the one after `last`.
+pub(crate) fn round_robin<T>(
+    links: &BTreeMap<LinkId, T>,
+    last: LinkId,
+) -> impl Iterator<Item = (LinkId, &T)> {
+    let later = links.range((Bound::Excluded(last), Bound::Unbounded));
+    later.chain(links.range(..=last)).map(|(&link, value)| (link, value))
 }

@@ -1,107 +1,85 @@
 //! Deals jobs to the receivers that have credit, and gives back every job's outcome.
-//!
-//! It has no queue and never retries, so by itself it is the sending half of a relaying device.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use fanpipe_message::{Jobs, Load, Outcome, Room, Verdict};
 
-use super::link::Link;
-use super::roster::Roster;
-use crate::packet::LARGEST_CREW;
+use super::parking::Parking;
+use super::placement::{self, Placement};
+use super::producers::AnnouncedProducers;
+use super::receiver::Receiver;
+use super::receivers::Receivers;
 use crate::sessions::Event;
-use crate::{Crew, Fault, Hello, LinkId, News, Offer, Packet, Sessions, Standing, in_turn};
+use crate::{Crew, Fault, Hello, LinkId, News, Offer, Packet, Sessions, Standing};
 
-/// Intake pauses while this many jobs wait for a particular receiver.
-const MOST_PARKED: usize = 256;
-
-/// A smaller batch is shared among all free receivers. A larger one is part of a stream, whose
-/// batches take turns whole.
-const WORTH_KEEPING_WHOLE: usize = 64 * 1024;
-
+/// The sending side of a tool. It has no queue and never retries, so by itself it serves a device
+/// that only relays. An [`Owner`](crate::Owner) adds the queue and the retries.
 pub struct Dispatcher {
     sessions: Sessions,
-    links: BTreeMap<LinkId, Link>,
-    last_served: LinkId,
+    receivers: Receivers,
+    parking: Parking,
+    producers: AnnouncedProducers,
     /// No job goes out until this many receivers are there; 0 once they have been.
     wait_for: u64,
-    /// Single jobs that suit none of the free receivers.
-    parked: Vec<Jobs>,
     mark: Load,
     held: Load,
     outcomes: VecDeque<Outcome>,
-    roster: Roster,
     crew: Crew,
-    now: Instant,
+    upstream_has_backlog: bool,
 }
 
 impl Dispatcher {
+    /// `mark` is the most that the tool may hold, and `wait_for` how many receivers must be there
+    /// before the first job goes out.
     pub fn new(me: Hello, mark: Load, wait_for: u64, now: Instant) -> Self {
         Self {
             sessions: Sessions::new(me, now),
-            links: BTreeMap::new(),
-            last_served: 0,
+            receivers: Receivers::default(),
+            parking: Parking::default(),
+            producers: AnnouncedProducers::default(),
             wait_for,
-            parked: Vec::new(),
             mark,
             held: Load::ZERO,
             outcomes: VecDeque::new(),
-            roster: Roster::default(),
             crew: Crew::default(),
-            now,
+            upstream_has_backlog: false,
         }
     }
 
+    /// Where the caller puts the packets that arrive, and finds those to send.
     pub fn sessions(&mut self) -> &mut Sessions {
         &mut self.sessions
     }
 
-    /// Acts on what the sessions have heard, and on the time.
+    /// Acts on the packets that have arrived and on the time, and deals parked jobs that can go.
     pub fn advance(&mut self, now: Instant) {
-        self.now = now;
         self.sessions.advance(now);
-        while let Some((id, event)) = self.sessions.next_event() {
-            if let Err(fault) = self.handle(id, event) {
-                self.sessions.expel(id, &fault);
+        while let Some((link, event)) = self.sessions.next_event() {
+            if let Err(fault) = self.handle_event(link, event, now) {
+                self.sessions.reject(link, &fault);
             }
         }
-        self.end_rests();
-        self.relieve_parking();
-        for mut job in std::mem::take(&mut self.parked) {
-            if self.crew.workers.is_empty() {
-                self.give_back(job.ended(Verdict::Returned));
-            } else if !self.place(&mut job, 1) {
-                self.parked.push(job);
-            }
-        }
+        self.receivers.end_backoffs(now);
+        self.deal_parked();
     }
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        let rests = self.links.values().filter_map(|link| link.rest_until);
-        rests.fold(self.sessions.deadline(), Instant::min)
+        self.receivers.next_backoff_end().into_iter().fold(self.sessions.deadline(), Instant::min)
     }
 
-    /// Takes as many jobs off the front of `jobs` as there is credit for.
+    /// Takes as many jobs off the front of `jobs` as there is credit for, and sends them.
     pub fn deal(&mut self, jobs: &mut Jobs) {
         self.held += jobs.batch.load();
-        let share = match jobs.len() {
-            _ if jobs.history.runs_alone() => 1,
-            count @ 2.. if jobs.batch.bytes().len() < WORTH_KEEPING_WHOLE => {
-                count.div_ceil(self.free_links().count().max(1) as u64)
-            }
-            count => count,
-        };
+        let share = placement::share(jobs, &self.receivers);
         while !jobs.is_empty() && self.has_credit() {
-            if !self.place(jobs, share) {
-                self.parked.extend(jobs.take_first(1));
-            }
+            self.send_or_park(jobs, share);
         }
         self.held -= jobs.batch.load();
     }
 
-    /// Deals what it can, and returns the rest.
+    /// Deals what it can, and returns the rest as an outcome.
     pub fn relay(&mut self, mut jobs: Jobs) {
         self.deal(&mut jobs);
         if !jobs.is_empty() {
@@ -109,14 +87,17 @@ impl Dispatcher {
         }
     }
 
+    /// The next outcome, of any kind, of jobs that were dealt.
     pub fn next_outcome(&mut self) -> Option<Outcome> {
         self.outcomes.pop_front()
     }
 
+    /// Whether `deal` would take a job now.
     pub fn has_credit(&self) -> bool {
-        self.is_open() && self.free_links().next().is_some()
+        self.is_open() && self.receivers.free().next().is_some()
     }
 
+    /// How much `deal` would take now, within the mark.
     pub fn room(&self) -> Room {
         Room::under(self.mark, self.held).at_most(self.credit().messages)
     }
@@ -126,175 +107,150 @@ impl Dispatcher {
         Offer { credit: self.credit().min(self.room().free()), crew: Some(self.crew.clone()) }
     }
 
-    /// Passes on a relay's news from upstream.
-    pub fn hear(&mut self, news: News) {
+    /// For a relay: takes note of what has changed upstream.
+    pub fn handle_news(&mut self, news: News) {
         for (id, standing) in news.producers {
             self.announce(id, standing);
         }
-        let orphans = self.parked.extract_if(.., |job| news.closed.contains(&job.ticket.lane));
-        for job in orphans.collect::<Vec<_>>() {
-            self.give_back(job.ended(Verdict::Returned));
+        for job in self.parking.take_from(&news.closed) {
+            self.complete(job.ended(Verdict::Returned));
         }
-        self.ask_for_credit(false, news.backlog);
+        self.upstream_has_backlog = news.backlog;
     }
 
+    /// For a relay, at the end of a turn: tells the receivers whether jobs wait for their credit.
+    pub fn request_credit(&mut self) {
+        self.report_backlog(false);
+    }
+
+    /// [`handle_news`](Self::handle_news), and then [`request_credit`](Self::request_credit).
+    pub fn hear(&mut self, news: News) {
+        self.handle_news(news);
+        self.request_credit();
+    }
+
+    /// Tells all present and future receivers that a producer is active, has ended or was lost.
     pub fn announce(&mut self, producer: u64, standing: Standing) {
-        self.roster.note(producer, standing, (!self.links.is_empty()).then_some(self.now));
-        for &id in self.links.keys() {
-            self.sessions.send(id, &Packet::Producer(producer, standing));
-        }
+        let links = self.receivers.by_link.keys().copied();
+        self.producers.announce((producer, standing), links, &mut self.sessions);
     }
 
+    /// Begins to close every session in an orderly way.
     pub fn leave(&mut self) {
         self.sessions.leave();
     }
 
+    /// How many receivers are connected.
     pub fn receivers(&self) -> u64 {
-        self.links.len() as u64
+        self.receivers.by_link.len() as u64
     }
 
-    /// How many receivers it is still waiting for in all, if it is.
+    /// The `wait_for` that it was given, until that many receivers have been there.
     pub fn waits_for(&self) -> Option<u64> {
         Some(self.wait_for).filter(|&wanted| wanted > 0)
     }
 
+    /// The workers that its jobs can reach.
     pub fn crew(&self) -> &Crew {
         &self.crew
     }
 
+    /// The most that the tool may hold.
     pub fn mark(&self) -> Load {
         self.mark
     }
 
-    /// The jobs that have been dealt and not yet settled.
+    /// The jobs that have been dealt and have no outcome yet.
     pub fn held(&self) -> Load {
         self.held
     }
 
-    /// Tells each receiver whether to set credit aside for us. Jobs may be `waiting` here, or be
-    /// `upstream`, from where credit will fetch them.
-    pub(super) fn ask_for_credit(&mut self, waiting: bool, upstream: bool) {
-        let backlog = waiting || upstream || !self.parked.is_empty();
-        let fetching = upstream && !self.offer().credit.is_spent();
-        for (&id, link) in &mut self.links {
-            let want = match link.credit().is_spent() {
-                // Withdrawing can wait until there is credit to go unused.
-                true => backlog || link.said_want == Some(true),
-                false => fetching && link.is_free(),
+    /// Tells each receiver whether to set credit aside for us. `has_queue` says that the owner has
+    /// jobs waiting. Those that wait upstream count too, as credit will fetch them from there.
+    pub(super) fn report_backlog(&mut self, has_queue: bool) {
+        let backlog = has_queue || self.upstream_has_backlog || !self.parking.is_empty();
+        let is_fetching = self.upstream_has_backlog && !self.offer().credit.is_spent();
+        for (&link, receiver) in &mut self.receivers.by_link {
+            let want = match receiver.credit.available().is_spent() {
+                // The end of a backlog is not worth a packet until some credit goes unused.
+                true => backlog || receiver.expects_backlog == Some(true),
+                false => is_fetching && receiver.is_free(),
             };
-            if link.said_want.replace(want) != Some(want) {
-                self.sessions.send(id, &Packet::Want(want));
+            if receiver.expects_backlog.replace(want) != Some(want) {
+                self.sessions.send(link, &Packet::Want(want));
             }
         }
     }
 
-    fn handle(&mut self, id: LinkId, event: Event) -> Result<(), Fault> {
-        match (event, self.links.get_mut(&id)) {
-            (Event::Said(Packet::Report(report)), Some(link)) => {
-                let mut settled = Vec::new();
-                let result = link.apply(report, self.now, &mut settled);
-                settled.into_iter().for_each(|outcome| self.give_back(outcome));
-                return result;
+    fn handle_event(&mut self, link: LinkId, event: Event, now: Instant) -> Result<(), Fault> {
+        match (event, self.receivers.by_link.get_mut(&link)) {
+            (Event::Received(Packet::Report(report)), Some(receiver)) => {
+                return receiver.handle_report(report, now, |outcome| {
+                    self.held -= outcome.jobs.batch.load();
+                    self.outcomes.push_back(outcome);
+                });
             }
-            (Event::Said(Packet::Crew(crew)), Some(link)) => link.crew = crew,
-            (Event::Said(_), _) => return Err(Fault::Bad("a message that only senders send")),
+            (Event::Received(Packet::Crew(crew)), Some(receiver)) => receiver.crew = crew,
+            (Event::Received(_), _) => return Err(Fault::Bad("a message that only senders send")),
             (Event::Joined(peer), _) => {
-                for (producer, standing) in self.roster.for_newcomer(peer.age, self.now) {
-                    self.sessions.send(id, &Packet::Producer(producer, standing));
-                }
-                self.links.insert(id, Link::new(peer));
+                self.producers.announce_to_new(link, peer.age, &mut self.sessions);
+                self.receivers.by_link.insert(link, Receiver::new(peer));
                 if self.receivers() >= self.wait_for {
                     self.wait_for = 0;
                 }
             }
-            (Event::Left(parting), _) => {
-                let link = self.links.remove(&id);
-                for outcome in link.into_iter().flat_map(|link| link.abandon(parting)) {
-                    self.give_back(outcome);
+            (Event::Left(departure), _) => {
+                let receiver = self.receivers.by_link.remove(&link);
+                for outcome in receiver.into_iter().flat_map(|left| left.abandon(departure)) {
+                    self.complete(outcome);
                 }
             }
         }
-        self.muster();
+        self.crew = self.receivers.crew();
         Ok(())
     }
 
-    fn muster(&mut self) {
-        self.crew.hands_off = self.links.values().any(|link| link.crew.hands_off);
-        self.crew.workers.clear();
-        for &worker in self.links.values().flat_map(|link| &link.crew.workers) {
-            if self.crew.workers.len() < LARGEST_CREW && !self.crew.workers.contains(&worker) {
-                self.crew.workers.push(worker);
+    fn deal_parked(&mut self) {
+        self.parking.relax_oldest_if_full(&self.receivers);
+        for mut job in self.parking.take_all() {
+            match self.crew.workers.is_empty() {
+                true => self.complete(job.ended(Verdict::Returned)),
+                false => self.send_or_park(&mut job, 1),
             }
         }
     }
 
-    /// When no worker is healthy, the jobs are to blame, and nobody rests.
-    fn end_rests(&mut self) {
-        let any_healthy = self.links.values().any(Link::is_healthy);
-        for link in self.links.values_mut() {
-            link.rest_until.take_if(|until| !any_healthy || *until <= self.now);
-        }
-    }
-
-    /// Rather than hold up all fresh jobs, the oldest retry goes back to a worker on which it has
-    /// failed, if that one does well with others.
-    fn relieve_parking(&mut self) {
-        if self.parked.len() >= MOST_PARKED {
-            let fit =
-                self.links.values().filter(|link| link.is_free() && link.has_succeeded_lately());
-            let fit: Vec<_> = fit.flat_map(|link| &link.crew.workers).collect();
-            self.parked[0].history.avoid.retain(|worker| !fit.contains(&worker));
-        }
-    }
-
-    /// Sends one batch of at most `share` jobs, or fails the first job. Returns false if that job
-    /// has to wait for a receiver that is busy.
-    fn place(&mut self, jobs: &mut Jobs, share: u64) -> bool {
-        let size = jobs.batch.first().size();
-        // Where there is no other worker, the oldest failure is forgiven first.
-        let avoid = &jobs.history.avoid;
-        let mut choices = (0..=avoid.len()).map(|forgiven| &avoid[forgiven..]);
-        let Some(avoid) =
-            choices.find(|avoid| self.links.values().any(|link| link.suits(size, avoid)))
-        else {
-            let reason = format!("its {size} bytes are over every receiver's --max-size");
-            if let Some(job) = jobs.take_first(1) {
-                self.give_back(job.ended(Verdict::Failed(reason)));
+    /// Sends one batch of at most `share` jobs, or else parks or fails the first job.
+    fn send_or_park(&mut self, jobs: &mut Jobs, share: u64) {
+        let placement = placement::choose(jobs, &self.receivers);
+        if let Placement::To(link) = placement
+            && let Some(receiver) = self.receivers.by_link.get_mut(&link)
+            && let Some(batch) = placement::cut_batch(jobs, share, receiver)
+        {
+            self.sessions.send(link, &Packet::Jobs(batch.clone()));
+            receiver.record_sent(batch);
+            self.receivers.last_served = link;
+        } else if let Some(job) = jobs.take_first(1) {
+            if let Placement::TooLarge = placement {
+                let size = job.batch.first().size();
+                let reason = format!("its {size} bytes are over every receiver's --max-size");
+                self.complete(job.ended(Verdict::Failed(reason)));
+            } else {
+                self.parking.park(job);
             }
-            return true;
-        };
-
-        let suitable = || self.free_links().filter(|(_, link)| link.suits(size, avoid));
-        let chosen = match jobs.history.runs_alone() {
-            true => suitable().min_by_key(|(_, link)| link.jobs_held()),
-            false => suitable().next(),
-        };
-        let Some((id, batch)) =
-            chosen.and_then(|(&id, link)| Some((id, link.cut_batch(jobs, share)?)))
-        else {
-            return false;
-        };
-        self.sessions.send(id, &Packet::Jobs(batch.clone()));
-        self.links.entry(id).and_modify(|link| link.record_sent(batch));
-        self.last_served = id;
-        true
+        }
     }
 
-    fn give_back(&mut self, outcome: Outcome) {
+    fn complete(&mut self, outcome: Outcome) {
         self.held -= outcome.jobs.batch.load();
         self.outcomes.push_back(outcome);
     }
 
     fn is_open(&self) -> bool {
-        self.wait_for == 0 && self.parked.len() < MOST_PARKED
+        self.wait_for == 0 && !self.parking.is_full()
     }
 
     fn credit(&self) -> Load {
-        let free = self.free_links().filter(|_| self.is_open());
-        free.fold(Load::ZERO, |sum, (_, link)| sum + link.credit())
-    }
-
-    fn free_links(&self) -> impl Iterator<Item = (&LinkId, &Link)> {
-        in_turn(&self.links, self.last_served).filter(|(_, link)| link.is_free())
+        if self.is_open() { self.receivers.total_credit() } else { Load::ZERO }
     }
 }

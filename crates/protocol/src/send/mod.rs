@@ -1,9 +1,15 @@
 //! The sending side of reliable mode.
 
+mod credit;
 mod dispatcher;
-mod link;
+mod health;
+mod in_flight;
 mod owner;
-mod roster;
+mod parking;
+mod placement;
+mod producers;
+mod receiver;
+mod receivers;
 
 pub use dispatcher::Dispatcher;
 pub use owner::Owner;

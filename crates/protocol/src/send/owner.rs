@@ -11,16 +11,21 @@ use crate::{Dispatcher, News};
 /// A job fails once this many workers have been lost while they held it.
 const MOST_LOSSES: u32 = 5;
 
+/// The queue and the retries of a tool that is responsible for its jobs. A job is *settled* once
+/// it has succeeded or failed for good.
 pub struct Owner {
     dispatcher: Dispatcher,
     tries: u32,
     /// Jobs that have never been dealt.
     fresh: Queue,
     /// Jobs that have come back, which go first.
-    again: Queue,
+    retries: Queue,
     settled: VecDeque<Outcome>,
-    /// `None` unless someone reads it.
+    /// Changes to the histories of jobs, if `keep_journal` has asked for them.
     journal: Option<VecDeque<Span>>,
+    is_congested: bool,
+    is_stopping: bool,
+    has_ended: bool,
 }
 
 impl Owner {
@@ -30,29 +35,37 @@ impl Owner {
             dispatcher,
             tries,
             fresh: Queue::default(),
-            again: Queue::default(),
+            retries: Queue::default(),
             settled: VecDeque::new(),
             journal: None,
+            is_congested: false,
+            is_stopping: false,
+            has_ended: false,
         }
     }
 
+    /// Starts to record the changes that `next_progress` returns, for a spool to store.
     pub fn keep_journal(&mut self) {
         self.journal = Some(VecDeque::new());
     }
 
-    /// The next change to the history with which unsettled jobs would start again after a crash.
+    /// The next jobs whose history has changed, with the history that they should start from if
+    /// the tool crashed now.
     pub fn next_progress(&mut self) -> Option<Span> {
         self.journal.as_mut()?.pop_front()
     }
 
+    /// The dispatcher that it sends through.
     pub fn dispatcher(&self) -> &Dispatcher {
         &self.dispatcher
     }
 
+    /// The same, for a caller that carries its packets.
     pub fn dispatcher_mut(&mut self) -> &mut Dispatcher {
         &mut self.dispatcher
     }
 
+    /// How much more fits under the mark.
     pub fn room(&self) -> Room {
         Room::under(self.dispatcher.mark(), self.held())
     }
@@ -62,31 +75,45 @@ impl Owner {
         self.waiting() + self.dispatcher.held()
     }
 
+    /// The jobs that wait to be dealt.
     pub fn waiting(&self) -> Load {
-        self.fresh.load() + self.again.load()
+        self.fresh.load() + self.retries.load()
     }
 
+    /// Adds jobs to the end of the queue.
     pub fn put(&mut self, jobs: Jobs) {
         self.fresh.push(jobs);
     }
 
+    /// Acts on the packets that have arrived, and on the time.
     pub fn advance(&mut self, now: Instant) {
         self.dispatcher.advance(now);
-        self.judge_outcomes();
+        self.retry_or_settle();
     }
 
-    /// Ends a turn: deals as many jobs as there is credit for, and passes on the news.
-    pub fn hear(&mut self, news: News) {
+    /// Takes note of what has changed upstream.
+    pub fn handle_news(&mut self, news: News) {
         for (id, standing) in news.producers {
             self.dispatcher.announce(id, standing);
         }
-        let waiting = loop {
-            if news.end.is_some() {
+        self.is_congested = news.congested;
+        self.has_ended |= news.end.is_some();
+    }
+
+    /// From now on, it deals only jobs that have been dealt before.
+    pub fn stop_new_jobs(&mut self) {
+        self.is_stopping = true;
+    }
+
+    /// Sends as many waiting jobs as there is credit for, and asks for credit for the rest.
+    pub fn dispatch(&mut self) {
+        let has_queue = loop {
+            if self.has_ended {
                 break false;
             }
-            // Retries go on despite congestion, which may be waiting for one of them.
-            let use_fresh = self.again.is_empty() && !news.congested;
-            let queue = if use_fresh { &mut self.fresh } else { &mut self.again };
+            // Retries go on despite congestion, as the results may be waiting for one of them.
+            let use_fresh = self.retries.is_empty() && !self.is_congested && !self.is_stopping;
+            let queue = if use_fresh { &mut self.fresh } else { &mut self.retries };
             if queue.is_empty() || !self.dispatcher.has_credit() {
                 break !queue.is_empty();
             }
@@ -96,9 +123,15 @@ impl Owner {
                 let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
                 self.journal.iter_mut().for_each(|journal| journal.push_back(dealt.clone()));
             });
-            self.judge_outcomes();
+            self.retry_or_settle();
         };
-        self.dispatcher.ask_for_credit(waiting, false);
+        self.dispatcher.report_backlog(has_queue);
+    }
+
+    /// [`handle_news`](Self::handle_news), and then [`dispatch`](Self::dispatch).
+    pub fn hear(&mut self, news: News) {
+        self.handle_news(news);
+        self.dispatch();
     }
 
     /// The next jobs that have succeeded, or failed for good.
@@ -106,22 +139,22 @@ impl Owner {
         self.settled.pop_front()
     }
 
-    fn judge_outcomes(&mut self) {
+    fn retry_or_settle(&mut self) {
         while let Some(mut outcome) = self.dispatcher.next_outcome() {
-            if self.deserves_another_run(&mut outcome) {
+            if self.record_attempt(&mut outcome) {
                 let history = &mut outcome.jobs.history;
                 let may_have_run = outcome.verdict != Verdict::Returned;
                 history.attempt = history.attempt.saturating_add(may_have_run.into());
                 self.journal.iter_mut().for_each(|journal| journal.push_back(outcome.jobs.span()));
-                self.again.push(outcome.jobs);
+                self.retries.push(outcome.jobs);
             } else {
                 self.settled.push_back(outcome);
             }
         }
     }
 
-    /// Enters the outcome in the jobs' history.
-    fn deserves_another_run(&self, outcome: &mut Outcome) -> bool {
+    /// Adds the outcome to the jobs' history, and returns whether they should run again.
+    fn record_attempt(&self, outcome: &mut Outcome) -> bool {
         let history = &mut outcome.jobs.history;
         match &outcome.verdict {
             Verdict::Done | Verdict::Sent | Verdict::Stored | Verdict::Dropped => false,

@@ -7,24 +7,26 @@ use crate::{Crew, Hello, Packet, Range, Report};
 /// A report ends once it is this long, so that many results never make one oversize frame.
 const REPORT_SIZE: u64 = 256 * 1024;
 
-pub(super) struct Link {
+pub(super) struct Sender {
     pub peer: Hello,
     /// Whether the sender has jobs that wait for credit.
-    pub wants: bool,
+    pub has_backlog: bool,
     /// The credit that it has left.
     pub granted: Load,
-    /// Whether one of its jobs did not fit, and nothing has changed since.
+    /// Whether one of its jobs was returned for lack of room. It gets no credit until the room
+    /// changes, or it would send the same job again at once.
     pub refused: bool,
+    /// The crew that it was last told of.
     pub told_crew: Option<Crew>,
     seen: u64,
     unreported: Vec<Range>,
 }
 
-impl Link {
+impl Sender {
     pub fn new(peer: Hello) -> Self {
         Self {
             peer,
-            wants: false,
+            has_backlog: false,
             granted: Load::ZERO,
             refused: false,
             told_crew: None,
@@ -43,7 +45,8 @@ impl Link {
         self.seen - load.messages
     }
 
-    pub fn note(&mut self, Outcome { jobs, mut verdict, mut detail }: Outcome) {
+    /// Keeps an outcome for the next report.
+    pub fn add_outcome(&mut self, Outcome { jobs, mut verdict, mut detail }: Outcome) {
         if detail.output_size() > self.peer.max_size {
             verdict = Verdict::Failed(format!(
                 "its {} bytes of output are over the --max-size of {}",
@@ -52,7 +55,7 @@ impl Link {
             ));
             detail.discard_output();
         }
-        self.wants |= verdict == Verdict::Returned;
+        self.has_backlog |= verdict == Verdict::Returned;
         let (first, count) = (jobs.ticket.index, jobs.len());
         match self.unreported.last_mut() {
             Some(last)
@@ -79,7 +82,7 @@ impl Link {
             while size < REPORT_SIZE
                 && let Some(range) = ranges.next()
             {
-                // Generous for the fixed fields, a name and a reason.
+                // The fixed fields, a name and a reason take less than 8 KiB.
                 size += 8 * 1024 + range.detail.output_size();
                 outcomes.push(range);
             }

@@ -1,0 +1,50 @@
+//! The jobs that one receiver has been sent, and has not yet reported an outcome for.
+
+use std::collections::BTreeMap;
+
+use fanpipe_message::Jobs;
+
+/// Both ends number the jobs of a session from 0, in the order in which they were sent.
+#[derive(Default)]
+pub(super) struct InFlight {
+    /// By the number of each batch's first job.
+    batches: BTreeMap<u64, Jobs>,
+    next_number: u64,
+    len: u64,
+}
+
+impl InFlight {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn push(&mut self, jobs: Jobs) {
+        let first = self.next_number;
+        self.next_number += jobs.len();
+        self.len += jobs.len();
+        self.batches.insert(first, jobs);
+    }
+
+    /// Removes up to `count` jobs of one batch, from number `first` on.
+    pub fn remove(&mut self, first: u64, count: u64) -> Option<Jobs> {
+        let (&start, jobs) = self.batches.range(..=first).next_back()?;
+        if first - start >= jobs.len() {
+            return None;
+        }
+        let mut rest = self.batches.remove(&start)?;
+        if let Some(before) = rest.take_first(first - start) {
+            self.batches.insert(start, before);
+        }
+        let removed = rest.take_first(count)?;
+        if !rest.is_empty() {
+            self.batches.insert(first + removed.len(), rest);
+        }
+        self.len -= removed.len();
+        Some(removed)
+    }
+
+    /// Each batch, with the number of its first job.
+    pub fn into_batches(self) -> impl Iterator<Item = (u64, Jobs)> {
+        self.batches.into_iter()
+    }
+}

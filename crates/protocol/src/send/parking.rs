@@ -1,0 +1,47 @@
+//! Single jobs that suit none of the free receivers. They wait aside, so that others can pass.
+
+use fanpipe_message::Jobs;
+
+use super::receivers::Receivers;
+
+/// No other job is dealt while this many are parked.
+const CAPACITY: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Parking {
+    /// The oldest first.
+    jobs: Vec<Jobs>,
+}
+
+impl Parking {
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.jobs.len() >= CAPACITY
+    }
+
+    pub fn park(&mut self, job: Jobs) {
+        self.jobs.push(job);
+    }
+
+    pub fn take_all(&mut self) -> Vec<Jobs> {
+        std::mem::take(&mut self.jobs)
+    }
+
+    /// Removes the jobs that came from these lanes.
+    pub fn take_from(&mut self, lanes: &[u64]) -> Vec<Jobs> {
+        self.jobs.extract_if(.., |job| lanes.contains(&job.ticket.lane)).collect()
+    }
+
+    /// A full list would hold up every new job. So its oldest job may then go back to a worker on
+    /// which it has failed, provided that other jobs succeed there.
+    pub fn relax_oldest_if_full(&mut self, receivers: &Receivers) {
+        if self.is_full() {
+            let working = receivers.free().filter(|(_, free)| free.health.has_succeeded_lately());
+            let working: Vec<_> = working.flat_map(|(_, free)| &free.crew.workers).collect();
+            self.jobs[0].history.avoid.retain(|worker| !working.contains(&worker));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! All of a sender's receivers, and whose turn it is.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use fanpipe_message::Load;
+
+use super::receiver::Receiver;
+use crate::packet::LARGEST_CREW;
+use crate::sessions::round_robin;
+use crate::{Crew, LinkId};
+
+#[derive(Default)]
+pub(super) struct Receivers {
+    pub by_link: BTreeMap<LinkId, Receiver>,
+    pub last_served: LinkId,
+}
+
+impl Receivers {
+    pub fn all(&self) -> impl Iterator<Item = &Receiver> {
+        self.by_link.values()
+    }
+
+    /// Those that may be sent a job now, starting with the one whose turn it is.
+    pub fn free(&self) -> impl Iterator<Item = (LinkId, &Receiver)> {
+        round_robin(&self.by_link, self.last_served).filter(|(_, receiver)| receiver.is_free())
+    }
+
+    pub fn total_credit(&self) -> Load {
+        self.free().fold(Load::ZERO, |sum, (_, receiver)| sum + receiver.credit.available())
+    }
+
+    /// The workers behind all of them.
+    pub fn crew(&self) -> Crew {
+        let mut workers = Vec::new();
+        for &worker in self.all().flat_map(|receiver| &receiver.crew.workers) {
+            if workers.len() < LARGEST_CREW && !workers.contains(&worker) {
+                workers.push(worker);
+            }
+        }
+        Crew { workers, hands_off: self.all().any(|receiver| receiver.crew.hands_off) }
+    }
+
+    /// If every worker is failing, the jobs are the likely cause, so no worker backs off.
+    pub fn end_backoffs(&mut self, now: Instant) {
+        let any_healthy =
+            self.all().any(|receiver| receiver.health.is_healthy() && receiver.has_workers());
+        for Receiver { health, .. } in self.by_link.values_mut() {
+            if health.backoff_until().is_some_and(|until| until <= now || !any_healthy) {
+                health.end_backoff();
+            }
+        }
+    }
+
+    pub fn next_backoff_end(&self) -> Option<Instant> {
+        self.all().filter_map(|receiver| receiver.health.backoff_until()).min()
+    }
+}
