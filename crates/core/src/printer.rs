@@ -10,8 +10,10 @@ use anyhow::anyhow;
 use fanpipe_message::{Jobs, Load, Room, Verdict};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::format::{Encoder, Format};
-use crate::{Feedback, Halt, Held, Sink, Stage, Watch, wake};
+use crate::format::encoder::Encoder;
+use crate::format::kind::Format;
+use crate::process::watch::{Watch, wake};
+use crate::stage::{Feedback, Halt, Held, Sink, Stage};
 
 /// Prints on a thread of its own, so that a blocked stdout holds up nothing else.
 pub struct Printer {

@@ -9,7 +9,9 @@ use std::time::Instant;
 use fanpipe_message::{Jobs, Load, Outcome, Room, Span};
 use fanpipe_protocol::{News, Offer};
 
-use crate::{Attachment, Sender, Wait, Watch};
+use crate::net::wiring::{Attachment, Sender};
+use crate::process::watch::Watch;
+use crate::waiting::Wait;
 
 /// What sources and sinks have in common. No method may block.
 pub trait Stage {

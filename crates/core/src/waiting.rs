@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 /// Shorter waits are part of normal running.
-const PATIENCE: Duration = Duration::from_secs(1);
+const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// A reason for waiting.
 #[derive(Clone, Debug)]
@@ -16,9 +16,9 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub(crate) fn too_few(wanted: u64, audience: &str, present: u64) -> Self {
+    pub(crate) fn too_few(wanted: u64, noun: &str, present: u64) -> Self {
         WaitKind::TooFewPeers
-            .because(format!("waiting for {wanted} {audience} (--wait-for); {present} so far"))
+            .because(format!("waiting for {wanted} {noun} (--wait-for); {present} so far"))
     }
 }
 
@@ -63,7 +63,7 @@ impl Explainer {
         self.alone_since = alone.then(|| self.alone_since.unwrap_or(now));
         self.waiting_since = wait.map(|_| self.waiting_since.unwrap_or(now));
         if let (Some(wait), Some(since)) = (wait, self.waiting_since)
-            && now - since >= PATIENCE
+            && now - since >= EXPLAIN_AFTER
             && !self.explained.contains(&wait.kind)
         {
             log::info!("{}", wait.advice);

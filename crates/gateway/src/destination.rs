@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use fanpipe_core::flags::CommonFlags;
-use fanpipe_core::{signals, wake};
+use fanpipe_core::{Settings, signals, wake};
 use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Load, Queue, Room};
 
 use crate::config::{Config, Kind};
@@ -57,9 +56,9 @@ pub struct Subscription {
 }
 
 impl Destination {
-    pub fn new(config: Config, flags: &CommonFlags) -> Self {
+    pub fn new(config: Config, settings: &Settings) -> Self {
         Self {
-            mark: flags.mark(config.kind.mode()),
+            mark: settings.mark(config.kind.mode()),
             config,
             outbox: Mutex::default(),
             subscribers: Mutex::default(),

@@ -21,9 +21,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use fanpipe_core::flags::{CommonFlags, positive, size_up_to};
+use fanpipe_core::flags::{positive, size_up_to};
 use fanpipe_core::security::SecurityFlags;
-use fanpipe_core::{Address, allow_open_files};
+use fanpipe_core::{Address, Settings, allow_open_files};
 
 use crate::destination::Destination;
 
@@ -66,12 +66,13 @@ pub fn main() -> ExitCode {
     fanpipe_core::run_main("gateway", log::LevelFilter::Info, || {
         allow_open_files(u64::MAX);
         cli.security.install()?;
-        let flags = CommonFlags::with_limits(cli.hwm, cli.max_size);
-        let destination = |config| Arc::new(Destination::new(config, &flags));
+        let mut settings = Settings::default();
+        (settings.hwm, settings.max_size) = (Some(cli.hwm), cli.max_size);
+        let destination = |config| Arc::new(Destination::new(config, &settings));
         let destinations = Vec::from_iter(config::read(&cli.config)?.into_iter().map(destination));
         let server = web::Server::bind(&cli.listen, &cli.guard)?;
-        let relays = relay::open(&destinations, &flags)?;
+        let relays = relay::open(&destinations, &settings)?;
         server.start(destinations, cli.max_size as usize)?;
-        relay::run(relays, flags.linger)
+        relay::run(relays, settings.linger)
     })
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags};
 use fanpipe_core::modes::{Custody, Role};
-use fanpipe_core::{Endpoint, Explainer, Halt, Sink, Source, Watch, signals};
+use fanpipe_core::{
+    Endpoint, Explainer, Halt, SenderSettings, Settings, Sink, Source, Watch, signals,
+};
 use fanpipe_message::{Load, Queue, Room};
 
 use crate::config::Kind;
@@ -26,7 +27,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Relay<'a> {
     destination: Arc<Destination>,
-    flags: &'a CommonFlags,
+    settings: &'a Settings,
     output: Option<Box<dyn Sink>>,
     input: Option<Box<dyn Source>>,
     reopen_at: Instant,
@@ -40,10 +41,10 @@ pub struct Relay<'a> {
 
 pub fn open<'a>(
     destinations: &[Arc<Destination>],
-    flags: &'a CommonFlags,
+    settings: &'a Settings,
 ) -> anyhow::Result<Vec<Relay<'a>>> {
     let open = |destination: &Arc<Destination>| {
-        Relay::open(Arc::clone(destination), flags)
+        Relay::open(Arc::clone(destination), settings)
             .with_context(|| format!("the destination {}", destination.config.id))
     };
     destinations.iter().map(open).collect()
@@ -105,18 +106,23 @@ fn serve(relays: &mut [Relay<'_>], linger: Duration) -> Result<(), Halt> {
 }
 
 impl<'a> Relay<'a> {
-    fn open(destination: Arc<Destination>, flags: &'a CommonFlags) -> anyhow::Result<Self> {
+    fn open(destination: Arc<Destination>, settings: &'a Settings) -> anyhow::Result<Self> {
         let config = &destination.config;
+        let mut sender = SenderSettings::default();
         // A topic publishes whether or not an outside program listens.
-        let wait_for = (config.kind == Kind::Topic).then_some(0);
+        sender.wait_for = (config.kind == Kind::Topic).then_some(0);
         let bind = |address| {
-            let sender = SenderFlags { wait_for, ..SenderFlags::default() };
-            config.kind.mode().sink(&[Endpoint::Bind(address)], flags, &sender, Custody::default())
+            config.kind.mode().open_sink(
+                &[Endpoint::Bind(address)],
+                settings,
+                &sender,
+                Custody::default(),
+            )
         };
         let output = config.publish.clone().map(bind).transpose()?;
         let mut relay = Self {
             destination,
-            flags,
+            settings,
             output,
             input: None,
             reopen_at: Instant::now(),
@@ -132,9 +138,15 @@ impl<'a> Relay<'a> {
 
     fn open_input(&self) -> anyhow::Result<Option<Box<dyn Source>>> {
         let config = &self.destination.config;
-        let (everything, flags) = (vec![Vec::new()], ReceiverFlags::default());
+        let everything = vec![Vec::new()];
         let open = |endpoint| {
-            config.kind.mode().source(&[endpoint], self.flags, &flags, everything, Role::Device)
+            config.kind.mode().open_source(
+                &[endpoint],
+                self.settings,
+                None,
+                everything,
+                Role::Device,
+            )
         };
         config.outside.clone().map(open).transpose()
     }

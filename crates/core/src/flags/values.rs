@@ -4,8 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::ValueEnum;
+use clap::builder::{PathBufValueParser, PossibleValue, TypedValueParser};
 use fanpipe_protocol::LEAST_TIMEOUT;
+
+use crate::settings::{Mode, WhenFull};
 
 /// Far beyond any real use, and safe to add to the clock.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -58,4 +61,37 @@ pub fn output_file() -> impl TypedValueParser<Value = PathBuf> {
         true => Err("name a file, or /dev/stdout"),
         false => Ok(path),
     })
+}
+
+/// Writes a default duration as a user would type it. clap needs text that is never freed.
+pub fn duration_text(duration: Duration) -> &'static str {
+    humantime::format_duration(duration).to_string().leak()
+}
+
+/// The same for a default size, which must be a whole number of mebibytes.
+pub fn size_text(bytes: u64) -> &'static str {
+    format!("{}MiB", bytes >> 20).leak()
+}
+
+impl ValueEnum for Mode {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Plain, Self::Pubsub, Self::Reliable]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name()))
+    }
+}
+
+impl ValueEnum for WhenFull {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Block, Self::Drop]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(match self {
+            Self::Block => "block",
+            Self::Drop => "drop",
+        }))
+    }
 }

@@ -8,7 +8,8 @@ use anyhow::Context;
 use fanpipe_message::{Batch, BatchBuilder, Layout, Message};
 use memchr::{memchr, memchr2, memmem, memrchr};
 
-use super::{Format, frames};
+use super::frames;
+use super::kind::Format;
 
 /// How much is read at once, and so the usual size of a batch.
 const BLOCK: usize = 256 * 1024;
@@ -218,7 +219,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::format::Encoder;
+    use crate::format::encoder::Encoder;
 
     /// Gives its bytes a few at a time, as a pipe may.
     struct Trickle<'a>(&'a [u8], u64);

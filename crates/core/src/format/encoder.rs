@@ -5,7 +5,9 @@ use std::sync::Once;
 
 use fanpipe_message::{Batch, Layout, Message};
 
-use super::{Format, frames};
+use super::frames;
+use super::kind::Format;
+use crate::process::terminal::write_escaped;
 
 #[derive(Clone, Copy)]
 pub struct Encoder {
@@ -59,19 +61,4 @@ fn blurs_a_boundary(message: Message<'_>, delimiter: u8) -> bool {
     let multipart = message.frames().nth(1).is_some();
     let joint = if multipart { b'\t' } else { delimiter };
     message.frames().any(|frame| memchr::memchr2(delimiter, joint, frame).is_some())
-}
-
-/// Writes text so that a terminal shows all of it and obeys none of it.
-pub(crate) fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character {
-                '\t' => out.write_all(b"\t")?,
-                control if control.is_control() => write!(out, "{}", control.escape_debug())?,
-                plain => write!(out, "{plain}")?,
-            }
-        }
-        write!(out, "{}", chunk.invalid().escape_ascii())?;
-    }
-    Ok(())
 }

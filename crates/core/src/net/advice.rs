@@ -1,8 +1,11 @@
 //! What to tell a user whose tool has no peer.
 
-use super::{Address, Endpoint, Ports, Side};
-use crate::modes::Mode;
-use crate::{Wait, WaitKind, security};
+use super::address::{Address, Endpoint};
+use super::ports::{Ports, Side};
+use super::security::refusal::other_suspect;
+use crate::process::identity;
+use crate::settings::Mode;
+use crate::waiting::{Wait, WaitKind};
 
 impl Ports {
     /// Explains a lack of peers.
@@ -28,7 +31,7 @@ impl Ports {
                     "the peer there closed the handshake; this end is in {} mode, so try another \
                      -m if that one is not. Else check {}and that this is the right port",
                     self.mode,
-                    security::other_suspect()
+                    other_suspect()
                 ),
             };
             let address = port.endpoint.address();
@@ -42,13 +45,6 @@ impl Ports {
             endpoint.address(),
             self.how_to_meet(endpoint)
         )))
-    }
-
-    pub(super) fn peer_name(&self) -> &'static str {
-        match self.side {
-            Side::Input => "sender",
-            Side::Output => "receiver",
-        }
     }
 
     /// The commands that would give this endpoint a peer.
@@ -66,7 +62,7 @@ impl Ports {
             };
         match endpoint {
             Endpoint::Bind(address @ Address::Tcp { port, .. }) if address.is_wildcard() => {
-                format!("; start `{tool}{mode} -c {}:{port}`", crate::identity::host())
+                format!("; start `{tool}{mode} -c {}:{port}`", identity::host())
             }
             Endpoint::Bind(address) => {
                 let reach = if address.is_loopback() {

@@ -11,9 +11,11 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::address::Address;
 use super::monitor::Monitor;
-use super::{Address, Ports, raw};
-use crate::Watch;
+use super::ports::Ports;
+use super::raw;
+use crate::process::watch::Watch;
 
 /// Nothing announces that a connection has drained, so it is checked this often: quickly at
 /// first, for the sake of short runs.
@@ -97,10 +99,10 @@ impl Flush {
         connections.any(|fd| has_hung_up(fd) && raw::unsent_bytes(fd) > 0)
     }
 
-    /// An endpoint for which libzmq has held messages for `patience`, with nobody to take them.
-    pub fn stranded(&self, patience: Duration, now: Instant) -> Option<&Address> {
+    /// An endpoint for which libzmq has held messages for `timeout`, with nobody to take them.
+    pub fn stranded(&self, timeout: Duration, now: Instant) -> Option<&Address> {
         let (address, _) = self.closing.first()?;
-        (now - self.drained_since? > patience).then_some(address)
+        (now - self.drained_since? > timeout).then_some(address)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

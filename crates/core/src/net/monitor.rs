@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zmq::SocketEvent;
 
-use super::CONTEXT;
-use crate::Watch;
-use crate::security::Refusal;
+use super::context::CONTEXT;
+use super::security::refusal::Refusal;
+use crate::process::watch::Watch;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {

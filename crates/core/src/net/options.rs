@@ -1,8 +1,9 @@
 //! How a socket is set up.
 
-use super::{CONTEXT, raw};
-use crate::flags::{CommonFlags, DEFAULT_HWM};
-use crate::security;
+use super::context::CONTEXT;
+use super::raw;
+use super::security::credentials;
+use crate::settings::{DEFAULT_HWM, Settings};
 
 /// libzmq answers a frame over its limit by cutting the connection, with all that is in transit.
 /// So that limit never goes below what tools send by default, and we check sizes ourselves.
@@ -45,14 +46,14 @@ pub struct SocketOptions {
 }
 
 impl SocketOptions {
-    pub fn new(pattern: Pattern, flags: &CommonFlags) -> Self {
+    pub fn new(pattern: Pattern, settings: &Settings) -> Self {
         Self {
             pattern,
             topics: Vec::new(),
             is_guarded: true,
-            hwm: flags.hwm.unwrap_or(DEFAULT_HWM).min(DEFAULT_HWM) as i32,
-            frame_limit: flags.max_size.max(LEAST_FRAME_LIMIT),
-            kernel_buffer: flags.socket_buffer,
+            hwm: settings.hwm.unwrap_or(DEFAULT_HWM).min(DEFAULT_HWM) as i32,
+            frame_limit: settings.max_size.max(LEAST_FRAME_LIMIT),
+            kernel_buffer: settings.socket_buffer,
         }
     }
 
@@ -87,7 +88,7 @@ impl SocketOptions {
             Pattern::Sessions => zmq::DEALER,
         })?;
         if self.is_guarded {
-            security::guard(&socket, binds)?;
+            credentials::guard(&socket, binds)?;
         }
         socket.set_linger(0)?;
         socket.set_connect_timeout(CONNECT_TIMEOUT_MS)?;

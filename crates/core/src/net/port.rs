@@ -9,12 +9,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use socket2::{SockRef, TcpKeepalive};
 
-use super::address::resolve;
+use super::address::{Address, Endpoint, resolve};
 use super::ipc::SocketFile;
 use super::monitor::{Event, Monitor};
-use super::{Address, Endpoint, SocketOptions, raw};
-use crate::Watch;
-use crate::security::{self, Refusal};
+use super::options::SocketOptions;
+use super::raw;
+use super::security::credentials;
+use super::security::refusal::Refusal;
+use crate::process::watch::Watch;
 
 /// After a wrong socket type or an oversize frame libzmq gives up a connection for good, without
 /// a word. If it has not announced a retry this long after a disconnect, we dial again.
@@ -31,7 +33,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 
 pub struct Port {
     pub endpoint: Endpoint,
-    line: Line,
+    current: MonitoredSocket,
     /// For a connect: whether to use IPv6, for each family that the host has, the current first.
     families: Vec<bool>,
     /// Whether the latest connection ended in its handshake.
@@ -43,7 +45,7 @@ pub struct Port {
 }
 
 /// A socket and what is known of it. Dialling again replaces it whole.
-struct Line {
+struct MonitoredSocket {
     socket: zmq::Socket,
     monitor: Option<Monitor>,
     connections: HashSet<RawFd>,
@@ -67,10 +69,15 @@ impl Port {
         }
     }
 
-    fn new(endpoint: Endpoint, line: Line, families: Vec<bool>, file: Option<SocketFile>) -> Self {
+    fn new(
+        endpoint: Endpoint,
+        current: MonitoredSocket,
+        families: Vec<bool>,
+        file: Option<SocketFile>,
+    ) -> Self {
         Self {
             endpoint,
-            line,
+            current,
             families,
             rejected: false,
             refusals: Vec::new(),
@@ -80,15 +87,15 @@ impl Port {
     }
 
     fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
-        let mut line = Line::new(options, true)?;
+        let mut current = MonitoredSocket::new(options, true)?;
         let (address, file) = match address {
             Address::Ipc(path) => {
-                (address.clone(), Some(SocketFile::claim(path, || line.bind(address))?))
+                (address.clone(), Some(SocketFile::claim(path, || current.bind(address))?))
             }
-            Address::Tcp { host, port } => (line.bind_tcp(host, *port)?, None),
+            Address::Tcp { host, port } => (current.bind_tcp(host, *port)?, None),
         };
-        security::warn_if_exposed(&address);
-        Ok(Self::new(Endpoint::Bind(address), line, Vec::new(), file))
+        credentials::warn_if_exposed(&address);
+        Ok(Self::new(Endpoint::Bind(address), current, Vec::new(), file))
     }
 
     fn connect(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
@@ -101,20 +108,20 @@ impl Port {
             families = resolve(host)?.iter().map(IpAddr::is_ipv6).collect();
             families.dedup();
         }
-        let line = Line::dial(address, families[0], options)?;
-        Ok(Self::new(Endpoint::Connect(address.clone()), line, families, None))
+        let current = MonitoredSocket::dial(address, families[0], options)?;
+        Ok(Self::new(Endpoint::Connect(address.clone()), current, families, None))
     }
 
     pub fn socket(&self) -> &zmq::Socket {
-        &self.line.socket
+        &self.current.socket
     }
 
     pub fn socket_mut(&mut self) -> &mut zmq::Socket {
-        &mut self.line.socket
+        &mut self.current.socket
     }
 
     pub fn peers(&self) -> usize {
-        self.line.peers
+        self.current.peers
     }
 
     pub fn is_bound(&self) -> bool {
@@ -122,29 +129,29 @@ impl Port {
     }
 
     pub fn connections(&self) -> impl Iterator<Item = RawFd> {
-        self.line.connections.iter().copied()
+        self.current.connections.iter().copied()
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.line.monitor.iter().for_each(|monitor| monitor.watch(watch));
+        self.current.monitor.iter().for_each(|monitor| monitor.watch(watch));
     }
 
     /// Catches up with the monitor.
     pub fn advance(&mut self, options: &SocketOptions, now: Instant) -> anyhow::Result<Changes> {
         let mut changes = Changes::default();
-        while let Some(event) = self.line.monitor.as_ref().and_then(Monitor::next) {
+        while let Some(event) = self.current.monitor.as_ref().and_then(Monitor::next) {
             self.note(event, now, &mut changes);
         }
         if changes.arrivals > 0 {
             // Makes the socket adopt the new peer now; a send would do so only once a millisecond.
             let _ = self.socket().get_events();
         }
-        if self.line.hang_up_at.is_some_and(|due| now >= due) {
+        if self.current.hang_up_at.is_some_and(|due| now >= due) {
             self.redial(options)?;
             return Ok(Changes::default());
         }
         // Messages that came before the disconnect would go down with the socket.
-        if self.line.redial_at.is_some_and(|due| now >= due) && !self.has_input() {
+        if self.current.redial_at.is_some_and(|due| now >= due) && !self.has_input() {
             if self.has_had_peer && !self.rejected {
                 log::warn!(
                     "{} broke the protocol or sent a frame far over --max-size; what it had in transit is lost",
@@ -156,26 +163,26 @@ impl Port {
         Ok(changes)
     }
 
-    /// Gives up a peer that `was_welcome`, or not. A connect then starts again with a new socket,
+    /// Gives up a peer that `was_greeted`, or not. A connect then starts again with a new socket,
     /// as the old one would carry what was meant for this peer over to the next.
-    pub fn hang_up(&mut self, was_welcome: bool, now: Instant) {
+    pub fn hang_up(&mut self, was_greeted: bool, now: Instant) {
         if !self.is_bound() && !self.is_hanging_up() {
-            self.rejected = !was_welcome;
-            self.line.hang_up_at = Some(now + HANG_UP_AFTER);
+            self.rejected = !was_greeted;
+            self.current.hang_up_at = Some(now + HANG_UP_AFTER);
         }
     }
 
     pub fn is_hanging_up(&self) -> bool {
-        self.line.hang_up_at.is_some()
+        self.current.hang_up_at.is_some()
     }
 
     fn note(&mut self, event: Event, now: Instant, changes: &mut Changes) {
         let dialled = !self.is_bound();
-        let line = &mut self.line;
+        let current = &mut self.current;
         match event {
             Event::Opened(descriptor) => {
-                line.connections.insert(descriptor);
-                line.was_opened = true;
+                current.connections.insert(descriptor);
+                current.was_opened = true;
                 // libzmq's own keepalive option does nothing in this build. On ipc this just fails.
                 let _ = raw::with_descriptor(descriptor, |fd| {
                     SockRef::from(&fd).set_tcp_keepalive(&KEEPALIVE)
@@ -188,35 +195,35 @@ impl Port {
                 }
             }
             Event::Greeted => {
-                line.peers += 1;
+                current.peers += 1;
                 changes.arrivals += 1;
                 (self.rejected, self.has_had_peer) = (false, true);
                 self.refusals.retain(|_| !dialled);
                 log::debug!("a peer joined on {}", self.endpoint.address());
             }
             Event::Closed(descriptor) => {
-                line.connections.remove(&descriptor);
-                line.redial_at = dialled.then(|| now + REDIAL_AFTER);
+                current.connections.remove(&descriptor);
+                current.redial_at = dialled.then(|| now + REDIAL_AFTER);
                 // While a handshake is open, it is the likeliest thing to have ended.
-                self.rejected = line.peers <= line.connections.len();
+                self.rejected = current.peers <= current.connections.len();
                 if !self.rejected {
-                    line.peers -= 1;
+                    current.peers -= 1;
                     changes.departures += 1;
                     log::debug!("a peer left {}", self.endpoint.address());
                 }
             }
             Event::Retrying => {
                 // An attempt that never got as far as a connection shows that nobody is there.
-                self.rejected &= std::mem::take(&mut line.was_opened);
+                self.rejected &= std::mem::take(&mut current.was_opened);
                 // A name such as localhost may be served over either family.
                 let try_other_family = self.families.len() > 1 && !self.has_had_peer;
-                line.redial_at =
-                    try_other_family.then(|| line.redial_at.unwrap_or(now + REDIAL_AFTER));
+                current.redial_at =
+                    try_other_family.then(|| current.redial_at.unwrap_or(now + REDIAL_AFTER));
             }
             Event::Refused(_) | Event::Gone => {}
         }
-        if !line.connections.is_empty() {
-            line.redial_at = None;
+        if !current.connections.is_empty() {
+            current.redial_at = None;
         }
     }
 
@@ -228,14 +235,14 @@ impl Port {
         if !self.has_had_peer {
             self.families.rotate_left(1);
         }
-        self.line = Line::dial(self.endpoint.address(), self.families[0], options)?;
+        self.current = MonitoredSocket::dial(self.endpoint.address(), self.families[0], options)?;
         Ok(())
     }
 
     /// Closes the socket but lets it write out what it has. The monitor says when that is over.
     pub fn close_gently(mut self) -> zmq::Result<Option<Monitor>> {
         self.socket().set_linger(-1)?;
-        Ok(self.line.monitor.take())
+        Ok(self.current.monitor.take())
     }
 
     /// The same, but waits for that until `deadline`.
@@ -257,7 +264,7 @@ pub struct Changes {
     pub departures: usize,
 }
 
-impl Line {
+impl MonitoredSocket {
     fn new(options: &SocketOptions, binds: bool) -> anyhow::Result<Self> {
         let socket = options.socket(binds)?;
         let monitor = Some(Monitor::attach(&socket)?);
@@ -274,10 +281,10 @@ impl Line {
 
     /// libzmq looks a name up again at each attempt, so a peer may move.
     fn dial(address: &Address, ipv6: bool, options: &SocketOptions) -> anyhow::Result<Self> {
-        let line = Self::new(options, false)?;
-        line.socket.set_ipv6(ipv6)?;
-        line.socket.connect(&address.to_string())?;
-        Ok(line)
+        let current = Self::new(options, false)?;
+        current.socket.set_ipv6(ipv6)?;
+        current.socket.connect(&address.to_string())?;
+        Ok(current)
     }
 
     /// Returns the address as bound: with a name looked up, and port 0 replaced by the real one.
@@ -300,7 +307,7 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for MonitoredSocket {
     fn drop(&mut self) {
         // An event for a monitor that nobody reads would block libzmq's I/O thread for ever.
         if self.monitor.is_some() {

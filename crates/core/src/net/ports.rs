@@ -3,10 +3,11 @@
 //! Each endpoint has a socket of its own. On a shared one, a connect to an absent peer would
 //! still be dealt its share of the messages.
 
+use super::address::Endpoint;
+use super::options::SocketOptions;
 use super::port::{Changes, Port};
-use super::{Endpoint, SocketOptions};
-use crate::Watch;
-use crate::modes::Mode;
+use crate::process::watch::Watch;
+use crate::settings::Mode;
 
 /// Which way messages pass through a tool's sockets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +58,13 @@ impl Ports {
             changed(port, &self.options, changes);
         }
         Ok(())
+    }
+
+    pub(super) fn peer_name(&self) -> &'static str {
+        match self.side {
+            Side::Input => "sender",
+            Side::Output => "receiver",
+        }
     }
 
     pub fn peers(&self) -> usize {

@@ -9,12 +9,16 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use socket2::SockRef;
 
-use super::{Address, Port, Ports, raw};
+use super::address::Address;
+use super::port::Port;
+use super::ports::Ports;
+use super::raw;
+use crate::process::identity;
 
 /// Tells this machine from others of the same name, as in a room of laptops.
 static MACHINE: LazyLock<String> = LazyLock::new(|| {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{}-{boot:.8}", crate::identity::host())
+    format!("{}-{boot:.8}", identity::host())
 });
 
 /// One endpoint of a tool.

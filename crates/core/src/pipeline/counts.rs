@@ -2,7 +2,7 @@
 
 use fanpipe_message::{Outcome, Verdict};
 
-use crate::Skipped;
+use crate::stage::Skipped;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {

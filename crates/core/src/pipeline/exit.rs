@@ -1,11 +1,11 @@
 //! A tool's closing lines and its exit code.
 
 use super::counts::Counts;
-use crate::signals::INTERRUPTED;
-use crate::{End, Halt};
+use crate::process::signals::INTERRUPTED;
+use crate::process::startup::BAD_USAGE;
+use crate::stage::{End, Halt};
 
 const SOMETHING_FAILED: u8 = 1;
-pub const BAD_USAGE: u8 = 2;
 
 /// How a run came to its end.
 pub struct Ending {

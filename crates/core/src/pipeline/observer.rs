@@ -8,12 +8,14 @@ use fanpipe_message::{Load, Room};
 use humantime::format_duration;
 
 use super::counts::Counts;
+use super::parts::{LoopSettings, Pipeline};
+use super::progress;
 use super::rate::Rate;
-use super::{Pipeline, progress};
-use crate::flags::CommonFlags;
-use crate::report::{Figures, Kind, Reporter};
-use crate::waiting::Explainer;
-use crate::{Held, Sender, Wait, WaitKind};
+use crate::net::wiring::Sender;
+use crate::report::reporter::Reporter;
+use crate::report::schema::Figures;
+use crate::stage::Held;
+use crate::waiting::{Explainer, Wait, WaitKind};
 
 pub const TICK: Duration = Duration::from_millis(100);
 
@@ -29,13 +31,18 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(kind: Kind, flags: &CommonFlags, now: Instant) -> Self {
+    pub fn new(settings: &LoopSettings, now: Instant) -> Self {
         Self {
             next_look: now,
-            count: flags.count,
-            connect_timeout: flags.connect_timeout,
+            count: settings.count,
+            connect_timeout: settings.shared.connect_timeout,
             rates: Default::default(),
-            reporter: Reporter::open(kind, flags, now),
+            reporter: Reporter::open(
+                settings.kind,
+                settings.shared.name.clone(),
+                &settings.report_to,
+                now,
+            ),
             explainers: Default::default(),
         }
     }
@@ -93,7 +100,7 @@ impl Observer {
             waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
         let busy = !stalled || counts.in_hand() + held.dealt > 0;
         self.reporter.report(
-            parts,
+            parts.stages(),
             Figures { rate, busy, waiting, advice, ..figures(counts, held) },
             now,
         );
@@ -105,7 +112,7 @@ impl Observer {
         self.explainers[0].observe(wait.as_ref(), now);
         let (waiting, advice) = wait.map(|wait| (wait.kind, wait.advice)).unzip();
         self.reporter.report(
-            parts,
+            parts.stages(),
             Figures { waiting, advice, ..figures(counts, parts.sink.held()) },
             now,
         );

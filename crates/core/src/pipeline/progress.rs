@@ -1,30 +1,15 @@
 //! The live line at the foot of a terminal.
 
-use std::io::IsTerminal;
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use rustix::fs::FileType;
+use indicatif::{HumanCount, HumanDuration};
 
 use super::counts::Counts;
-use crate::{Held, logging};
-
-/// Global, because log lines from any thread have to step around it.
-static LINE: OnceLock<ProgressBar> = OnceLock::new();
-
-const OPEN_ENDED: &str = "{wide_msg}";
-const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
-
-/// Whether what is written to stdout could land on the screen, if only by way of a pipe.
-pub fn stdout_may_reach_terminal() -> bool {
-    let stdout = std::io::stdout();
-    let kind = rustix::fs::fstat(&stdout).map(|stat| FileType::from_raw_mode(stat.st_mode));
-    stdout.is_terminal() || matches!(kind, Ok(FileType::Fifo | FileType::Socket))
-}
+use crate::process::{logging, terminal};
+use crate::stage::Held;
 
 pub(super) fn show(counts: &Counts, held: Held, total: Option<u64>, rate: f64) {
-    if !log::log_enabled!(log::Level::Info) || !in_foreground() {
+    if !log::log_enabled!(log::Level::Info) || !terminal::in_foreground() {
         return;
     }
     let to_do = total.map(|total| total.saturating_sub(counts.settled()));
@@ -38,37 +23,11 @@ pub(super) fn show(counts: &Counts, held: Held, total: Option<u64>, rate: f64) {
 
     let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
     let position = counts.settled();
-    logging::in_turn(move || draw(position, total, message));
-}
-
-fn draw(position: u64, total: Option<u64>, message: String) {
-    let line =
-        LINE.get_or_init(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
-    let template = if total.is_some() { WITH_TOTAL } else { OPEN_ENDED };
-    let style = ProgressStyle::with_template(template).expect("the templates are valid");
-    line.set_style(style.progress_chars("=> "));
-    line.set_length(total.unwrap_or(u64::MAX));
-    line.set_position(position);
-    line.set_message(message);
+    logging::enqueue(move || terminal::draw_progress(position, total, message));
 }
 
 pub(crate) fn clear() {
-    logging::in_turn(|| LINE.get().into_iter().for_each(ProgressBar::finish_and_clear));
-}
-
-/// Lifts the progress line out of the way while `write` runs.
-pub fn above_progress<T>(write: impl FnOnce() -> T) -> T {
-    match LINE.get() {
-        Some(line) => line.suspend(write),
-        None => write(),
-    }
-}
-
-/// A tool that was started with `&` must not draw over the prompt. Also false without a terminal.
-fn in_foreground() -> bool {
-    // SAFETY: it only reads a number. That is 0 in some containers, which rustix's version refuses.
-    let own = unsafe { libc::getpgrp() };
-    rustix::termios::tcgetpgrp(std::io::stderr()).is_ok_and(|group| group.as_raw_pid() == own)
+    logging::enqueue(terminal::clear_progress);
 }
 
 fn describe_rate(rate: f64) -> String {

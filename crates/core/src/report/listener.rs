@@ -5,9 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Report, VERSION, folder};
-use crate::net::{Pattern, Port, SocketOptions, raw, remove_if_dead};
-use crate::{Address, Endpoint, allow_open_files};
+use super::folder;
+use super::schema::{Report, VERSION};
+use crate::net::address::{Address, Endpoint};
+use crate::net::ipc::remove_if_dead;
+use crate::net::options::{Pattern, SocketOptions};
+use crate::net::port::Port;
+use crate::net::raw;
+use crate::process::limits::allow_open_files;
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 

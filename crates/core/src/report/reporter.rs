@@ -3,10 +3,14 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::{Arrival, Figures, Kind, Report, VERSION, folder};
-use crate::flags::CommonFlags;
-use crate::net::{Pattern, Port, SocketOptions};
-use crate::{Address, Endpoint, Pipeline, Sender, identity};
+use super::folder;
+use super::schema::{Arrival, Figures, Kind, Report, VERSION};
+use crate::net::address::{Address, Endpoint};
+use crate::net::options::{Pattern, SocketOptions};
+use crate::net::port::Port;
+use crate::net::wiring::Sender;
+use crate::process::identity;
+use crate::stage::Stage;
 
 /// An unchanged report is repeated this often, as a sign of life.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -15,7 +19,7 @@ const ARRIVALS_KEPT: usize = 16;
 
 /// How long a tool's exit may wait for its last report to leave. Only a busy machine or a stuck
 /// listener makes it wait.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const FINAL_REPORT_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Reporter {
     ports: Vec<Port>,
@@ -28,7 +32,7 @@ pub struct Reporter {
 
 impl Reporter {
     /// A tool works just as well unwatched, so what cannot be opened is left out.
-    pub fn open(kind: Kind, flags: &CommonFlags, now: Instant) -> Self {
+    pub fn open(kind: Kind, name: Option<String>, remote: &[Address], now: Instant) -> Self {
         let options = SocketOptions::for_reports(Pattern::Broadcast);
         let local = folder::open().and_then(|folder| {
             let path = folder.join(std::process::id().to_string());
@@ -38,7 +42,7 @@ impl Reporter {
             )
         });
         let local = local.inspect_err(|error| log::debug!("hidden from fanpipe top: {error:#}"));
-        let remote = flags.report.iter().map(|address| {
+        let remote = remote.iter().map(|address| {
             // libzmq would look the name up again and again, on the thread that moves the data.
             let port =
                 address.resolved().and_then(|ip| Port::open(&Endpoint::Connect(ip), &options));
@@ -48,7 +52,7 @@ impl Reporter {
             version: VERSION,
             id: Sender::Process(identity::process_id()).alias().unwrap_or_default(),
             kind,
-            name: flags.name.clone(),
+            name,
             host: identity::host(),
             pid: std::process::id(),
             ..Report::default()
@@ -64,16 +68,17 @@ impl Reporter {
         self.arrivals.push_back((now, count, from));
     }
 
-    pub fn report(&mut self, parts: &Pipeline, figures: Figures, now: Instant) {
-        // The first call notes the wiring, for a tool that ends before it is heard.
+    pub fn report(&mut self, stages: [&dyn Stage; 2], figures: Figures, now: Instant) {
+        // The first call notes the wiring, for a tool that ends before it is connected.
         if !self.has_listeners(now) && self.last.inputs.len() + self.last.outputs.len() > 0 {
             return;
         }
         // A tool that is stopping closes its sockets, but keeps its place in the picture.
         let latest =
             |now: Vec<_>, before: &Vec<_>| if now.is_empty() { before.clone() } else { now };
-        let inputs = latest(parts.source.attachments(), &self.last.inputs);
-        let outputs = latest(parts.sink.attachments(), &self.last.outputs);
+        let [source, sink] = stages;
+        let inputs = latest(source.attachments(), &self.last.inputs);
+        let outputs = latest(sink.attachments(), &self.last.outputs);
         let report = Report { inputs, outputs, figures, ..self.last.clone() };
         if report != self.last || now >= self.next_heartbeat {
             self.last = report;
@@ -86,8 +91,8 @@ impl Reporter {
         if self.has_listeners(now) {
             (self.last.figures, self.last.exit_code) = (figures, Some(exit_code));
             self.publish(now);
-            let heard = self.ports.into_iter().filter(|port| port.peers() > 0);
-            heard.for_each(|port| port.close_by(now + LAST_WORDS));
+            let connected = self.ports.into_iter().filter(|port| port.peers() > 0);
+            connected.for_each(|port| port.close_by(now + FINAL_REPORT_TIMEOUT));
         }
     }
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use fanpipe_message::{Batch, BatchBuilder};
 
-use super::Ownership;
-use crate::format::Encoder;
+use super::ownership::Ownership;
+use crate::format::encoder::Encoder;
 
 pub struct FailedFile {
     path: PathBuf,

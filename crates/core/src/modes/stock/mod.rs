@@ -1,11 +1,6 @@
-//! Plain and pubsub modes: ZeroMQ's own patterns, with nothing added on the wire.
+//! The stock modes, plain and pubsub. They use ZeroMQ's own patterns and add nothing on the wire.
 
-mod publish;
-mod push;
-mod receive;
-mod send;
-
-pub(super) use publish::Publish;
-pub(super) use push::Push;
-pub(super) use receive::Receiver;
-pub(super) use send::Sender;
+pub mod publish;
+pub mod push;
+pub mod sink;
+pub mod source;

@@ -1,23 +1,27 @@
-//! Pubsub mode's way of sending: each message goes to every matching subscriber that keeps up.
+//! Pubsub mode's way of strategy: each message goes to every matching subscriber that keeps up.
 
 use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::send::{Outgoing, Sending};
-use crate::modes::Mode;
-use crate::net::{Flush, Pattern, Ports, raw};
-use crate::{Feedback, Watch};
+use super::sink::{Outgoing, SendStrategy};
+use crate::net::flush::Flush;
+use crate::net::options::Pattern;
+use crate::net::ports::Ports;
+use crate::net::raw;
+use crate::process::watch::Watch;
+use crate::settings::Mode;
+use crate::stage::Feedback;
 
 /// A file is read far faster than even a healthy subscriber gets its first turn on a CPU. So a
 /// subscriber counts as slow, and is skipped, only once it has taken nothing for this long.
-const CATCH_UP: Duration = Duration::from_millis(100);
+const SLOW_SUBSCRIBER_AFTER: Duration = Duration::from_millis(100);
 
 /// A PUB socket does not announce that it has room again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Subscriptions follow a new connection closely. What is published before them reaches nobody.
-const SUBSCRIBING: Duration = Duration::from_millis(100);
+const SUBSCRIPTION_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Publish {
@@ -30,12 +34,12 @@ pub struct Publish {
     has_advice: bool,
 }
 
-impl Sending for Publish {
+impl SendStrategy for Publish {
     const MODE: Mode = Mode::Pubsub;
     const PATTERN: Pattern = Pattern::Publish;
-    const AUDIENCE: &str = "subscriptions";
+    const RECEIVER_NOUN: &str = "subscriptions";
 
-    fn count_audience(
+    fn count_receivers(
         &mut self,
         ports: &Ports,
         feedback: &mut VecDeque<Feedback>,
@@ -65,7 +69,7 @@ impl Sending for Publish {
         if ports.all.iter().all(|port| port.is_bound()) {
             return true;
         }
-        ports.peers() > 0 && now - *self.connected_since.get_or_insert(now) >= SUBSCRIBING
+        ports.peers() > 0 && now - *self.connected_since.get_or_insert(now) >= SUBSCRIPTION_DELAY
     }
 
     fn send(
@@ -82,7 +86,7 @@ impl Sending for Publish {
         let (first_port, mut since) = self.held_up.take().unwrap_or((0, now));
         for (index, port) in ports.all.iter_mut().enumerate().skip(first_port) {
             if port.peers() > 0 && !message.send_on(port.socket_mut())? {
-                if now - since < CATCH_UP {
+                if now - since < SLOW_SUBSCRIBER_AFTER {
                     self.held_up = Some((index, since));
                     return Ok(false);
                 }
@@ -104,12 +108,12 @@ impl Sending for Publish {
     }
 
     /// A subscriber that has stopped taking messages misses the rest.
-    fn judge_flush(
+    fn flush_result(
         flush: &Flush,
         state: Poll<()>,
-        patience: Duration,
+        timeout: Duration,
         now: Instant,
     ) -> anyhow::Result<Poll<()>> {
-        Ok(if flush.stalled_for(now) > patience { Poll::Ready(()) } else { state })
+        Ok(if flush.stalled_for(now) > timeout { Poll::Ready(()) } else { state })
     }
 }

@@ -1,4 +1,4 @@
-//! Plain mode's way of sending: each message goes to the next receiver in turn.
+//! Plain mode's way of strategy: each message goes to the next receiver in turn.
 
 use std::collections::VecDeque;
 use std::task::Poll;
@@ -6,20 +6,23 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 
-use super::send::{Outgoing, Sending};
-use crate::modes::Mode;
-use crate::net::{Flush, Pattern, Ports};
-use crate::{Feedback, Watch};
+use super::sink::{Outgoing, SendStrategy};
+use crate::net::flush::Flush;
+use crate::net::options::Pattern;
+use crate::net::ports::Ports;
+use crate::process::watch::Watch;
+use crate::settings::Mode;
+use crate::stage::Feedback;
 
 #[derive(Default)]
 pub struct Push;
 
-impl Sending for Push {
+impl SendStrategy for Push {
     const MODE: Mode = Mode::Plain;
     const PATTERN: Pattern = Pattern::Push;
-    const AUDIENCE: &str = "receivers";
+    const RECEIVER_NOUN: &str = "receivers";
 
-    fn count_audience(&mut self, ports: &Ports, _: &mut VecDeque<Feedback>) -> zmq::Result<u64> {
+    fn count_receivers(&mut self, ports: &Ports, _: &mut VecDeque<Feedback>) -> zmq::Result<u64> {
         Ok(ports.peers() as u64)
     }
 
@@ -41,14 +44,14 @@ impl Sending for Push {
     }
 
     /// A slow receiver is waited for as long as it takes, but not a vanished one.
-    fn judge_flush(
+    fn flush_result(
         flush: &Flush,
         state: Poll<()>,
-        patience: Duration,
+        timeout: Duration,
         now: Instant,
     ) -> anyhow::Result<Poll<()>> {
         const LOSS: &str = "went away, and some messages that count as sent never left";
-        match (state, flush.stranded(patience, now)) {
+        match (state, flush.stranded(timeout, now)) {
             (Poll::Ready(()), _) if flush.was_cut_off() => bail!("a receiver {LOSS}"),
             (Poll::Pending, Some(address)) => bail!("the receiver at {address} {LOSS}"),
             _ => Ok(state),

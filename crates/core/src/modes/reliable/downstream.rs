@@ -5,17 +5,20 @@ use std::time::{Duration, Instant};
 
 use fanpipe_protocol::{Dispatcher, News, Role, Standing};
 
-use super::hello;
-use super::switchboard::Switchboard;
-use crate::flags::{CommonFlags, SenderFlags};
-use crate::modes::Mode;
-use crate::{Endpoint, Halt, Side, Wait, WaitKind, identity, signals};
+use super::hello::hello;
+use super::sockets::SessionSockets;
+use crate::net::address::Endpoint;
+use crate::net::ports::Side;
+use crate::process::{identity, signals};
+use crate::settings::{Mode, SenderSettings, Settings};
+use crate::stage::Halt;
+use crate::waiting::{Wait, WaitKind};
 
 /// Receivers that were started first have all dialled in this long after our start.
-const GATHERING: Duration = Duration::from_millis(500);
+const STARTUP_CONNECT_WINDOW: Duration = Duration::from_millis(500);
 
-pub struct Outlet {
-    pub board: Switchboard,
+pub struct Downstream {
+    pub sockets: SessionSockets,
     is_producer: bool,
     started: Instant,
     linger: Duration,
@@ -24,33 +27,33 @@ pub struct Outlet {
     closing_since: Option<Instant>,
 }
 
-impl Outlet {
+impl Downstream {
     pub fn open(
         endpoints: &[Endpoint],
-        common: &CommonFlags,
-        flags: &SenderFlags,
+        settings: &Settings,
+        sender: &SenderSettings,
         is_producer: bool,
     ) -> anyhow::Result<(Self, Dispatcher)> {
         let started = Instant::now();
-        let (me, mark) = (hello(Role::Sender, common), common.mark(Mode::Reliable));
-        let mut dispatcher = Dispatcher::new(me, mark, flags.wait_for.unwrap_or(0), started);
+        let (me, mark) = (hello(Role::Sender, settings), settings.mark(Mode::Reliable));
+        let mut dispatcher = Dispatcher::new(me, mark, sender.wait_for.unwrap_or(0), started);
         if is_producer {
             dispatcher.announce(identity::process_id(), Standing::Active);
         }
-        let outlet = Self {
-            board: Switchboard::open(endpoints, Side::Output, common)?,
+        let downstream = Self {
+            sockets: SessionSockets::open(endpoints, Side::Output, settings)?,
             is_producer,
             started,
-            linger: common.linger,
-            connect_timeout: common.connect_timeout.unwrap_or(Duration::MAX),
+            linger: settings.linger,
+            connect_timeout: settings.connect_timeout.unwrap_or(Duration::MAX),
             has_had_receiver: false,
             closing_since: None,
         };
-        Ok((outlet, dispatcher))
+        Ok((downstream, dispatcher))
     }
 
     /// A tool that counts as a producer speaks of its own end, and not of those before it.
-    pub fn reword(&mut self, mut news: News, dispatcher: &Dispatcher) -> News {
+    pub fn outgoing_news(&mut self, mut news: News, dispatcher: &Dispatcher) -> News {
         self.has_had_receiver |= dispatcher.receivers() > 0;
         if self.is_producer {
             news.producers = Vec::from_iter(news.end.map(|end| (identity::process_id(), end)));
@@ -60,35 +63,36 @@ impl Outlet {
 
     pub fn waiting(&self, dispatcher: &Dispatcher, has_jobs: bool) -> Option<Wait> {
         match (dispatcher.receivers(), dispatcher.waits_for()) {
-            (0, _) => self.board.waiting(),
+            (0, _) => self.sockets.waiting(),
             (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
             _ if has_jobs && dispatcher.crew().workers.is_empty() => {
                 Some(WaitKind::NoWorker.because(
                     "the device has no consumer yet; start `fanpipe-consumer -m reliable` on its --out",
                 ))
             }
-            _ => self.board.waiting(),
+            _ => self.sockets.waiting(),
         }
     }
 
     pub fn close(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<Poll<()>, Halt> {
-        self.board.receive(dispatcher.sessions(), now)?;
+        self.sockets.receive(dispatcher.sessions(), now)?;
         dispatcher.advance(now);
         self.has_had_receiver |= dispatcher.receivers() > 0;
         let closing_since = *self.closing_since.get_or_insert(now);
         // A receiver with --until-done that never hears of our end would wait for ever.
         let stay_until = match self.has_had_receiver && dispatcher.waits_for().is_none() {
             false => {
-                let patience = self.connect_timeout.saturating_sub(closing_since - self.started);
-                closing_since + self.linger.min(patience)
+                let timeout_left =
+                    self.connect_timeout.saturating_sub(closing_since - self.started);
+                closing_since + self.linger.min(timeout_left)
             }
-            true if self.board.may_get_peers() => self.started + GATHERING,
+            true if self.sockets.may_get_peers() => self.started + STARTUP_CONNECT_WINDOW,
             true => now,
         };
-        if (now >= stay_until || signals::received() > 0) && self.board.begin_leaving(now) {
+        if (now >= stay_until || signals::received() > 0) && self.sockets.begin_closing(now) {
             dispatcher.leave();
         }
-        self.board.transmit(dispatcher.sessions(), now)?;
-        Ok(self.board.has_left(dispatcher.sessions(), now))
+        self.sockets.transmit(dispatcher.sessions(), now)?;
+        Ok(self.sockets.has_left(dispatcher.sessions(), now))
     }
 }

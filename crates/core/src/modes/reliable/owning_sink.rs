@@ -8,14 +8,17 @@ use anyhow::anyhow;
 use fanpipe_message::{Jobs, Outcome, Room, Verdict};
 use fanpipe_protocol::{Dispatcher, News, Offer, Owner, Standing};
 
-use super::Ownership;
+use super::downstream::Downstream;
 use super::failed::FailedFile;
-use super::outlet::Outlet;
-use crate::flags::SenderFlags;
-use crate::{Attachment, Feedback, Halt, Held, Sink, Stage, Wait, WaitKind, Watch};
+use super::ownership::Ownership;
+use crate::net::wiring::Attachment;
+use crate::process::watch::Watch;
+use crate::settings::SenderSettings;
+use crate::stage::{Feedback, Halt, Held, Sink, Stage};
+use crate::waiting::{Wait, WaitKind};
 
-pub struct Keeper {
-    outlet: Outlet,
+pub struct OwningSink {
+    downstream: Downstream,
     owner: Owner,
     failed: Option<FailedFile>,
     needs_outcomes: Option<&'static str>,
@@ -23,23 +26,23 @@ pub struct Keeper {
     settled: VecDeque<Outcome>,
 }
 
-impl Keeper {
+impl OwningSink {
     pub fn new(
-        outlet: Outlet,
+        downstream: Downstream,
         dispatcher: Dispatcher,
-        flags: &SenderFlags,
+        sender: &SenderSettings,
         ownership: Ownership,
     ) -> anyhow::Result<Self> {
-        let failed = flags.failed.as_deref().map(|path| FailedFile::create(path, &ownership));
-        let mut owner = Owner::new(dispatcher, flags.tries.unwrap_or(1));
+        let failed = sender.failed.as_deref().map(|path| FailedFile::create(path, &ownership));
+        let mut owner = Owner::new(dispatcher, sender.tries.unwrap_or(1));
         if ownership.has_spool {
             owner.keep_journal();
         }
         Ok(Self {
-            outlet,
+            downstream,
             owner,
             failed: failed.transpose()?,
-            needs_outcomes: ownership.needs_outcomes.or(flags.first_owner_flag()),
+            needs_outcomes: ownership.needs_outcomes.or(sender.first_owner_flag()),
             congested: false,
             settled: VecDeque::new(),
         })
@@ -67,9 +70,9 @@ impl Keeper {
     }
 }
 
-impl Stage for Keeper {
+impl Stage for OwningSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.outlet.board.receive(self.owner.dispatcher_mut().sessions(), now)?;
+        self.downstream.sockets.receive(self.owner.dispatcher_mut().sessions(), now)?;
         self.owner.advance(now);
         if let Some(flag) = self.needs_outcomes
             && self.owner.dispatcher().crew().hands_off
@@ -83,17 +86,17 @@ impl Stage for Keeper {
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.outlet.board.watch(watch);
+        self.downstream.sockets.watch(watch);
         watch.deadline(self.owner.dispatcher().deadline());
     }
 
     fn attachments(&self) -> Vec<Attachment> {
-        self.outlet.board.attachments()
+        self.downstream.sockets.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {
         let has_jobs = self.owner.waiting().messages > 0;
-        self.outlet.waiting(self.owner.dispatcher(), has_jobs).or_else(|| {
+        self.downstream.waiting(self.owner.dispatcher(), has_jobs).or_else(|| {
             (has_jobs && self.congested).then(|| {
                 WaitKind::QueueFull.because(
                     "results are waiting for an earlier job or for stdout's reader, so no new job \
@@ -104,11 +107,11 @@ impl Stage for Keeper {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.outlet.close(self.owner.dispatcher_mut(), now)
+        self.downstream.close(self.owner.dispatcher_mut(), now)
     }
 }
 
-impl Sink for Keeper {
+impl Sink for OwningSink {
     fn room(&self) -> Room {
         self.owner.room()
     }
@@ -122,10 +125,10 @@ impl Sink for Keeper {
         if news.end == Some(Standing::Ended) {
             self.failed.iter_mut().try_for_each(FailedFile::forget_earlier_run)?;
         }
-        let news = self.outlet.reword(news, self.owner.dispatcher());
+        let news = self.downstream.outgoing_news(news, self.owner.dispatcher());
         self.congested = news.congested;
         self.owner.hear(news);
-        self.outlet.board.transmit(self.owner.dispatcher_mut().sessions(), now)?;
+        self.downstream.sockets.transmit(self.owner.dispatcher_mut().sessions(), now)?;
         Ok(self.collect_settled()?)
     }
 

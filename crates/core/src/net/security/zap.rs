@@ -4,22 +4,31 @@ use std::collections::VecDeque;
 
 use subtle::ConstantTimeEq;
 
-use super::Credentials;
-use crate::net::CONTEXT;
+use super::credentials::{CREDENTIALS, CredentialFiles, Credentials};
+use crate::net::context::CONTEXT;
 
 /// A refused peer dials again and again, so this many complaints are not repeated.
 const REMEMBERED: usize = 64;
 
-pub(super) fn start(credentials: &'static Credentials) -> anyhow::Result<()> {
+/// Makes every socket that is opened from now on use the credentials in `files`.
+pub fn install(files: &CredentialFiles) -> anyhow::Result<()> {
+    match files.read()? {
+        Some(credentials) => start_handler(CREDENTIALS.get_or_init(|| credentials)),
+        None => Ok(()),
+    }
+}
+
+fn start_handler(credentials: &'static Credentials) -> anyhow::Result<()> {
     let socket = CONTEXT.socket(zmq::REP)?;
     socket.bind("inproc://zeromq.zap.01")?;
-    std::thread::Builder::new().name("gatekeeper".into()).spawn(move || {
+    std::thread::Builder::new().name("zap-handler".into()).spawn(move || {
         let mut complaints = VecDeque::new();
         loop {
             // Only a signal interrupts these. A peer that gets no answer is not admitted.
             let Ok(request) = socket.recv_multipart(0) else { continue };
             let field = |index: usize| request.get(index).map_or(&[][..], Vec::as_slice);
-            let verdict = credentials.judge(field(5), request.last().map_or(&[], Vec::as_slice));
+            let verdict =
+                credentials.authenticate(field(5), request.last().map_or(&[], Vec::as_slice));
             if let Err(reason) = &verdict {
                 let peer = String::from_utf8_lossy(field(3));
                 let complaint = format!("refused a peer at {peer}: {reason}");
@@ -38,7 +47,7 @@ pub(super) fn start(credentials: &'static Credentials) -> anyhow::Result<()> {
 
 impl Credentials {
     /// `proof` is a password, or a public key whose secret libzmq has seen the peer use.
-    fn judge(&self, mechanism: &[u8], proof: &[u8]) -> Result<(), String> {
+    fn authenticate(&self, mechanism: &[u8], proof: &[u8]) -> Result<(), String> {
         match (self, mechanism) {
             (Self::Password(password), b"PLAIN") if proof.ct_eq(password.as_bytes()).into() => {
                 Ok(())

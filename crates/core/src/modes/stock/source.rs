@@ -6,19 +6,20 @@ use std::time::Instant;
 use bytesize::ByteSize;
 use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Load, Message, Queue, Room};
 
-use crate::flags::CommonFlags;
-use crate::modes::Mode;
-use crate::net::{Pattern, Ports, SocketOptions};
-use crate::process_id;
-use crate::{
-    Attachment, Endpoint, Feedback, Halt, Sender, Side, Skipped, Source, Stage, Wait, WaitKind,
-    Watch,
-};
+use crate::net::address::Endpoint;
+use crate::net::options::{Pattern, SocketOptions};
+use crate::net::ports::{Ports, Side};
+use crate::net::wiring::{Attachment, Sender};
+use crate::process::identity::process_id;
+use crate::process::watch::Watch;
+use crate::settings::{Mode, Settings};
+use crate::stage::{Feedback, Halt, Skipped, Source, Stage};
+use crate::waiting::{Wait, WaitKind};
 
 /// The most that one batch gathers.
 const BATCH: Load = Load::new(4096, 256 * 1024);
 
-pub struct Receiver {
+pub struct StockSource {
     ports: Ports,
     max_size: u64,
     /// A message's size is known only once it is here, so the last one may have to wait for room.
@@ -32,21 +33,21 @@ pub struct Receiver {
     skipped: Skipped,
 }
 
-impl Receiver {
+impl StockSource {
     pub fn open(
         mode: Mode,
         endpoints: &[Endpoint],
         topics: Vec<Vec<u8>>,
-        flags: &CommonFlags,
+        settings: &Settings,
     ) -> anyhow::Result<Self> {
         let follows_sink = mode == Mode::Pubsub && topics.is_empty();
         let options = match mode {
-            Mode::Pubsub => SocketOptions::new(Pattern::Subscribe, flags).subscribed_to(topics),
-            _ => SocketOptions::new(Pattern::Pull, flags),
+            Mode::Pubsub => SocketOptions::new(Pattern::Subscribe, settings).subscribed_to(topics),
+            _ => SocketOptions::new(Pattern::Pull, settings),
         };
         Ok(Self {
             ports: Ports::open(endpoints, Side::Input, mode, options)?,
-            max_size: flags.max_size,
+            max_size: settings.max_size,
             received: Queue::default(),
             next_id: JobId::first_of(process_id()),
             sender: None,
@@ -116,7 +117,7 @@ impl Receiver {
     }
 }
 
-impl Stage for Receiver {
+impl Stage for StockSource {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         Ok(self.ports.advance(now, |port, options, changes| {
             if changes.arrivals > 0 {
@@ -136,8 +137,8 @@ impl Stage for Receiver {
     fn waiting(&self) -> Option<Wait> {
         self.ports.waiting().or_else(|| {
             let topics = &self.ports.options.topics;
-            let choosy = !topics.is_empty() && topics.iter().all(|topic| !topic.is_empty());
-            (choosy && !self.has_received).then(|| {
+            let is_filtered = !topics.is_empty() && topics.iter().all(|topic| !topic.is_empty());
+            (is_filtered && !self.has_received).then(|| {
                 let named: Vec<_> = topics.iter().take(5).map(|topic| Message::single(topic).to_string()).collect();
                 WaitKind::NothingMatches.because(format!(
                     "connected, but nothing matches the topic {} yet; leave out --topic to see what is published",
@@ -148,7 +149,7 @@ impl Stage for Receiver {
     }
 }
 
-impl Source for Receiver {
+impl Source for StockSource {
     fn take(&mut self, room: Room, _now: Instant) -> Result<Option<Jobs>, Halt> {
         if self.received.is_empty() && !room.is_none() {
             let batch = self.receive(room.free().min(BATCH))?;

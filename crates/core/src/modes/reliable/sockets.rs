@@ -7,10 +7,14 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use fanpipe_protocol::{Action, Fault, Frames, LinkId, Sessions};
 
-use crate::flags::CommonFlags;
-use crate::modes::Mode;
-use crate::net::{Pattern, Ports, SocketOptions, raw};
-use crate::{Attachment, Endpoint, Side, Wait, Watch};
+use crate::net::address::Endpoint;
+use crate::net::options::{Pattern, SocketOptions};
+use crate::net::ports::{Ports, Side};
+use crate::net::raw;
+use crate::net::wiring::Attachment;
+use crate::process::watch::Watch;
+use crate::settings::{Mode, Settings};
+use crate::waiting::Wait;
 
 /// After this many packets from one socket, the tool attends to other things.
 const PACKETS_PER_TURN: usize = 256;
@@ -19,7 +23,7 @@ const PACKETS_PER_TURN: usize = 256;
 const PROBE_AFTER: Duration = Duration::from_millis(10);
 
 /// How long peers have to answer a farewell.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Where a link's packets go.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -29,7 +33,7 @@ struct Route {
     peer: Option<Bytes>,
 }
 
-pub struct Switchboard {
+pub struct SessionSockets {
     ports: Ports,
     routes: HashMap<LinkId, Route>,
     links: HashMap<Route, LinkId>,
@@ -39,12 +43,12 @@ pub struct Switchboard {
     probe_at: Option<Instant>,
     /// For each port, whether it has a peer that has said hello.
     in_use: Vec<bool>,
-    leave_by: Option<Instant>,
+    close_deadline: Option<Instant>,
 }
 
-impl Switchboard {
-    pub fn open(endpoints: &[Endpoint], side: Side, flags: &CommonFlags) -> anyhow::Result<Self> {
-        let options = SocketOptions::new(Pattern::Sessions, flags);
+impl SessionSockets {
+    pub fn open(endpoints: &[Endpoint], side: Side, settings: &Settings) -> anyhow::Result<Self> {
+        let options = SocketOptions::new(Pattern::Sessions, settings);
         Ok(Self {
             ports: Ports::open(endpoints, side, Mode::Reliable, options)?,
             routes: HashMap::new(),
@@ -53,7 +57,7 @@ impl Switchboard {
             broken: Vec::new(),
             probe_at: None,
             in_use: vec![false; endpoints.len()],
-            leave_by: None,
+            close_deadline: None,
         })
     }
 
@@ -97,14 +101,14 @@ impl Switchboard {
     }
 
     /// Whether this is the first call, so that it is time to say goodbye.
-    pub fn begin_leaving(&mut self, now: Instant) -> bool {
-        let first = self.leave_by.is_none();
-        self.leave_by.get_or_insert(now + FAREWELL);
+    pub fn begin_closing(&mut self, now: Instant) -> bool {
+        let first = self.close_deadline.is_none();
+        self.close_deadline.get_or_insert(now + CLOSE_TIMEOUT);
         first
     }
 
     pub fn has_left(&self, sessions: &Sessions, now: Instant) -> Poll<()> {
-        match sessions.has_left() || self.leave_by.is_some_and(|due| now >= due) {
+        match sessions.has_left() || self.close_deadline.is_some_and(|due| now >= due) {
             true => Poll::Ready(()),
             false => Poll::Pending,
         }

@@ -3,11 +3,13 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use super::watch::wake;
+
 /// The exit code of a tool that a signal has cut short.
 pub const INTERRUPTED: u8 = 130;
 
 /// `timeout` signals its child and then its whole group. No person presses twice this fast.
-const ECHO: Duration = Duration::from_millis(50);
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(50);
 
 static RECEIVED: AtomicU32 = AtomicU32::new(0);
 
@@ -15,7 +17,7 @@ pub fn install() -> Result<(), ctrlc::Error> {
     let under_nohup = ignore_hangup() == libc::SIG_IGN;
     let mut last: Option<Instant> = None;
     ctrlc::set_handler(move || {
-        if last.is_some_and(|last| last.elapsed() < ECHO) {
+        if last.is_some_and(|last| last.elapsed() < DUPLICATE_WINDOW) {
             return;
         }
         last = Some(Instant::now());
@@ -23,7 +25,7 @@ pub fn install() -> Result<(), ctrlc::Error> {
         if RECEIVED.fetch_add(1, Ordering::Relaxed) >= 2 {
             std::process::exit(INTERRUPTED.into());
         }
-        crate::wake();
+        wake();
     })?;
     if under_nohup {
         ignore_hangup();

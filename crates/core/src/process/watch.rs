@@ -7,19 +7,19 @@ use std::time::Instant;
 use rustix::event::{EventfdFlags, eventfd};
 
 /// Other threads ring this to wake the main one.
-static BELL: OnceLock<OwnedFd> = OnceLock::new();
+static WAKE_FD: OnceLock<OwnedFd> = OnceLock::new();
 
-pub(crate) fn install_bell() -> std::io::Result<()> {
-    let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-    BELL.get_or_init(|| bell);
+pub(crate) fn install_wake_fd() -> std::io::Result<()> {
+    let wake_fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+    WAKE_FD.get_or_init(|| wake_fd);
     Ok(())
 }
 
 /// Makes the main thread take another turn. Call it after handing that thread something.
 pub fn wake() {
-    if let Some(bell) = BELL.get() {
-        // Only a bell that is already ringing refuses.
-        let _ = rustix::io::write(bell, &1u64.to_ne_bytes());
+    if let Some(wake_fd) = WAKE_FD.get() {
+        // Only a wake_fd that is already ringing refuses.
+        let _ = rustix::io::write(wake_fd, &1u64.to_ne_bytes());
     }
 }
 
@@ -48,15 +48,15 @@ impl<'a> Watch<'a> {
     }
 
     pub fn sleep(mut self) -> zmq::Result<()> {
-        let bell = BELL.get().expect("run_main installs the bell");
-        self.items.push(zmq::PollItem::from_fd(bell.as_raw_fd(), zmq::POLLIN));
+        let wake_fd = WAKE_FD.get().expect("run_main has created the eventfd");
+        self.items.push(zmq::PollItem::from_fd(wake_fd.as_raw_fd(), zmq::POLLIN));
         let left = self.deadline.saturating_duration_since(Instant::now());
         match zmq::poll(&mut self.items, left.as_micros().div_ceil(1000) as i64) {
             Ok(_) | Err(zmq::Error::EINTR) => {}
             Err(error) => return Err(error),
         }
         if self.items.last().is_some_and(zmq::PollItem::is_readable) {
-            let _ = rustix::io::read(bell, &mut [0; 8]);
+            let _ = rustix::io::read(wake_fd, &mut [0; 8]);
         }
         Ok(())
     }

@@ -6,62 +6,67 @@ use std::time::Instant;
 use fanpipe_message::{Jobs, Room};
 use fanpipe_protocol::{Intake, News, Offer, Role};
 
-use super::hello;
-use super::switchboard::Switchboard;
-use crate::flags::{CommonFlags, ReceiverFlags};
-use crate::{Attachment, End, Endpoint, Feedback, Halt, Sender, Side, Source, Stage, Wait, Watch};
+use super::hello::hello;
+use super::sockets::SessionSockets;
+use crate::net::address::Endpoint;
+use crate::net::ports::Side;
+use crate::net::wiring::{Attachment, Sender};
+use crate::process::watch::Watch;
+use crate::settings::Settings;
+use crate::stage::{End, Feedback, Halt, Source, Stage};
+use crate::waiting::Wait;
 
-pub struct Inlet {
-    board: Switchboard,
+pub struct ReliableSource {
+    sockets: SessionSockets,
     intake: Intake,
     until_done: Option<u64>,
 }
 
-impl Inlet {
+impl ReliableSource {
     pub fn open(
         endpoints: &[Endpoint],
-        common: &CommonFlags,
-        flags: &ReceiverFlags,
+        settings: &Settings,
+        until_done: Option<u64>,
         role: Role,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            board: Switchboard::open(endpoints, Side::Input, common)?,
-            intake: Intake::new(hello(role, common), Instant::now()),
-            until_done: flags.until_done,
+            sockets: SessionSockets::open(endpoints, Side::Input, settings)?,
+            intake: Intake::new(hello(role, settings), Instant::now()),
+            until_done,
         })
     }
 }
 
-impl Stage for Inlet {
+impl Stage for ReliableSource {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.board.receive(self.intake.sessions(), now)?;
+        self.sockets.receive(self.intake.sessions(), now)?;
         self.intake.advance(now);
-        Ok(self.board.transmit(self.intake.sessions(), now)?)
+        Ok(self.sockets.transmit(self.intake.sessions(), now)?)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.board.watch(watch);
+        self.sockets.watch(watch);
         watch.deadline(self.intake.deadline());
     }
 
     fn attachments(&self) -> Vec<Attachment> {
-        self.board.attachments()
+        self.sockets.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {
-        self.board.waiting()
+        self.sockets.waiting()
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        if self.board.begin_leaving(now) {
+        if self.sockets.begin_closing(now) {
             self.intake.leave();
         }
         self.advance(now)?;
-        Ok(self.board.has_left(self.intake.sessions(), now))
+        Ok(self.sockets.has_left(self.intake.sessions(), now))
     }
 }
 
-impl Source for Inlet {
+impl Source for ReliableSource {
     fn take(&mut self, room: Room, _now: Instant) -> Result<Option<Jobs>, Halt> {
         Ok(self.intake.take(room))
     }
@@ -82,7 +87,7 @@ impl Source for Inlet {
 
     fn offer(&mut self, offer: Offer, now: Instant) -> Result<(), Halt> {
         self.intake.offer(offer);
-        Ok(self.board.transmit(self.intake.sessions(), now)?)
+        Ok(self.sockets.transmit(self.intake.sessions(), now)?)
     }
 
     fn ended(&self) -> Option<End> {

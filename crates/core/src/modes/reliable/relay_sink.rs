@@ -6,40 +6,43 @@ use std::time::Instant;
 use fanpipe_message::{Jobs, Room};
 use fanpipe_protocol::{Dispatcher, News, Offer};
 
-use super::outlet::Outlet;
-use crate::{Attachment, Feedback, Halt, Held, Sink, Stage, Wait, Watch};
+use super::downstream::Downstream;
+use crate::net::wiring::Attachment;
+use crate::process::watch::Watch;
+use crate::stage::{Feedback, Halt, Held, Sink, Stage};
+use crate::waiting::Wait;
 
-pub struct Relay {
-    pub outlet: Outlet,
+pub struct RelaySink {
+    pub downstream: Downstream,
     pub dispatcher: Dispatcher,
 }
 
-impl Stage for Relay {
+impl Stage for RelaySink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.outlet.board.receive(self.dispatcher.sessions(), now)?;
+        self.downstream.sockets.receive(self.dispatcher.sessions(), now)?;
         self.dispatcher.advance(now);
         Ok(())
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.outlet.board.watch(watch);
+        self.downstream.sockets.watch(watch);
         watch.deadline(self.dispatcher.deadline());
     }
 
     fn attachments(&self) -> Vec<Attachment> {
-        self.outlet.board.attachments()
+        self.downstream.sockets.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {
-        self.outlet.waiting(&self.dispatcher, false)
+        self.downstream.waiting(&self.dispatcher, false)
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.outlet.close(&mut self.dispatcher, now)
+        self.downstream.close(&mut self.dispatcher, now)
     }
 }
 
-impl Sink for Relay {
+impl Sink for RelaySink {
     fn room(&self) -> Room {
         self.dispatcher.room()
     }
@@ -50,9 +53,9 @@ impl Sink for Relay {
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        let news = self.outlet.reword(news, &self.dispatcher);
+        let news = self.downstream.outgoing_news(news, &self.dispatcher);
         self.dispatcher.hear(news);
-        Ok(self.outlet.board.transmit(self.dispatcher.sessions(), now)?)
+        Ok(self.downstream.sockets.transmit(self.dispatcher.sessions(), now)?)
     }
 
     fn feedback(&mut self) -> Option<Feedback> {

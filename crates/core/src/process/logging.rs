@@ -9,18 +9,19 @@ use std::time::{Duration, Instant};
 
 use log::{Level, LevelFilter};
 
-use crate::{above_progress, signals};
+use super::signals;
+use super::terminal::{above_progress, write_escaped};
 
-type Errand = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
-const MOST_WAITING: usize = 10_000;
+const MAX_QUEUED_TASKS: usize = 10_000;
 
 /// A full queue that has not moved for this long is blocked, and not merely slow.
-const PATIENCE: Duration = Duration::from_millis(200);
+const BLOCKED_AFTER: Duration = Duration::from_millis(200);
 
-static ERRANDS: LazyLock<SyncSender<Errand>> = LazyLock::new(|| {
-    let (sender, errands) = mpsc::sync_channel::<Errand>(MOST_WAITING);
-    std::thread::spawn(move || errands.into_iter().for_each(|errand| errand()));
+static TASKS: LazyLock<SyncSender<Task>> = LazyLock::new(|| {
+    let (sender, tasks) = mpsc::sync_channel::<Task>(MAX_QUEUED_TASKS);
+    std::thread::spawn(move || tasks.into_iter().for_each(|task| task()));
     sender
 });
 
@@ -31,7 +32,7 @@ pub(crate) fn install(name: String, level: LevelFilter) {
     env_logger::Builder::new()
         .filter_level(level)
         .parse_default_env()
-        .target(env_logger::Target::Pipe(Box::new(Queued)))
+        .target(env_logger::Target::Pipe(Box::new(QueuedStderr)))
         .format(move |out, record| {
             let label = match record.level() {
                 Level::Error => "error: ",
@@ -46,15 +47,15 @@ pub(crate) fn install(name: String, level: LevelFilter) {
             }
             // Lines quote file names and the words of peers, which must not steer a terminal.
             let line = format!("{name}: {label}{}", record.args());
-            crate::format::write_escaped(out, line.as_bytes())?;
+            write_escaped(out, line.as_bytes())?;
             writeln!(out)
         })
         .init();
 }
 
-/// Runs `errand` after the lines so far, unless too many are waiting.
-pub(crate) fn in_turn(errand: impl FnOnce() + Send + 'static) {
-    let _ = ERRANDS.try_send(Box::new(errand));
+/// Runs `task` after the lines so far, unless too many are waiting.
+pub(crate) fn enqueue(task: impl FnOnce() + Send + 'static) {
+    let _ = TASKS.try_send(Box::new(task));
 }
 
 /// Keeps new lines off stderr for as long as it lives, since they would garble a full screen.
@@ -66,7 +67,7 @@ impl LogHold {
     pub fn begin() -> Self {
         flush();
         let (_release, released) = mpsc::channel();
-        in_turn(move || released.iter().for_each(drop));
+        enqueue(move || released.iter().for_each(drop));
         Self { _release }
     }
 }
@@ -74,25 +75,25 @@ impl LogHold {
 /// Waits until all is written. A signalled tool does not wait long.
 pub(crate) fn flush() {
     let (done, written) = mpsc::channel::<()>();
-    std::thread::spawn(move || ERRANDS.send(Box::new(move || drop(done))).is_ok());
-    while written.recv_timeout(5 * PATIENCE) == Err(RecvTimeoutError::Timeout)
+    std::thread::spawn(move || TASKS.send(Box::new(move || drop(done))).is_ok());
+    while written.recv_timeout(5 * BLOCKED_AFTER) == Err(RecvTimeoutError::Timeout)
         && signals::received() == 0
     {}
 }
 
-struct Queued;
+struct QueuedStderr;
 
-impl Write for Queued {
+impl Write for QueuedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let (bytes, start) = (line.to_vec(), Instant::now());
-        let mut errand: Errand =
+        let mut task: Task =
             Box::new(move || drop(above_progress(|| io::stderr().write_all(&bytes))));
-        while let Err(TrySendError::Full(refused)) = ERRANDS.try_send(errand) {
-            if DROPPED.load(Relaxed) > 0 || start.elapsed() > PATIENCE {
+        while let Err(TrySendError::Full(refused)) = TASKS.try_send(task) {
+            if DROPPED.load(Relaxed) > 0 || start.elapsed() > BLOCKED_AFTER {
                 DROPPED.fetch_add(1, Relaxed);
                 return Ok(line.len());
             }
-            errand = refused;
+            task = refused;
             std::thread::sleep(Duration::from_millis(1));
         }
         DROPPED.store(0, Relaxed);

@@ -8,34 +8,41 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use fanpipe_message::{Jobs, Load, Message, Queue, Room, Verdict};
+use fanpipe_protocol::{Crew, Offer};
 
-use crate::flags::{CommonFlags, SenderFlags, WhenFull};
-use crate::modes::Mode;
-use crate::net::{Flush, Pattern, Ports, SocketOptions, raw};
-use crate::{Attachment, Crew, Endpoint, Feedback, Halt, Held, Offer, Side, Sink, Stage};
-use crate::{Wait, WaitKind, Watch, process_id};
+use crate::net::address::Endpoint;
+use crate::net::flush::Flush;
+use crate::net::options::{Pattern, SocketOptions};
+use crate::net::ports::{Ports, Side};
+use crate::net::raw;
+use crate::net::wiring::Attachment;
+use crate::process::identity::process_id;
+use crate::process::watch::Watch;
+use crate::settings::{Mode, SenderSettings, Settings, WhenFull};
+use crate::stage::{Feedback, Halt, Held, Sink, Stage};
+use crate::waiting::{Wait, WaitKind};
 
 /// Even a healthy socket takes a moment to close.
-const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+const MIN_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Nothing is dropped this soon after the start, while a receiver may merely be connecting.
-const CONNECTING: Duration = Duration::from_millis(500);
+const NO_DROP_PERIOD: Duration = Duration::from_millis(500);
 
 /// What sets PUSH and PUB apart.
-pub trait Sending: Default {
+pub trait SendStrategy: Default {
     const MODE: Mode;
     const PATTERN: Pattern;
     /// What `--wait-for` counts, in the plural.
-    const AUDIENCE: &str;
+    const RECEIVER_NOUN: &str;
 
     /// Reads what the receivers have said, and returns how many there are.
-    fn count_audience(
+    fn count_receivers(
         &mut self,
         ports: &Ports,
         feedback: &mut VecDeque<Feedback>,
     ) -> zmq::Result<u64>;
 
-    /// Whether sending may begin, when no `--wait-for` says.
+    /// Whether strategy may begin, when no `--wait-for` says.
     fn may_begin(&mut self, ports: &Ports, now: Instant) -> bool;
 
     /// Returns false if the message must wait.
@@ -49,22 +56,22 @@ pub trait Sending: Default {
     fn watch<'a>(&self, ports: &'a Ports, has_queue: bool, watch: &mut Watch<'a>);
 
     /// Decides what comes of a flush in this `state`: wait on, leave it, or fail.
-    fn judge_flush(
+    fn flush_result(
         flush: &Flush,
         state: Poll<()>,
-        patience: Duration,
+        timeout: Duration,
         now: Instant,
     ) -> anyhow::Result<Poll<()>>;
 }
 
-pub struct Sender<P> {
-    sending: P,
+pub struct StockSink<P> {
+    strategy: P,
     ports: Ports,
     queue: Queue,
     mark: Load,
-    flags: SenderFlags,
+    sender: SenderSettings,
     linger: Duration,
-    audience: u64,
+    receivers: u64,
     /// `--wait-for` holds back only the first message.
     begun: bool,
     started: Instant,
@@ -73,25 +80,25 @@ pub struct Sender<P> {
     flush: Option<Flush>,
 }
 
-impl<P: Sending> Sender<P> {
+impl<P: SendStrategy> StockSink<P> {
     pub fn open(
         endpoints: &[Endpoint],
-        common: &CommonFlags,
-        flags: &SenderFlags,
+        settings: &Settings,
+        sender: &SenderSettings,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            sending: P::default(),
+            strategy: P::default(),
             ports: Ports::open(
                 endpoints,
                 Side::Output,
                 P::MODE,
-                SocketOptions::new(P::PATTERN, common),
+                SocketOptions::new(P::PATTERN, settings),
             )?,
             queue: Queue::default(),
-            mark: common.mark(P::MODE),
-            flags: flags.clone(),
-            linger: common.linger,
-            audience: 0,
+            mark: settings.mark(P::MODE),
+            sender: sender.clone(),
+            linger: settings.linger,
+            receivers: 0,
             begun: false,
             started: Instant::now(),
             has_dropped: false,
@@ -102,9 +109,9 @@ impl<P: Sending> Sender<P> {
 
     fn send_queued(&mut self, now: Instant) -> anyhow::Result<()> {
         self.begun = self.begun
-            || match self.flags.wait_for {
-                Some(wanted) => self.audience >= wanted,
-                None => self.sending.may_begin(&self.ports, now),
+            || match self.sender.wait_for {
+                Some(wanted) => self.receivers >= wanted,
+                None => self.strategy.may_begin(&self.ports, now),
             };
         while self.begun
             && let Some(jobs) = self.queue.front()
@@ -112,7 +119,7 @@ impl<P: Sending> Sender<P> {
             let (mut sent, waiting) = (0, jobs.len());
             for message in jobs.batch.iter() {
                 let message = Outgoing { message, buffer: jobs.batch.bytes() };
-                if !self.sending.send(&mut self.ports, message, now)? {
+                if !self.strategy.send(&mut self.ports, message, now)? {
                     break;
                 }
                 sent += 1;
@@ -131,11 +138,11 @@ impl<P: Sending> Sender<P> {
     }
 }
 
-impl<P: Sending> Stage for Sender<P> {
+impl<P: SendStrategy> Stage for StockSink<P> {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.ports.advance(now, |_, _, _| {})?;
-        let audience = self.sending.count_audience(&self.ports, &mut self.feedback)?;
-        if std::mem::replace(&mut self.audience, audience) != audience {
+        let receivers = self.strategy.count_receivers(&self.ports, &mut self.feedback)?;
+        if std::mem::replace(&mut self.receivers, receivers) != receivers {
             // A subscriber may have joined since the look above, and its port would be passed over.
             self.ports.advance(now, |_, _, _| {})?;
         }
@@ -145,7 +152,7 @@ impl<P: Sending> Stage for Sender<P> {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         match &self.flush {
             Some(flush) => flush.watch(watch),
-            None => self.sending.watch(&self.ports, self.begun && !self.queue.is_empty(), watch),
+            None => self.strategy.watch(&self.ports, self.begun && !self.queue.is_empty(), watch),
         }
     }
 
@@ -160,9 +167,9 @@ impl<P: Sending> Stage for Sender<P> {
                     .because("waiting for the receivers to take the last messages from ZeroMQ"),
             );
         }
-        match self.flags.wait_for {
+        match self.sender.wait_for {
             Some(wanted) if !self.begun && self.ports.peers() > 0 => {
-                Some(Wait::too_few(wanted, P::AUDIENCE, self.audience))
+                Some(Wait::too_few(wanted, P::RECEIVER_NOUN, self.receivers))
             }
             _ => self.ports.waiting(),
         }
@@ -174,14 +181,16 @@ impl<P: Sending> Stage for Sender<P> {
         }
         let flush = self.flush.get_or_insert_with(|| Flush::start(now));
         let state = flush.advance(&mut self.ports, now)?;
-        Ok(P::judge_flush(flush, state, self.linger.max(LEAST_PATIENCE), now)?)
+        Ok(P::flush_result(flush, state, self.linger.max(MIN_FLUSH_TIMEOUT), now)?)
     }
 }
 
-impl<P: Sending> Sink for Sender<P> {
+impl<P: SendStrategy> Sink for StockSink<P> {
     fn room(&self) -> Room {
-        match self.flags.when_full {
-            WhenFull::Drop if self.begun || self.started.elapsed() > CONNECTING => Room::UNLIMITED,
+        match self.sender.when_full {
+            WhenFull::Drop if self.begun || self.started.elapsed() > NO_DROP_PERIOD => {
+                Room::UNLIMITED
+            }
             _ => self.room_in_queue(),
         }
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 
-use crate::format::read_text;
+use crate::format::text_file::read_text;
 
 const SECRET: &str = "curve-secret";
 const PUBLIC: &str = "curve-public";
@@ -27,7 +27,7 @@ pub(super) struct KeyPair {
 
 /// Writes a secret key to `path`, and its public key beside it.
 pub fn generate_keys(path: &Path) -> anyhow::Result<()> {
-    super::require_curve()?;
+    require_curve()?;
     let pair = zmq::CurveKeyPair::new()?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let public =
@@ -117,4 +117,13 @@ fn parse(text: &str) -> anyhow::Result<Vec<(&'static str, Key)>> {
 fn read<T>(flag: &str, path: &Path, parse: fn(&str) -> anyhow::Result<T>) -> anyhow::Result<T> {
     let parsed = read_text(path, LONGEST_FILE).and_then(|text| parse(&text));
     parsed.with_context(|| format!("cannot use {flag} {}", path.display()))
+}
+
+pub(super) fn require_curve() -> anyhow::Result<()> {
+    ensure!(
+        zmq::has("curve") == Some(true),
+        "this build has no CURVE; install libzmq3-dev, and in a clone of fanpipe run \
+         `cargo install --locked --path . --config .cargo/curve.toml`"
+    );
+    Ok(())
 }

@@ -1,0 +1,51 @@
+//! Opens the source or the sink of a mode.
+
+use fanpipe_protocol::Role;
+
+use super::reliable::custody::Custody;
+use super::reliable::source::ReliableSource;
+use super::stock::publish::Publish;
+use super::stock::push::Push;
+use super::stock::sink::StockSink;
+use super::stock::source::StockSource;
+use crate::net::address::Endpoint;
+use crate::settings::{Mode, SenderSettings, Settings, WhenFull};
+use crate::stage::{Sink, Source};
+
+impl Mode {
+    /// Receives on `endpoints`. A subscriber with no `topics` follows those of its own sink, and a
+    /// reliable receiver tells its senders its `role`.
+    pub fn open_source(
+        self,
+        endpoints: &[Endpoint],
+        settings: &Settings,
+        until_done: Option<u64>,
+        topics: Vec<Vec<u8>>,
+        role: Role,
+    ) -> anyhow::Result<Box<dyn Source>> {
+        self.allow(Self::Reliable, &[("--until-done", until_done.is_some())])?;
+        Ok(match self {
+            Self::Reliable => {
+                Box::new(ReliableSource::open(endpoints, settings, until_done, role)?)
+            }
+            _ => Box::new(StockSource::open(self, endpoints, topics, settings)?),
+        })
+    }
+
+    /// Sends on `endpoints`. Only reliable mode knows of `custody`.
+    pub fn open_sink(
+        self,
+        endpoints: &[Endpoint],
+        settings: &Settings,
+        sender: &SenderSettings,
+        custody: Custody,
+    ) -> anyhow::Result<Box<dyn Sink>> {
+        self.allow(Self::Plain, &[("--when-full drop", sender.when_full == WhenFull::Drop)])?;
+        self.allow(Self::Reliable, &sender.owner_flags())?;
+        Ok(match self {
+            Self::Plain => Box::new(StockSink::<Push>::open(endpoints, settings, sender)?),
+            Self::Pubsub => Box::new(StockSink::<Publish>::open(endpoints, settings, sender)?),
+            Self::Reliable => custody.open(endpoints, settings, sender)?,
+        })
+    }
+}

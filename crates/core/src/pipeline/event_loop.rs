@@ -1,0 +1,267 @@
+//! The event loop: moves jobs from a source to a sink until it is time to stop.
+
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use fanpipe_protocol::{News, Standing};
+use humantime::format_duration;
+
+use super::counts::Counts;
+use super::exit::Ending;
+use super::observer::{Observer, TICK};
+use super::parts::{LoopSettings, Pipeline};
+use super::progress;
+use crate::process::signals;
+use crate::process::watch::Watch;
+use crate::stage::{End, Feedback, Halt, Held};
+
+/// After this many batches the loop attends to signals and peers again.
+const BATCHES_PER_TURN: usize = 32;
+
+/// Even a tool that has used up `--linger` gets this long for its last words.
+const MIN_CLOSE_TIME: Duration = Duration::from_millis(200);
+
+/// Runs the pipeline until it is time to stop, and returns the exit code.
+pub fn run(parts: Pipeline, settings: &LoopSettings) -> u8 {
+    EventLoop::new(parts, settings).run_to_end()
+}
+
+struct EventLoop<'a> {
+    parts: Pipeline,
+    settings: &'a LoopSettings,
+    counts: Counts,
+    last_movement: Instant,
+    observer: Observer,
+    /// Set by the first signal.
+    stopping: Option<Stopping>,
+}
+
+#[derive(Clone, Copy)]
+struct Stopping {
+    /// When the queue is given up.
+    drain_until: Instant,
+    /// When all else is. It moves on while a command runs, whose output may yet need sending.
+    exit_at: Instant,
+    cut_input_short: bool,
+}
+
+impl<'a> EventLoop<'a> {
+    fn new(parts: Pipeline, settings: &'a LoopSettings) -> Self {
+        let now = Instant::now();
+        let hands_back = parts.source.hands_back();
+        Self {
+            counts: Counts { success: parts.success, hands_back, ..Counts::default() },
+            parts,
+            settings,
+            last_movement: now,
+            observer: Observer::new(settings, now),
+            stopping: None,
+        }
+    }
+
+    fn run_to_end(mut self) -> u8 {
+        let mut ending = Ending {
+            result: self.move_jobs(),
+            input: self.parts.source.ended(),
+            cut_input_short: self.stopping.is_some_and(|stopping| stopping.cut_input_short),
+        };
+        self.parts.source.stop_intake();
+        if !matches!(ending.result, Err(Halt::SecondSignal)) {
+            let closed = self.close(self.standing(&ending));
+            ending.result = ending.result.and(closed);
+        }
+        progress::clear();
+        self.update_counts();
+        let code = ending.conclude(&self.counts);
+        self.observer.finish(&self.counts, self.parts.sink.held(), code);
+        code
+    }
+
+    fn move_jobs(&mut self) -> Result<(), Halt> {
+        loop {
+            let now = Instant::now();
+            self.handle_signals(now)?;
+            let more_to_do = self.turn(now)?;
+            if self.is_finished(now) {
+                return Ok(());
+            }
+            self.update_counts();
+            let stalled = now - self.last_movement >= TICK;
+            self.observer.look(&self.parts, &self.counts, stalled, self.intake_is_over(), now)?;
+            self.sleep(if more_to_do { now } else { self.observer.next_look() })?;
+        }
+    }
+
+    /// Returns whether another turn would get further at once.
+    fn turn(&mut self, now: Instant) -> Result<bool, Halt> {
+        self.parts.source.advance(now)?;
+        self.parts.sink.advance(now)?;
+        let took_all = self.take_in(now)?;
+        self.parts.sink.hear(self.parts.source.news(), now)?;
+        let made_room = self.pass_feedback(now);
+        if took_all {
+            self.parts.source.offer(self.parts.sink.offer().at_most(self.still_wanted()), now)?;
+        }
+        Ok(!took_all || made_room)
+    }
+
+    /// Returns whether it has taken all that it can.
+    fn take_in(&mut self, now: Instant) -> Result<bool, Halt> {
+        for _ in 0..BATCHES_PER_TURN {
+            self.pass_feedback(now);
+            if self.still_wanted() == 0 {
+                self.parts.source.stop_intake();
+                return Ok(true);
+            }
+            let room = self.parts.sink.room().at_most(self.still_wanted());
+            let Some(jobs) = self.parts.source.take(room, now)? else {
+                return Ok(true);
+            };
+            self.observer.note_arrival(jobs.len(), self.parts.source.sender_of(&jobs), now);
+            self.counts.taken += jobs.len();
+            self.last_movement = now;
+            self.parts.sink.put(jobs, now)?;
+        }
+        Ok(false)
+    }
+
+    /// Returns whether there was any.
+    fn pass_feedback(&mut self, now: Instant) -> bool {
+        let mut any = false;
+        while let Some(feedback) = self.parts.sink.feedback() {
+            if let Feedback::Unspooled(outcome) = &feedback {
+                self.counts.unspooled += outcome.jobs.len();
+            }
+            if let Feedback::Outcome(outcome) | Feedback::Unspooled(outcome) = &feedback {
+                self.counts.record(outcome);
+                self.last_movement = now;
+            }
+            self.parts.source.feed_back(feedback);
+            any = true;
+        }
+        any
+    }
+
+    fn update_counts(&mut self) {
+        self.counts.skipped = self.parts.source.skipped();
+        self.counts.in_spool = self.parts.sink.held().spooled.unwrap_or(0);
+    }
+
+    /// The jobs that the tool would rather not exit without. After a signal, a spool keeps those
+    /// that have not been dealt.
+    fn unfinished(&self) -> u64 {
+        let Held { spooled, dealt, .. } = self.parts.sink.held();
+        let from_spool =
+            spooled.map(|waiting| if self.stopping.is_some() { dealt } else { waiting });
+        self.counts.in_hand() + from_spool.unwrap_or(0)
+    }
+
+    /// How many more messages the tool will take in.
+    fn still_wanted(&self) -> u64 {
+        match (self.stopping, self.settings.count) {
+            (Some(_), _) => 0,
+            (None, Some(count)) => count - (self.counts.taken - self.counts.returned),
+            (None, None) => u64::MAX,
+        }
+    }
+
+    fn intake_is_over(&self) -> bool {
+        self.still_wanted() == 0 || self.parts.source.ended().is_some()
+    }
+
+    fn is_finished(&self, now: Instant) -> bool {
+        let idle = self.parts.idle_timeout.is_some_and(|limit| now - self.last_movement >= limit);
+        self.out_of_time(now) || ((self.intake_is_over() || idle) && self.unfinished() == 0)
+    }
+
+    fn out_of_time(&self, now: Instant) -> bool {
+        self.stopping.is_some_and(|stopping| now > stopping.exit_at)
+    }
+
+    fn handle_signals(&mut self, now: Instant) -> Result<(), Halt> {
+        match signals::received() {
+            0 => return Ok(()),
+            1 => {}
+            _ => return Err(Halt::SecondSignal),
+        }
+        let (deadline, commands) =
+            (now + self.settings.shared.linger, self.parts.sink.held().commands);
+        let is_first = self.stopping.is_none();
+        let cut_input_short = self.parts.source.is_finite() && !self.intake_is_over();
+        let stopping = self.stopping.get_or_insert(Stopping {
+            drain_until: deadline,
+            exit_at: deadline,
+            cut_input_short,
+        });
+        if now >= stopping.drain_until {
+            self.parts.sink.return_queued();
+        }
+        if commands > 0 {
+            stopping.exit_at = deadline;
+        }
+        if is_first && self.unfinished() > 0 {
+            self.announce_stop(commands);
+        }
+        Ok(())
+    }
+
+    fn announce_stop(&self, commands: u64) {
+        let linger = format_duration(self.settings.shared.linger);
+        let plan = match (commands, self.unfinished().saturating_sub(commands)) {
+            (0, queued) => format!("work on the {queued} in hand goes on for up to {linger}"),
+            (_, 0) => "running commands finish first".into(),
+            (_, queued) => {
+                format!("running commands finish, and {queued} more may start within {linger}")
+            }
+        };
+        log::info!("stopping: {plan}; a second Ctrl-C stops at once");
+    }
+
+    /// What receivers with `--until-done` are told of this tool's end.
+    fn standing(&self, ending: &Ending) -> Standing {
+        let input_was_whole = matches!(ending.input, None | Some(End::Complete));
+        let left = self.counts.left() + self.parts.sink.held().spooled.unwrap_or(0);
+        let nothing_left = left == 0 || self.counts.hands_back;
+        match ending.result.is_ok() && input_was_whole && nothing_left && !ending.cut_input_short {
+            true => Standing::Ended,
+            false => Standing::Lost,
+        }
+    }
+
+    fn close(&mut self, standing: Standing) -> Result<(), Halt> {
+        let started = Instant::now();
+        self.parts.sink.hear(News { end: Some(standing), ..News::default() }, started)?;
+        self.pass_feedback(started);
+        loop {
+            let now = Instant::now();
+            self.handle_signals(now)?;
+            let source = self.parts.source.close(now)?;
+            let sink = self.parts.sink.close(now)?;
+            if source.is_ready() && sink.is_ready() {
+                return Ok(());
+            }
+            if self.out_of_time(now) && now - started > MIN_CLOSE_TIME {
+                return match (source, sink) {
+                    (Poll::Pending, _) if !self.counts.hands_back => {
+                        Err(anyhow!("--linger ran out before all output had been written").into())
+                    }
+                    (_, Poll::Pending) if self.counts.left() == 0 && self.counts.sent > 0 => {
+                        Err(anyhow!("--linger ran out before all that counts as sent had left")
+                            .into())
+                    }
+                    _ => Ok(()),
+                };
+            }
+            self.observer.look_while_closing(&self.parts, &self.counts, now);
+            self.sleep(now + TICK)?;
+        }
+    }
+
+    fn sleep(&self, deadline: Instant) -> Result<(), Halt> {
+        let mut watch = Watch::until(deadline);
+        self.parts.source.watch(&mut watch);
+        self.parts.sink.watch(&mut watch);
+        Ok(watch.sleep()?)
+    }
+}

@@ -1,0 +1,29 @@
+//! The start and the end of every program's `main`.
+
+use std::process::ExitCode;
+
+use super::{limits, logging, signals, watch};
+
+/// The exit code of a tool that could not start, or whose flags or input are wrong.
+pub const BAD_USAGE: u8 = 2;
+
+/// The body of any `main`. `body` returns the exit code.
+pub fn run_main(
+    name: &str,
+    level: log::LevelFilter,
+    body: impl FnOnce() -> anyhow::Result<u8>,
+) -> ExitCode {
+    logging::install(name.into(), level);
+    let run = || {
+        limits::require_open_files()?;
+        watch::install_wake_fd()?;
+        signals::install()?;
+        body()
+    };
+    let code = run().unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        if signals::received() > 0 { signals::INTERRUPTED } else { BAD_USAGE }
+    });
+    logging::flush();
+    ExitCode::from(code)
+}

@@ -1,0 +1,65 @@
+//! Writes to a terminal safely: draws the progress line, and escapes control codes.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use rustix::fs::FileType;
+
+/// Global, because log lines from any thread have to step around it.
+static LINE: OnceLock<ProgressBar> = OnceLock::new();
+
+const OPEN_ENDED: &str = "{wide_msg}";
+const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
+
+/// Whether what is written to stdout could land on the screen, if only by way of a pipe.
+pub fn stdout_may_reach_terminal() -> bool {
+    let stdout = std::io::stdout();
+    let kind = rustix::fs::fstat(&stdout).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    stdout.is_terminal() || matches!(kind, Ok(FileType::Fifo | FileType::Socket))
+}
+
+pub fn draw_progress(position: u64, total: Option<u64>, message: String) {
+    let line =
+        LINE.get_or_init(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
+    let template = if total.is_some() { WITH_TOTAL } else { OPEN_ENDED };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    line.set_style(style.progress_chars("=> "));
+    line.set_length(total.unwrap_or(u64::MAX));
+    line.set_position(position);
+    line.set_message(message);
+}
+
+pub fn clear_progress() {
+    LINE.get().into_iter().for_each(ProgressBar::finish_and_clear);
+}
+
+/// Lifts the progress line out of the way while `write` runs.
+pub fn above_progress<T>(write: impl FnOnce() -> T) -> T {
+    match LINE.get() {
+        Some(line) => line.suspend(write),
+        None => write(),
+    }
+}
+
+/// A tool that was started with `&` must not draw over the prompt. Also false without a terminal.
+pub fn in_foreground() -> bool {
+    // SAFETY: it only reads a number. That is 0 in some containers, which rustix's version refuses.
+    let own = unsafe { libc::getpgrp() };
+    rustix::termios::tcgetpgrp(std::io::stderr()).is_ok_and(|group| group.as_raw_pid() == own)
+}
+
+/// Writes text so that a terminal shows all of it and obeys none of it.
+pub(crate) fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '\t' => out.write_all(b"\t")?,
+                control if control.is_control() => write!(out, "{}", control.escape_debug())?,
+                plain => write!(out, "{plain}")?,
+            }
+        }
+        write!(out, "{}", chunk.invalid().escape_ascii())?;
+    }
+    Ok(())
+}

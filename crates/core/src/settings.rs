@@ -1,0 +1,134 @@
+//! The plain values that configure sources and sinks. They do not depend on a command line.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use fanpipe_message::Load;
+
+/// The default high-water mark in messages, and the most that ZeroMQ may queue for one peer.
+pub const DEFAULT_HWM: u64 = 1000;
+
+/// How a sender shares messages among its receivers. Both ends must use the same mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// ZeroMQ's PUSH and PULL: each message goes to the next receiver in turn.
+    Plain,
+    /// ZeroMQ's PUB and SUB: each message goes to every subscriber whose topic matches.
+    Pubsub,
+    /// Each message goes to a receiver that has room, and the receiver reports its outcome.
+    Reliable,
+}
+
+impl Mode {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Pubsub => "pubsub",
+            Self::Reliable => "reliable",
+        }
+    }
+
+    /// Refuses flags that are given although they only work in the mode `needed`.
+    pub fn allow(self, needed: Mode, flags: &[(&str, bool)]) -> anyhow::Result<()> {
+        for (flag, given) in flags {
+            ensure!(
+                !given || self == needed,
+                "{flag} works only in {needed} mode, not in {self}; use -m {needed}, or leave it out"
+            );
+        }
+        Ok(())
+    }
+
+    /// What a message is called once this mode's sink has succeeded with it.
+    pub fn success(self) -> &'static str {
+        if self == Self::Reliable { "done" } else { "sent" }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// The limits and timeouts that all sources and sinks of one program share.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// What peers and reports call this program.
+    pub name: Option<String>,
+    /// How long to wait for a peer before giving up. `None` waits for ever.
+    pub connect_timeout: Option<Duration>,
+    /// In reliable mode, how long a peer may be silent before it counts as lost.
+    pub peer_timeout: Duration,
+    /// The most messages that a queue may hold. `None` leaves it to the mode.
+    pub hwm: Option<u64>,
+    /// The most bytes that a queue may hold.
+    pub hwm_bytes: u64,
+    /// The size of the largest message, in bytes.
+    pub max_size: u64,
+    /// The size of the kernel's buffer for each connection. `None` leaves it to the kernel.
+    pub socket_buffer: Option<u64>,
+    /// How long the program goes on delivering its queue after a signal.
+    pub linger: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            name: None,
+            connect_timeout: None,
+            peer_timeout: Duration::from_secs(10),
+            hwm: None,
+            hwm_bytes: 64 << 20,
+            max_size: 64 << 20,
+            socket_buffer: None,
+            linger: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Settings {
+    /// The high-water mark, or size limit, of a queue that sends in `mode`.
+    pub fn mark(&self, mode: Mode) -> Load {
+        let default = if mode == Mode::Reliable { u64::MAX } else { DEFAULT_HWM };
+        Load::new(self.hwm.unwrap_or(default), self.hwm_bytes)
+    }
+}
+
+/// The settings that apply only to a sink that sends on sockets.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SenderSettings {
+    /// How many receivers, or subscriptions, there must be before the first message is sent.
+    pub wait_for: Option<u64>,
+    /// In plain mode, what happens to a new message when the queue is full.
+    pub when_full: WhenFull,
+    /// In reliable mode, how many times a failing job is run in all. `None` means once.
+    pub tries: Option<u32>,
+    /// In reliable mode, the file to which failed jobs are written.
+    pub failed: Option<PathBuf>,
+}
+
+impl SenderSettings {
+    /// The flags that only the owner of a job can honour, and whether each is given.
+    pub(crate) fn owner_flags(&self) -> [(&'static str, bool); 2] {
+        [("--tries", self.tries.is_some()), ("--failed", self.failed.is_some())]
+    }
+
+    pub(crate) fn first_owner_flag(&self) -> Option<&'static str> {
+        self.owner_flags().into_iter().find_map(|(flag, given)| given.then_some(flag))
+    }
+}
+
+/// What a sink does with a new message when its queue is full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WhenFull {
+    /// The message waits until there is room.
+    #[default]
+    Block,
+    /// The message is discarded, and counted as dropped.
+    Drop,
+}
