@@ -1,11 +1,11 @@
-//! A run of messages in one buffer.
+//! Many messages in one buffer.
 
 use bytes::Bytes;
 
 use crate::message::FRAME_HEADER;
 use crate::{Load, Message, Room};
 
-/// How the messages of a batch lie in its buffer.
+/// How the messages of a batch are arranged in its buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
     /// Each message is one frame, followed by this byte. A block of a text file already looks
@@ -24,7 +24,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// `None` unless `bytes` holds only whole messages in that layout.
+    /// Wraps `bytes` as a batch. Returns `None` unless they hold only whole messages in that
+    /// layout.
     pub fn parse(bytes: Bytes, layout: Layout) -> Option<Self> {
         let mut messages = Messages { rest: &bytes, layout };
         let load =
@@ -32,31 +33,37 @@ impl Batch {
         messages.rest.is_empty().then_some(Self { bytes, layout, load })
     }
 
+    /// The buffer that holds the messages.
     pub fn bytes(&self) -> &Bytes {
         &self.bytes
     }
 
+    /// How the messages are arranged in [`bytes`](Self::bytes).
     pub fn layout(&self) -> Layout {
         self.layout
     }
 
+    /// The number of messages and their weight.
     pub fn load(&self) -> Load {
         self.load
     }
 
+    /// The number of messages.
     pub fn len(&self) -> u64 {
         self.load.messages
     }
 
+    /// Whether the batch has no messages.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    /// The messages, in order.
     pub fn iter(&self) -> impl Iterator<Item = Message<'_>> {
         self.messages()
     }
 
-    /// The first message; an empty one if the batch has none.
+    /// The first message, or an empty message if the batch has none.
     pub fn first(&self) -> Message<'_> {
         self.messages().next().unwrap_or(Message::single(b""))
     }
@@ -69,7 +76,8 @@ impl Batch {
         self.iter().take_while(|message| message.size() <= max_size).count() as u64
     }
 
-    /// Removes as many leading messages as `room` admits. It costs time only for those.
+    /// Removes and returns as many leading messages as `room` admits. The time that this takes does
+    /// not depend on the messages that stay.
     pub fn take_front(&mut self, room: Room) -> Self {
         let (load, length) = if room.admits(self.load) {
             (self.load, self.bytes.len())
@@ -130,11 +138,12 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
+    /// An empty builder with space for this many bytes.
     pub fn with_capacity(bytes: usize) -> Self {
         Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
     }
 
-    /// Adds a whole message, which must have a frame.
+    /// Adds a whole message, which must have at least one frame.
     pub fn push<F: AsRef<[u8]>>(&mut self, frames: impl IntoIterator<Item = F>) {
         let mut frames = frames.into_iter().peekable();
         while let Some(frame) = frames.next() {
@@ -142,7 +151,8 @@ impl BatchBuilder {
         }
     }
 
-    /// Adds a frame of less than 4 GiB; the first one without `more` ends the message.
+    /// Adds a frame, which must be smaller than 4 GiB. The message ends with it unless `more` is
+    /// set.
     pub fn push_frame(&mut self, frame: &[u8], more: bool) {
         self.bytes.push(more.into());
         self.bytes.extend_from_slice(&(frame.len() as u32).to_be_bytes());
@@ -163,13 +173,15 @@ impl BatchBuilder {
         self.bytes.truncate(self.start);
     }
 
+    /// The number and weight of the finished messages.
     pub fn load(&self) -> Load {
         self.load
     }
 
+    /// Returns the finished messages as a batch. An unfinished one is discarded.
     pub fn finish(mut self) -> Batch {
         self.abandon_message();
-        // Spare capacity would be memory that no mark counts.
+        // Spare capacity is released, because no high-water mark would count that memory.
         self.bytes.shrink_to_fit();
         Batch { bytes: self.bytes.into(), layout: Layout::Framed, load: self.load }
     }

@@ -1,33 +1,36 @@
-//! What goes forward through a tool.
+//! Jobs: messages with the ids and history that they carry from a source to a sink.
 
 use std::fmt;
 
 use crate::{Batch, Detail, Outcome, Room, Verdict};
 
-/// How a source recognises its jobs when they come back. Nothing else reads it.
+/// A label that a source puts on its jobs, so that it recognises them when their outcomes come
+/// back. It has a meaning only inside one tool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket {
-    /// Which of the source's inputs they came from.
+    /// Which of the source's inputs, such as a connection, the jobs came from.
     pub lane: u64,
-    /// The first job's number in that lane; the others follow on.
+    /// The first job's number in that lane. The other jobs have the following numbers.
     pub index: u64,
 }
 
-/// Names a job from end to end, on every attempt.
+/// Identifies a job in every tool that it passes through. It is the same on every attempt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId {
+    /// Identifies the sequence that the job belongs to, usually one run of a producer.
     pub run: u64,
-    /// Its place in the run's input, from 1.
+    /// The job's place in that sequence, counted from 1.
     pub position: u64,
 }
 
 impl JobId {
+    /// The id of the first job of a run.
     pub fn first_of(run: u64) -> Self {
         Self { run, position: 1 }
     }
 
-    /// The first id of the jobs that this one's output becomes: a run of their own, and the same
-    /// one on every attempt.
+    /// The id of the first job that is made from this job's output, as with `--forward`. Those jobs
+    /// form a run of their own, which is the same on every attempt.
     pub fn first_child(self) -> Self {
         // An odd multiplier spreads neighbouring positions over all the bits.
         Self::first_of(
@@ -50,33 +53,42 @@ impl fmt::Display for JobId {
 /// What has happened to a job so far.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct History {
-    /// From 1. It grows whenever the job may have run.
+    /// The number of the job's current or next attempt, from 1. It grows whenever the job may have
+    /// run.
     pub attempt: u32,
+    /// How many times the job has failed.
     pub failures: u32,
-    /// How many workers were lost while they held it.
+    /// How many workers were lost while they held the job.
     pub losses: u32,
-    /// The workers on which it has failed, the latest last.
+    /// The ids of the workers on which the job has failed, with the latest last.
     pub avoid: Vec<u64>,
 }
 
 impl History {
+    /// The history of a job that has not run yet.
     pub const NEW: Self = Self { attempt: 1, failures: 0, losses: 0, avoid: Vec::new() };
 
-    /// A job that may kill its worker must take no other job along.
+    /// Whether the job must be the only one on its worker. A job whose worker was lost may have
+    /// killed it, and must not take other jobs down with it next time.
     pub fn runs_alone(&self) -> bool {
         self.losses > 0
     }
 }
 
-/// Consecutive jobs with the same history, by their tickets' indexes.
+/// A range of consecutive jobs that have the same history. It refers to them without holding their
+/// messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
+    /// The [`Ticket::index`] of the first job.
     pub first: u64,
+    /// The number of jobs.
     pub count: u64,
+    /// The history of each of them.
     pub history: History,
 }
 
 impl Span {
+    /// The same jobs, with one more attempt counted.
     #[must_use]
     pub fn after_run(mut self) -> Self {
         self.history.attempt = self.history.attempt.saturating_add(1);
@@ -84,19 +96,23 @@ impl Span {
     }
 }
 
-/// A batch on its way from a source to a sink.
+/// A batch on its way from a source to a sink. Each message in it is one job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Jobs {
+    /// The jobs' messages.
     pub batch: Batch,
+    /// The label by which the source recognises the jobs.
     pub ticket: Ticket,
-    /// The first job's; the others follow on.
+    /// The id of the first job. The other jobs have the following positions.
     pub id: JobId,
+    /// The history of each of the jobs.
     pub history: History,
     /// Whether a command's output goes back in the outcome, instead of being printed.
     pub wants_output: bool,
 }
 
 impl Jobs {
+    /// Jobs that have not run yet, with ids from `id` on.
     pub fn new(batch: Batch, id: JobId) -> Self {
         Self { batch, ticket: Ticket::default(), id, history: History::NEW, wants_output: false }
     }
@@ -108,15 +124,17 @@ impl Jobs {
         jobs
     }
 
+    /// The number of jobs.
     pub fn len(&self) -> u64 {
         self.batch.len()
     }
 
+    /// Whether there are no jobs.
     pub fn is_empty(&self) -> bool {
         self.batch.is_empty()
     }
 
-    /// Removes as many leading jobs as `room` admits, if that is any.
+    /// Removes and returns as many leading jobs as `room` admits, or `None` if it admits none.
     pub fn take_front(&mut self, room: Room) -> Option<Self> {
         let batch = self.batch.take_front(room);
         if batch.is_empty() {
@@ -128,15 +146,17 @@ impl Jobs {
         Some(front)
     }
 
-    /// Removes up to `count` leading jobs, if that is any.
+    /// Removes and returns up to `count` leading jobs, or `None` if that is none.
     pub fn take_first(&mut self, count: u64) -> Option<Self> {
         self.take_front(Room::UNLIMITED.at_most(count))
     }
 
+    /// The range of ticket indexes that these jobs cover, with their history.
     pub fn span(&self) -> Span {
         Span { first: self.ticket.index, count: self.len(), history: self.history.clone() }
     }
 
+    /// Turns the jobs into an outcome with this verdict and no detail.
     pub fn ended(self, verdict: Verdict) -> Outcome {
         Outcome { jobs: self, verdict, detail: Detail::default() }
     }

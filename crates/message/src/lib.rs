@@ -1,7 +1,12 @@
 //! The values that every part of fanpipe passes around. There is no I/O here.
 //!
-//! A [`Message`] lives in a [`Batch`]. A batch travels forward as [`Jobs`], and each job comes
-//! back exactly once in an [`Outcome`]. [`Room`] says how much more a receiver takes.
+//! A [`Message`] is one or more frames of bytes, and a [`Batch`] holds many messages in one buffer.
+//! A batch travels from a source to a sink as [`Jobs`], and each job comes back exactly once in an
+//! [`Outcome`].
+//!
+//! Queues are measured as a [`Load`]: a number of messages and their *weight*. A message's weight
+//! is its size in bytes, but at least 64. A queue's limit is its high-water mark, or *mark* for
+//! short, and [`Room`] is what is left under that mark.
 //!
 //! This crate serves the fanpipe tools alone; its Rust interface is not stable.
 

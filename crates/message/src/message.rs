@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-/// Stands before each frame of a framed message: a byte that says whether more frames follow,
-/// then the length as a big-endian `u32`.
+/// The size of the header before each frame of a framed message. The header is a byte that says
+/// whether more frames follow, and then the frame's length as a big-endian `u32`.
 pub(crate) const FRAME_HEADER: usize = 5;
 
 /// How many bytes of a message a log line shows.
@@ -39,6 +39,7 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// The frames, in order.
     pub fn frames(self) -> impl Iterator<Item = &'a [u8]> {
         let mut unread = Some(self.0);
         std::iter::from_fn(move || match unread.take()? {
@@ -51,8 +52,8 @@ impl<'a> Message<'a> {
         })
     }
 
-    /// What `--max-size` measures. Each frame after the first adds a few bytes, so that endless
-    /// empty frames are not free.
+    /// The size in bytes, as `--max-size` measures it. Each frame after the first adds 5 bytes, so
+    /// that the limit also bounds a message of many empty frames.
     pub fn size(self) -> u64 {
         match self.0 {
             Stored::Bare(frame) => frame.len() as u64,
@@ -78,7 +79,7 @@ impl<'a> Message<'a> {
     }
 }
 
-/// Names the message in a log line: quoted, escaped and cut short.
+/// Shows the message for a log line: quoted, escaped and cut short.
 impl fmt::Display for Message<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.joined();
@@ -93,7 +94,7 @@ impl fmt::Display for Message<'_> {
     }
 }
 
-/// The first frame, whether more belong to its message, and the bytes after it.
+/// Returns the first frame, whether more frames belong to its message, and the bytes after it.
 fn split_frame(bytes: &[u8]) -> Option<(&[u8], bool, &[u8])> {
     let (&[more, length @ ..], rest) = bytes.split_first_chunk::<FRAME_HEADER>()?;
     let (frame, rest) = rest.split_at_checked(u32::from_be_bytes(length) as usize)?;

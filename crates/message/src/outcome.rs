@@ -1,4 +1,4 @@
-//! What comes back through a tool.
+//! Outcomes: what a sink reports back to the source about each job.
 
 use std::time::Duration;
 
@@ -6,12 +6,15 @@ use bytes::Bytes;
 
 use crate::Jobs;
 
-/// Jobs on their way back. The sink gives up the very value that it was given, so a job cannot
-/// end twice.
+/// Jobs on their way back to their source, with what became of them. A sink must give up the `Jobs`
+/// value that it received to make one, so a job cannot end twice.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
+    /// The jobs that have ended.
     pub jobs: Jobs,
+    /// What became of each of them.
     pub verdict: Verdict,
+    /// The worker, duration and output, as far as they are known.
     pub detail: Detail,
 }
 
@@ -30,34 +33,42 @@ pub enum Verdict {
     Dropped,
     /// It is handed back untouched.
     Returned,
-    /// It may have run, but word of that was cut off through no fault of its own.
+    /// It may have run, but its outcome never arrived, for a reason that is not held against the
+    /// job.
     Interrupted,
     /// The worker that held it vanished.
     WorkerLost,
 }
 
 impl Verdict {
+    /// Whether the job is done, sent or stored.
     pub fn is_success(&self) -> bool {
         matches!(self, Self::Done | Self::Sent | Self::Stored)
     }
 }
 
-/// Who ran a job, and what came of it.
+/// Which worker ran a job, for how long, and with what output.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Detail {
-    /// 0 until the outcome leaves the tool that ran the job.
+    /// The worker's id. It is 0 until the outcome leaves the tool that ran the job.
     pub worker: u64,
+    /// The worker's name, for logs.
     pub worker_name: String,
+    /// How long the command ran.
     pub duration: Duration,
+    /// The command's stdout, if the job asked for it with [`Jobs::wants_output`].
     pub stdout: Bytes,
+    /// The command's stderr, on the same condition.
     pub stderr: Bytes,
 }
 
 impl Detail {
+    /// The size of stdout and stderr together, in bytes.
     pub fn output_size(&self) -> u64 {
         (self.stdout.len() + self.stderr.len()) as u64
     }
 
+    /// Empties stdout and stderr.
     pub fn discard_output(&mut self) {
         (self.stdout, self.stderr) = Default::default();
     }

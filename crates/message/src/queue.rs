@@ -1,10 +1,10 @@
-//! Jobs that wait their turn.
+//! A queue of jobs in memory.
 
 use std::collections::VecDeque;
 
 use crate::{Jobs, Load, Room};
 
-/// A first-in, first-out queue that knows its load.
+/// A first-in, first-out queue of batches that keeps count of its [`Load`].
 #[derive(Debug, Default)]
 pub struct Queue {
     waiting: VecDeque<Jobs>,
@@ -12,14 +12,17 @@ pub struct Queue {
 }
 
 impl Queue {
+    /// The number and weight of the queued jobs.
     pub fn load(&self) -> Load {
         self.load
     }
 
+    /// Whether no job is queued.
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 
+    /// Adds jobs at the back.
     pub fn push(&mut self, jobs: Jobs) {
         if !jobs.is_empty() {
             self.load += jobs.batch.load();
@@ -27,6 +30,7 @@ impl Queue {
         }
     }
 
+    /// The first batch.
     pub fn front(&self) -> Option<&Jobs> {
         self.waiting.front()
     }
@@ -55,6 +59,7 @@ impl Queue {
         }
     }
 
+    /// Removes and returns all batches, in order.
     pub fn drain(&mut self) -> impl Iterator<Item = Jobs> + use<> {
         std::mem::take(self).waiting.into_iter()
     }

@@ -1,5 +1,5 @@
-//! The producer's source: takes in what the reader has read, at the pace that was asked for, and
-//! gives the outcomes to the results.
+//! The producer's source. It takes in jobs from the reader thread at the pace of `--interval`, and
+//! passes their outcomes to the `ResultWriter`.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -10,18 +10,19 @@ use fanpipe_message::{Jobs, Queue, Room};
 use crate::reader::{ReadEvent, ReaderThread};
 use crate::results::ResultWriter;
 
-/// Sleeps end this late, and the pace makes up for it. A longer delay is not followed by a burst.
+/// A sleep may end up to this late, and the next interval is shortened to make up for it. A longer
+/// delay is not made up, so that no burst follows it.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 pub struct Input {
     reader: ReaderThread,
-    /// Read, but not yet taken in.
+    /// The jobs that have been read but not yet taken in.
     read_ahead: Queue,
     end: Option<End>,
     skipped: Skipped,
     interval: Option<Duration>,
     next_due: Instant,
-    /// Whether only the pace is holding back the next message.
+    /// Whether `--interval` is holding back the next message.
     is_paced: bool,
     echo: Option<Printer>,
     results: Option<ResultWriter>,
@@ -73,7 +74,7 @@ impl Input {
             self.echo = None;
         }
         match result {
-            // What has been taken in is still sent.
+            // Reading stops, but the jobs that were already taken in are still sent.
             Err(Halt::ReaderGone) if self.end.is_none() => {
                 log::info!("nobody reads --echo any more, so the input stops here");
                 (self.read_ahead, self.end) = (Queue::default(), Some(End::Complete));

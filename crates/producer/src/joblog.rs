@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
 
-/// Every row starts so, and a torn one with a part of it.
+/// Every row starts with these bytes. A row that was cut short starts with a prefix of them.
 const ROW_START: &[u8] = br#"{"version":"#;
 
 const SUCCESSES: [&str; 3] = ["done", "sent", "stored"];
 
-/// Rows are written once this many bytes have gathered, if not before.
+/// Rows are written at the latest when this many bytes have gathered.
 const BLOCK: usize = 64 * 1024;
 
 #[derive(Serialize)]
@@ -44,7 +44,7 @@ struct PastRow {
     outcome: Option<String>,
 }
 
-/// A job of one frame stands without brackets, so that `jq -r .job` prints it.
+/// A job of one frame is written without array brackets, so that `jq -r .job` prints it.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum Job<'a> {
@@ -73,7 +73,7 @@ pub struct JobLog {
 }
 
 impl JobLog {
-    /// Creates the file if need be. What it holds is never changed.
+    /// Opens the file for appending, and creates it if needed. Existing rows are never changed.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let file = File::options().read(true).append(true).create(true).open(path);
         let file = file.with_context(|| format!("cannot open --joblog {}", path.display()))?;
@@ -81,10 +81,10 @@ impl JobLog {
         if let Some(end) = file.metadata()?.len().checked_sub(1) {
             file.read_exact_at(&mut last, end)?;
         }
-        // A torn last row must not run into the next.
+        // If the last row was cut short, a newline keeps it apart from the next.
         let unwritten = if last == *b"\n" { Vec::new() } else { b"\n".to_vec() };
         let log = Self { path: path.into(), file, unwritten };
-        // Rows must not be added to a file of another kind.
+        // Checking the first lines keeps rows from being appended to a file that is not a job log.
         log.read_lines(2)?;
         Ok(log)
     }
@@ -153,7 +153,8 @@ impl JobLog {
 pub struct Successes(HashMap<Box<[u8]>, u64>);
 
 impl Successes {
-    /// Whether a success is left for this occurrence of the job, which then uses it up.
+    /// Uses up one earlier success of this job, and returns whether there was one. A job that
+    /// appears three times in the input and has succeeded twice therefore runs once more.
     pub fn consume(&mut self, job: Message<'_>) -> bool {
         let left = self.0.get_mut(&key(job.frames())).filter(|left| **left > 0);
         left.map(|left| *left -= 1).is_some()
@@ -164,7 +165,7 @@ impl Successes {
         let row: PastRow = match serde_json::from_slice(line) {
             Ok(row) => row,
             Err(error) if error.is_data() && line.starts_with(b"{") => bail!("{error}"),
-            // An empty line, or a row that a kill cut short.
+            // An empty line is ignored, and so is a row that was cut short by a kill.
             Err(_) if line.iter().zip(ROW_START).all(|(a, b)| a == b) => {
                 return Ok(());
             }

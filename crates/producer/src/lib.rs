@@ -1,4 +1,4 @@
-//! `fanpipe-producer`: files, stdin or a counter, joined to a socket sink.
+//! `fanpipe-producer`: reads files, stdin or a counter, and sends the messages to sockets.
 
 mod cli;
 mod input;
@@ -22,6 +22,7 @@ use crate::origin::{Origin, file_id};
 use crate::reader::ReaderThread;
 use crate::results::ResultWriter;
 
+/// Runs the producer with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
     run_tool(Kind::Producer, &cli.common, || build(&cli))
@@ -42,13 +43,14 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let done_before =
         joblog.as_ref().filter(|_| cli.resume).map(JobLog::read_successes).transpose()?;
 
-    // Jobs and their results share the mark.
+    // Unwritten results count towards `--hwm-bytes` too, so they get half of it and the jobs the
+    // rest.
     let writes_results = results_flag.is_some() || joblog.is_some();
     let results_mark = if writes_results { cli.common.hwm_bytes / 2 } else { 0 };
     let mut common = cli.common.clone();
     common.hwm_bytes -= results_mark;
 
-    // The sink comes first, so that a producer which cannot start has read nothing.
+    // The sink is opened first, so that a producer which cannot start has consumed no input.
     allow_open_files(u64::MAX);
     let default = Endpoint::Connect(Address::loopback(Address::IN_PORT));
     let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);

@@ -12,12 +12,12 @@ use bstr::ByteSlice;
 use fanpipe_core::format::{Format, frames};
 use fanpipe_message::{Batch, BatchBuilder};
 
-use crate::Cli;
+use crate::cli::Cli;
 
 const STDIN: &str = "-";
 const NUMBER: &[u8] = b"{n}";
 
-/// The most that the counter makes at once.
+/// The counter makes batches of about this weight.
 const BATCH_BYTES: u64 = 256 * 1024;
 
 /// A message as its frames.
@@ -26,12 +26,12 @@ type Frames = Vec<Vec<u8>>;
 pub enum Origin {
     Files(Vec<InputFile>),
     Messages(Vec<Frames>),
-    /// These take turns, each with the next number filled in.
+    /// Templates that are used in turn, each with the next number filled in.
     Counter(Vec<Frames>),
 }
 
 impl Origin {
-    /// Finds what faults it can before anything is sent.
+    /// Checks the files and messages now, so that a mistake is reported before anything is sent.
     pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
         let parse = |text: &[u8]| match cli.format.format() {
             Format::Frames => {
@@ -68,7 +68,7 @@ impl Origin {
 /// A device and an inode, which are the same under every name of a file.
 type FileId = (u64, u64);
 
-/// `None` for all but a regular file.
+/// Returns `None` for anything but a regular file.
 pub fn file_id(metadata: fs::Metadata) -> Option<FileId> {
     metadata.is_file().then(|| (metadata.dev(), metadata.ino()))
 }
@@ -76,7 +76,7 @@ pub fn file_id(metadata: fs::Metadata) -> Option<FileId> {
 pub struct InputFile {
     path: PathBuf,
     id: Option<FileId>,
-    /// Unknown for a pipe or a terminal.
+    /// The size in bytes. It is unknown for a pipe or a terminal.
     pub size: Option<u64>,
 }
 
@@ -130,7 +130,7 @@ pub fn batch_of(messages: &[Frames]) -> Batch {
     batch.finish()
 }
 
-/// Endless batches of `templates` in turn, numbered from 0.
+/// Makes endless batches from `templates` in turn, with the numbers from 0 filled in.
 pub fn count(templates: &[Frames]) -> impl Iterator<Item = Batch> {
     let mut numbered = templates.iter().cycle().zip(0u64..);
     std::iter::repeat_with(move || {

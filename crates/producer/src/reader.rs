@@ -12,26 +12,28 @@ use fanpipe_core::format::{Decoder, Format, Piece};
 use fanpipe_core::{End, process_id, wake};
 use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
 
-use crate::Cli;
+use crate::cli::Cli;
 use crate::joblog::Successes;
 use crate::origin::{self, InputFile, Origin};
 
-/// How many pieces may wait between the threads.
+/// How many events may wait between the reader thread and the main thread.
 const READ_AHEAD: usize = 2;
 
 /// What the reading thread has event, in input order.
 pub enum ReadEvent {
     Jobs(Jobs),
     EmptyLines(u64),
+    /// This many jobs were skipped by `--resume`.
     DoneBefore(u64),
-    /// Says which message is too large.
+    /// A message was skipped as too large. The text is the warning to log.
     Oversize(String),
     End(End),
 }
 
+/// The main thread's handle on the reader thread.
 pub struct ReaderThread {
     events: Receiver<ReadEvent>,
-    /// The number of messages in all, as far as it can be told; 0 if it cannot.
+    /// An estimate of the number of messages in the whole input, or 0 if there is none.
     total: Arc<AtomicU64>,
 }
 
@@ -73,18 +75,19 @@ impl ReaderThread {
     }
 }
 
+/// The state that lives on the reader thread.
 struct ReadLoop {
     sender: SyncSender<ReadEvent>,
     total: Arc<AtomicU64>,
     format: Format,
     topic: Option<Vec<u8>>,
     max_size: u64,
-    /// What the topic leaves of `max_size`.
+    /// The largest message that still fits into `max_size` once the topic is added.
     max_body: u64,
     wants_output: bool,
     done_before: Option<Successes>,
     next_id: JobId,
-    /// How many have been handed over.
+    /// How many jobs have been sent to the main thread.
     messages: u64,
 }
 
@@ -124,7 +127,8 @@ impl ReadLoop {
         Ok(())
     }
 
-    /// Passes on messages that the command line made, as far as they are small enough.
+    /// Processes messages from `--message` or `--counter`, and fails at the first that is too
+    /// large.
     fn process_generated(&mut self, mut batch: Batch) -> anyhow::Result<()> {
         self.process(batch.take_front(Room::UNLIMITED.at_most(batch.count_within(self.max_body))));
         anyhow::ensure!(
@@ -136,6 +140,7 @@ impl ReadLoop {
         Ok(())
     }
 
+    /// Adds the topic, numbers the jobs, and sends on those that `--resume` does not skip.
     fn process(&mut self, mut batch: Batch) {
         if let Some(topic) = &self.topic {
             let mut with_topic = BatchBuilder::default();
@@ -165,7 +170,7 @@ impl ReadLoop {
     }
 
     fn send(&self, event: ReadEvent) {
-        // Nobody receives only when the process is about to exit.
+        // Sending fails only when the process is about to exit.
         let _ = self.sender.send(event);
         wake();
     }

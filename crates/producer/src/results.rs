@@ -1,4 +1,4 @@
-//! Writes down what became of each job: first its result, then its row in the job log.
+//! Writes what became of each job: first its output, and then its row in the job log.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,7 +11,7 @@ use fanpipe_message::Outcome;
 
 use crate::joblog::JobLog;
 
-/// About what an entry takes in memory, beside its jobs and their output.
+/// Roughly the memory that an entry takes, apart from its jobs and their output.
 const ENTRY_WEIGHT: u64 = 512;
 
 struct Entry {
@@ -25,14 +25,16 @@ impl Entry {
     }
 }
 
-/// Writes on a thread of its own, so that a blocked stdout does not stop the heartbeats.
+/// Orders the outcomes for `-k`, and writes them on a thread of its own, so that a blocked stdout
+/// does not stop the heartbeats.
 pub struct ResultWriter {
     keep_order: bool,
     /// Entries that wait for earlier ones, by their place in the input.
     out_of_order: BTreeMap<u64, Entry>,
     next_index: u64,
-    /// The weight of all that is not written yet.
+    /// The weight of all entries that have not been written yet.
     held: u64,
+    /// While `held` is above this, no new job starts.
     mark: u64,
     to_write: Sender<Entry>,
     written: Receiver<Result<u64, Halt>>,
@@ -41,7 +43,7 @@ pub struct ResultWriter {
 impl ResultWriter {
     pub fn start(keep_order: bool, mut joblog: Option<JobLog>, mark: u64) -> io::Result<Self> {
         let mut stdout = unbuffered_stdout()?;
-        // No new job starts past the mark, which bounds both channels.
+        // Both channels are bounded, because no new job starts while `held` is above the mark.
         let (to_write, entries) = mpsc::channel();
         let (report, written) = mpsc::channel();
         std::thread::Builder::new().name("results".into()).spawn(move || {
@@ -62,7 +64,7 @@ impl ResultWriter {
         self.release();
     }
 
-    /// Stops waiting for jobs that will not finish any more.
+    /// Writes the entries that wait for earlier jobs, because those jobs will never finish.
     pub fn stop_ordering(&mut self) {
         self.keep_order = false;
         self.release();
@@ -93,8 +95,8 @@ impl ResultWriter {
     }
 }
 
-/// Returns the weight of the entries. A row comes after its result, so that `--resume` never skips
-/// a job whose result nobody saw.
+/// Writes the entries and returns their weight. A job's row is written after its output, so that
+/// `--resume` never skips a job whose output nobody saw.
 fn write(
     entries: impl Iterator<Item = Entry>,
     stdout: &mut File,
@@ -104,11 +106,11 @@ fn write(
     for entry in entries {
         let detail = &entry.outcome.detail;
         if detail.output_size() > 0 {
-            // Stdout may block for long, and the rows so far must not wait for that.
+            // Stdout may block for a long time, so the earlier rows are flushed first.
             joblog.iter_mut().try_for_each(JobLog::flush)?;
             stdout.write_all(&detail.stdout).map_err(Halt::from_stdout)?;
             if !detail.stderr.is_empty() {
-                // A job is none the worse for a broken stderr.
+                // A broken stderr does not make the job a failure.
                 let _ = above_progress(|| io::stderr().write_all(&detail.stderr));
             }
         }

@@ -1,4 +1,5 @@
-//! `fanpipe spool`: looks after a spool, whether or not its device is running.
+//! `fanpipe spool`: inspects a spool and retries or deletes its failed jobs, whether or not its
+//! device is running.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ pub enum Action {
     Purge { dir: PathBuf },
 }
 
+/// Runs one subcommand of `fanpipe spool`.
 pub fn run(action: &Action) -> anyhow::Result<()> {
     let (Action::Status { dir }
     | Action::Failed { dir, .. }
@@ -60,7 +62,8 @@ fn print_failed(store: &Store, format: Format) -> anyhow::Result<()> {
     let encoder = Encoder::new(format, io::stdout().is_terminal());
     let mut out = BufWriter::new(io::stdout().lock());
     let mut cursor = 0;
-    // A batch at a time, as a slow reader would otherwise keep the device from emptying its log.
+    // Each batch is read in a transaction of its own. With one long transaction, a slow reader of
+    // stdout would keep the device from emptying its write-ahead log.
     while let failed @ [_, ..] = &store.load(State::Failed, &mut cursor)?[..] {
         for job in failed.iter().flat_map(|jobs| jobs.batch.iter()) {
             ensure!(
@@ -73,6 +76,7 @@ fn print_failed(store: &Store, format: Format) -> anyhow::Result<()> {
     Ok(out.flush()?)
 }
 
+/// Removes the failed jobs. With `requeue`, it adds them again at the end of the queue.
 fn clear_failures(store: &mut Store, requeue: bool) -> anyhow::Result<()> {
     // Jobs that fail again meanwhile have higher numbers, and so are left for the next time.
     let (end, mut total) = (store.totals()?.next, 0);

@@ -1,4 +1,4 @@
-//! The spool's files: opening them safely, and the space that they take.
+//! Opens the spool's SQLite database safely, and manages the disk space that it takes.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
@@ -20,13 +20,14 @@ const WAL_FILE: &str = "spool.sqlite-wal";
 const LOCK: &str = "device.lock";
 const PAGE: u64 = 16 * 1024;
 
-/// The write-ahead log is folded into the database at this size.
+/// SQLite copies its write-ahead log (WAL) into the database at this size. That is called a
+/// checkpoint.
 const MAX_WAL_SIZE: u64 = 16 << 20;
 
-/// New jobs leave this much of the disk free. Without it, finished ones could not be struck off.
+/// New jobs must leave this much of the disk free, because deleting finished jobs needs space too.
 const RESERVE: u64 = 1 << 20;
 
-/// Space goes back in steps that fit SQLite's cache, as larger ones would fill the log.
+/// Unused pages are released in steps that fit SQLite's cache. Larger steps would fill the WAL.
 const PAGES_PER_STEP: u64 = 32;
 const STEPS_PER_SHRINK: usize = 64;
 
@@ -36,13 +37,14 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Database {
     pub connection: Connection,
     pub folder: PathBuf,
-    /// The device's lock. It holds the count of jobs ever stored, as of some synced commit. SQLite
-    /// takes a damaged log for one that a crash cut short, and would drop jobs without a word.
+    /// The lock file, which only a device holds. It also records the next job's number as of a
+    /// recent synced commit, to detect lost jobs: SQLite mistakes a damaged WAL for one that a
+    /// crash cut short, and silently drops the commits in it.
     lock: Option<File>,
 }
 
 impl Database {
-    /// For the one device. Creates the spool if there is none.
+    /// Opens the spool and locks it against other devices. Creates the spool if there is none.
     pub fn open_for_device(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
         ensure!(!folder.is_file(), "it is a file; name a folder");
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -69,7 +71,7 @@ impl Database {
         Ok(database)
     }
 
-    /// For `fanpipe spool`, whether or not a device is running.
+    /// Opens the spool for `fanpipe spool`. It takes no lock, so a device may be running.
     pub fn open_existing(folder: &Path) -> anyhow::Result<Self> {
         ensure!(
             folder.is_dir() && folder.join(FILE).try_exists()?,
@@ -80,8 +82,8 @@ impl Database {
         Ok(database)
     }
 
-    /// How many more bytes of jobs the disk takes. Each is written to the log, and then again to a
-    /// page that is either reused or new.
+    /// How many more bytes of jobs fit on the disk. Each byte is written twice: first to the WAL,
+    /// and then to a page of the database that is either reused or new.
     pub fn space(&self) -> anyhow::Result<u64> {
         let (free, reusable, wal) = (self.free()?, self.reusable()?, self.wal_size());
         let for_the_wal = free.saturating_sub(RESERVE / 4);
@@ -90,19 +92,20 @@ impl Database {
         Ok(for_the_wal.min(by_reuse.max(by_growth)))
     }
 
-    /// Whether small rows may still be added. They get half of the reserve.
+    /// Whether small rows may still be added. They may use up half of `RESERVE`.
     pub fn may_grow(&self) -> anyhow::Result<bool> {
         Ok(self.free()?.saturating_add(self.reusable()?) > RESERVE / 2 + self.wal_size())
     }
 
-    /// Notes that all jobs before number `next` have been synced.
+    /// Records in the lock file that all jobs before number `next` have been synced.
     pub fn record_synced(&self, next: u64) {
-        // If this fails, there is only one check less.
+        // An error is ignored, because the jobs are safe and only the check for damage is weakened.
         let _ =
             self.lock.as_ref().map(|lock| lock.write_all_at(format!("{next:20}\n").as_bytes(), 0));
     }
 
-    /// A log that had filled the disk could not be folded in, if that makes the database grow.
+    /// Empties the WAL before it fills the disk. After that a checkpoint could fail, because the
+    /// database may have to grow.
     pub fn keep_wal_short(&self) -> anyhow::Result<()> {
         if self.wal_size() > self.free()? / 2 {
             self.empty_wal()?;
@@ -114,7 +117,7 @@ impl Database {
         if self.wal_size() == 0 {
             return Ok(());
         }
-        // A reader is not waited for.
+        // The device must not stall behind a reader, so the checkpoint does not wait for one.
         self.connection.busy_timeout(Duration::ZERO)?;
         let emptied = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
         self.connection.busy_timeout(BUSY_TIMEOUT).and(emptied)
@@ -133,9 +136,10 @@ impl Database {
     }
 
     fn connect(folder: &Path, flags: OpenFlags, lock: Option<File>) -> anyhow::Result<Self> {
-        // An absolute path, which SQLite cannot mistake for a `file:` URI.
+        // SQLite cannot mistake an absolute path for a `file:` URI.
         let folder = std::path::absolute(folder)?;
-        // SQLite would delete the log of an empty database.
+        // SQLite deletes the WAL of an empty database file, which would destroy what is left of the
+        // jobs.
         let has_had_jobs = file_size(&folder.join(WAL_FILE)) > 0 || last_synced(&folder) > 0;
         ensure!(file_size(&folder.join(FILE)) > 0 || !has_had_jobs, Damaged(1));
         let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE;
@@ -161,13 +165,15 @@ impl Database {
              COMMIT;",
             include_str!("schema.sql")
         ))?;
-        // SQLite syncs the folder itself, but that may be new too.
+        // SQLite syncs the spool's folder, but that folder may be new too, so its parent is synced
+        // here.
         if let Some(Ok(parent)) = self.folder.parent().map(File::open) {
             parent.sync_all()?;
         }
         Ok(())
     }
 
+    /// Checks that the database is a spool of this format version, and has lost no synced job.
     fn validate(&self) -> anyhow::Result<()> {
         ensure!(self.pragma("application_id")? == APPLICATION_ID, "{FILE} is no fanpipe spool");
         let version = self.pragma("user_version")?;
@@ -175,7 +181,8 @@ impl Database {
             version == VERSION,
             "it has format version {version}, and this fanpipe knows only {VERSION}; upgrade fanpipe"
         );
-        // In this order, since a running device may store more between the two.
+        // The lock file is read first, because a running device may store more jobs between the two
+        // reads.
         let (last_synced, next) = (last_synced(&self.folder), rows::totals(&self.connection)?.next);
         ensure!(next >= last_synced, Damaged(next));
         self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
@@ -203,6 +210,7 @@ fn file_size(file: &Path) -> u64 {
     fs::metadata(file).map_or(0, |file| file.len())
 }
 
+/// Reads the number that `record_synced` wrote, or 0 if there is none.
 fn last_synced(folder: &Path) -> u64 {
     fs::read_to_string(folder.join(LOCK))
         .ok()

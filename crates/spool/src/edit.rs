@@ -1,4 +1,4 @@
-//! Changes the tables of `schema.sql`, and keeps their totals true.
+//! Changes the tables of `schema.sql`, and keeps the table `totals` in step with them.
 
 use fanpipe_message::{Jobs, Layout, Span};
 use rusqlite::{OptionalExtension, Params, Row, Transaction};
@@ -6,6 +6,7 @@ use rusqlite::{OptionalExtension, Params, Row, Transaction};
 use crate::error::Damaged;
 use crate::rows::{self, State, Totals};
 
+/// One write transaction.
 pub struct Edit<'a> {
     sql: Transaction<'a>,
     pub totals: Totals,
@@ -27,7 +28,7 @@ impl<'a> Edit<'a> {
         self.sql.commit()
     }
 
-    /// Puts them at the end of the queue.
+    /// Adds the jobs at the end of the queue.
     pub fn add(&mut self, jobs: &Jobs) -> anyhow::Result<()> {
         let first = self.totals.next;
         self.totals.next += jobs.len();
@@ -35,13 +36,13 @@ impl<'a> Edit<'a> {
         self.add_span(&Span { first, ..jobs.span() }, None)
     }
 
-    /// Notes a new history for these waiting jobs.
+    /// Records a new history for these waiting jobs.
     pub fn update(&mut self, span: &Span) -> anyhow::Result<()> {
         self.cut_waiting(span)?;
         self.add_span(span, None)
     }
 
-    /// These waiting jobs have been delivered, unless there is a `failure`.
+    /// Removes these waiting jobs as delivered or, if there is a `failure`, marks them as failed.
     pub fn settle(&mut self, span: &Span, failure: Option<&str>) -> anyhow::Result<()> {
         self.cut_waiting(span)?;
         if failure.is_some() {
@@ -50,7 +51,8 @@ impl<'a> Edit<'a> {
         self.release_batch(span.first)
     }
 
-    /// Removes the failed jobs of the oldest batch that has any, unless they come after `end`.
+    /// Removes and returns the failed jobs of the oldest batch that has any. Jobs from number `end`
+    /// on stay.
     pub fn take_failed(&mut self, end: u64) -> anyhow::Result<Vec<Jobs>> {
         let mut failed = rows::jobs(&self.sql, State::Failed, 0)?;
         failed.retain(|jobs| jobs.ticket.index < end);
@@ -62,8 +64,10 @@ impl<'a> Edit<'a> {
         Ok(failed)
     }
 
-    /// Deletes the batch of this job if none of it is waiting, and less than half has failed. That
-    /// takes less space than it frees, so a full disk can be emptied.
+    /// Deletes the batch that holds this job, once none of its jobs is waiting. Its failed jobs are
+    /// first copied into batches of their own. If half or more have failed, the batch stays
+    /// instead. That way the copies take less space than the deletion frees, and a full disk can be
+    /// emptied.
     fn release_batch(&mut self, number: u64) -> anyhow::Result<()> {
         let (first, count, weight): (u64, u64, u64) = self.one_row(
             "SELECT first, count, weight FROM batches WHERE first <= ? ORDER BY first DESC LIMIT 1",
@@ -138,7 +142,7 @@ impl<'a> Edit<'a> {
         self.add_span(&Span { first: first + count, count: after, ..whole }, None)
     }
 
-    /// The row about the job with this number, which must be there.
+    /// Runs a query for the job with this number. A missing row means that the spool is damaged.
     fn one_row<T>(
         &self,
         query: &str,

@@ -16,12 +16,12 @@ pub fn is_transient(error: &anyhow::Error) -> bool {
     )
 }
 
-/// Says which spool it is, and what to do about damage.
+/// Adds the spool's folder to an error and, if the spool is damaged, what to do about it.
 pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
     let is_damage =
         matches!(code_of(&error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
             || error.is::<Damaged>();
-    // SQLite's errors say the same again in their source.
+    // An SQLite error repeats its text in its source, so the source is dropped.
     let cause = if code_of(&error).is_some() { anyhow::anyhow!("{error}") } else { error };
     let folder = folder.display();
     match is_damage {
@@ -32,7 +32,8 @@ pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
     }
 }
 
-/// SQLite found nothing wrong with a row, but we did.
+/// Damage that fanpipe's own checks found, and SQLite did not. It holds the first affected job's
+/// number.
 #[derive(Debug, thiserror::Error)]
 #[error("the jobs from number {0} on are missing, or not as they were stored")]
 pub struct Damaged(pub u64);

@@ -4,7 +4,7 @@
 //! source --> Spool --> sink          the main thread, which never blocks
 //!             |  ^
 //!             v  |
-//!            store_thread --> store         a thread that commits in groups, and reads ahead
+//!        store thread --> store      a thread that commits in groups, and reads ahead
 //! ```
 //!
 //! This crate serves the fanpipe tools alone; its Rust interface is not stable.

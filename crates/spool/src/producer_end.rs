@@ -1,7 +1,7 @@
 //! Keeps workers with `--until-done` from leaving while jobs are waiting in the spool.
 //!
-//! They leave once every producer has ended, and a producer ends as soon as its jobs are stored.
-//! So word of the last one's end is held back until the spool is empty.
+//! Such workers leave once every producer has ended, but a producer ends as soon as its jobs are
+//! stored. The spool therefore does not announce the latest producer's end until it is empty.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -11,14 +11,17 @@ use fanpipe_core::{Standing, random_id};
 /// How long a producer that was active before a restart has to connect again.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// A producer's id, and whether it is active, has ended or is lost.
 type ProducerState = (u64, Standing);
 
 pub struct DeferredProducerEnd {
     active: BTreeSet<u64>,
+    /// The latest end of a producer, if it has not been announced yet.
     held_back: Option<ProducerState>,
-    /// What `to_remember` was when the device last ran.
+    /// What `to_remember` returned when the device last ran.
     inherited: Option<ProducerState>,
-    /// The inherited producer, if it was active and has not been heard of, and its deadline.
+    /// The inherited producer, if it was active and has not connected again, and the time at which
+    /// it counts as lost.
     awaited: Option<(u64, Instant)>,
 }
 
@@ -27,20 +30,23 @@ impl DeferredProducerEnd {
         Self { active: BTreeSet::new(), held_back: None, inherited, awaited: None }
     }
 
-    /// A producer whose end the workers would still have to hear of after a restart.
+    /// The producer to save in the spool, because the workers would still have to be told of its
+    /// end after a restart.
     pub fn to_remember(&self) -> Option<ProducerState> {
         let active = self.active.first().map(|&id| (id, Standing::Active));
         self.inherited.or(self.held_back).or(active)
     }
 
-    /// What to tell the workers, given what has been `received` of the producers.
+    /// Takes the changes of producers that were `received` from upstream, and returns those to pass
+    /// on to the workers now.
     pub fn announce(
         &mut self,
         received: Vec<ProducerState>,
         has_backlog: bool,
         now: Instant,
     ) -> Vec<ProducerState> {
-        // Jobs that no producer is known for, such as retried ones, get a stand-in.
+        // Waiting jobs may have no known producer, for example after `fanpipe spool retry`. A
+        // made-up producer then gives the workers an end to wait for.
         let placeholder = has_backlog && self.to_remember().is_none();
         let placeholder = placeholder.then(|| (random_id(), Standing::Ended));
         let inherited = self.inherited.take();
@@ -56,7 +62,7 @@ impl DeferredProducerEnd {
             [placeholder, inherited, overdue].into_iter().flatten().chain(received)
         {
             self.held_back.take_if(|(held, _)| *held == id);
-            // The workers must know of a producer, if they are to wait for its end.
+            // Workers wait only for producers that they know, so each is first announced as active.
             announced.extend(self.active.insert(id).then_some((id, Standing::Active)));
             if standing != Standing::Active {
                 self.active.remove(&id);

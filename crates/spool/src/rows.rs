@@ -1,4 +1,4 @@
-//! Reads the tables of `schema.sql`. A job's number there is its ticket's index.
+//! Reads the tables of `schema.sql`. A job's number in those tables becomes its ticket's index.
 
 use anyhow::ensure;
 use fanpipe_core::Standing;
@@ -13,6 +13,7 @@ pub enum State {
     Failed = 1,
 }
 
+/// The one row of the table `totals`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub next: u64,
@@ -32,7 +33,8 @@ pub fn totals(sql: &Connection) -> rusqlite::Result<Totals> {
     })
 }
 
-/// The jobs in this state, of the first batch that has any from number `from` on.
+/// Finds the first batch that has jobs in this state with a number of at least `from`, and returns
+/// those jobs.
 pub fn jobs(sql: &Connection, state: State, from: u64) -> anyhow::Result<Vec<Jobs>> {
     let mut spans = sql
         .prepare_cached("SELECT * FROM spans WHERE has_failed = ? AND first >= ? ORDER BY first")?;
@@ -68,6 +70,7 @@ pub fn span(row: &Row<'_>) -> rusqlite::Result<Span> {
     Ok(Span { first, count, history: History { attempt, failures, losses, ..History::NEW } })
 }
 
+/// Reads the batch that holds the job with this number, and verifies its checksum.
 fn batch_of(sql: &Connection, number: u64) -> anyhow::Result<Jobs> {
     let (first, count, _, run, position, delimiter, checksum, bytes) = sql
         .prepare_cached("SELECT * FROM batches WHERE first <= ? ORDER BY first DESC LIMIT 1")?

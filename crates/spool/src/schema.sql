@@ -1,30 +1,32 @@
 -- Format version 1. Every job gets a number when it is stored, and is delivered in that order.
 
--- One row. It spares a restart from counting.
+-- This table has one row, so that a restart does not have to count the jobs.
 CREATE TABLE totals (
     next     INTEGER NOT NULL,  -- the next job's number
     waiting  INTEGER NOT NULL,
     failed   INTEGER NOT NULL,
-    weight   INTEGER NOT NULL,  -- of all batches
-    producer INTEGER,           -- one whose end the workers have yet to hear of
-    standing INTEGER            -- and its standing, as in the protocol
+    weight   INTEGER NOT NULL,  -- the weight of all batches
+    producer INTEGER,           -- a producer whose end has not been announced to the workers
+    standing INTEGER            -- whether it is active, ended or lost, as the protocol encodes it
 ) STRICT;
 INSERT INTO totals VALUES (1, 0, 0, 0, NULL, NULL);
 
--- Jobs as they arrived. A row never changes, and goes with its last waiting job. If a few have
--- failed, they then become batches of their own; if half or more have, it stays.
+-- The jobs, in the batches in which they arrived. A row never changes. It is deleted once none of
+-- its jobs is waiting, and any failed jobs are then copied into batches of their own. If half or
+-- more of its jobs have failed, the row stays instead.
 CREATE TABLE batches (
     first     INTEGER PRIMARY KEY,  -- the first job's number
     count     INTEGER NOT NULL,
-    weight    INTEGER NOT NULL,     -- as --spool-max counts
-    run       INTEGER NOT NULL,     -- with position, the first job's id
+    weight    INTEGER NOT NULL,     -- what the batch counts towards --spool-max
+    run       INTEGER NOT NULL,     -- run and position together are the first job's id
     position  INTEGER NOT NULL,
     delimiter INTEGER,              -- NULL if the jobs are framed, as in the protocol
     checksum  INTEGER NOT NULL,     -- the CRC-32 of jobs
     jobs      BLOB NOT NULL
 ) STRICT;
 
--- Consecutive jobs of one batch that have had the same history. A delivered job is in no span.
+-- A span is a range of consecutive jobs of one batch that have the same history. Every waiting or
+-- failed job is in one span, and a delivered job is in none.
 CREATE TABLE spans (
     has_failed INTEGER NOT NULL,    -- 0 while they are waiting
     first      INTEGER NOT NULL,

@@ -1,4 +1,5 @@
-//! The sink that answers for jobs once they are on disk, and feeds the real sink from there.
+//! The sink that acknowledges jobs once they are on disk, and delivers them from there to the
+//! device's real sink.
 
 use std::collections::VecDeque;
 use std::task::Poll;
@@ -13,30 +14,34 @@ use crate::rows::Totals;
 use crate::store::Store;
 use crate::store_thread::{Change, Request, StoreThread};
 
-/// The most that waits for a commit.
+/// The most that may wait in memory for a commit.
 const MAX_UNSTORED: Load = Load::new(u64::MAX, 8 << 20);
 
-/// Senders that have had jobs for this long, with none taken, have one that does not fit.
+/// If senders have had jobs waiting for this long and none was taken in, the next job is assumed to
+/// be too large for what is left of `--spool-max`.
 const STUCK_AFTER: Duration = Duration::from_millis(500);
 
+/// A queue on disk in front of another sink, the `output`.
 pub struct Spool {
     store_thread: StoreThread,
     output: Box<dyn Sink>,
     max_weight: u64,
+    /// The high-water mark for `unstored`.
     mark: Load,
-    /// Taken in, but not yet on disk.
+    /// The jobs that have been taken in but are not on disk yet.
     unstored: Load,
-    /// Read from disk, but not yet given to the output.
+    /// The jobs that have been read from disk but not yet given to the output.
     loaded: Queue,
     totals: Totals,
     write_error: Option<String>,
-    /// When a job was last taken in, or no sender had one.
+    /// The last time that a job was taken in, or that no sender had one waiting.
     last_unblocked: Instant,
     producer_end: DeferredProducerEnd,
     feedback: VecDeque<Feedback>,
 }
 
 impl Spool {
+    /// Starts the store thread. `mark` limits the jobs that wait in memory to be stored.
     pub fn start(store: Store, output: Box<dyn Sink>, mark: Load) -> anyhow::Result<Self> {
         let totals @ Totals { waiting, failed, .. } = store.totals()?;
         let folder = store.database.folder.display();
@@ -78,6 +83,8 @@ impl Spool {
         }
     }
 
+    /// Records that jobs were delivered or have failed. With any other verdict they stay waiting on
+    /// disk.
     fn save_outcome(&mut self, outcome: Outcome) {
         let failure = match &outcome.verdict {
             Verdict::Failed(reason) => Some(reason.clone()),
@@ -99,7 +106,7 @@ impl Spool {
             && self.loaded.front().is_some_and(fits)
     }
 
-    /// All that `--spool-max` counts.
+    /// Everything that counts towards `--spool-max`: waiting, failed and not yet stored jobs.
     fn contents(&self) -> Load {
         Load::new(self.totals.waiting + self.totals.failed, self.totals.weight) + self.unstored
     }
@@ -121,7 +128,8 @@ impl Spool {
     }
 }
 
-/// What waits is safe on disk, so a signalled device only sees to the jobs that it has dealt.
+/// Waiting jobs are safe on disk, so after a signal the device finishes only those that it has
+/// already sent.
 fn is_stopping() -> bool {
     signals::received() > 0
 }

@@ -10,13 +10,15 @@ use crate::edit::Edit;
 use crate::error::explain;
 use crate::rows::{self, State, Totals};
 
+/// A spool that has been opened and checked.
 pub struct Store {
     pub(crate) database: Database,
     pub(crate) max_weight: u64,
 }
 
 impl Store {
-    /// Opens the spool in `folder` for a device, and keeps other devices out.
+    /// Opens or creates the spool in `folder` for a device, and locks it against other devices.
+    /// `max_weight` is the value of `--spool-max`.
     pub fn claim(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
         let open = || {
             let store =
@@ -36,7 +38,8 @@ impl Store {
         rows::totals(&self.database.connection)
     }
 
-    /// The next jobs in this state, up to the end of their batch. `cursor` moves past them.
+    /// Reads the next jobs in this state, up to the end of their batch, and moves `cursor` past
+    /// them.
     pub(crate) fn load(&self, state: State, cursor: &mut u64) -> anyhow::Result<Vec<Jobs>> {
         let snapshot = self.database.connection.unchecked_transaction()?;
         let found = rows::jobs(&snapshot, state, *cursor)?;
@@ -44,7 +47,7 @@ impl Store {
         Ok(found)
     }
 
-    /// Makes all of the edits or none. They survive a kill, and if `synced`, a power cut too.
+    /// Makes the edits in one transaction. They survive a kill and, if `synced`, a power cut too.
     pub(crate) fn edit<T>(
         &mut self,
         synced: bool,

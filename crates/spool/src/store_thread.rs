@@ -1,4 +1,5 @@
-//! The thread that uses the store. All that has piled up during one commit goes into the next.
+//! The thread that reads and writes the store. All requests that arrive during one commit are
+//! grouped into the next, so a slow disk costs one sync for many jobs.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -13,47 +14,55 @@ use crate::error::{explain, is_disk_full, is_transient};
 use crate::rows::{State, Totals};
 use crate::store::Store;
 
-/// How often it tries a full disk again, and looks for jobs from `fanpipe spool retry`.
+/// How often the thread tries a full disk again, and looks for jobs from `fanpipe spool retry`.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The weight of the jobs that it reads before they are needed.
+/// The thread reads up to this weight of jobs before they are needed.
 const READ_AHEAD: u64 = 2 << 20;
 
 /// While nothing can be written, deliveries go on until this many changes are unsaved.
 const MAX_UNSAVED: usize = 200_000;
 
-/// About 100 KB of rows.
+/// Failures are saved in commits of this many, which is about 100 KB of rows.
 const FAILURES_PER_COMMIT: usize = 500;
 
+/// What the main thread asks the store thread to do.
 pub enum Request {
+    /// Adds new jobs to the end of the queue.
     Store(Jobs),
     Save(Change),
-    /// Jobs of this weight have moved on, so that more may be read.
+    /// Loaded jobs of this weight have been given to the output, so that as much can be read again.
     Refill(u64),
 }
 
+/// A change to what is already in the spool.
 pub enum Change {
+    /// These jobs are still waiting, and have a new history.
     Progress(Span),
-    /// With the reason, if they have failed.
+    /// These jobs have been delivered or, if there is a reason, have failed for good.
     Settled(Span, Option<String>),
+    /// The producer whose end has yet to be announced to the workers.
     Producer(Option<(u64, Standing)>),
 }
 
-/// What one update of work has brought.
+/// What the store thread has done since its previous update.
 #[derive(Default)]
 pub struct Update {
+    /// How many requests this update answers.
     pub requests: usize,
-    /// These are on the disk.
+    /// New jobs that are now safe on disk.
     pub stored: Vec<Jobs>,
+    /// Waiting jobs that have been read for delivery.
     pub loaded: Vec<Jobs>,
     pub totals: Totals,
-    /// Why it cannot write at present.
+    /// Why the spool cannot be written at present.
     pub write_error: Option<String>,
 }
 
-/// Dropping it waits for the last changes to be saved.
+/// The main thread's handle on the store thread. Dropping it waits until the last changes are
+/// saved.
 pub struct StoreThread {
-    /// The spool's limits on what it takes in and reads ahead bound both channels.
+    /// Both channels are bounded by the spool's limits on what it takes in and reads ahead.
     requests: Option<Sender<Request>>,
     updates: Receiver<anyhow::Result<Update>>,
     unanswered: usize,
@@ -82,7 +91,8 @@ impl StoreThread {
     }
 
     pub fn send(&mut self, request: Request) {
-        // A thread that has stopped has said why.
+        // Sending fails only if the thread has stopped, and it has then sent its error as an
+        // update.
         let is_sent = self.requests.as_ref().is_some_and(|requests| requests.send(request).is_ok());
         self.unanswered += usize::from(is_sent);
     }
@@ -106,13 +116,16 @@ impl Drop for StoreThread {
     }
 }
 
+/// The state that lives on the store thread.
 struct StoreLoop {
     store: Store,
     unstored: Vec<Jobs>,
     unsaved: Vec<Change>,
+    /// Unsaved failures. They are kept apart from other changes because they take more disk space.
     failures: VecDeque<Change>,
     /// The jobs before this number have been read.
     cursor: u64,
+    /// The weight of the jobs that have been read but not yet given to the output.
     read_ahead: u64,
     /// Why the last write failed, and when.
     write_error: Option<(String, Instant)>,
@@ -139,7 +152,7 @@ impl StoreLoop {
                     .map(|each| self.handle_request(each))
                     .count(),
                 Err(RecvTimeoutError::Timeout) if totals.waiting == 0 => {
-                    // Housekeeping can wait for a better moment.
+                    // An error is ignored, because the next idle moment tries again.
                     let _ = self.store.database.shrink();
                     0
                 }
@@ -157,14 +170,16 @@ impl StoreLoop {
         match request {
             Request::Store(jobs) => self.unstored.push(jobs),
             Request::Refill(weight) => self.read_ahead -= weight,
-            // The least harm is an attempt that goes uncounted.
+            // Something must be dropped to bound memory. Dropping progress does the least harm,
+            // because it only leaves an attempt uncounted.
             Request::Save(Change::Progress(_)) if self.is_far_behind() => {}
             Request::Save(change @ Change::Settled(_, Some(_))) => self.failures.push_back(change),
             Request::Save(change) => self.unsaved.push(change),
         }
     }
 
-    /// Returns the jobs that it has stored. Changes go first, as they make room.
+    /// Writes what it can, and returns the new jobs that it has stored. Changes are saved before
+    /// new jobs, because deleting delivered jobs makes room.
     fn write(&mut self) -> anyhow::Result<Vec<Jobs>> {
         if self.write_error.as_ref().is_some_and(|(_, since)| since.elapsed() < POLL_INTERVAL) {
             return Ok(Vec::new());
@@ -182,7 +197,8 @@ impl StoreLoop {
         Ok(stored)
     }
 
-    /// Failures take space, so on a full disk they wait for deliveries or a purge to make some.
+    /// Saves the unsaved changes. Failures take space, so on a full disk they wait until deliveries
+    /// or a purge have freed some.
     fn save(&mut self) -> anyhow::Result<()> {
         save_all(&mut self.store, &mut self.unsaved)?;
         while !self.failures.is_empty() && self.store.database.may_grow()? {
@@ -231,14 +247,14 @@ impl StoreLoop {
     }
 }
 
-/// Not synced: a change that a power cut undoes only makes a job run again.
+/// Saves changes without syncing them. If a power cut undoes one, a job only runs again.
 fn save_all(store: &mut Store, unsaved: &mut Vec<Change>) -> anyhow::Result<()> {
     let mut step = unsaved.len();
     while !unsaved.is_empty() {
         let changes = &unsaved[..step.min(unsaved.len())];
         match store.edit(false, |edit| changes.iter().try_for_each(|one| one.save(edit))) {
             Ok(()) => drop(unsaved.drain(..changes.len())),
-            // Fewer may fit into what a full disk leaves for the log.
+            // A smaller commit may still fit into the space that is left for the write-ahead log.
             Err(error) if is_disk_full(&error) && step > 1 => step /= 2,
             Err(error) => return Err(error),
         }
