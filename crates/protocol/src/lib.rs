@@ -9,6 +9,7 @@
 //!
 //! A [`Dispatcher`] deals jobs to the receivers that have credit. An [`Intake`] grants that credit
 //! and reports outcomes. Only an [`Owner`] retries. [`Sessions`] keeps track of the peers.
+//! The `worker` module decides when a worker starts the jobs that it has been dealt.
 //!
 //! This crate serves the fanpipe tools alone; its Rust interface is not stable.
 
@@ -18,6 +19,9 @@ mod packet;
 mod receive;
 mod send;
 mod sessions;
+// It is public only because the consumer is another crate.
+#[doc(hidden)]
+pub mod worker;
 
 pub use codec::Fault;
 pub use flow::{News, Offer};

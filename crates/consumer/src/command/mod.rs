@@ -1,8 +1,6 @@
 //! Runs a command for each message.
 
 mod capture;
-mod loner;
-mod lookahead;
 mod process;
 mod runner;
 mod shell;
@@ -10,5 +8,6 @@ mod slots;
 mod template;
 mod threads;
 
-pub use runner::{Finished, Runner};
+pub use fanpipe_protocol::worker::Finished;
+pub use runner::Runner;
 pub use slots::Slots;

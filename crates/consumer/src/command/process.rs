@@ -1,6 +1,6 @@
 //! One running command: its process group, its pipes and its time limit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
@@ -9,6 +9,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
 
+use fanpipe_protocol::worker::Slot;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 
@@ -18,26 +19,27 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The process groups of all running commands.
 #[derive(Default)]
 pub struct Groups {
-    running: Mutex<HashSet<Pid>>,
-    /// Read-locked while a command starts, so that none slips past `kill_all`.
-    closed: RwLock<bool>,
+    running: Mutex<HashMap<Slot, Pid>>,
+    /// The slots that may start no command. It is read-locked while one starts, so that none slips
+    /// past `kill`.
+    killed: RwLock<HashSet<Slot>>,
 }
 
 impl Groups {
     /// In a group of its own, a command is spared the terminal's Ctrl-C and can be ended whole.
-    pub fn spawn(&self, command: &mut Command) -> io::Result<Process<'_>> {
-        let closed = self.closed.read().expect("no holder panics");
-        if *closed {
+    pub fn spawn(&self, slot: Slot, command: &mut Command) -> io::Result<Process<'_>> {
+        let killed = self.killed.read().expect("no holder panics");
+        if killed.contains(&slot) {
             return Err(ErrorKind::Interrupted.into());
         }
         let child = command.process_group(0).spawn()?;
-        self.running.lock().expect("no holder panics").insert(Pid::from_child(&child));
-        Ok(Process { child, groups: self })
+        self.running.lock().expect("no holder panics").insert(slot, Pid::from_child(&child));
+        Ok(Process { child, slot, groups: self })
     }
 
-    pub fn kill_all(&self) {
-        *self.closed.write().expect("no holder panics") = true;
-        for &group in self.running.lock().expect("no holder panics").iter() {
+    pub fn kill(&self, slot: Slot) {
+        self.killed.write().expect("no holder panics").insert(slot);
+        if let Some(&group) = self.running.lock().expect("no holder panics").get(&slot) {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }
@@ -45,6 +47,7 @@ impl Groups {
 
 pub struct Process<'a> {
     child: Child,
+    slot: Slot,
     groups: &'a Groups,
 }
 
@@ -57,14 +60,14 @@ impl Process<'_> {
         outputs: [&mut dyn Write; 2],
         deadline: Option<Instant>,
     ) -> io::Result<ExitStatus> {
-        let result = self.pump(input, outputs, deadline).and_then(|()| self.wait(deadline));
+        let result = self.copy_pipes(input, outputs, deadline).and_then(|()| self.wait(deadline));
         if result.is_err() {
             self.end_group();
         }
         result
     }
 
-    fn pump(
+    fn copy_pipes(
         &mut self,
         mut input: &[u8],
         mut outputs: [&mut dyn Write; 2],
@@ -130,7 +133,7 @@ impl Process<'_> {
 
 impl Drop for Process<'_> {
     fn drop(&mut self) {
-        self.groups.running.lock().expect("no holder panics").remove(&Pid::from_child(&self.child));
+        self.groups.running.lock().expect("no holder panics").remove(&self.slot);
     }
 }
 
@@ -155,7 +158,8 @@ fn wait_for_pipes(pipes: &[Option<File>; 3], deadline: Option<Instant>) -> io::R
     }
 }
 
-/// Asks ever more rarely, since the standard library cannot wait for a process with a time limit.
+/// Checks `condition` at growing intervals until it holds or the deadline passes. This is needed
+/// because the standard library cannot wait for a process with a time limit.
 fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {

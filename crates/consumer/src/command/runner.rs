@@ -13,6 +13,7 @@ use fanpipe_core::format::{Decoder, Encoder, Format, Piece};
 use fanpipe_core::modes::Mode;
 use fanpipe_core::{Halt, stdout_reader_is_gone};
 use fanpipe_message::{Batch, Detail, Jobs, Outcome, Verdict};
+use fanpipe_protocol::worker::{Finished, Slot};
 
 use super::capture::{Capture, deliver_together};
 use super::process::Groups;
@@ -33,12 +34,6 @@ pub struct Runner {
     max_size: u64,
     timeout: Option<Duration>,
     pub(super) groups: Groups,
-}
-
-pub struct Finished {
-    pub outcome: Outcome,
-    /// What there is to forward.
-    pub messages: Vec<Batch>,
 }
 
 impl Runner {
@@ -78,11 +73,11 @@ impl Runner {
     }
 
     /// Runs a single job to its end. An error is the consumer's own, and not the job's.
-    pub(super) fn run(&self, job: Jobs) -> Result<Finished, Halt> {
+    pub(super) fn run(&self, slot: Slot, job: Jobs) -> Result<Finished, Halt> {
         let to_send = [self.forwards || job.wants_output, job.wants_output];
         let mut captures = to_send.map(|to_send| Capture::new(to_send, self.max_size));
         let started = Instant::now();
-        let result = self.execute(&job, &mut captures);
+        let result = self.execute(slot, &job, &mut captures);
         let duration = started.elapsed();
         if result.is_err() && !self.captures_output(&job) && stdout_reader_is_gone() {
             return Err(Halt::ReaderGone);
@@ -103,14 +98,19 @@ impl Runner {
         self.groups_output || self.forwards || job.wants_output
     }
 
-    fn execute(&self, job: &Jobs, [stdout, stderr]: &mut [Capture; 2]) -> anyhow::Result<()> {
+    fn execute(
+        &self,
+        slot: Slot,
+        job: &Jobs,
+        [stdout, stderr]: &mut [Capture; 2],
+    ) -> anyhow::Result<()> {
         let mut input = Vec::new();
         if self.message_on_stdin {
             Encoder::new(self.format, false).write(&mut input, job.batch.first())?;
         }
         let process = self
             .groups
-            .spawn(&mut self.command_for(job)?)
+            .spawn(slot, &mut self.command_for(job)?)
             .context("the command could not start")?;
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout);
         let status =

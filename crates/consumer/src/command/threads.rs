@@ -1,120 +1,75 @@
-//! A thread for each running command. They start as they are needed, and are used again.
+//! The executor that runs a command for each job, with a thread for each slot.
 
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
 use fanpipe_core::{Halt, wake};
-use fanpipe_message::{Jobs, Load, Queue};
+use fanpipe_message::Jobs;
+use fanpipe_protocol::worker::{Executor, Scheduler, Slot};
 
-use super::lookahead::was_quick;
-use super::{Finished, Runner};
+use super::Runner;
 
-/// The way to give a job to one thread.
-type Thread = Sender<Assignment>;
-
-/// A job, with the thread itself, which comes back once it is free.
-struct Assignment(Jobs, Thread);
-
-type Report = (Option<Thread>, Result<Finished, Halt>);
-
-/// The jobs that wait for a thread.
-#[derive(Default)]
-struct Waiting {
-    queue: Queue,
-    low_water: Option<u64>,
-}
+/// The slots' threads share the scheduler with the main thread. A slot can then go on to its next
+/// job without waiting for the main thread to wake up.
+pub type SharedScheduler = Mutex<Scheduler<Threads>>;
 
 pub struct Threads {
     runner: Arc<Runner>,
-    waiting: Arc<Mutex<Waiting>>,
-    busy: u64,
-    idle: Vec<Thread>,
-    report: Sender<Report>,
-    reports: Receiver<Report>,
+    scheduler: Weak<SharedScheduler>,
+    /// A thread starts when its slot is first used.
+    inboxes: BTreeMap<Slot, Sender<Jobs>>,
+    /// An error that is the consumer's own, and not a job's.
+    pub halt: Option<Halt>,
 }
 
 impl Threads {
-    pub fn new(runner: Runner) -> Self {
-        let (report, reports) = mpsc::channel();
-        let (runner, waiting) = (Arc::new(runner), Arc::default());
-        Self { runner, waiting, busy: 0, idle: Vec::new(), report, reports }
+    pub fn new(runner: Runner, scheduler: Weak<SharedScheduler>) -> Self {
+        Self { runner: Arc::new(runner), scheduler, inboxes: BTreeMap::new(), halt: None }
     }
 
-    pub fn busy(&self) -> u64 {
-        self.busy
-    }
-
-    pub fn queued(&self) -> Load {
-        self.waiting().queue.load()
-    }
-
-    pub fn enqueue(&self, jobs: Jobs) {
-        self.waiting().queue.push(jobs);
-    }
-
-    pub fn dequeue(&self) -> Option<Jobs> {
-        self.waiting().queue.take_first(1)
-    }
-
-    pub fn drain_queue(&self) -> Vec<Jobs> {
-        self.waiting().queue.drain().collect()
-    }
-
-    /// With a `low_water`, a thread whose job was quick takes the next by itself. It wakes the main
-    /// thread only once that few are left, so that outcomes and new jobs travel in groups.
-    pub fn let_run_on(&self, low_water: Option<u64>) {
-        self.waiting().low_water = low_water;
-    }
-
-    pub fn run(&mut self, job: Jobs) -> Result<(), Halt> {
-        let thread = self.idle.pop().map_or_else(|| self.start_thread(), Ok)?;
-        thread.send(Assignment(job, thread.clone()))?;
-        self.busy += 1;
-        Ok(())
-    }
-
-    pub fn next_finished(&mut self) -> Option<Result<Finished, Halt>> {
-        let (thread, finished) = self.reports.try_recv().ok()?;
-        self.busy -= u64::from(thread.is_some());
-        self.idle.extend(thread);
-        Some(finished)
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().expect("no holder panics")
-    }
-
-    fn start_thread(&self) -> std::io::Result<Thread> {
-        let (thread, assignments) = mpsc::channel();
-        let (runner, waiting) = (Arc::clone(&self.runner), Arc::clone(&self.waiting));
-        let report = self.report.clone();
-        std::thread::Builder::new().name("slot".into()).spawn(move || {
-            for Assignment(job, thread) in assignments {
-                let mut finished = runner.run(job);
-                while let Some((next, is_low)) = next_after(&finished, &waiting) {
-                    let _ = report.send((None, finished));
-                    is_low.then(wake);
-                    finished = runner.run(next);
-                }
-                let _ = report.send((Some(thread), finished));
-                wake();
+    fn send_to_thread(&mut self, slot: Slot, job: Jobs) -> Result<(), Halt> {
+        let inbox = match self.inboxes.entry(slot) {
+            Entry::Occupied(inbox) => inbox.into_mut(),
+            Entry::Vacant(place) => {
+                let (inbox, jobs) = mpsc::channel();
+                let (runner, scheduler) = (Arc::clone(&self.runner), self.scheduler.clone());
+                std::thread::Builder::new().name("slot".into()).spawn(move || {
+                    jobs.into_iter().for_each(|job| run(slot, job, &runner, &scheduler));
+                })?;
+                place.insert(inbox)
             }
-        })?;
-        Ok(thread)
+        };
+        Ok(inbox.send(job)?)
     }
 }
 
-/// The job that a thread may take by itself, and whether few are left then.
-fn next_after(finished: &Result<Finished, Halt>, waiting: &Mutex<Waiting>) -> Option<(Jobs, bool)> {
-    finished.as_ref().ok().filter(|finished| was_quick(&finished.outcome))?;
-    let Waiting { queue, low_water } = &mut *waiting.lock().expect("no holder panics");
-    let (low_water, next) = ((*low_water)?, queue.take_first(1)?);
-    Some((next, queue.load().messages <= low_water))
+impl Executor for Threads {
+    fn start(&mut self, slot: Slot, job: Jobs) {
+        if let Err(halt) = self.send_to_thread(slot, job) {
+            self.halt = Some(halt);
+            wake();
+        }
+    }
+
+    fn kill(&mut self, slot: Slot) {
+        self.runner.groups.kill(slot);
+    }
 }
 
-/// Commands still run here only after a second signal, or when there is no use in their output.
-impl Drop for Threads {
-    fn drop(&mut self) {
-        self.runner.groups.kill_all();
-    }
+fn run(slot: Slot, job: Jobs, runner: &Runner, scheduler: &Weak<SharedScheduler>) {
+    let result = runner.run(slot, job);
+    let Some(scheduler) = scheduler.upgrade() else { return };
+    let mut scheduler = scheduler.lock().expect("no holder panics");
+    let needs_turn = match result {
+        Ok(finished) => scheduler.finished(slot, finished, Instant::now()),
+        Err(halt) => {
+            scheduler.executor.halt = Some(halt);
+            true
+        }
+    };
+    drop(scheduler);
+    needs_turn.then(wake);
 }

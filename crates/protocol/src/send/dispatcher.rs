@@ -75,6 +75,9 @@ impl Dispatcher {
         let share = placement::share(jobs, &self.receivers);
         while !jobs.is_empty() && self.has_credit() {
             self.send_or_park(jobs, share);
+            if self.parking.is_full() {
+                self.deal_parked();
+            }
         }
         self.held -= jobs.batch.load();
     }

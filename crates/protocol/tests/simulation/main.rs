@@ -1,26 +1,33 @@
 //! Producers, devices and workers on virtual time, with kills, restarts, stalls and cut links.
 //!
-//! The seed decides everything. `SCHEDULES=100000 cargo test --release -p fanpipe-protocol` runs
-//! more of them.
+//! Each node runs the same state machines as the real tool. The seed decides everything.
+//! `SCHEDULES=100000 cargo test --release -p fanpipe-protocol` runs more of them.
 
+mod checker;
+mod device;
+mod faults;
 mod node;
-mod referee;
+mod plan;
+mod producer;
+mod scenarios;
+mod turn;
 mod wire;
+mod worker;
 mod world;
 
-use node::Bug;
-use world::World;
+use faults::run_schedule;
+use plan::Bug;
 
 #[test]
 fn no_schedule_breaks_a_promise() {
     let schedules = std::env::var("SCHEDULES").map_or(2000, |count| count.parse().unwrap());
     let mut reruns = 0;
     for seed in 0..schedules {
-        match World::new(seed, None).run() {
-            Ok(referee) => reruns += referee.reruns,
-            Err(breach) => {
-                let _ = World::new(seed, None).traced().run();
-                panic!("seed {seed}: {breach}");
+        match run_schedule(seed, None, false) {
+            Ok(world) => reruns += world.checker.reruns,
+            Err(violation) => {
+                let _ = run_schedule(seed, None, true);
+                panic!("seed {seed}: {violation}");
             }
         }
     }
@@ -29,12 +36,14 @@ fn no_schedule_breaks_a_promise() {
 
 #[test]
 fn planted_bugs_are_caught() {
-    for (bug, breach) in [
+    for (bug, violation) in [
         (Bug::DeviceHidesLostWorkers, "never settled"),
+        (Bug::DeviceEndsProducersEarly, "would stop too early"),
+        (Bug::ProducerIgnoresCongestion, "congested"),
         (Bug::WorkerRunsWhatItReturns, "ran twice"),
         (Bug::WorkerOffersOnlyAfterAJob, "idles while"),
     ] {
-        let mut breaches = (0..200).filter_map(|seed| World::new(seed, Some(bug)).run().err());
-        assert!(breaches.any(|found| found.contains(breach)), "{bug:?} went unnoticed");
+        let mut found = (0..200).filter_map(|seed| run_schedule(seed, Some(bug), false).err());
+        assert!(found.any(|found| found.contains(violation)), "{bug:?} went unnoticed");
     }
 }

@@ -1,24 +1,28 @@
 //! The connection between a sender and a receiver, which is made again whenever it breaks.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fanpipe_message::JobId;
 use fanpipe_protocol::{Frames, LinkId, Packet, Sessions};
+use fastrand::Rng;
 
-use crate::node::Turn;
-use crate::referee::{Referee, ids};
+use crate::checker::{Checker, ids};
 
 /// Both ends use the connection's number as their link.
 pub struct Wire {
     /// The nodes at the receiving and the sending end, so that `sending` is an index.
     pub nodes: [usize; 2],
     pub sender_dials: bool,
+    /// In microseconds.
+    pub latency: Range<u64>,
     pub connection: Option<Connection>,
 }
 
 pub struct Connection {
     pub link: LinkId,
+    latency: Range<u64>,
     /// What is on its way to each end.
     inbound: [VecDeque<(Instant, Signal)>; 2],
     is_open: [bool; 2],
@@ -36,11 +40,12 @@ enum Signal {
 }
 
 impl Connection {
-    pub fn new(link: LinkId, sender_dials: bool, at: Instant) -> Self {
+    pub fn new(link: LinkId, &Wire { sender_dials, ref latency, .. }: &Wire, at: Instant) -> Self {
         let mut inbound = [VecDeque::new(), VecDeque::new()];
         inbound[usize::from(sender_dials)].push_back((at, Signal::Dialled));
         let is_open = [!sender_dials, sender_dials];
-        Self { link, inbound, is_open, is_silent: false, carried: Vec::new(), allowed: 0 }
+        let latency = latency.clone();
+        Self { link, latency, inbound, is_open, is_silent: false, carried: Vec::new(), allowed: 0 }
     }
 
     pub fn next_arrival(&self, sending: bool) -> Option<Instant> {
@@ -66,19 +71,26 @@ impl Connection {
         true
     }
 
-    pub fn send(&mut self, from_sender: bool, frames: Frames, turn: &mut Turn) {
+    pub fn send(
+        &mut self,
+        from_sender: bool,
+        frames: Frames,
+        rng: &mut Rng,
+        checker: &mut Checker,
+        now: Instant,
+    ) {
         if let Ok(Packet::Jobs(jobs)) = Packet::decode(frames.clone()) {
             self.carried.extend(ids(&jobs));
             let within_credit = self.carried.len() as u64 <= self.allowed;
-            turn.referee.check(within_credit, || "a sender is over its credit".into());
+            checker.check(within_credit, || "a sender is over its credit".into());
         }
-        let at = turn.now + Duration::from_micros(turn.rng.u64(50..20_000));
+        let at = now + Duration::from_micros(rng.u64(self.latency.clone()));
         self.enqueue(!from_sender, at, Signal::Packet(frames));
     }
 
     /// One end has hung up or died.
-    pub fn close(&mut self, sending: bool, referee: &mut Referee, now: Instant) {
-        self.carried.iter().for_each(|&job| referee.excuse(job));
+    pub fn close(&mut self, sending: bool, checker: &mut Checker, now: Instant) {
+        self.carried.iter().for_each(|&job| checker.allow_rerun(job));
         self.is_open[usize::from(sending)] = false;
         self.inbound[usize::from(sending)].clear();
         self.enqueue(!sending, now, Signal::Closed);

@@ -1,22 +1,24 @@
-//! One schedule: a random pipeline, random faults for a while, and then peace.
+//! Joins the nodes by wires, and runs them on virtual time.
 
 use std::time::{Duration, Instant};
 
 use fanpipe_protocol::{Action, LinkId, Packet};
 use fastrand::Rng;
 
-use crate::node::{Bug, Kind, Node, TIMEOUT, Turn};
-use crate::referee::{Referee, ids};
+use crate::checker::Checker;
+use crate::node::Node;
+use crate::plan::{Bug, Layer, NodePlan, millis};
+use crate::turn::Turn;
 use crate::wire::{Connection, Wire};
 
-const FAULTY_TIME: Duration = Duration::from_secs(5);
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// Longer than a sick worker's rest, and than it takes to recover from any fault.
+/// Longer than an unhealthy worker's back-off, and than it takes to recover from any fault.
 const TOO_IDLE: Duration = Duration::from_secs(12);
 
+/// A place for a node, which is started again whenever it is killed.
 struct Host {
-    kind: Kind,
+    plan: NodePlan,
     node: Node,
     next_turn: Instant,
     /// It is dead or stalled until then.
@@ -26,109 +28,173 @@ struct Host {
 }
 
 pub struct World {
+    pub checker: Checker,
+    pub bug: Option<Bug>,
+    /// Whether it prints every packet but the heartbeats.
+    pub is_traced: bool,
     hosts: Vec<Host>,
     wires: Vec<Wire>,
+    producers: u64,
     last_link: LinkId,
     start: Instant,
     now: Instant,
     rng: Rng,
-    referee: Referee,
-    bug: Option<Bug>,
-    is_traced: bool,
+    has_lost_a_session: bool,
 }
 
 impl World {
-    /// Layers of producers, devices and workers, each joined to all of the next.
-    pub fn new(seed: u64, bug: Option<Bug>) -> Self {
-        let (mut rng, now) = (Rng::with_seed(seed), Instant::now());
-        let mut layers = vec![(Kind::Producer, rng.usize(1..4))];
-        layers.extend((0..rng.usize(..3)).map(|_| (Kind::Device, rng.usize(1..3))));
-        layers.push((Kind::Worker, rng.usize(1..5)));
-
+    /// The first layer holds the producers. Hosts are numbered from 0, layer by layer.
+    pub fn new(layers: Vec<Layer>, seed: u64) -> Self {
+        let (mut rng, now) = (Rng::with_seed(!seed), Instant::now());
+        let producers = layers[0].nodes.len() as u64;
         let (mut hosts, mut wires, mut senders) = (Vec::new(), Vec::new(), 0..0);
-        for (kind, count) in layers {
-            let receivers = hosts.len()..hosts.len() + count;
-            for receiver in receivers.clone() {
-                let node = Node::start(kind, &mut rng, now);
-                let frozen_until = now + Duration::from_millis(rng.u64(..500));
-                hosts.push(Host { kind, node, next_turn: now, frozen_until, idle_since: now });
+        for Layer { nodes, latency } in layers {
+            let first = hosts.len();
+            for plan in nodes {
                 wires.extend(senders.clone().map(|sender| Wire {
-                    nodes: [receiver, sender],
+                    nodes: [hosts.len(), sender],
                     sender_dials: rng.bool(),
+                    latency: latency.clone(),
                     connection: None,
                 }));
+                let node = Node::start(&plan, rng.u64(1..), now);
+                hosts.push(Host { plan, node, next_turn: now, frozen_until: now, idle_since: now });
             }
-            senders = receivers;
+            senders = first..hosts.len();
         }
         Self {
+            checker: Checker::default(),
+            bug: None,
+            is_traced: false,
             hosts,
             wires,
+            producers,
             last_link: 0,
             start: now,
             now,
             rng,
-            referee: Referee::default(),
-            bug,
-            is_traced: false,
+            has_lost_a_session: false,
         }
     }
 
-    /// Prints every packet but the heartbeats.
-    pub fn traced(self) -> Self {
-        Self { is_traced: true, ..self }
+    pub fn host_count(&self) -> usize {
+        self.hosts.len()
     }
 
-    pub fn run(mut self) -> Result<Referee, String> {
-        let fault_pause = self.rng.choice([200, 1000, 100_000]).unwrap();
-        let mut next_fault = self.now + Duration::from_millis(self.rng.u64(..fault_pause));
-        while self.referee.breach.is_none() && !self.is_finished() {
-            self.redial();
-            let (due, host) =
-                (0..self.hosts.len()).map(|host| (self.due(host), host)).min().unwrap();
-            if next_fault < due && next_fault < self.start + FAULTY_TIME {
-                self.now = self.now.max(next_fault);
-                self.strike();
-                next_fault += Duration::from_millis(self.rng.u64(..fault_pause));
-            } else {
-                self.now = self.now.max(due);
-                self.take_turn(host);
+    pub fn wire_count(&self) -> usize {
+        self.wires.len()
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.now - self.start
+    }
+
+    /// The error is the first promise that was broken.
+    pub fn run_for(&mut self, time: Duration) -> Result<(), String> {
+        let end = self.now + time;
+        while self.step(end)? {}
+        self.now = end;
+        Ok(())
+    }
+
+    /// Runs until every job is settled, and every worker knows that the producers have ended.
+    pub fn run_to_end(&mut self) -> Result<(), String> {
+        self.hosts.iter_mut().for_each(|host| host.idle_since = self.now);
+        while let Some(unfinished) = self.hosts.iter().find_map(|host| self.unfinished(&host.node))
+        {
+            if !self.step(self.start + TIME_LIMIT)? {
+                return Err(unfinished.into());
             }
             self.check_idleness();
-            self.referee.check(self.now - self.start < TIME_LIMIT, || "a job never settled".into());
         }
-        self.referee.breach.take().map_or(Ok(self.referee), Err)
+        self.checker.violation.take().map_or(Ok(()), Err)
     }
 
-    fn is_finished(&self) -> bool {
-        self.hosts.iter().all(|host| match &host.node {
-            Node::Producer(producer) => {
-                producer.owner.held().messages == 0
-                    && ids(&producer.all).all(|id| self.referee.is_settled(id))
+    /// Breaks a connection, and tells both ends.
+    pub fn cut(&mut self, wire: usize) {
+        self.wires[wire].connection.iter_mut().for_each(|connection| connection.cut(self.now));
+    }
+
+    /// Breaks a connection, and tells neither end.
+    pub fn silence(&mut self, wire: usize) {
+        self.wires[wire].connection.iter_mut().for_each(|connection| connection.is_silent = true);
+    }
+
+    pub fn freeze(&mut self, host: usize, time: Duration) {
+        self.hosts[host].frozen_until = self.now + time;
+    }
+
+    /// Stops a node in an orderly way. A new one takes its place after `downtime`.
+    pub fn stop(&mut self, host: usize, downtime: Duration) {
+        self.hosts[host].node.leave();
+        self.carry_out_actions(host);
+        self.kill(host, downtime);
+    }
+
+    /// The same, without a word to its peers.
+    pub fn kill(&mut self, host: usize, downtime: Duration) {
+        self.has_lost_a_session = true;
+        for (end, sending) in ends(&mut self.wires, host) {
+            end.close(sending, &mut self.checker, self.now);
+        }
+        let host = &mut self.hosts[host];
+        host.node = Node::start(&host.plan, self.rng.u64(1..), self.now);
+        (host.next_turn, host.frozen_until) = (self.now, self.now + downtime);
+    }
+
+    /// Gives the next host its turn, and returns whether that came before `end`.
+    fn step(&mut self, end: Instant) -> Result<bool, String> {
+        self.redial();
+        let (due, host) = (0..self.hosts.len()).map(|host| (self.due(host), host)).min().unwrap();
+        if due < end {
+            self.now = self.now.max(due);
+            self.take_turn(host);
+            self.check_until_done(host);
+        }
+        self.checker.violation.take().map_or(Ok(due < end), Err)
+    }
+
+    fn unfinished(&self, node: &Node) -> Option<&'static str> {
+        // A worker that was cut off from a producer need never have learned of it.
+        let known = if self.has_lost_a_session { 0 } else { self.producers };
+        match node {
+            Node::Producer(producer) if !producer.has_ended => Some("a job never settled"),
+            Node::Worker(worker) if !worker.intake.census().is_complete(known) => {
+                Some("a worker with --until-done would never stop")
             }
-            _ => true,
-        })
+            _ => None,
+        }
+    }
+
+    fn check_until_done(&mut self, host: usize) {
+        if let Node::Worker(worker) = &self.hosts[host].node {
+            let census = worker.intake.census();
+            let would_exit_0 = census.is_complete(self.producers) && census.lost() == 0;
+            let is_right = !would_exit_0 || self.checker.producers_ended >= self.producers;
+            self.checker
+                .check(is_right, || "a worker with --until-done would stop too early".into());
+        }
     }
 
     fn check_idleness(&mut self) {
-        let jobs_wait = self.hosts.iter().any(|host| {
-            matches!(&host.node, Node::Producer(producer) if producer.owner.waiting().messages > 0)
-        });
+        let has_work = |host: &Host| matches!(&host.node, Node::Producer(it) if it.has_work());
+        let jobs_wait = self.hosts.iter().any(has_work);
         for host in &mut self.hosts {
-            let is_idle = matches!(&host.node, Node::Worker(worker) if worker.running.is_empty());
-            if !is_idle || !jobs_wait || self.now < self.start + FAULTY_TIME {
+            if !jobs_wait || !matches!(&host.node, Node::Worker(worker) if worker.is_idle()) {
                 host.idle_since = self.now;
             }
-            let for_good = self.now - host.idle_since > TOO_IDLE;
-            self.referee.check(!for_good, || "a worker idles while a job waits".into());
+            let too_long = self.now - host.idle_since > TOO_IDLE;
+            self.checker.check(!too_long, || "a worker idles while a job waits".into());
         }
     }
 
     fn redial(&mut self) {
         for wire in &mut self.wires {
             if wire.connection.as_ref().is_none_or(Connection::is_over) {
+                self.has_lost_a_session |= wire.connection.is_some();
                 self.last_link += 1;
-                let at = self.now + Duration::from_millis(self.rng.u64(100..200));
-                wire.connection = Some(Connection::new(self.last_link, wire.sender_dials, at));
+                let at = self.now + millis(self.rng.u64(100..200));
+                wire.connection = Some(Connection::new(self.last_link, wire, at));
             }
         }
     }
@@ -141,64 +207,38 @@ impl World {
     }
 
     fn take_turn(&mut self, host: usize) {
+        let mut has_input = false;
         for wire in 0..self.wires.len() {
             while let Some((end, sending)) = { ends(&mut self.wires[wire..=wire], host).next() }
                 && end.deliver(sending, self.hosts[host].node.sessions(sending).unwrap(), self.now)
             {
+                has_input = true;
                 self.carry_out_actions(host);
             }
         }
-        let mut turn =
-            Turn { now: self.now, rng: &mut self.rng, referee: &mut self.referee, bug: self.bug };
+        let Self { now, bug, ref mut rng, ref mut checker, .. } = *self;
+        let mut turn = Turn { now, has_input, rng, checker, bug };
         self.hosts[host].next_turn = self.hosts[host].node.take_turn(&mut turn);
         self.carry_out_actions(host);
     }
 
     fn carry_out_actions(&mut self, host: usize) {
-        let mut turn =
-            Turn { now: self.now, rng: &mut self.rng, referee: &mut self.referee, bug: self.bug };
         for sending in [false, true] {
             let Some(sessions) = self.hosts[host].node.sessions(sending) else { continue };
             while let Some(action) = sessions.next_action() {
                 let (Action::Send(link, _) | Action::HangUp { link, .. }) = action;
                 if self.is_traced {
-                    trace(turn.now - self.start, host, &action);
+                    trace(self.now - self.start, host, &action);
                 }
                 match (ends(&mut self.wires, host).find(|(end, _)| end.link == link), action) {
                     (Some((end, _)), Action::Send(_, frames)) => {
-                        end.send(sending, frames, &mut turn)
+                        end.send(sending, frames, &mut self.rng, &mut self.checker, self.now)
                     }
-                    (Some((end, _)), _) => end.close(sending, turn.referee, turn.now),
+                    (Some((end, _)), _) => end.close(sending, &mut self.checker, self.now),
                     (None, _) => {}
                 }
             }
         }
-    }
-
-    fn strike(&mut self) {
-        let (host, wire) = (self.rng.usize(..self.hosts.len()), self.rng.usize(..self.wires.len()));
-        let connection = self.wires[wire].connection.as_mut().unwrap();
-        let pause = (2 * TIMEOUT).mul_f32(self.rng.f32());
-        match self.rng.u8(..5) {
-            0 => connection.cut(self.now),
-            1 => connection.is_silent = true,
-            2 => self.hosts[host].frozen_until = self.now + pause,
-            3 => self.restart(host, pause / 4),
-            _ => {
-                self.hosts[host].node.leave();
-                self.carry_out_actions(host);
-                self.restart(host, pause / 4);
-            }
-        }
-    }
-
-    fn restart(&mut self, host: usize, downtime: Duration) {
-        for (end, sending) in ends(&mut self.wires, host) {
-            end.close(sending, &mut self.referee, self.now);
-        }
-        let host = &mut self.hosts[host];
-        host.node = Node::start(host.kind, &mut self.rng, self.now);
-        (host.next_turn, host.frozen_until) = (self.now, self.now + downtime);
     }
 }
 

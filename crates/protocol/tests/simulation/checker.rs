@@ -5,17 +5,20 @@ use std::collections::BTreeMap;
 use fanpipe_message::{JobId, Jobs, Outcome, Verdict};
 
 #[derive(Default)]
-pub struct Referee {
+pub struct Checker {
     jobs: BTreeMap<JobId, Record>,
     pub reruns: u64,
-    pub breach: Option<String>,
+    /// How many jobs their producers know to have succeeded.
+    pub done: u64,
+    pub producers_ended: u64,
+    pub violation: Option<String>,
 }
 
 #[derive(Default)]
 struct Record {
     attempts_run: Vec<u32>,
     /// Failures and broken connections, each of which allows one more run.
-    excuses: usize,
+    reruns_allowed: usize,
     has_succeeded: bool,
     is_settled: bool,
 }
@@ -25,21 +28,21 @@ pub fn ids(jobs: &Jobs) -> impl Iterator<Item = JobId> + use<> {
     (0..jobs.len()).map(move |index| first.after(index))
 }
 
-impl Referee {
-    pub fn check(&mut self, holds: bool, breach: impl FnOnce() -> String) {
+impl Checker {
+    pub fn check(&mut self, holds: bool, violation: impl FnOnce() -> String) {
         if !holds {
-            self.breach.get_or_insert_with(breach);
+            self.violation.get_or_insert_with(violation);
         }
     }
 
     pub fn started(&mut self, job: &Jobs) {
         let (id, attempt) = (job.id, job.history.attempt);
         let record = self.jobs.entry(id).or_default();
-        let is_excused = record.attempts_run.len() <= record.excuses;
+        let is_allowed = record.attempts_run.len() <= record.reruns_allowed;
         let is_new_attempt = !record.attempts_run.contains(&attempt);
         self.reruns += u64::from(!record.attempts_run.is_empty());
         record.attempts_run.push(attempt);
-        self.check(is_excused, || format!("{id} ran twice with no loss or failure"));
+        self.check(is_allowed, || format!("{id} ran twice with no loss or failure"));
         self.check(is_new_attempt, || format!("{id} ran twice as attempt {attempt}"));
         let is_intact = job.batch.first().joined() == id.position.to_string().as_bytes();
         self.check(is_intact, || format!("{id} holds another job's text"));
@@ -49,8 +52,8 @@ impl Referee {
         self.jobs.entry(id).or_default().has_succeeded = true;
     }
 
-    pub fn excuse(&mut self, id: JobId) {
-        self.jobs.entry(id).or_default().excuses += 1;
+    pub fn allow_rerun(&mut self, id: JobId) {
+        self.jobs.entry(id).or_default().reruns_allowed += 1;
     }
 
     pub fn settled(&mut self, outcome: &Outcome) {
@@ -58,17 +61,14 @@ impl Referee {
             let record = self.jobs.entry(id).or_default();
             let is_true = match outcome.verdict {
                 Verdict::Done => record.has_succeeded,
-                _ => record.excuses > 0,
+                _ => record.reruns_allowed > 0,
             };
+            self.done += u64::from(outcome.verdict == Verdict::Done);
             let is_first = !std::mem::replace(&mut record.is_settled, true);
             self.check(is_first, || format!("{id} was settled twice"));
             self.check(is_true, || {
                 format!("{id} was settled as {:?} for no reason", outcome.verdict)
             });
         }
-    }
-
-    pub fn is_settled(&self, id: JobId) -> bool {
-        self.jobs.get(&id).is_some_and(|record| record.is_settled)
     }
 }

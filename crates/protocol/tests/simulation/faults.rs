@@ -1,0 +1,41 @@
+//! One random schedule: a random pipeline, random faults for a while, and then none.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::plan::{Bug, millis, random_layers};
+use crate::turn::PEER_TIMEOUT;
+use crate::world::World;
+
+const FAULTY_TIME: Duration = Duration::from_secs(5);
+
+pub fn run_schedule(seed: u64, bug: Option<Bug>, is_traced: bool) -> Result<World, String> {
+    let mut rng = Rng::with_seed(seed);
+    let mut world = World::new(random_layers(&mut rng), seed);
+    (world.bug, world.is_traced) = (bug, is_traced);
+    for host in 0..world.host_count() {
+        world.freeze(host, millis(rng.u64(..500)));
+    }
+    let longest_pause = rng.choice([200, 1000, 100_000]).unwrap();
+    while let pause = millis(rng.u64(..longest_pause))
+        && world.elapsed() + pause < FAULTY_TIME
+    {
+        world.run_for(pause)?;
+        inject_fault(&mut world, &mut rng);
+    }
+    world.run_to_end()?;
+    Ok(world)
+}
+
+fn inject_fault(world: &mut World, rng: &mut Rng) {
+    let (host, wire) = (rng.usize(..world.host_count()), rng.usize(..world.wire_count()));
+    let pause = (2 * PEER_TIMEOUT).mul_f32(rng.f32());
+    match rng.u8(..5) {
+        0 => world.cut(wire),
+        1 => world.silence(wire),
+        2 => world.freeze(host, pause),
+        3 => world.kill(host, pause / 4),
+        _ => world.stop(host, pause / 4),
+    }
+}

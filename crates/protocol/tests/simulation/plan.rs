@@ -1,0 +1,115 @@
+//! What a simulated pipeline is made of.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use fanpipe_message::{Jobs, Load};
+use fastrand::Rng;
+
+/// A mistake planted in a node, to show that the checks would find it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bug {
+    DeviceHidesLostWorkers,
+    DeviceEndsProducersEarly,
+    ProducerIgnoresCongestion,
+    WorkerRunsWhatItReturns,
+    WorkerOffersOnlyAfterAJob,
+}
+
+#[derive(Clone)]
+pub enum NodePlan {
+    Producer(ProducerPlan),
+    Device { mark: Load },
+    Worker(WorkerPlan),
+}
+
+#[derive(Clone)]
+pub struct ProducerPlan {
+    pub jobs: u64,
+    pub tries: u32,
+    pub mark: Load,
+    /// As under `-k`: it is congested while this many results wait for an earlier one.
+    pub most_out_of_order: u64,
+}
+
+#[derive(Clone)]
+pub struct WorkerPlan {
+    pub slots: u64,
+    pub job_time: fn(&Jobs, &mut Rng) -> Duration,
+    pub fails: fn(&Jobs, &mut Rng) -> bool,
+}
+
+/// Nodes of one kind, each of which is connected to every node of the layer before.
+pub struct Layer {
+    pub nodes: Vec<NodePlan>,
+    /// How long a packet takes to or from the layer before, in microseconds.
+    pub latency: Range<u64>,
+}
+
+impl Layer {
+    pub fn nearby(nodes: impl IntoIterator<Item = NodePlan>) -> Self {
+        Self { nodes: nodes.into_iter().collect(), latency: 50..150 }
+    }
+}
+
+impl ProducerPlan {
+    pub fn of(jobs: u64) -> Self {
+        Self { jobs, tries: 1, mark: Load::UNLIMITED, most_out_of_order: u64::MAX }
+    }
+}
+
+impl WorkerPlan {
+    pub fn of(slots: u64, job_time: fn(&Jobs, &mut Rng) -> Duration) -> Self {
+        Self { slots, job_time, fails: |_, _| false }
+    }
+}
+
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// Producers, up to two layers of devices, and workers.
+pub fn random_layers(rng: &mut Rng) -> Vec<Layer> {
+    let latency = rng.choice([50..20_000, 50..500]).unwrap();
+    let mut kinds = vec![(random_producer as fn(&mut Rng) -> NodePlan, rng.usize(1..4))];
+    kinds.extend((0..rng.usize(..3)).map(|_| (random_device as _, rng.usize(1..3))));
+    kinds.push((random_worker, rng.usize(1..5)));
+    let layer = |(node, count): (fn(&mut Rng) -> NodePlan, usize)| Layer {
+        nodes: (0..count).map(|_| node(rng)).collect(),
+        latency: latency.clone(),
+    };
+    kinds.into_iter().map(layer).collect()
+}
+
+fn random_producer(rng: &mut Rng) -> NodePlan {
+    NodePlan::Producer(ProducerPlan {
+        jobs: rng.u64(..40),
+        tries: rng.u32(1..4),
+        mark: Load::new(rng.u64(1..40), rng.u64(1..4000)),
+        most_out_of_order: rng.choice([1, 5, u64::MAX, u64::MAX]).unwrap(),
+    })
+}
+
+fn random_device(rng: &mut Rng) -> NodePlan {
+    NodePlan::Device { mark: Load::new(rng.u64(20..100), 1 << 20) }
+}
+
+fn random_worker(rng: &mut Rng) -> NodePlan {
+    /// Now and then, a job takes far longer than the rest.
+    fn up_to(usual: u64, rng: &mut Rng) -> Duration {
+        let longest = if rng.u8(..50) == 0 { 20_000 } else { usual };
+        millis(rng.u64(1..longest))
+    }
+    NodePlan::Worker(WorkerPlan {
+        slots: rng.u64(1..4),
+        job_time: match rng.u8(..3) {
+            0 => |_, rng| up_to(8, rng),
+            _ => |_, rng| up_to(400, rng),
+        },
+        fails: match rng.u8(..5) {
+            0 => |_, _| true,
+            1 => |_, rng| rng.u8(..5) == 0,
+            _ => |_, _| false,
+        },
+    })
+}

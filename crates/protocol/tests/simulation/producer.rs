@@ -1,0 +1,98 @@
+//! A producer: the real `Owner`, given numbered jobs.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use fanpipe_message::{Batch, JobId, Jobs, Layout, Load, Queue, Room};
+use fanpipe_protocol::{Dispatcher, News, Owner, Role, Standing};
+
+use crate::checker::ids;
+use crate::plan::{Bug, ProducerPlan};
+use crate::turn::{Turn, hello};
+
+pub struct Producer {
+    pub owner: Owner,
+    pub has_ended: bool,
+    id: u64,
+    plan: ProducerPlan,
+    unread: Queue,
+    /// How many jobs have been dealt at least once.
+    dealt: u64,
+    /// How many jobs are settled with no gap before them, and the positions of later ones.
+    settled_in_order: u64,
+    out_of_order: BTreeSet<u64>,
+}
+
+impl Producer {
+    pub fn new(plan: ProducerPlan, id: u64, now: Instant) -> Self {
+        let lines: String = (1..=plan.jobs).map(|job| format!("{job}\n")).collect();
+        let batch = Batch::parse(lines.into(), Layout::Delimited(b'\n')).unwrap();
+        let mut unread = Queue::default();
+        unread.push(Jobs::new(batch, JobId::first_of(id)));
+        let mut dispatcher = Dispatcher::new(hello(Role::Sender, id), plan.mark, 0, now);
+        dispatcher.announce(id, Standing::Active);
+        let mut owner = Owner::new(dispatcher, plan.tries);
+        owner.keep_journal();
+        let out_of_order = BTreeSet::new();
+        Self {
+            owner,
+            has_ended: false,
+            id,
+            plan,
+            unread,
+            dealt: 0,
+            settled_in_order: 0,
+            out_of_order,
+        }
+    }
+
+    /// Whether it has a job that it would deal to an idle worker.
+    pub fn has_work(&self) -> bool {
+        self.owner.waiting().messages > 0 && !self.is_congested()
+    }
+
+    pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
+        self.owner.advance(turn.now);
+        while let Some(outcome) = self.owner.next_outcome() {
+            turn.checker.settled(&outcome);
+            self.out_of_order.extend(ids(&outcome.jobs).map(|id| id.position));
+        }
+        while self.out_of_order.remove(&(self.settled_in_order + 1)) {
+            self.settled_in_order += 1;
+        }
+        while let Some(jobs) = self.unread.take(self.owner.room().at_most(turn.rng.u64(1..20))) {
+            self.owner.put(jobs);
+        }
+        let news = self.news(turn);
+        self.owner.handle_news(news);
+        self.owner.dispatch();
+        self.check(turn);
+        self.owner.dispatcher().deadline()
+    }
+
+    fn news(&mut self, turn: &mut Turn) -> News {
+        let congested = self.is_congested() && turn.bug != Some(Bug::ProducerIgnoresCongestion);
+        let mut news = News { congested, ..News::default() };
+        if self.settled_in_order == self.plan.jobs && !self.has_ended {
+            self.has_ended = true;
+            turn.checker.producers_ended += 1;
+            news.producers.push((self.id, Standing::Ended));
+        }
+        news
+    }
+
+    fn check(&mut self, turn: &mut Turn) {
+        let dealt_before = self.dealt;
+        while let Some(span) = self.owner.next_progress() {
+            self.dealt = self.dealt.max(span.first + span.count);
+        }
+        let heeds_congestion = !self.is_congested() || self.dealt == dealt_before;
+        turn.checker.check(heeds_congestion, || "a congested producer dealt a new job".into());
+        let within_mark = Room::under(self.plan.mark, Load::ZERO).admits(self.owner.held());
+        turn.checker.check(within_mark, || "a producer is over its mark".into());
+    }
+
+    fn is_congested(&self) -> bool {
+        self.out_of_order.len() as u64 >= self.plan.most_out_of_order
+    }
+}
