@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Attachment, Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch};
+use fanpipe_core::{Feedback, Halt, Held, Offer, Sink, Stage, Watch};
 use fanpipe_message::{Jobs, Room};
 
 /// Holds one message at a time, then passes it to the real sink.
@@ -37,17 +37,17 @@ impl Stage for Delay {
         }
     }
 
-    fn attachments(&self) -> Vec<Attachment> {
-        self.inner.attachments()
-    }
-
-    fn waiting(&self) -> Option<Wait> {
-        self.inner.waiting()
-    }
-
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         self.working = None;
         self.inner.close(now)
+    }
+
+    fn inner_sink(&self) -> Option<&dyn Sink> {
+        Some(&*self.inner)
+    }
+
+    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
+        Some(&mut *self.inner)
     }
 }
 
@@ -60,10 +60,6 @@ impl Sink for Delay {
         self.working = Some((job, now + self.delay));
         self.busy = true;
         Ok(())
-    }
-
-    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        self.inner.hear(news, now)
     }
 
     fn feedback(&mut self) -> Option<Feedback> {
@@ -81,9 +77,5 @@ impl Sink for Delay {
 
     fn held(&self) -> Held {
         self.inner.held()
-    }
-
-    fn return_queued(&mut self) {
-        self.inner.return_queued();
     }
 }

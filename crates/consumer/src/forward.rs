@@ -1,12 +1,9 @@
 //! `--forward` with a command: each job's output becomes jobs for the next stage.
 
 use std::collections::{HashMap, VecDeque};
-use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{
-    Attachment, Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Wait, Watch, process_id,
-};
+use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, process_id};
 use fanpipe_message::{Jobs, Outcome, Queue, Room};
 
 use crate::command::{Finished, Slots};
@@ -23,6 +20,8 @@ pub struct Forward {
     next_lane: u64,
     max_size: u64,
     ended: VecDeque<Outcome>,
+    /// Whether the run is over, so that no more commands may start.
+    is_closing: bool,
 }
 
 impl Forward {
@@ -35,10 +34,11 @@ impl Forward {
             next_lane: 0,
             max_size,
             ended: VecDeque::new(),
+            is_closing: false,
         }
     }
 
-    fn adopt(&mut self, Finished { outcome, messages }: Finished) {
+    fn queue_children(&mut self, Finished { outcome, messages }: Finished) {
         self.next_lane += 1;
         let (parent, children) = Parent::new(outcome, messages, self.next_lane);
         children.into_iter().for_each(|jobs| self.unsent.push(jobs));
@@ -46,11 +46,13 @@ impl Forward {
         self.end_if_settled(self.next_lane);
     }
 
-    fn settle_answered(&mut self) {
+    fn collect_child_outcomes(&mut self) {
         while let Some(feedback) = self.next_stage.feedback() {
             if let Feedback::Outcome(children) = feedback {
                 let lane = children.jobs.ticket.lane;
-                self.parents.entry(lane).and_modify(|parent| parent.hear(children, self.max_size));
+                self.parents
+                    .entry(lane)
+                    .and_modify(|parent| parent.record_children(children, self.max_size));
                 self.end_if_settled(lane);
             }
         }
@@ -76,12 +78,12 @@ impl Stage for Forward {
         self.next_stage.advance(now)?;
         self.slots.collect(now)?;
         while let Some(finished) = self.slots.next_finished() {
-            self.adopt(finished);
+            self.queue_children(finished);
         }
-        self.settle_answered();
+        self.collect_child_outcomes();
         while let Some(children) = self.unsent.take(self.next_stage.room()) {
             self.next_stage.put(children, now)?;
-            self.settle_answered();
+            self.collect_child_outcomes();
         }
         Ok(())
     }
@@ -91,16 +93,18 @@ impl Stage for Forward {
         self.slots.watch_queue(watch);
     }
 
-    fn attachments(&self) -> Vec<Attachment> {
-        self.next_stage.attachments()
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.next_stage.transmit(now)?;
+        self.collect_child_outcomes();
+        if self.is_closing { Ok(()) } else { self.pace_commands(now) }
     }
 
-    fn waiting(&self) -> Option<Wait> {
-        self.next_stage.waiting()
+    fn inner_sink(&self) -> Option<&dyn Sink> {
+        Some(&*self.next_stage)
     }
 
-    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.next_stage.close(now)
+    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
+        Some(&mut *self.next_stage)
     }
 }
 
@@ -114,10 +118,8 @@ impl Sink for Forward {
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        let is_last = news.end.is_some();
-        self.next_stage.hear(news, now)?;
-        self.settle_answered();
-        if is_last { Ok(()) } else { self.pace_commands(now) }
+        self.is_closing = news.end.is_some();
+        self.next_stage.hear(news, now)
     }
 
     fn feedback(&mut self) -> Option<Feedback> {

@@ -15,12 +15,12 @@ use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::report::Kind;
 use fanpipe_core::{
     Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, keep_descriptors_private,
-    run_tool, stdout_may_reach_terminal,
+    run_tool_with_transform, stdout_may_reach_terminal,
 };
 
 pub use crate::cli::Cli;
 use crate::command::{Runner, Slots};
-use crate::decode::Decoded;
+use crate::decode::Feed;
 use crate::delay::Delay;
 use crate::forward::Forward;
 
@@ -30,7 +30,8 @@ const FILES_BESIDE_SLOTS: u64 = 64;
 
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
-    run_tool(Kind::Consumer, &cli.common, || build(&cli))
+    let transform = cli.decode.map(Feed::transform);
+    run_tool_with_transform(Kind::Consumer, &cli.common, transform, || build(&cli))
 }
 
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
@@ -48,12 +49,9 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         (true, false) => Role::Printer,
         (true, true) => Role::Device,
     };
-    let mut source = mode.source(&endpoints, &cli.common, &cli.receiver, topics, role)?;
-    if let Some(feed) = cli.decode {
-        if mode == Mode::Plain {
-            log::info!("to read the feed from its own publisher, add -m pubsub");
-        }
-        source = Box::new(Decoded::new(feed, source));
+    let source = mode.source(&endpoints, &cli.common, &cli.receiver, topics, role)?;
+    if cli.decode.is_some() && mode == Mode::Plain {
+        log::info!("to read the feed from its own publisher, add -m pubsub");
     }
     keep_descriptors_private();
 

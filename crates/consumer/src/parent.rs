@@ -38,7 +38,7 @@ impl Parent {
         (Self { outcome, children_out, outputs: BTreeMap::new(), output_size: 0 }, children)
     }
 
-    pub fn hear(&mut self, Outcome { jobs, verdict, detail }: Outcome, max_size: u64) {
+    pub fn record_children(&mut self, Outcome { jobs, verdict, detail }: Outcome, max_size: u64) {
         self.children_out -= jobs.len();
         self.output_size += detail.output_size();
         if self.output_size > max_size {

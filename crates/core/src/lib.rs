@@ -46,11 +46,12 @@ pub mod security {
 }
 
 pub use fanpipe_protocol::{Crew, News, Offer, Standing};
-pub use flags::tool::run_tool;
+pub use flags::tool::{run_tool, run_tool_with_transform};
 pub use net::address::{Address, Endpoint, resolve};
 pub use net::raw::keep_descriptors_private;
 pub use net::wiring::{Attachment, Sender};
 pub use pipeline::parts::Pipeline;
+pub use pipeline::transform::Transform;
 pub use printer::{Printer, stdout_reader_is_gone, unbuffered_stdout};
 pub use process::identity::{process_id, random_id};
 pub use process::limits::allow_open_files;

@@ -1,7 +1,14 @@
-//! The seam between where messages come from and where they go.
+//! The traits that join the place where jobs come from to the place where they go.
 //!
-//! In each turn of the loop both stages `advance`, jobs pass from `take` to `put`, the sink hears
-//! the source's `news`, and the source gets the sink's `feedback` and `offer`.
+//! The event loop calls them in this order in each turn:
+//!
+//! 1. Both stages [`advance`](Stage::advance): they read what has arrived and act on their timers.
+//! 2. Jobs pass from the source's [`take`](Source::take) to the sink's [`put`](Sink::put).
+//! 3. The sink is given the source's [`news`](Source::news), and then
+//!    [`transmit`](Stage::transmit)s jobs downstream.
+//! 4. The source is given the sink's [`feedback`](Sink::feedback) and [`offer`](Sink::offer), and
+//!    then [`transmit`](Stage::transmit)s outcomes and credit upstream.
+//! 5. The loop sleeps until something happens that a stage [`watch`](Stage::watch)es.
 
 use std::task::Poll;
 use std::time::Instant;
@@ -15,30 +22,50 @@ use crate::waiting::Wait;
 
 /// What sources and sinks have in common. No method may block.
 pub trait Stage {
-    /// Does whatever has become possible since the last call.
+    /// Reads what has arrived, and does the work that has become possible since the last call.
     fn advance(&mut self, now: Instant) -> Result<(), Halt>;
 
-    /// Names what should wake the tool on this stage's behalf.
+    /// Adds the sockets and deadlines for which the loop should wake up.
     fn watch<'a>(&'a self, watch: &mut Watch<'a>);
 
-    /// Why this stage cannot get on, if so.
+    /// Sends what this turn has made ready. A sink that has nothing to gain from seeing the whole
+    /// turn may send as early as `put`.
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.inner_sink_mut().map_or(Ok(()), |inner| inner.transmit(now))
+    }
+
+    /// Why this stage cannot make progress, if it cannot.
     fn waiting(&self) -> Option<Wait> {
+        self.inner_sink()?.waiting()
+    }
+
+    /// Describes its endpoints for `fanpipe top`.
+    fn attachments(&self) -> Vec<Attachment> {
+        self.inner_sink().map_or_else(Vec::new, |inner| inner.attachments())
+    }
+
+    /// Closes its connections gracefully. At the end of a run, the loop calls this in place of
+    /// `advance` until it returns `Ready`.
+    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        self.inner_sink_mut().map_or(Ok(Poll::Ready(())), |inner| inner.close(now))
+    }
+
+    /// The sink that this one wraps, if any. The optional methods of `Stage` and [`Sink`] pass
+    /// their calls on to it, so a wrapper writes only those that it changes. The exception is
+    /// [`Sink::offer`], which follows the wrapper's own room.
+    fn inner_sink(&self) -> Option<&dyn Sink> {
         None
     }
 
-    fn attachments(&self) -> Vec<Attachment> {
-        Vec::new()
-    }
-
-    /// Takes leave of its peers. Called in place of `advance` until it is ready.
-    fn close(&mut self, _now: Instant) -> Result<Poll<()>, Halt> {
-        Ok(Poll::Ready(()))
+    /// The same sink as [`inner_sink`](Self::inner_sink). A wrapper must implement both.
+    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
+        None
     }
 }
 
-/// Where a tool's messages come from.
+/// Where a tool's jobs come from.
 pub trait Source: Stage {
-    /// The next jobs, no more than `room` admits.
+    /// Returns the next jobs, but no more than fit in `room`.
     fn take(&mut self, room: Room, now: Instant) -> Result<Option<Jobs>, Halt>;
 
     /// Who sent the first of the jobs that were just taken.
@@ -46,57 +73,66 @@ pub trait Source: Stage {
         None
     }
 
-    /// Called in place of `take` once the tool wants nothing more, whatever room it has.
+    /// Called in place of `take` once the tool wants no more jobs, even if it has room.
     fn stop_intake(&mut self) {}
 
+    /// Returns what has changed upstream since the last call.
     fn news(&mut self) -> News {
         News::default()
     }
 
+    /// Takes note of one item of the sink's feedback, which is usually the outcome of some jobs.
     fn feed_back(&mut self, _feedback: Feedback) {}
 
-    /// Ends a turn in which the tool has taken all it can.
+    /// Takes note of how much the sink can accept. The next `transmit` tells the senders. It is
+    /// called only in a turn in which the tool has taken all the jobs that it can.
     fn offer(&mut self, _offer: Offer, _now: Instant) -> Result<(), Halt> {
         Ok(())
     }
 
-    /// `Some` once nothing more will come.
+    /// Returns `Some` once no more jobs will come.
     fn ended(&self) -> Option<End> {
         None
     }
 
-    /// Whether its jobs have an owner elsewhere, who sees to those that fail or are left here.
+    /// Whether another tool owns these jobs, and so takes care of those that fail here or are
+    /// unfinished when this tool exits.
     fn hands_back(&self) -> bool {
         false
     }
 
-    /// Whether this source would come to an end by itself, so that a signal cuts it short.
+    /// Whether this source ends by itself, as a file does. A signal that stops such a source early
+    /// gives the exit code 130.
     fn is_finite(&self) -> bool {
         false
     }
 
-    /// How many messages there will be in all, or an estimate.
+    /// How many messages there will be in all, or an estimate of that.
     fn total(&self) -> Option<u64> {
         None
     }
 
+    /// Counts the input that has not become a job.
     fn skipped(&self) -> Skipped {
         Skipped::default()
     }
 }
 
-/// Where a tool's messages go.
+/// Where a tool's jobs go.
 pub trait Sink: Stage {
+    /// How much it can accept now.
     fn room(&self) -> Room;
 
-    /// Takes jobs that fit its room. Each of them comes back once through `feedback`.
+    /// Accepts jobs that fit in its room. `feedback` later returns one outcome for each of them.
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt>;
 
-    /// Follows the `put`s of each turn.
-    fn hear(&mut self, _news: News, _now: Instant) -> Result<(), Halt> {
-        Ok(())
+    /// Takes note of what has changed upstream. It is called after the `put`s of each turn, and
+    /// before `transmit`.
+    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
+        self.inner_sink_mut().map_or(Ok(()), |inner| inner.hear(news, now))
     }
 
+    /// Returns the next thing that it has to tell the source.
     fn feedback(&mut self) -> Option<Feedback>;
 
     /// How much a reliable source may ask its senders for.
@@ -104,63 +140,106 @@ pub trait Sink: Stage {
         Offer::window(self.room(), self.held().queued)
     }
 
+    /// How much it holds now.
     fn held(&self) -> Held;
 
-    /// Hands back the jobs that have not started, because time has run out.
-    fn return_queued(&mut self) {}
+    /// How many jobs the tool should wait for before it exits, although this sink has already
+    /// returned their outcomes.
+    fn outstanding(&self) -> u64 {
+        self.inner_sink().map_or_else(|| self.held().stored(), |inner| inner.outstanding())
+    }
+
+    /// Called once, when a signal has told the tool to stop. The turns go on until the jobs are
+    /// finished or `--linger` has run out.
+    fn begin_shutdown(&mut self) {
+        if let Some(inner) = self.inner_sink_mut() {
+            inner.begin_shutdown();
+        }
+    }
+
+    /// Hands back the jobs that have not started, because `--linger` has run out.
+    fn return_queued(&mut self) {
+        if let Some(inner) = self.inner_sink_mut() {
+            inner.return_queued();
+        }
+    }
 }
 
 /// What a sink tells its source.
 #[derive(Debug)]
 pub enum Feedback {
+    /// How some jobs have ended.
     Outcome(Outcome),
-    /// For a spool: the history with which these jobs would start again after a crash.
+    /// For a spool: the history with which these jobs should start again after a crash.
     Progress(Span),
-    /// From a spool: what has become of jobs that it answered for earlier.
+    /// From a spool: the final outcome of jobs that it reported as stored earlier.
     Unspooled(Outcome),
+    /// A subscriber has asked for this topic.
     Subscribed(Vec<u8>),
+    /// A subscriber no longer wants this topic.
     Unsubscribed(Vec<u8>),
 }
 
-/// What a sink has in hand.
+/// How much a sink holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Held {
+    /// The jobs in its queue.
     pub queued: Load,
+    /// The high-water mark, which is the most that the queue may hold.
     pub mark: Load,
-    /// How many of the queued jobs are with a receiver, which has yet to answer.
+    /// How many of the queued jobs have been sent to a receiver that has not reported on them yet.
     pub dealt: u64,
-    /// Commands, which a signalled tool waits for however long they take.
+    /// How many commands are running. After a signal, the tool waits for them however long they take.
     pub commands: u64,
-    /// With a spool: the jobs that it has answered for, and has yet to deliver.
+    /// With a spool: how many jobs it has reported as stored, and has not delivered yet.
     pub spooled: Option<u64>,
 }
 
-/// Input that never became a job.
+impl Held {
+    /// How many undelivered jobs will still be there after the tool has exited.
+    pub(crate) fn stored(&self) -> u64 {
+        self.spooled.unwrap_or(0)
+    }
+
+    /// Whether the queue is the kind that `--hwm` and `--hwm-bytes` limit. A sink with any other
+    /// kind explains its own limits.
+    pub(crate) fn is_limited_by_hwm(&self) -> bool {
+        self.spooled.is_none()
+    }
+}
+
+/// Counts the input that never became a job.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Skipped {
+    /// Empty lines.
     pub empty: u64,
+    /// Messages that were larger than `--max-size`.
     pub oversize: u64,
-    /// The job log shows these as successful.
+    /// Jobs that the job log shows as successful in an earlier run.
     pub done_before: u64,
-    /// These had arrived when intake stopped, and are lost.
+    /// Messages that had already arrived when the tool stopped taking any, and are lost.
     pub abandoned: u64,
 }
 
-/// Why a source has nothing more.
+/// Why a source has no more jobs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum End {
+    /// All input has been read, or all producers have finished.
     Complete,
+    /// The input could not be read, for this reason.
     BadInput(String),
+    /// A producer went away before its work was done.
     ProducerLost,
 }
 
 /// Why a tool stops at once.
 #[derive(Debug)]
 pub enum Halt {
-    /// Nobody reads stdout any more, which is no fault.
+    /// Nobody reads stdout any more. This is not an error.
     ReaderGone,
+    /// A second signal arrived while the tool was stopping.
     SecondSignal,
-    /// The flags ask for what the peers cannot give, or the spool is damaged.
+    /// The flags ask for something that the peers cannot give, or the spool is damaged.
     Refused(anyhow::Error),
     /// Something broke, or a peer never came.
     Failed(anyhow::Error),

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Attachment, Crew, Feedback, Halt, Held, News, Offer, Sink, Stage};
-use fanpipe_core::{Wait, WaitKind, Watch, process_id, signals};
+use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage};
+use fanpipe_core::{Wait, WaitKind, Watch, process_id};
 use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Verdict};
 
 use crate::producer_end::DeferredProducerEnd;
@@ -38,6 +38,8 @@ pub struct Spool {
     last_unblocked: Instant,
     producer_end: DeferredProducerEnd,
     feedback: VecDeque<Feedback>,
+    /// The waiting jobs are safe on disk, so after a signal it finishes only those that were sent.
+    is_stopping: bool,
 }
 
 impl Spool {
@@ -58,6 +60,7 @@ impl Spool {
             last_unblocked: Instant::now(),
             producer_end: DeferredProducerEnd::new(totals.producer),
             feedback: VecDeque::new(),
+            is_stopping: false,
         })
     }
 
@@ -101,7 +104,7 @@ impl Spool {
 
     fn can_deliver(&self) -> bool {
         let fits = |jobs: &Jobs| self.output.room().admits(Load::of_one(jobs.batch.first().size()));
-        !is_stopping()
+        !self.is_stopping
             && !self.output.offer().credit.is_spent()
             && self.loaded.front().is_some_and(fits)
     }
@@ -128,12 +131,6 @@ impl Spool {
     }
 }
 
-/// Waiting jobs are safe on disk, so after a signal the device finishes only those that it has
-/// already sent.
-fn is_stopping() -> bool {
-    signals::received() > 0
-}
-
 impl Stage for Spool {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.handle_store_updates()?;
@@ -158,13 +155,15 @@ impl Stage for Spool {
         }
     }
 
-    fn attachments(&self) -> Vec<Attachment> {
-        self.output.attachments()
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.output.transmit(now)?;
+        self.handle_output_feedback();
+        Ok(())
     }
 
     fn waiting(&self) -> Option<Wait> {
         match self.why_full() {
-            _ if is_stopping() => None,
+            _ if self.is_stopping => None,
             Some(why) => Some(
                 WaitKind::QueueFull
                     .because(format!("{why}, so intake pauses while deliveries go on; failed jobs keep their space until \
@@ -179,6 +178,14 @@ impl Stage for Spool {
         self.loaded = Queue::default();
         let output = self.output.close(now)?;
         Ok(if self.store_thread.has_caught_up() { output } else { Poll::Pending })
+    }
+
+    fn inner_sink(&self) -> Option<&dyn Sink> {
+        Some(&*self.output)
+    }
+
+    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
+        Some(&mut *self.output)
     }
 }
 
@@ -207,9 +214,7 @@ impl Sink for Spool {
         if self.producer_end.to_remember() != before {
             self.save(Change::Producer(self.producer_end.to_remember()));
         }
-        self.output.hear(News { producers, congested: is_stopping(), ..news }, now)?;
-        self.handle_output_feedback();
-        Ok(())
+        self.output.hear(News { producers, ..news }, now)
     }
 
     fn feedback(&mut self) -> Option<Feedback> {
@@ -219,6 +224,15 @@ impl Sink for Spool {
     fn offer(&self) -> Offer {
         let crew = Some(Crew { workers: vec![process_id()], hands_off: true });
         Offer { crew, ..Offer::window(self.room(), self.unstored) }
+    }
+
+    fn outstanding(&self) -> u64 {
+        if self.is_stopping { self.output.held().dealt } else { self.totals.waiting }
+    }
+
+    fn begin_shutdown(&mut self) {
+        self.is_stopping = true;
+        self.output.begin_shutdown();
     }
 
     fn held(&self) -> Held {

@@ -9,6 +9,7 @@ use crate::modes::reliable::custody::Custody;
 use crate::net::address::Endpoint;
 use crate::pipeline::event_loop;
 use crate::pipeline::parts::{LoopSettings, Pipeline};
+use crate::pipeline::transform::Transform;
 use crate::process::memory;
 use crate::process::startup::run_main;
 use crate::report::schema::Kind;
@@ -21,6 +22,16 @@ pub fn run_tool(
     flags: &CommonFlags,
     build: impl FnOnce() -> anyhow::Result<Pipeline>,
 ) -> ExitCode {
+    run_tool_with_transform(kind, flags, None, build)
+}
+
+/// Like [`run_tool`], but `transform` rewrites every batch between the source and the sink.
+pub fn run_tool_with_transform(
+    kind: Kind,
+    flags: &CommonFlags,
+    transform: Option<Transform>,
+    build: impl FnOnce() -> anyhow::Result<Pipeline>,
+) -> ExitCode {
     memory::keep_freed_pages();
     let settings = LoopSettings {
         kind,
@@ -31,7 +42,7 @@ pub fn run_tool(
     let name = flags.name.as_deref().unwrap_or(kind.name());
     run_main(name, flags.log_level(), || {
         flags.security.install()?;
-        Ok(event_loop::run(build()?, &settings))
+        Ok(event_loop::run(build()?, transform, &settings))
     })
 }
 

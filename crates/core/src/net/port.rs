@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use socket2::{SockRef, TcpKeepalive};
 
+use super::accept::LimitedListener;
 use super::address::{Address, Endpoint, resolve};
 use super::ipc::SocketFile;
 use super::monitor::{Event, Monitor};
@@ -46,6 +47,8 @@ pub struct Port {
 
 /// A socket and what is known of it. Dialling again replaces it whole.
 struct MonitoredSocket {
+    /// It comes first so that it is dropped before the socket frees the descriptor.
+    listener: Option<LimitedListener>,
     socket: zmq::Socket,
     monitor: Option<Monitor>,
     connections: HashSet<RawFd>,
@@ -220,7 +223,7 @@ impl Port {
                 current.redial_at =
                     try_other_family.then(|| current.redial_at.unwrap_or(now + REDIAL_AFTER));
             }
-            Event::Refused(_) | Event::Gone => {}
+            Event::Listening(_) | Event::Refused(_) | Event::Gone => {}
         }
         if !current.connections.is_empty() {
             current.redial_at = None;
@@ -269,6 +272,7 @@ impl MonitoredSocket {
         let socket = options.socket(binds)?;
         let monitor = Some(Monitor::attach(&socket)?);
         Ok(Self {
+            listener: None,
             socket,
             monitor,
             connections: HashSet::new(),
@@ -303,7 +307,12 @@ impl MonitoredSocket {
             ErrorKind::AddrInUse => anyhow!("it is already in use; bind once and connect the other tools to it, or choose another port"),
             ErrorKind::AddrNotAvailable => anyhow!("this machine has no such address; bind '*:PORT', or connect instead"),
             _ => error.into(),
-        })
+        })?;
+        // libzmq sends this event, the socket's first, before its bind returns.
+        if let Some(Event::Listening(descriptor)) = self.monitor.as_ref().and_then(Monitor::next) {
+            self.listener = Some(LimitedListener::new(descriptor));
+        }
+        Ok(())
     }
 }
 

@@ -1,8 +1,8 @@
 //! The tally that a tool closes with.
 
-use fanpipe_message::{Outcome, Verdict};
+use fanpipe_message::Verdict;
 
-use crate::stage::Skipped;
+use crate::stage::{Feedback, Skipped};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
@@ -17,14 +17,25 @@ pub(crate) struct Counts {
     pub failed: u64,
     pub dropped: u64,
     pub returned: u64,
-    /// How many of the done, sent and failed came out of a spool, and not from the source.
-    pub unspooled: u64,
-    pub in_spool: u64,
+    /// How many of the done, sent and failed jobs came out of the sink's own storage. They were
+    /// counted as stored before, in this run or in an earlier one.
+    pub from_storage: u64,
+    /// How many jobs wait in the sink's storage now.
+    pub in_storage: u64,
     pub skipped: Skipped,
 }
 
 impl Counts {
-    pub fn record(&mut self, outcome: &Outcome) {
+    /// Counts the outcome in `feedback`, and returns whether there was one.
+    pub fn record(&mut self, feedback: &Feedback) -> bool {
+        let outcome = match feedback {
+            Feedback::Outcome(outcome) => outcome,
+            Feedback::Unspooled(outcome) => {
+                self.from_storage += outcome.jobs.len();
+                outcome
+            }
+            _ => return false,
+        };
         *match outcome.verdict {
             Verdict::Done => &mut self.done,
             Verdict::Sent => &mut self.sent,
@@ -33,6 +44,7 @@ impl Counts {
             Verdict::Dropped => &mut self.dropped,
             Verdict::Returned | Verdict::Interrupted | Verdict::WorkerLost => &mut self.returned,
         } += outcome.jobs.len();
+        true
     }
 
     pub fn succeeded(&self) -> u64 {
@@ -41,7 +53,7 @@ impl Counts {
 
     /// How many of the jobs that were taken in.
     pub fn settled(&self) -> u64 {
-        self.succeeded() + self.failed + self.dropped - self.unspooled
+        self.succeeded() + self.failed + self.dropped - self.from_storage
     }
 
     /// Jobs that the sink has not answered for yet.
@@ -55,7 +67,7 @@ impl Counts {
 
     /// Whether a job failed for good here, or a message was dropped.
     pub fn has_losses(&self) -> bool {
-        let owns_jobs = !self.hands_back || self.unspooled > 0;
+        let owns_jobs = !self.hands_back || self.from_storage > 0;
         self.dropped + self.skipped.oversize > 0 || (self.failed > 0 && owns_jobs)
     }
 
@@ -74,7 +86,7 @@ impl Counts {
             (self.failed, "failed"),
             (self.dropped + self.skipped.oversize, "dropped"),
             unsettled,
-            (self.in_spool, "in the spool"),
+            (self.in_storage, "in the spool"),
             (self.skipped.done_before, "skipped as done before"),
             (self.skipped.empty, empty),
         ]

@@ -12,9 +12,10 @@ use super::exit::Ending;
 use super::observer::{Observer, TICK};
 use super::parts::{LoopSettings, Pipeline};
 use super::progress;
+use super::transform::{Transform, Transformer};
 use crate::process::signals;
 use crate::process::watch::Watch;
-use crate::stage::{End, Feedback, Halt, Held};
+use crate::stage::{End, Halt};
 
 /// After this many batches the loop attends to signals and peers again.
 const BATCHES_PER_TURN: usize = 32;
@@ -23,12 +24,13 @@ const BATCHES_PER_TURN: usize = 32;
 const MIN_CLOSE_TIME: Duration = Duration::from_millis(200);
 
 /// Runs the pipeline until it is time to stop, and returns the exit code.
-pub fn run(parts: Pipeline, settings: &LoopSettings) -> u8 {
-    EventLoop::new(parts, settings).run_to_end()
+pub fn run(parts: Pipeline, transform: Option<Transform>, settings: &LoopSettings) -> u8 {
+    EventLoop::new(parts, transform, settings).run_to_end()
 }
 
 struct EventLoop<'a> {
     parts: Pipeline,
+    transform: Option<Transformer>,
     settings: &'a LoopSettings,
     counts: Counts,
     last_movement: Instant,
@@ -47,12 +49,13 @@ struct Stopping {
 }
 
 impl<'a> EventLoop<'a> {
-    fn new(parts: Pipeline, settings: &'a LoopSettings) -> Self {
+    fn new(parts: Pipeline, transform: Option<Transform>, settings: &'a LoopSettings) -> Self {
         let now = Instant::now();
         let hands_back = parts.source.hands_back();
         Self {
             counts: Counts { success: parts.success, hands_back, ..Counts::default() },
             parts,
+            transform: transform.map(Transformer::new),
             settings,
             last_movement: now,
             observer: Observer::new(settings, now),
@@ -98,11 +101,17 @@ impl<'a> EventLoop<'a> {
         self.parts.source.advance(now)?;
         self.parts.sink.advance(now)?;
         let took_all = self.take_in(now)?;
+
         self.parts.sink.hear(self.parts.source.news(), now)?;
+        self.parts.sink.transmit(now)?;
+
         let made_room = self.pass_feedback(now);
         if took_all {
-            self.parts.source.offer(self.parts.sink.offer().at_most(self.still_wanted()), now)?;
+            let is_backed_up = self.transform.as_ref().is_some_and(Transformer::has_output);
+            let wanted = if is_backed_up { 0 } else { self.still_wanted() };
+            self.parts.source.offer(self.parts.sink.offer().at_most(wanted), now)?;
         }
+        self.parts.source.transmit(now)?;
         Ok(!took_all || made_room)
     }
 
@@ -115,7 +124,11 @@ impl<'a> EventLoop<'a> {
                 return Ok(true);
             }
             let room = self.parts.sink.room().at_most(self.still_wanted());
-            let Some(jobs) = self.parts.source.take(room, now)? else {
+            let jobs = match &mut self.transform {
+                Some(transform) => transform.take(&mut *self.parts.source, room, now)?,
+                None => self.parts.source.take(room, now)?,
+            };
+            let Some(jobs) = jobs else {
                 return Ok(true);
             };
             self.observer.note_arrival(jobs.len(), self.parts.source.sender_of(&jobs), now);
@@ -130,11 +143,7 @@ impl<'a> EventLoop<'a> {
     fn pass_feedback(&mut self, now: Instant) -> bool {
         let mut any = false;
         while let Some(feedback) = self.parts.sink.feedback() {
-            if let Feedback::Unspooled(outcome) = &feedback {
-                self.counts.unspooled += outcome.jobs.len();
-            }
-            if let Feedback::Outcome(outcome) | Feedback::Unspooled(outcome) = &feedback {
-                self.counts.record(outcome);
+            if self.counts.record(&feedback) {
                 self.last_movement = now;
             }
             self.parts.source.feed_back(feedback);
@@ -145,16 +154,12 @@ impl<'a> EventLoop<'a> {
 
     fn update_counts(&mut self) {
         self.counts.skipped = self.parts.source.skipped();
-        self.counts.in_spool = self.parts.sink.held().spooled.unwrap_or(0);
+        self.counts.in_storage = self.parts.sink.held().stored();
     }
 
-    /// The jobs that the tool would rather not exit without. After a signal, a spool keeps those
-    /// that have not been dealt.
+    /// How many jobs the tool should wait for before it exits.
     fn unfinished(&self) -> u64 {
-        let Held { spooled, dealt, .. } = self.parts.sink.held();
-        let from_spool =
-            spooled.map(|waiting| if self.stopping.is_some() { dealt } else { waiting });
-        self.counts.in_hand() + from_spool.unwrap_or(0)
+        self.counts.in_hand() + self.parts.sink.outstanding()
     }
 
     /// How many more messages the tool will take in.
@@ -194,6 +199,9 @@ impl<'a> EventLoop<'a> {
             exit_at: deadline,
             cut_input_short,
         });
+        if is_first {
+            self.parts.sink.begin_shutdown();
+        }
         if now >= stopping.drain_until {
             self.parts.sink.return_queued();
         }
@@ -221,7 +229,7 @@ impl<'a> EventLoop<'a> {
     /// What receivers with `--until-done` are told of this tool's end.
     fn standing(&self, ending: &Ending) -> Standing {
         let input_was_whole = matches!(ending.input, None | Some(End::Complete));
-        let left = self.counts.left() + self.parts.sink.held().spooled.unwrap_or(0);
+        let left = self.counts.left() + self.parts.sink.held().stored();
         let nothing_left = left == 0 || self.counts.hands_back;
         match ending.result.is_ok() && input_was_whole && nothing_left && !ending.cut_input_short {
             true => Standing::Ended,
@@ -232,6 +240,7 @@ impl<'a> EventLoop<'a> {
     fn close(&mut self, standing: Standing) -> Result<(), Halt> {
         let started = Instant::now();
         self.parts.sink.hear(News { end: Some(standing), ..News::default() }, started)?;
+        self.parts.sink.transmit(started)?;
         self.pass_feedback(started);
         loop {
             let now = Instant::now();

@@ -7,3 +7,4 @@ mod observer;
 pub mod parts;
 mod progress;
 mod rate;
+pub mod transform;

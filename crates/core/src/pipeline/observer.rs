@@ -23,7 +23,7 @@ pub struct Observer {
     next_look: Instant,
     count: Option<u64>,
     connect_timeout: Option<Duration>,
-    /// Of the jobs from the source, and of those from a spool.
+    /// The rate of the jobs from the source, and of those from the sink's own storage.
     rates: [Rate; 2],
     reporter: Reporter,
     /// For the sink, the queue and the source. A wait in one is the cause of those after it.
@@ -68,10 +68,10 @@ impl Observer {
             return Ok(());
         }
         self.next_look = now + TICK;
-        let [from_source, from_spool] = &mut self.rates;
+        let [from_source, from_storage] = &mut self.rates;
         from_source.note(counts.settled() - counts.dropped, now);
-        from_spool.note(counts.unspooled, now);
-        let rate = from_source.per_second(now).max(from_spool.per_second(now));
+        from_storage.note(counts.from_storage, now);
+        let rate = from_source.per_second(now).max(from_storage.per_second(now));
         let held = parts.sink.held();
         if parts.show_progress {
             let total = [parts.source.total(), self.count].into_iter().flatten().min();
@@ -80,12 +80,11 @@ impl Observer {
 
         let waits = [
             parts.sink.waiting(),
-            // A spool explains its own limits.
-            (stalled && !intake_is_over && held.spooled.is_none())
+            (stalled && !intake_is_over && held.is_limited_by_hwm())
                 .then(|| full_queue(held))
                 .flatten(),
             // Senders come and go; only a tool with nothing to do is waiting for one.
-            parts.source.waiting().filter(|_| stalled && counts.in_hand() + counts.in_spool == 0),
+            parts.source.waiting().filter(|_| stalled && counts.in_hand() + counts.in_storage == 0),
         ];
         for (explainer, wait) in self.explainers.iter_mut().zip(&waits) {
             explainer.observe(wait.as_ref(), now);

@@ -18,7 +18,7 @@ pub(super) fn show(counts: &Counts, held: Held, total: Option<u64>, rate: f64) {
         time_left.map(|left| format!("{:#} left", HumanDuration(left))),
         Some(counts.describe((held.dealt, "running"))),
         Some(describe_rate(rate)),
-        held.spooled.is_none().then(|| describe_queue(held)),
+        held.is_limited_by_hwm().then(|| describe_queue(held)),
     ];
 
     let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");

@@ -37,7 +37,7 @@ impl Custody {
             Some(ownership) => {
                 Box::new(OwningSink::new(downstream, dispatcher, sender, ownership)?)
             }
-            None => Box::new(RelaySink { downstream, dispatcher }),
+            None => Box::new(RelaySink::new(downstream, dispatcher)),
         })
     }
 }

@@ -3,6 +3,7 @@
 pub mod custody;
 mod downstream;
 mod failed;
+mod fallback;
 mod hello;
 pub mod ownership;
 mod owning_sink;

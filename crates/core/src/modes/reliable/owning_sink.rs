@@ -10,6 +10,7 @@ use fanpipe_protocol::{Dispatcher, News, Offer, Owner, Standing};
 
 use super::downstream::Downstream;
 use super::failed::FailedFile;
+use super::fallback::TransmitFallback;
 use super::ownership::Ownership;
 use crate::net::wiring::Attachment;
 use crate::process::watch::Watch;
@@ -22,7 +23,10 @@ pub struct OwningSink {
     owner: Owner,
     failed: Option<FailedFile>,
     needs_outcomes: Option<&'static str>,
+    has_spool: bool,
+    /// Whether the source has asked that no new job starts, because its results are piling up.
     congested: bool,
+    fallback: TransmitFallback,
     settled: VecDeque<Outcome>,
 }
 
@@ -43,11 +47,20 @@ impl OwningSink {
             owner,
             failed: failed.transpose()?,
             needs_outcomes: ownership.needs_outcomes.or(sender.first_owner_flag()),
+            has_spool: ownership.has_spool,
             congested: false,
+            fallback: TransmitFallback::default(),
             settled: VecDeque::new(),
         })
     }
 
+    fn send_jobs(&mut self, now: Instant) -> Result<(), Halt> {
+        self.owner.dispatch();
+        self.downstream.sockets.transmit(self.owner.dispatcher_mut().sessions(), now)?;
+        Ok(self.collect_settled()?)
+    }
+
+    /// Logs the jobs that have failed for good, and queues every final outcome for `feedback`.
     fn collect_settled(&mut self) -> anyhow::Result<()> {
         while let Some(outcome) = self.owner.next_outcome() {
             if let Verdict::Failed(reason) = &outcome.verdict {
@@ -90,6 +103,11 @@ impl Stage for OwningSink {
         watch.deadline(self.owner.dispatcher().deadline());
     }
 
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.fallback.disable();
+        self.send_jobs(now)
+    }
+
     fn attachments(&self) -> Vec<Attachment> {
         self.downstream.sockets.attachments()
     }
@@ -127,9 +145,8 @@ impl Sink for OwningSink {
         }
         let news = self.downstream.outgoing_news(news, self.owner.dispatcher());
         self.congested = news.congested;
-        self.owner.hear(news);
-        self.downstream.sockets.transmit(self.owner.dispatcher_mut().sessions(), now)?;
-        Ok(self.collect_settled()?)
+        self.owner.handle_news(news);
+        if self.fallback.is_needed() { self.send_jobs(now) } else { Ok(()) }
     }
 
     fn feedback(&mut self) -> Option<Feedback> {
@@ -141,6 +158,13 @@ impl Sink for OwningSink {
     fn offer(&self) -> Offer {
         let crew = Some(self.owner.dispatcher().crew().clone());
         Offer { crew, ..Offer::window(self.room(), self.owner.waiting()) }
+    }
+
+    fn begin_shutdown(&mut self) {
+        // Jobs that have not started are safe in a spool. Without one, they must be sent now.
+        if self.has_spool {
+            self.owner.stop_new_jobs();
+        }
     }
 
     fn held(&self) -> Held {

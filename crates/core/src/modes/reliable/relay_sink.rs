@@ -7,14 +7,27 @@ use fanpipe_message::{Jobs, Room};
 use fanpipe_protocol::{Dispatcher, News, Offer};
 
 use super::downstream::Downstream;
+use super::fallback::TransmitFallback;
 use crate::net::wiring::Attachment;
 use crate::process::watch::Watch;
 use crate::stage::{Feedback, Halt, Held, Sink, Stage};
 use crate::waiting::Wait;
 
 pub struct RelaySink {
-    pub downstream: Downstream,
-    pub dispatcher: Dispatcher,
+    downstream: Downstream,
+    dispatcher: Dispatcher,
+    fallback: TransmitFallback,
+}
+
+impl RelaySink {
+    pub fn new(downstream: Downstream, dispatcher: Dispatcher) -> Self {
+        Self { downstream, dispatcher, fallback: TransmitFallback::default() }
+    }
+
+    fn send_jobs(&mut self, now: Instant) -> Result<(), Halt> {
+        self.dispatcher.request_credit();
+        Ok(self.downstream.sockets.transmit(self.dispatcher.sessions(), now)?)
+    }
 }
 
 impl Stage for RelaySink {
@@ -27,6 +40,11 @@ impl Stage for RelaySink {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.downstream.sockets.watch(watch);
         watch.deadline(self.dispatcher.deadline());
+    }
+
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.fallback.disable();
+        self.send_jobs(now)
     }
 
     fn attachments(&self) -> Vec<Attachment> {
@@ -54,8 +72,8 @@ impl Sink for RelaySink {
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
         let news = self.downstream.outgoing_news(news, &self.dispatcher);
-        self.dispatcher.hear(news);
-        Ok(self.downstream.sockets.transmit(self.dispatcher.sessions(), now)?)
+        self.dispatcher.handle_news(news);
+        if self.fallback.is_needed() { self.send_jobs(now) } else { Ok(()) }
     }
 
     fn feedback(&mut self) -> Option<Feedback> {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use fanpipe_message::{Jobs, Room};
 use fanpipe_protocol::{Intake, News, Offer, Role};
 
+use super::fallback::TransmitFallback;
 use super::hello::hello;
 use super::sockets::SessionSockets;
 use crate::net::address::Endpoint;
@@ -20,6 +21,9 @@ pub struct ReliableSource {
     sockets: SessionSockets,
     intake: Intake,
     until_done: Option<u64>,
+    /// The sink's offer in this turn, until it has been sent.
+    offer: Option<Offer>,
+    fallback: TransmitFallback,
 }
 
 impl ReliableSource {
@@ -33,7 +37,19 @@ impl ReliableSource {
             sockets: SessionSockets::open(endpoints, Side::Input, settings)?,
             intake: Intake::new(hello(role, settings), Instant::now()),
             until_done,
+            offer: None,
+            fallback: TransmitFallback::default(),
         })
+    }
+
+    /// Without an offer it sends nothing, because a report hands back the jobs that have not been
+    /// taken, and the tool may still want those.
+    fn send_reports(&mut self, now: Instant) -> Result<(), Halt> {
+        if let Some(offer) = self.offer.take() {
+            self.intake.send_reports(offer);
+            self.sockets.transmit(self.intake.sessions(), now)?;
+        }
+        Ok(())
     }
 }
 
@@ -47,6 +63,11 @@ impl Stage for ReliableSource {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.sockets.watch(watch);
         watch.deadline(self.intake.deadline());
+    }
+
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.fallback.disable();
+        self.send_reports(now)
     }
 
     fn attachments(&self) -> Vec<Attachment> {
@@ -86,8 +107,8 @@ impl Source for ReliableSource {
     }
 
     fn offer(&mut self, offer: Offer, now: Instant) -> Result<(), Halt> {
-        self.intake.offer(offer);
-        Ok(self.sockets.transmit(self.intake.sessions(), now)?)
+        self.offer = Some(offer);
+        if self.fallback.is_needed() { self.send_reports(now) } else { Ok(()) }
     }
 
     fn ended(&self) -> Option<End> {
