@@ -1,4 +1,4 @@
-//! `--delay`: pretends that each message is a piece of work.
+//! `--delay`: simulates work by holding each message for a while.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ pub struct Delay {
     delay: Duration,
     inner: Box<dyn Sink>,
     working: Option<(Jobs, Instant)>,
-    /// True from taking a message until the real sink has answered for it.
+    /// True from taking a message until the real sink has returned its outcome.
     busy: bool,
 }
 

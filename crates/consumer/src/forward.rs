@@ -9,13 +9,14 @@ use fanpipe_message::{Jobs, Outcome, Queue, Room};
 use crate::command::{Finished, Slots};
 use crate::parent::Parent;
 
-/// A job ends only when the next stage has answered for all of its output.
+/// Runs commands and sends their output on. A job ends only when the next stage has returned an
+/// outcome for all of its output.
 pub struct Forward {
     slots: Slots,
     next_stage: Box<dyn Sink>,
     /// Output for which the next stage has no room yet.
     unsent: Queue,
-    /// By the lane on the tickets of their output.
+    /// The jobs that wait for those outcomes, keyed by the lane in their children's tickets.
     parents: HashMap<u64, Parent>,
     next_lane: u64,
     max_size: u64,

@@ -24,10 +24,11 @@ use crate::decode::Feed;
 use crate::delay::Delay;
 use crate::forward::Forward;
 
-/// A command's pipes and temporary files, at the most.
+/// The most pipes and temporary files that one running command needs.
 const FILES_PER_SLOT: u64 = 6;
 const FILES_BESIDE_SLOTS: u64 = 64;
 
+/// Runs `fanpipe-consumer` with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
     let transform = cli.decode.map(Feed::transform);
@@ -41,7 +42,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let default = Endpoint::Connect(Address::loopback(Address::OUT_PORT));
     let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);
 
-    // The sink comes first, so that a consumer which cannot start is dealt nothing.
+    // The sink is opened first, so that no job is sent to a consumer that then fails to start.
     let sink = build_sink(cli)?;
     let forwards = !cli.forward.is_empty();
     let role = match (cli.command.is_empty() && cli.delay.is_none(), forwards) {
@@ -60,7 +61,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         sink,
         success: if forwards { mode.success() } else { "done" },
         idle_timeout: cli.receiver.idle_timeout,
-        // Commands write to stderr as they please.
+        // Commands write to stderr directly, which would garble a progress line.
         show_progress: cli.command.is_empty() && (forwards || !stdout_may_reach_terminal()),
     })
 }

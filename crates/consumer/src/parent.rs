@@ -1,4 +1,4 @@
-//! A job whose output has been forwarded, and which ends as those children do.
+//! A job whose output has been forwarded as child jobs. Its outcome depends on theirs.
 
 use std::collections::BTreeMap;
 
@@ -7,23 +7,26 @@ use fanpipe_message::{Batch, History, Jobs, Outcome, Ticket, Verdict};
 
 pub struct Parent {
     outcome: Outcome,
-    children_out: u64,
-    /// The children's stdout and stderr, by their order.
+    /// How many children have no outcome yet.
+    pending_children: u64,
+    /// The children's stdout and stderr, keyed by each child's position.
     outputs: BTreeMap<u64, [Bytes; 2]>,
     output_size: u64,
 }
 
 impl Parent {
-    /// Also returns the children, whose tickets have this `lane`.
+    /// Returns the parent and its children. The children's tickets get this `lane`, by which their
+    /// outcomes find the parent again.
     pub fn new(outcome: Outcome, messages: Vec<Batch>, lane: u64) -> (Self, Vec<Jobs>) {
         let Jobs { id, history, wants_output, .. } = &outcome.jobs;
-        let mut children_out = 0;
+        let mut pending_children = 0;
         let child = |batch| {
             let children = Jobs {
                 batch,
-                ticket: Ticket { lane, index: children_out },
-                id: id.first_child().after(children_out),
-                // They may have run under an earlier attempt of their parent.
+                ticket: Ticket { lane, index: pending_children },
+                id: id.first_child().after(pending_children),
+                // The children inherit the attempt, because they may have run in an earlier attempt
+                // of the parent.
                 history: History {
                     attempt: history.attempt,
                     avoid: history.avoid.clone(),
@@ -31,15 +34,15 @@ impl Parent {
                 },
                 wants_output: *wants_output,
             };
-            children_out += children.len();
+            pending_children += children.len();
             children
         };
         let children = messages.into_iter().map(child).collect();
-        (Self { outcome, children_out, outputs: BTreeMap::new(), output_size: 0 }, children)
+        (Self { outcome, pending_children, outputs: BTreeMap::new(), output_size: 0 }, children)
     }
 
     pub fn record_children(&mut self, Outcome { jobs, verdict, detail }: Outcome, max_size: u64) {
-        self.children_out -= jobs.len();
+        self.pending_children -= jobs.len();
         self.output_size += detail.output_size();
         if self.output_size > max_size {
             self.outputs.clear();
@@ -48,7 +51,7 @@ impl Parent {
             self.outputs.insert(jobs.ticket.index, [detail.stdout, detail.stderr]);
         }
         if self.outcome.verdict.is_success() && !verdict.is_success() {
-            // That is the worker for a retry to avoid.
+            // A retry should avoid the worker on which the child failed.
             self.outcome.detail.worker = detail.worker;
             self.outcome.detail.worker_name = detail.worker_name;
         }
@@ -61,7 +64,7 @@ impl Parent {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.children_out == 0
+        self.pending_children == 0
     }
 
     pub fn into_outcome(mut self) -> Outcome {
@@ -73,7 +76,7 @@ impl Parent {
         self.outcome
     }
 
-    /// A parent can claim no more than its least successful child.
+    /// Makes the parent's verdict no better than `verdict`, which is that of a child.
     fn lower_to(&mut self, verdict: Verdict) {
         if self.outcome.verdict.is_success() && verdict != Verdict::Done {
             self.outcome.verdict = verdict;

@@ -15,7 +15,8 @@ use crate::format::kind::Format;
 use crate::process::watch::{Watch, wake};
 use crate::stage::{Feedback, Halt, Held, Sink, Stage};
 
-/// Prints on a thread of its own, so that a blocked stdout holds up nothing else.
+/// The sink that writes to stdout. It uses a thread of its own, so that a blocked stdout holds up
+/// nothing else.
 pub struct Printer {
     mark: Load,
     held: Load,
@@ -25,11 +26,13 @@ pub struct Printer {
 }
 
 impl Printer {
+    /// Starts the thread. At most `mark` waits to be printed.
     pub fn start(format: Format, mark: Load) -> io::Result<Self> {
         let stdout = unbuffered_stdout()?;
         let encoder = Encoder::new(format, stdout.is_terminal());
         let mut out = BufWriter::with_capacity(64 * 1024, stdout);
-        // The mark bounds both channels.
+        // Neither channel can grow beyond the high-water mark, because `room` counts what is in
+        // both.
         let (to_print, queue) = mpsc::channel::<Jobs>();
         let (report, printed) = mpsc::channel();
         std::thread::Builder::new().name("printer".into()).spawn(move || {
@@ -45,7 +48,8 @@ impl Printer {
 
 impl Stage for Printer {
     fn advance(&mut self, _now: Instant) -> Result<(), Halt> {
-        // Checked first, so that lines which the reader got before it left still count.
+        // This is checked first, so that the lines which the reader got before it left are still
+        // counted.
         let reader_gone = stdout_reader_is_gone();
         for written in self.printed.try_iter() {
             let jobs = written.map_err(Halt::from_stdout)?;
@@ -92,12 +96,13 @@ impl Halt {
     }
 }
 
-/// The standard library's own stdout would search all that is written for newlines.
+/// Stdout as a plain file. The standard library's stdout would search all output for newlines.
 pub fn unbuffered_stdout() -> io::Result<File> {
     Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
-/// Tells without writing, so that `| head -1` ends a tool that has nothing more to print.
+/// Whether the reader of stdout has closed it. This needs no write, so `| head -1` also ends a tool
+/// that has nothing more to print.
 pub fn stdout_reader_is_gone() -> bool {
     let mut stdout = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
     rustix::event::poll(&mut stdout, Some(&Timespec::default())) == Ok(1)

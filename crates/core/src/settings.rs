@@ -30,7 +30,8 @@ impl Mode {
         }
     }
 
-    /// Refuses flags that are given although they only work in the mode `needed`.
+    /// Fails if one of `flags` is given although it works only in the mode `needed`. Each flag
+    /// comes with whether it is given.
     pub fn allow(self, needed: Mode, flags: &[(&str, bool)]) -> anyhow::Result<()> {
         for (flag, given) in flags {
             ensure!(
@@ -41,7 +42,7 @@ impl Mode {
         Ok(())
     }
 
-    /// What a message is called once this mode's sink has succeeded with it.
+    /// The word that the closing line uses for a message that this mode's sink has delivered.
     pub fn success(self) -> &'static str {
         if self == Self::Reliable { "done" } else { "sent" }
     }
@@ -113,7 +114,7 @@ pub struct SenderSettings {
 }
 
 impl SenderSettings {
-    /// The flags that only the owner of a job can honour, and whether each is given.
+    /// The flags that only the owner of a job can act on, and whether each is given.
     pub(crate) fn owner_flags(&self) -> [(&'static str, bool); 2] {
         [("--tries", self.tries.is_some()), ("--failed", self.failed.is_some())]
     }

@@ -10,6 +10,7 @@ const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
 /// A reason for waiting.
 #[derive(Clone, Debug)]
 pub struct Wait {
+    /// The kind of reason, for programs.
     pub kind: WaitKind,
     /// The reason and what would help, as a log line.
     pub advice: String,
@@ -22,16 +23,25 @@ impl Wait {
     }
 }
 
+/// The kinds of reason for which a tool waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum WaitKind {
+    /// Nobody is connected.
     NoPeer,
+    /// A peer connected, but its handshake failed.
     WrongPeer,
+    /// There are fewer peers than `--wait-for` asks for.
     TooFewPeers,
+    /// One endpoint has no peer, and the tool goes on with the others.
     OnePeerAbsent,
+    /// A device is connected, but no consumer is behind it.
     NoWorker,
+    /// No message has matched the subscribed topics yet.
     NothingMatches,
+    /// A queue is full, so the tool takes no more.
     QueueFull,
+    /// The tool is closing, and a receiver has not taken the last messages yet.
     SlowPeer,
     /// A reason that only a later version of fanpipe knows.
     #[serde(other)]
@@ -39,6 +49,7 @@ pub enum WaitKind {
 }
 
 impl WaitKind {
+    /// Makes a [`Wait`] of this kind.
     pub fn because(self, advice: impl Into<String>) -> Wait {
         Wait { kind: self, advice: advice.into() }
     }
@@ -49,7 +60,7 @@ impl WaitKind {
     }
 }
 
-/// Follows the waits of one stage, and explains each kind once.
+/// Follows the waits of one stage, and logs each kind of wait once, when it has lasted a second.
 #[derive(Default)]
 pub struct Explainer {
     waiting_since: Option<Instant>,
@@ -58,6 +69,7 @@ pub struct Explainer {
 }
 
 impl Explainer {
+    /// Takes note of why the stage waits now, or that it does not.
     pub fn observe(&mut self, wait: Option<&Wait>, now: Instant) {
         let alone = wait.is_some_and(|wait| wait.kind.lacks_peers());
         self.alone_since = alone.then(|| self.alone_since.unwrap_or(now));

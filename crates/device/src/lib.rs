@@ -11,7 +11,7 @@ use fanpipe_core::report::Kind;
 use fanpipe_core::{Address, Endpoint, Pipeline, allow_open_files, run_tool};
 use fanpipe_spool::{Spool, Store};
 
-/// SQLite's rows end at a billion bytes.
+/// The largest message that a spool accepts. An SQLite row holds a billion bytes at most.
 const LARGEST_SPOOLED: u64 = 512 << 20;
 
 const EXAMPLES: &str = "\
@@ -71,6 +71,7 @@ pub struct Cli {
     receiver: ReceiverFlags,
 }
 
+/// Runs `fanpipe-device` with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
     run_tool(Kind::Device, &cli.common, || build(&cli))
@@ -88,7 +89,8 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         bail!("{shared} is both this device's --in and its --out; change one");
     }
 
-    // Subscribers say what they want, and that is passed on. Other receivers want everything.
+    // With no topics, the input subscribes to what the device's own subscribers ask for. Receivers
+    // in other modes want everything, which is the empty prefix.
     let topics = if out_mode == Mode::Pubsub { Vec::new() } else { vec![Vec::new()] };
     allow_open_files(u64::MAX);
     let store = cli.spool.as_deref().map(|folder| claim_spool(folder, cli)).transpose()?;
@@ -96,7 +98,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let ownership =
         (is_producer || has_spool).then(|| Ownership { has_spool, ..Ownership::default() });
 
-    // The sink comes first, so that a device which cannot start is dealt nothing.
+    // The sink is opened first, so that no message is sent to a device that then fails to start.
     let mut sink =
         out_mode.sink(&outputs, &cli.common, &cli.sender, Custody { ownership, is_producer })?;
     if let Some(store) = store {

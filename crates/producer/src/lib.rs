@@ -22,7 +22,7 @@ use crate::origin::{Origin, file_id};
 use crate::reader::ReaderThread;
 use crate::results::ResultWriter;
 
-/// Runs the producer with the arguments of this process.
+/// Runs `fanpipe-producer` with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
     run_tool(Kind::Producer, &cli.common, || build(&cli))
@@ -50,7 +50,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let mut common = cli.common.clone();
     common.hwm_bytes -= results_mark;
 
-    // The sink is opened first, so that a producer which cannot start has consumed no input.
+    // The sink is opened first, so that a producer that fails to start has not consumed any input.
     allow_open_files(u64::MAX);
     let default = Endpoint::Connect(Address::loopback(Address::IN_PORT));
     let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);

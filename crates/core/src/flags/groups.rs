@@ -1,4 +1,4 @@
-//! The flags that several tools share.
+//! The groups of flags that the tools include in their command lines.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,6 +20,7 @@ use crate::settings::{Mode, SenderSettings, Settings, WhenFull};
 const LARGEST_MESSAGE: u64 = 2 << 30;
 const LARGEST_SOCKET_BUFFER: u64 = 1 << 30;
 
+/// The flags of the producer, the device and the consumer alike.
 #[derive(Args, Clone, Debug)]
 pub struct CommonFlags {
     /// How messages are shared out; both ends must agree
@@ -139,7 +140,7 @@ impl CommonFlags {
     }
 }
 
-/// For the producer and the device.
+/// The flags of the tools that send: the producer and the device.
 #[derive(Args, Clone, Debug, Default)]
 pub struct SenderFlags {
     /// Send nothing until N receivers (pubsub: N subscriptions) are there
@@ -172,7 +173,7 @@ impl SenderFlags {
     }
 }
 
-/// For the device and the consumer.
+/// The flags of the tools that receive: the device and the consumer.
 #[derive(Args, Clone, Debug, Default)]
 pub struct ReceiverFlags {
     /// Stop after this long with no work
@@ -184,7 +185,7 @@ pub struct ReceiverFlags {
     pub until_done: Option<u64>,
 }
 
-/// For the producer and the consumer.
+/// The flags that choose how messages are read from or written to a file.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Format")]
 pub struct FormatFlags {
@@ -208,6 +209,7 @@ enum FormatName {
 }
 
 impl FormatFlags {
+    /// The format that these flags choose.
     pub fn format(&self) -> Format {
         match (self.format, self.delimiter.or(self.null.then_some(0))) {
             (_, Some(delimiter)) => Format::Delimited(delimiter),

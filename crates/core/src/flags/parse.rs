@@ -3,8 +3,8 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, Command, Parser};
 
-/// Flags that people give to the wrong tool, and where they belong.
-const HOMES: [(&[&str], &str); 3] = [
+/// Flags that people give to the wrong tool, and the tool that each belongs to.
+const TOOL_OF_FLAGS: [(&[&str], &str); 3] = [
     (
         &[
             "--tries",
@@ -25,7 +25,8 @@ const HOMES: [(&[&str], &str); 3] = [
     (&["--in", "--out", "--in-mode", "--out-mode", "--spool"], "fanpipe-device"),
 ];
 
-/// Call it before any thread starts.
+/// Parses the command line, or exits with a usage error. Call it before any thread starts, because
+/// it changes the environment.
 pub fn parse<Cli: Parser>() -> Cli {
     for (name, value) in std::env::vars_os() {
         if value.is_empty() && name.as_encoded_bytes().starts_with(b"FANPIPE_") {
@@ -63,7 +64,7 @@ fn tip_for(error: &clap::Error, tool: &Command) -> Option<String> {
             Some("use -c PORT to connect, or -b PORT to bind".into())
         }
         _ if takes_command && !word.starts_with('-') => Some("put -- before the command".into()),
-        flag => (HOMES.iter().find(|(flags, _)| flags.contains(&flag)))
-            .map(|(_, home)| format!("give {flag} to {home}")),
+        flag => (TOOL_OF_FLAGS.iter().find(|(flags, _)| flags.contains(&flag)))
+            .map(|(_, tool_name)| format!("give {flag} to {tool_name}")),
     }
 }

@@ -7,6 +7,7 @@ use clap::Args;
 use crate::net::security::credentials::CredentialFiles;
 use crate::net::security::zap;
 
+/// The flags that name a password file or key files.
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Security")]
 pub struct SecurityFlags {

@@ -10,9 +10,10 @@ use fanpipe_protocol::LEAST_TIMEOUT;
 
 use crate::settings::{Mode, WhenFull};
 
-/// Far beyond any real use, and safe to add to the clock.
+/// The longest duration. It is far beyond any real use, and adding it to the clock cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+/// Parses a duration such as `350ms` or `2m`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
         Ok(duration) if duration <= LONGEST => Ok(duration),
@@ -28,10 +29,12 @@ pub fn peer_timeout(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// Parses a whole number above zero.
 pub fn positive(text: &str) -> Result<u64, String> {
     text.parse().ok().filter(|&number| number > 0).ok_or("write a whole number, 1 or more".into())
 }
 
+/// A parser for a size such as `64KiB`, from one byte up to `limit`.
 pub fn size_up_to(limit: u64) -> impl Fn(&str) -> Result<u64, String> + Clone {
     move |text| match text.parse() {
         Ok(ByteSize(0)) | Err(_) => {
@@ -56,6 +59,7 @@ pub fn byte(text: &str) -> Result<u8, String> {
     .ok_or(r"write one ASCII character, or \n, \r, \t, \0 or \xHH".into())
 }
 
+/// A parser for the path of a file to write. It refuses `-`.
 pub fn output_file() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().try_map(|path| match path.as_os_str() == "-" {
         true => Err("name a file, or /dev/stdout"),

@@ -16,21 +16,21 @@ const BLOCK: usize = 256 * 1024;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// JSON spends up to six bytes on one, as in `\u0000`.
+/// JSON needs up to six bytes to write one, as in `\u0000`.
 const JSON_GROWTH: u64 = 6;
 
 /// What comes next in the input.
 #[derive(Debug)]
 pub enum Piece {
+    /// Complete messages, in the order of the input.
     Messages(Batch),
+    /// This many empty lines were skipped.
     EmptyLines(u64),
     /// This line, counted from 1, is too large and is skipped.
-    Oversize {
-        line: u64,
-    },
+    Oversize { line: u64 },
 }
 
-/// Yields what has arrived as soon as it has. It ends after the first error.
+/// An iterator that yields messages as soon as they have been read. It ends after the first error.
 pub struct Decoder<'a> {
     input: Box<dyn BufRead + Send + 'a>,
     format: Format,
@@ -75,7 +75,7 @@ impl<'a> Decoder<'a> {
         let block = self.input.fill_buf()?;
         if block.is_empty() {
             self.ended = true;
-            // The transcoder passes on the mark of a UTF-16 file that holds nothing else.
+            // The transcoder leaves the byte-order mark in a UTF-16 file that holds nothing else.
             let only_a_mark = self.lines_read == 0
                 && self.format == Format::Lines
                 && matches!(self.partial[..], [0xff, 0xfe] | [0xfe, 0xff]);
@@ -107,7 +107,7 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    /// No longer line can hold a message of `max_size`.
+    /// The length beyond which a line cannot hold a message within `max_size`.
     fn longest_line(&self) -> u64 {
         let growth = if self.format == Format::Frames { JSON_GROWTH } else { 1 };
         self.max_size * growth + 64
@@ -156,7 +156,7 @@ impl<'a> Decoder<'a> {
     fn decode_line(&mut self, mut line: &[u8], messages: &mut BatchBuilder) -> anyhow::Result<()> {
         self.lines_read += 1;
         if !matches!(self.format, Format::Delimited(_)) {
-            // Files that were joined with `cat` have their marks in the middle.
+            // Files that were joined with `cat` have byte-order marks in the middle.
             line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
             while let [start @ .., b'\r'] = line {
                 line = start;
@@ -192,7 +192,8 @@ impl<'a> Decoder<'a> {
         if Message::size_of(frames) <= self.max_size {
             return messages.push(frames);
         }
-        // In order, so that a tool which stops before this line does not count it.
+        // The earlier messages go first, so that a tool which stops before this line does not count
+        // it.
         self.ready.push_back(Ok(Piece::Messages(std::mem::take(messages).finish())));
         self.ready.push_back(Ok(Piece::Oversize { line: self.lines_read }));
     }

@@ -9,6 +9,7 @@ use super::frames;
 use super::kind::Format;
 use crate::process::terminal::write_escaped;
 
+/// Writes messages in a [`Format`].
 #[derive(Clone, Copy)]
 pub struct Encoder {
     format: Format,
@@ -17,6 +18,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    /// For a `terminal`, it escapes control codes.
     pub fn new(format: Format, terminal: bool) -> Self {
         Self { format, terminal }
     }
@@ -38,7 +40,7 @@ impl Encoder {
             Format::Frames => serde_json::to_vec(&frames::to_json(message))?.into(),
             Format::Lines | Format::Delimited(_) => message.joined(),
         };
-        if self.format != Format::Frames && blurs_a_boundary(message, delimiter) {
+        if self.format != Format::Frames && contains_separator(message, delimiter) {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| {
                 log::warn!(
@@ -57,8 +59,10 @@ impl Encoder {
     }
 }
 
-fn blurs_a_boundary(message: Message<'_>, delimiter: u8) -> bool {
+/// Whether the message contains a byte that a reader would take for the end of a frame or a
+/// message.
+fn contains_separator(message: Message<'_>, delimiter: u8) -> bool {
     let multipart = message.frames().nth(1).is_some();
-    let joint = if multipart { b'\t' } else { delimiter };
-    message.frames().any(|frame| memchr::memchr2(delimiter, joint, frame).is_some())
+    let frame_separator = if multipart { b'\t' } else { delimiter };
+    message.frames().any(|frame| memchr::memchr2(delimiter, frame_separator, frame).is_some())
 }

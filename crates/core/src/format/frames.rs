@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 const EXAMPLE: &str = r#"a message looks like ["text",{"hex":"00ff"}]"#;
 
+/// One frame of a message, as it is written in JSON.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "a frame is neither a string nor hex")]
 pub enum Frame<'a> {
@@ -18,6 +19,7 @@ pub enum Frame<'a> {
 }
 
 impl Frame<'_> {
+    /// The frame's contents. Fails if the hex is malformed.
     pub fn into_bytes(self) -> anyhow::Result<Vec<u8>> {
         match self {
             Self::Text(text) => Ok(text.into_owned().into_bytes()),
@@ -35,7 +37,8 @@ pub fn to_json(message: Message<'_>) -> Vec<Frame<'_>> {
     message.frames().map(frame).collect()
 }
 
-/// Stops collecting frames once they are over `max_size`, which the caller then sees.
+/// Parses one line into frames. It stops collecting them once they exceed `max_size`, so the caller
+/// must check the size of the result.
 pub fn from_json(line: &[u8], max_size: u64) -> anyhow::Result<Vec<Vec<u8>>> {
     let mut parser = serde_json::Deserializer::from_slice(line);
     let frames = parser.deserialize_seq(FramesUpTo(max_size));

@@ -2,11 +2,13 @@
 
 use fanpipe_message::Message;
 
+/// How messages are separated in a file or a pipe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// Text as people save it: line ends, byte-order marks and empty lines do not count.
+    /// One message on each line. The kind of line ending, byte-order marks and empty lines are
+    /// ignored.
     Lines,
-    /// Exactly the bytes between delimiters.
+    /// A message is exactly the bytes between two of these delimiters.
     Delimited(u8),
     /// One JSON array of frames on each line.
     Frames,

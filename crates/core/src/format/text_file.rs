@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// A small file in UTF-8, or in UTF-16 with a byte-order mark.
+/// Reads a file of at most `longest` bytes in UTF-8, or in UTF-16 with a byte-order mark.
 pub fn read_text(path: &Path, longest: u64) -> anyhow::Result<String> {
     let file = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
     let mut bytes = Vec::new();

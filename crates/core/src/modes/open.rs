@@ -13,8 +13,11 @@ use crate::settings::{Mode, SenderSettings, Settings, WhenFull};
 use crate::stage::{Sink, Source};
 
 impl Mode {
-    /// Receives on `endpoints`. A subscriber with no `topics` follows those of its own sink, and a
-    /// reliable receiver tells its senders its `role`.
+    /// Opens a source that receives on `endpoints`.
+    ///
+    /// A subscriber with no `topics` subscribes to whatever the subscribers of its own sink do. A
+    /// reliable source tells its senders its `role`, and ends once `until_done` producers have been
+    /// seen and all have ended.
     pub fn open_source(
         self,
         endpoints: &[Endpoint],
@@ -32,7 +35,7 @@ impl Mode {
         })
     }
 
-    /// Sends on `endpoints`. Only reliable mode knows of `custody`.
+    /// Opens a sink that sends on `endpoints`. Only reliable mode uses `custody`.
     pub fn open_sink(
         self,
         endpoints: &[Endpoint],

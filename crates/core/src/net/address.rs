@@ -7,23 +7,22 @@ use anyhow::anyhow;
 
 const LOOPBACK: &str = "127.0.0.1";
 
-/// What `sockaddr_un` has room for.
+/// The longest path that fits in a `sockaddr_un`.
 const LONGEST_IPC_PATH: usize = 107;
 
+/// A TCP address, or the path of a Unix socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     /// `host` is a name, an IP address without brackets, or `*`.
-    Tcp {
-        host: String,
-        port: u16,
-    },
+    Tcp { host: String, port: u16 },
+    /// The path of a Unix socket.
     Ipc(String),
 }
 
 impl Address {
-    /// Where devices take messages in, unless told otherwise.
+    /// The default port on which a device receives messages.
     pub const IN_PORT: u16 = 9998;
-    /// Where devices hand them out.
+    /// The default port on which a device sends messages.
     pub const OUT_PORT: u16 = 9999;
 
     /// A parser for a flag on which a bare host means `default_port`.
@@ -37,10 +36,12 @@ impl Address {
         }
     }
 
+    /// This port on 127.0.0.1.
     pub fn loopback(port: u16) -> Self {
         Self::Tcp { host: LOOPBACK.into(), port }
     }
 
+    /// Parses an address as a user types it. A bare host gets `default_port`.
     pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
         match scheme.to_ascii_lowercase().as_str() {
@@ -73,7 +74,7 @@ impl Address {
         Ok(Self::Tcp { host: host.into(), port })
     }
 
-    /// The same address, with a name replaced by its number.
+    /// The same address, with a host name replaced by its IP address.
     pub(crate) fn resolved(&self) -> anyhow::Result<Self> {
         Ok(match self {
             Self::Tcp { host, port } => {
@@ -91,18 +92,21 @@ impl Address {
         matches!(self, Self::Tcp { .. }) && !self.is_loopback()
     }
 
+    /// Whether a bind to this address listens on every interface.
     pub fn is_wildcard(&self) -> bool {
         matches!(self, Self::Tcp { host, .. } if host == "*" || host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()))
     }
 
-    /// Whether connecting here plainly stays on this machine.
+    /// Whether a connection to this address stays on this machine, as far as is known without a
+    /// look-up.
     pub(super) fn is_local(&self) -> bool {
         self.is_loopback()
             || self.is_wildcard()
             || !matches!(self, Self::Tcp { host, .. } if host != "localhost")
     }
 
-    /// Whether connecting here plainly leads to a bind to `bound`.
+    /// Whether connecting to this address leads to a socket that is bound to `bound`, as far as is
+    /// known without a look-up.
     pub fn reaches(&self, bound: &Self) -> bool {
         let is_on_this_machine = self.is_local() && bound.is_local();
         self == bound
@@ -139,10 +143,12 @@ pub fn resolve(host: &str) -> anyhow::Result<Vec<IpAddr>> {
     Ok(addresses)
 }
 
-/// An address, and what to do with it.
+/// An address, and whether to bind or to connect to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
+    /// Listens here.
     Bind(Address),
+    /// Connects to a peer that listens here.
     Connect(Address),
 }
 

@@ -17,11 +17,12 @@ use super::ports::Ports;
 use super::raw;
 use crate::process::watch::Watch;
 
-/// Nothing announces that a connection has drained, so it is checked this often: quickly at
-/// first, for the sake of short runs.
+/// No event says that a connection has drained, so it is polled. The interval starts short, so that
+/// short runs end quickly, and then grows.
 const FIRST_INTERVAL: Duration = Duration::from_millis(1);
 const LAST_INTERVAL: Duration = Duration::from_millis(20);
 
+/// The state of closing one set of sending sockets.
 pub struct Flush {
     started: Instant,
     /// What the connections had yet to send at the last check, and when that last changed.
@@ -30,7 +31,7 @@ pub struct Flush {
     /// Since when no live connection has had anything left to send.
     drained_since: Option<Instant>,
     closing: Vec<(Address, Monitor)>,
-    /// Copies of the connections, by libzmq's descriptors for them.
+    /// Duplicates of the connections' descriptors, keyed by libzmq's own.
     held_open: HashMap<RawFd, OwnedFd>,
 }
 
@@ -99,7 +100,7 @@ impl Flush {
         connections.any(|fd| has_hung_up(fd) && raw::unsent_bytes(fd) > 0)
     }
 
-    /// An endpoint for which libzmq has held messages for `timeout`, with nobody to take them.
+    /// An endpoint whose receiver has gone, and for which libzmq has held messages for `timeout`.
     pub fn stranded(&self, timeout: Duration, now: Instant) -> Option<&Address> {
         let (address, _) = self.closing.first()?;
         (now - self.drained_since? > timeout).then_some(address)

@@ -46,7 +46,7 @@ impl Drop for SocketFile {
     }
 }
 
-/// Clears away the socket of a tool that was killed, and says whether it was one.
+/// Removes the file if it is a socket that a killed tool left behind, and returns whether it did.
 pub fn remove_if_dead(path: &Path) -> bool {
     is_dead_socket(path) && {
         // A socket that is being bound looks dead for an instant.
@@ -66,8 +66,8 @@ fn inode(path: &Path) -> Option<u64> {
     fs::symlink_metadata(path).ok().map(|metadata| metadata.ino())
 }
 
-/// Keeps two tools from both finding the path free. They hold the lock for an instant, so one
-/// that lasts belongs to some other program and is not waited for.
+/// Locks the folder, so that two tools cannot both find a path free. A tool holds the lock only for
+/// an instant. One that lasts for a second must belong to another program, so this gives up on it.
 fn lock_folder(folder: &Path) -> Option<File> {
     let folder = File::open(folder).ok()?;
     for _ in 0..200 {

@@ -1,4 +1,4 @@
-//! Learns of a socket's connections, which ZeroMQ otherwise hides.
+//! Reads a socket's monitor, which is the only way in which ZeroMQ reveals its connections.
 
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -64,7 +64,7 @@ impl Monitor {
         }
     }
 
-    /// Reads on, and returns whether the socket has closed and written out all it had.
+    /// Discards the pending events, and returns whether the socket has closed and sent all it had.
     pub fn is_gone(&self) -> bool {
         std::iter::from_fn(|| self.next()).any(|event| matches!(event, Event::Gone))
     }

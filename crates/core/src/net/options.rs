@@ -5,22 +5,25 @@ use super::raw;
 use super::security::credentials;
 use crate::settings::{DEFAULT_HWM, Settings};
 
-/// libzmq answers a frame over its limit by cutting the connection, with all that is in transit.
+/// libzmq cuts a connection that carries a frame over its limit, and loses all that is in transit.
 /// So that limit never goes below what tools send by default, and we check sizes ourselves.
 const LEAST_FRAME_LIMIT: u64 = 64 << 20;
 
 /// A packet of reliable mode may hold this much beside its largest job or output.
 const PACKET_OVERHEAD: u64 = 1 << 20;
 
-/// Credit bounds what a session queues. This only stops a peer that never reads.
+/// Credit already limits what a session queues. This limit matters only for a peer that never
+/// reads.
 const MOST_UNSENT_PACKETS: i32 = 100_000;
 
-/// Room for a whole workshop to connect at once.
+/// This lets a large number of peers connect at the same moment.
 const ACCEPT_BACKLOG: i32 = 1024;
 
-/// The kernel tries ever more rarely, and would be up to a minute late when a link comes back.
+/// A connection attempt is started afresh after this long. The kernel's own retries grow further
+/// apart, and would be up to a minute late when the network comes back.
 const CONNECT_TIMEOUT_MS: i32 = 4000;
 
+/// The kind of ZeroMQ socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
     Push,
@@ -36,7 +39,8 @@ pub enum Pattern {
 #[derive(Clone)]
 pub struct SocketOptions {
     pub pattern: Pattern,
-    /// For a SUB socket. A topic stands once for each time that it was subscribed to.
+    /// The subscriptions of a SUB socket. A topic is listed once for each time that it was
+    /// subscribed to.
     pub topics: Vec<Vec<u8>>,
     /// Whether peers must pass the checks that the security flags ask for.
     is_guarded: bool,
@@ -57,7 +61,8 @@ impl SocketOptions {
         }
     }
 
-    /// Reports are small, and only the latest matter.
+    /// The options for a socket that carries reports. These are small, and only the latest ones
+    /// matter.
     pub fn for_reports(pattern: Pattern) -> Self {
         Self {
             pattern,
@@ -69,7 +74,7 @@ impl SocketOptions {
         }
     }
 
-    /// For a socket that only this user can reach.
+    /// The same options without authentication, for a socket that only this user can reach.
     pub fn private(&self) -> Self {
         Self { is_guarded: false, ..self.clone() }
     }
@@ -108,7 +113,7 @@ impl SocketOptions {
                 raw::set_flag(&mut socket, raw::ZMQ_XPUB_NODROP, true)?;
             }
             Pattern::Subscribe => {
-                // A mark against the flow of messages would silently drop subscriptions.
+                // A SUB socket sends its subscriptions, and a send limit would silently drop some.
                 socket.set_sndhwm(0)?;
                 self.topics.iter().try_for_each(|topic| socket.set_subscribe(topic))?;
             }

@@ -23,10 +23,10 @@ use crate::process::watch::Watch;
 /// a word. If it has not announced a retry this long after a disconnect, we dial again.
 const REDIAL_AFTER: Duration = Duration::from_millis(250);
 
-/// A socket that we give up gets this long to send its last words.
+/// A socket that is about to be replaced gets this long to send its last packets.
 const HANG_UP_AFTER: Duration = Duration::from_millis(100);
 
-/// Notices a host that vanished within half a minute.
+/// These settings detect a vanished host within half a minute.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(15))
     .with_interval(Duration::from_secs(5))
@@ -35,7 +35,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub struct Port {
     pub endpoint: Endpoint,
     current: MonitoredSocket,
-    /// For a connect: whether to use IPv6, for each family that the host has, the current first.
+    /// For a connect: the host's address families, as `true` for IPv6. The first is the one in use.
     families: Vec<bool>,
     /// Whether the latest connection ended in its handshake.
     pub rejected: bool,
@@ -45,7 +45,7 @@ pub struct Port {
     _file: Option<SocketFile>,
 }
 
-/// A socket and what is known of it. Dialling again replaces it whole.
+/// A socket, with what its monitor has told us. Reconnecting replaces all of it.
 struct MonitoredSocket {
     /// It comes first so that it is dropped before the socket frees the descriptor.
     listener: Option<LimitedListener>,
@@ -248,7 +248,8 @@ impl Port {
         Ok(self.current.monitor.take())
     }
 
-    /// The same, but waits for that until `deadline`.
+    /// Closes the socket in the same way, and waits until it has written everything or `deadline`
+    /// has come.
     pub fn close_by(self, deadline: Instant) {
         if let Ok(Some(monitor)) = self.close_gently() {
             while !monitor.is_gone() && Instant::now() < deadline {

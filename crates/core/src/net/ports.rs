@@ -1,7 +1,7 @@
-//! All the sockets on one side of a tool.
+//! All the sockets on the input side or the output side of a tool.
 //!
-//! Each endpoint has a socket of its own. On a shared one, a connect to an absent peer would
-//! still be dealt its share of the messages.
+//! Each endpoint has a socket of its own. On a shared socket, libzmq would queue a share of the
+//! messages for an endpoint whose peer is absent.
 
 use super::address::Endpoint;
 use super::options::SocketOptions;
@@ -71,8 +71,9 @@ impl Ports {
         self.all.iter().map(Port::peers).sum()
     }
 
-    /// Offers a turn to one port after another, until `attempt` succeeds. A port gets a turn for
-    /// each of its peers, among which libzmq then takes turns.
+    /// Calls `attempt` with one port after another, round-robin, until it succeeds. A port gets one
+    /// turn for each of its peers, and libzmq rotates among those, so every peer gets an equal
+    /// share.
     pub fn take_turn(
         &mut self,
         mut attempt: impl FnMut(&mut Port) -> zmq::Result<bool>,

@@ -9,7 +9,7 @@ use zmq::Socket;
 
 pub use zmq_sys::{ZMQ_XPUB_NODROP, ZMQ_XPUB_VERBOSER};
 
-/// Below this, copying a frame is cheaper than lending it.
+/// Below this size, copying a frame is cheaper than letting libzmq borrow our buffer.
 const WORTH_LENDING: usize = 512;
 
 /// libzmq reads smaller frames into a shared buffer, all of which one frame would keep alive.
@@ -64,7 +64,8 @@ fn lend(socket: &mut Socket, frame: Bytes, flags: c_int) -> zmq::Result<()> {
     }
 }
 
-/// Up to `most` frames of the next message, without blocking: none if there is no message.
+/// Receives the next message without blocking, and returns its first `most` frames. The result is
+/// empty if there is no message.
 pub fn receive(socket: &Socket, most: usize) -> zmq::Result<Vec<Bytes>> {
     struct Owned(zmq::Message);
     impl AsRef<[u8]> for Owned {
@@ -109,7 +110,7 @@ pub fn stop_monitor(socket: &mut Socket) {
     unsafe { zmq_sys::zmq_socket_monitor(socket.as_mut_ptr(), std::ptr::null(), 0) };
 }
 
-/// Lends a descriptor that libzmq owns, and offers no way to keep open.
+/// Calls `call` with a descriptor that libzmq owns, and may close at any time.
 pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
     // SAFETY: no memory is at stake, but this bends the rule that it is open. Once libzmq has closed
     // it, the call fails or meets whatever took its number. So callers never read, write or close
@@ -117,8 +118,8 @@ pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -
     call(unsafe { BorrowedFd::borrow_raw(descriptor) })
 }
 
-/// libzmq opens its epoll descriptors without close-on-exec. Closing them in `pre_exec` instead
-/// would cost every command the fast `posix_spawn` path.
+/// Keeps commands from inheriting libzmq's epoll descriptors, which it opens without close-on-exec.
+/// Closing them in `pre_exec` instead would cost every command the fast `posix_spawn` path.
 pub fn keep_descriptors_private() {
     for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
         if fs::read_link(entry.path())

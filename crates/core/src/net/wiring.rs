@@ -1,5 +1,5 @@
-//! Names for endpoints and connections on which both ends agree, so that `fanpipe top` can tell
-//! who is joined to whom although nothing is added on the wire.
+//! Gives endpoints and connections names that both ends work out alike. With those, `fanpipe top`
+//! can tell which tools are connected although nothing is added on the wire.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -15,30 +15,36 @@ use super::ports::Ports;
 use super::raw;
 use crate::process::identity;
 
-/// Tells this machine from others of the same name, as in a room of laptops.
+/// Distinguishes this machine from others with the same host name, as in a room of laptops.
 static MACHINE: LazyLock<String> = LazyLock::new(|| {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     format!("{}-{boot:.8}", identity::host())
 });
 
-/// One endpoint of a tool.
+/// One endpoint of a tool, as its reports describe it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attachment {
+    /// The address, in the form that ZeroMQ takes.
     pub address: String,
+    /// Whether the tool binds the address or connects to it.
     pub binds: bool,
+    /// The name of the endpoint's mode.
     pub mode: String,
+    /// How many peers are connected.
     pub peers: usize,
-    /// A bind and a connect are joined if they have one of these in common.
+    /// Names for the listening address. A bind and a connect are joined if they have one in common.
     pub places: BTreeSet<String>,
-    /// What its peers call it.
+    /// The names under which its peers report messages from it.
     pub aliases: BTreeSet<String>,
 }
 
 /// Where a message came from.
 #[derive(Clone, Copy, Debug)]
 pub enum Sender {
+    /// A reliable sender, by its process id.
     Process(u64),
+    /// A plain or pubsub sender, by the descriptor of its connection.
     Connection(RawFd),
 }
 
@@ -82,7 +88,7 @@ impl Ports {
     }
 }
 
-/// This end of a TCP connection, and the other.
+/// The local and the remote address of a TCP connection.
 fn ends_of(descriptor: RawFd) -> Option<(SocketAddr, SocketAddr)> {
     raw::with_descriptor(descriptor, |fd| {
         let socket = SockRef::from(&fd);

@@ -1,4 +1,4 @@
-//! The tally that a tool closes with.
+//! Counts what has become of the jobs, for the progress line and the closing line.
 
 use fanpipe_message::Verdict;
 
@@ -6,9 +6,9 @@ use crate::stage::{Feedback, Skipped};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
-    /// What a success is called here, so that even zero of them has a word.
+    /// The word for a success in this tool. It is needed to say "0 sent" or "0 done".
     pub success: &'static str,
-    /// Whether the jobs have an owner elsewhere, who sees to those that fail or are left here.
+    /// Whether another tool owns the jobs, and so takes care of those that fail or are left here.
     pub hands_back: bool,
     pub taken: u64,
     pub sent: u64,
@@ -51,18 +51,19 @@ impl Counts {
         self.done + self.sent + self.stored
     }
 
-    /// How many of the jobs that were taken in.
+    /// How many of the jobs taken from the source have a final outcome.
     pub fn settled(&self) -> u64 {
         self.succeeded() + self.failed + self.dropped - self.from_storage
     }
 
-    /// Jobs that the sink has not answered for yet.
-    pub fn in_hand(&self) -> u64 {
+    /// How many jobs the sink has not returned an outcome for yet.
+    pub fn in_progress(&self) -> u64 {
         self.taken - self.settled() - self.returned
     }
 
+    /// How many jobs would be left unfinished if the tool exited now.
     pub fn left(&self) -> u64 {
-        self.in_hand() + if self.hands_back { 0 } else { self.returned }
+        self.in_progress() + if self.hands_back { 0 } else { self.returned }
     }
 
     /// Whether a job failed for good here, or a message was dropped.

@@ -20,7 +20,7 @@ use crate::stage::{End, Halt};
 /// After this many batches the loop attends to signals and peers again.
 const BATCHES_PER_TURN: usize = 32;
 
-/// Even a tool that has used up `--linger` gets this long for its last words.
+/// A tool gets this long to close its connections, even if `--linger` has run out.
 const MIN_CLOSE_TIME: Duration = Duration::from_millis(200);
 
 /// Runs the pipeline until it is time to stop, and returns the exit code.
@@ -41,9 +41,10 @@ struct EventLoop<'a> {
 
 #[derive(Clone, Copy)]
 struct Stopping {
-    /// When the queue is given up.
+    /// When the jobs that have not started are handed back.
     drain_until: Instant,
-    /// When all else is. It moves on while a command runs, whose output may yet need sending.
+    /// When the tool exits, finished or not. It is put off while a command runs, because the
+    /// command's output may still have to be sent.
     exit_at: Instant,
     cut_input_short: bool,
 }
@@ -96,7 +97,8 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    /// Returns whether another turn would get further at once.
+    /// Makes one turn, in the order that `stage.rs` describes. Returns whether another turn would
+    /// make progress at once.
     fn turn(&mut self, now: Instant) -> Result<bool, Halt> {
         self.parts.source.advance(now)?;
         self.parts.sink.advance(now)?;
@@ -115,7 +117,7 @@ impl<'a> EventLoop<'a> {
         Ok(!took_all || made_room)
     }
 
-    /// Returns whether it has taken all that it can.
+    /// Moves jobs from the source to the sink. Returns whether it has moved all that it can.
     fn take_in(&mut self, now: Instant) -> Result<bool, Halt> {
         for _ in 0..BATCHES_PER_TURN {
             self.pass_feedback(now);
@@ -139,7 +141,7 @@ impl<'a> EventLoop<'a> {
         Ok(false)
     }
 
-    /// Returns whether there was any.
+    /// Gives the sink's feedback to the source, and returns whether there was any.
     fn pass_feedback(&mut self, now: Instant) -> bool {
         let mut any = false;
         while let Some(feedback) = self.parts.sink.feedback() {
@@ -159,7 +161,7 @@ impl<'a> EventLoop<'a> {
 
     /// How many jobs the tool should wait for before it exits.
     fn unfinished(&self) -> u64 {
-        self.counts.in_hand() + self.parts.sink.outstanding()
+        self.counts.in_progress() + self.parts.sink.outstanding()
     }
 
     /// How many more messages the tool will take in.

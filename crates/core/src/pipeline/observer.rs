@@ -26,7 +26,8 @@ pub struct Observer {
     /// The rate of the jobs from the source, and of those from the sink's own storage.
     rates: [Rate; 2],
     reporter: Reporter,
-    /// For the sink, the queue and the source. A wait in one is the cause of those after it.
+    /// For the sink, the queue and the source, in that order. A wait in an earlier one causes the
+    /// waits in the later ones, so reports name the first.
     explainers: [Explainer; 3],
 }
 
@@ -55,7 +56,8 @@ impl Observer {
         self.reporter.note_arrival(count, from, now);
     }
 
-    /// Fails when `--connect-timeout` has run out.
+    /// Updates the progress line, explains waits and publishes a report, at most once in each
+    /// `TICK`. Fails when `--connect-timeout` has run out.
     pub fn look(
         &mut self,
         parts: &Pipeline,
@@ -83,8 +85,12 @@ impl Observer {
             (stalled && !intake_is_over && held.is_limited_by_hwm())
                 .then(|| full_queue(held))
                 .flatten(),
-            // Senders come and go; only a tool with nothing to do is waiting for one.
-            parts.source.waiting().filter(|_| stalled && counts.in_hand() + counts.in_storage == 0),
+            // Senders come and go, so a tool counts as waiting for one only if it has nothing to
+            // do.
+            parts
+                .source
+                .waiting()
+                .filter(|_| stalled && counts.in_progress() + counts.in_storage == 0),
         ];
         for (explainer, wait) in self.explainers.iter_mut().zip(&waits) {
             explainer.observe(wait.as_ref(), now);
@@ -97,7 +103,7 @@ impl Observer {
 
         let (waiting, advice) =
             waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
-        let busy = !stalled || counts.in_hand() + held.dealt > 0;
+        let busy = !stalled || counts.in_progress() + held.dealt > 0;
         self.reporter.report(
             parts.stages(),
             Figures { rate, busy, waiting, advice, ..figures(counts, held) },

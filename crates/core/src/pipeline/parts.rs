@@ -7,12 +7,15 @@ use crate::report::schema::Kind;
 use crate::settings::Settings;
 use crate::stage::{Sink, Source, Stage};
 
-/// What a tool is made of.
+/// A tool's source and sink, and how the event loop should run them.
 pub struct Pipeline {
+    /// Where jobs come from.
     pub source: Box<dyn Source>,
+    /// Where jobs go.
     pub sink: Box<dyn Sink>,
     /// The closing line's word for a success, such as `sent` or `done`.
     pub success: &'static str,
+    /// The tool stops once it has had no work for this long.
     pub idle_timeout: Option<Duration>,
     /// Whether this tool leaves the terminal free for a progress line.
     pub show_progress: bool,

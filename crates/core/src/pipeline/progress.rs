@@ -1,4 +1,4 @@
-//! The live line at the foot of a terminal.
+//! Composes the progress line at the bottom of a terminal.
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ fn describe_rate(rate: f64) -> String {
     if rate < 10.0 { format!("{rate:.1}/s") } else { format!("{}/s", HumanCount(rate as u64)) }
 }
 
-/// Shows the measure that is nearer to its mark.
+/// Describes the queue in messages or as a share of its bytes, whichever is nearer to its limit.
 fn describe_queue(Held { queued, mark, .. }: Held) -> String {
     let share = |part: u64, whole: u64| part as f64 / whole as f64;
     if mark.messages == u64::MAX

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 /// The rate is taken over this long, or over the last few changes if those are further apart.
 const WINDOW: Duration = Duration::from_secs(3);
-const FEW: usize = 5;
+const MIN_CHANGES: usize = 5;
 
-/// A count has stopped when it has been still for a second, and for three times its usual pause.
-const LEAST_STILLNESS: Duration = Duration::from_secs(1);
+/// The rate is zero once the count has not changed for this long, and for three times its usual
+/// pause.
+const MIN_IDLE_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
 pub struct Rate {
@@ -19,12 +20,12 @@ pub struct Rate {
 impl Rate {
     pub fn note(&mut self, count: u64, now: Instant) {
         if self.changes.back().is_none_or(|&(_, last)| last != count) {
-            if self.changes.len() > FEW && self.per_second(now) == 0.0 {
+            if self.changes.len() > MIN_CHANGES && self.per_second(now) == 0.0 {
                 self.changes.clear();
             }
             self.changes.push_back((now, count));
         }
-        while self.changes.len() > FEW && now - self.changes[0].0 > WINDOW {
+        while self.changes.len() > MIN_CHANGES && now - self.changes[0].0 > WINDOW {
             self.changes.pop_front();
         }
     }
@@ -35,10 +36,10 @@ impl Rate {
         else {
             return 0.0;
         };
-        // One jump is no pace.
+        // A single change says nothing about the usual pause.
         let steps = self.changes.len() as u32 - 1;
         let usual_pause = if steps > 1 { (end - start) / steps } else { Duration::ZERO };
-        if end == start || now - end > LEAST_STILLNESS.max(3 * usual_pause) {
+        if end == start || now - end > MIN_IDLE_TIME.max(3 * usual_pause) {
             return 0.0;
         }
         last.saturating_sub(first) as f64 / (end - start).as_secs_f64()

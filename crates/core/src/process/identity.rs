@@ -1,15 +1,17 @@
-//! Who this process is.
+//! The names by which this process is known.
 
 use std::sync::LazyLock;
 
-/// Random, and new with each process. It names the run in job ids, and the tool to its peers.
+/// A random number that is new for each process. It identifies the run in job ids, and the tool to
+/// its peers.
 pub fn process_id() -> u64 {
     static ID: LazyLock<u64> = LazyLock::new(random_id);
     *ID
 }
 
+/// A random number that is never 0.
 pub fn random_id() -> u64 {
-    // On the wire, 0 stands for nobody.
+    // On the wire, 0 means "no process".
     getrandom::u64().expect("Linux always has random numbers").max(1)
 }
 

@@ -1,11 +1,11 @@
-//! The limit on open files, of which each peer and each command's pipe takes one.
+//! The limit on open files. Each peer and each pipe of a command uses one.
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 const LEAST: u64 = 64;
 
-/// Raises the limit towards `wanted`, and returns what it is then. Commands inherit it, and some
-/// old programs break under a high one, so a tool asks for no more than it needs.
+/// Raises the limit on open files towards `wanted`, and returns the new limit. Commands inherit it,
+/// and some old programs break under a high one, so a tool asks for no more than it needs.
 pub fn allow_open_files(wanted: u64) -> u64 {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.current.map(|now| now.max(wanted.min(limit.maximum.unwrap_or(wanted))));
@@ -13,7 +13,7 @@ pub fn allow_open_files(wanted: u64) -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-/// libzmq aborts if it cannot open what it needs to start.
+/// Fails if the limit is too low, because libzmq aborts if it cannot open what it needs to start.
 pub(crate) fn require_open_files() -> anyhow::Result<()> {
     let allowed = allow_open_files(LEAST);
     anyhow::ensure!(

@@ -1,5 +1,5 @@
-//! Stderr, written on a thread of its own: blocked, as under `2>&1 | less`, it would otherwise
-//! stop the heartbeats.
+//! Writes the log to stderr on a thread of its own. Otherwise a blocked stderr, as under `2>&1 |
+//! less`, would stop the main thread and its heartbeats.
 
 use std::io::{self, Write};
 use std::sync::LazyLock;
@@ -12,6 +12,7 @@ use log::{Level, LevelFilter};
 use super::signals;
 use super::terminal::{above_progress, write_escaped};
 
+/// Something to write to stderr.
 type Task = Box<dyn FnOnce() + Send>;
 
 const MAX_QUEUED_TASKS: usize = 10_000;
@@ -25,7 +26,7 @@ static TASKS: LazyLock<SyncSender<Task>> = LazyLock::new(|| {
     sender
 });
 
-/// How many lines have been dropped since the last that was not.
+/// How many lines have been dropped since a line was last queued.
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) fn install(name: String, level: LevelFilter) {
@@ -45,7 +46,7 @@ pub(crate) fn install(name: String, level: LevelFilter) {
                     "{name}: warning: {dropped} log lines were lost while stderr was blocked"
                 )?;
             }
-            // Lines quote file names and the words of peers, which must not steer a terminal.
+            // Lines quote file names and text from peers, so control codes in them must be escaped.
             let line = format!("{name}: {label}{}", record.args());
             write_escaped(out, line.as_bytes())?;
             writeln!(out)
@@ -53,17 +54,18 @@ pub(crate) fn install(name: String, level: LevelFilter) {
         .init();
 }
 
-/// Runs `task` after the lines so far, unless too many are waiting.
+/// Runs `task` on the logging thread after the lines so far, or drops it if the queue is full.
 pub(crate) fn enqueue(task: impl FnOnce() + Send + 'static) {
     let _ = TASKS.try_send(Box::new(task));
 }
 
-/// Keeps new lines off stderr for as long as it lives, since they would garble a full screen.
+/// Holds back new log lines for as long as it lives, because they would garble a full-screen view.
 pub struct LogHold {
     _release: mpsc::Sender<()>,
 }
 
 impl LogHold {
+    /// Writes out the lines so far, and starts holding back new ones.
     pub fn begin() -> Self {
         flush();
         let (_release, released) = mpsc::channel();
@@ -72,7 +74,7 @@ impl LogHold {
     }
 }
 
-/// Waits until all is written. A signalled tool does not wait long.
+/// Waits until every line has been written. After a signal, it waits for a second at most.
 pub(crate) fn flush() {
     let (done, written) = mpsc::channel::<()>();
     std::thread::spawn(move || TASKS.send(Box::new(move || drop(done))).is_ok());

@@ -8,11 +8,13 @@ use super::watch::wake;
 /// The exit code of a tool that a signal has cut short.
 pub const INTERRUPTED: u8 = 130;
 
-/// `timeout` signals its child and then its whole group. No person presses twice this fast.
+/// Signals this close together count as one. `timeout` signals its child and then its whole process
+/// group, and no person presses Ctrl-C twice this fast.
 const DUPLICATE_WINDOW: Duration = Duration::from_millis(50);
 
 static RECEIVED: AtomicU32 = AtomicU32::new(0);
 
+/// Starts counting signals. SIGHUP stays ignored under `nohup`.
 pub fn install() -> Result<(), ctrlc::Error> {
     let under_nohup = ignore_hangup() == libc::SIG_IGN;
     let mut last: Option<Instant> = None;
@@ -21,7 +23,8 @@ pub fn install() -> Result<(), ctrlc::Error> {
             return;
         }
         last = Some(Instant::now());
-        // The main thread acts on the first two, unless it is stuck in a system call.
+        // The main thread acts on the first two signals. A third means that it is stuck in a system
+        // call.
         if RECEIVED.fetch_add(1, Ordering::Relaxed) >= 2 {
             std::process::exit(INTERRUPTED.into());
         }
@@ -33,7 +36,7 @@ pub fn install() -> Result<(), ctrlc::Error> {
     Ok(())
 }
 
-/// For a program that must put the terminal back before it goes.
+/// Counts SIGQUIT too, for a program that must restore the terminal before it exits.
 pub fn count_quit_too() {
     // SAFETY: all zeros is a valid `sigaction`, and the handler that is copied serves any signal.
     unsafe {
@@ -43,6 +46,7 @@ pub fn count_quit_too() {
     }
 }
 
+/// How many signals have arrived.
 pub fn received() -> u32 {
     RECEIVED.load(Ordering::Relaxed)
 }

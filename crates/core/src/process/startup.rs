@@ -7,7 +7,8 @@ use super::{limits, logging, signals, watch};
 /// The exit code of a tool that could not start, or whose flags or input are wrong.
 pub const BAD_USAGE: u8 = 2;
 
-/// The body of any `main`. `body` returns the exit code.
+/// Sets up logging and signals, and runs `body`, which returns the exit code. It logs an error from
+/// `body` and turns it into an exit code too.
 pub fn run_main(
     name: &str,
     level: log::LevelFilter,

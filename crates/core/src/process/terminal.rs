@@ -6,13 +6,13 @@ use std::sync::OnceLock;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rustix::fs::FileType;
 
-/// Global, because log lines from any thread have to step around it.
+/// The progress line. It is global because log lines from any thread must be written above it.
 static LINE: OnceLock<ProgressBar> = OnceLock::new();
 
 const OPEN_ENDED: &str = "{wide_msg}";
 const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
 
-/// Whether what is written to stdout could land on the screen, if only by way of a pipe.
+/// Whether what is written to stdout could appear on the screen, directly or through a pipe.
 pub fn stdout_may_reach_terminal() -> bool {
     let stdout = std::io::stdout();
     let kind = rustix::fs::fstat(&stdout).map(|stat| FileType::from_raw_mode(stat.st_mode));
@@ -34,7 +34,7 @@ pub fn clear_progress() {
     LINE.get().into_iter().for_each(ProgressBar::finish_and_clear);
 }
 
-/// Lifts the progress line out of the way while `write` runs.
+/// Hides the progress line while `write` runs.
 pub fn above_progress<T>(write: impl FnOnce() -> T) -> T {
     match LINE.get() {
         Some(line) => line.suspend(write),
@@ -42,14 +42,16 @@ pub fn above_progress<T>(write: impl FnOnce() -> T) -> T {
     }
 }
 
-/// A tool that was started with `&` must not draw over the prompt. Also false without a terminal.
+/// Whether stderr is a terminal and this process is in its foreground. A tool that was started with
+/// `&` must not draw over the prompt.
 pub fn in_foreground() -> bool {
     // SAFETY: it only reads a number. That is 0 in some containers, which rustix's version refuses.
     let own = unsafe { libc::getpgrp() };
     rustix::termios::tcgetpgrp(std::io::stderr()).is_ok_and(|group| group.as_raw_pid() == own)
 }
 
-/// Writes text so that a terminal shows all of it and obeys none of it.
+/// Writes text with its control codes and invalid bytes escaped, so that a terminal only displays
+/// it.
 pub(crate) fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rustix::event::{EventfdFlags, eventfd};
 
-/// Other threads ring this to wake the main one.
+/// An eventfd to which other threads write in order to wake the main thread.
 static WAKE_FD: OnceLock<OwnedFd> = OnceLock::new();
 
 pub(crate) fn install_wake_fd() -> std::io::Result<()> {
@@ -18,22 +18,24 @@ pub(crate) fn install_wake_fd() -> std::io::Result<()> {
 /// Makes the main thread take another turn. Call it after handing that thread something.
 pub fn wake() {
     if let Some(wake_fd) = WAKE_FD.get() {
-        // Only a wake_fd that is already ringing refuses.
+        // This fails only if the counter is full, and then the main thread will wake anyway.
         let _ = rustix::io::write(wake_fd, &1u64.to_ne_bytes());
     }
 }
 
-/// The events that end one sleep.
+/// The events that will end one sleep of the main thread.
 pub struct Watch<'a> {
     items: Vec<zmq::PollItem<'a>>,
     deadline: Instant,
 }
 
 impl<'a> Watch<'a> {
+    /// Starts a set of events with the latest time at which to wake.
     pub fn until(deadline: Instant) -> Self {
         Self { items: Vec::with_capacity(8), deadline }
     }
 
+    /// Wakes at `deadline`, unless something happens earlier.
     pub fn deadline(&mut self, deadline: Instant) {
         self.deadline = self.deadline.min(deadline);
     }
@@ -47,6 +49,7 @@ impl<'a> Watch<'a> {
         self.items.push(socket.as_poll_item(events));
     }
 
+    /// Blocks until one of the events happens or [`wake`] is called.
     pub fn sleep(mut self) -> zmq::Result<()> {
         let wake_fd = WAKE_FD.get().expect("run_main has created the eventfd");
         self.items.push(zmq::PollItem::from_fd(wake_fd.as_raw_fd(), zmq::POLLIN));

@@ -1,4 +1,4 @@
-//! The folder in which this user's tools offer their reports.
+//! The folder that holds the report sockets of this user's tools.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-/// Creates it if need be. `XDG_RUNTIME_DIR` would hide tools that cron or `su` started.
+/// Returns the folder, and creates it if necessary. It is not under `XDG_RUNTIME_DIR`, because
+/// tools that cron or `su` started would then use a different one.
 pub fn open() -> anyhow::Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let default = || format!("/tmp/fanpipe-{user}").into();

@@ -16,20 +16,24 @@ use crate::process::limits::allow_open_files;
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A tool's last report may still be on its way when its socket has gone, and disconnecting would
-/// throw it away.
+/// How long to stay connected after a tool's socket has gone. Its last report may still be on its
+/// way, and disconnecting would discard it.
 const STAY_CONNECTED: Duration = Duration::from_secs(3);
 
-/// After this many reports from one socket, the caller gets a turn.
+/// The most reports that one call reads from one socket.
 const REPORTS_PER_TURN: usize = 5000;
 
+/// An event that a [`Listener`] has received.
 pub enum Heard {
+    /// A report from one of this user's tools on this machine.
     Local(Report),
+    /// A report from a tool that connected with `--report`.
     Remote(Report),
-    /// The local tool with this process id is no more.
+    /// The local tool with this process id has exited.
     Gone(u32),
 }
 
+/// Receives the reports of running tools.
 pub struct Listener {
     folder: PathBuf,
     /// One socket serves all local tools, as libzmq allows only about a thousand.
@@ -43,6 +47,7 @@ pub struct Listener {
 }
 
 impl Listener {
+    /// Listens to this user's local tools, and to tools that connect to one of `binds`.
     pub fn open(binds: &[Address]) -> anyhow::Result<Self> {
         allow_open_files(u64::MAX);
         let options =

@@ -17,7 +17,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 
 const ARRIVALS_KEPT: usize = 16;
 
-/// How long a tool's exit may wait for its last report to leave. Only a busy machine or a stuck
+/// How long a tool's exit may wait for its last report to be sent. Only a busy machine or a stuck
 /// listener makes it wait.
 const FINAL_REPORT_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -31,7 +31,8 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    /// A tool works just as well unwatched, so what cannot be opened is left out.
+    /// Opens the report sockets. One that cannot be opened is left out, since the tool works
+    /// without it.
     pub fn open(kind: Kind, name: Option<String>, remote: &[Address], now: Instant) -> Self {
         let options = SocketOptions::for_reports(Pattern::Broadcast);
         let local = folder::open().and_then(|folder| {
@@ -69,11 +70,13 @@ impl Reporter {
     }
 
     pub fn report(&mut self, stages: [&dyn Stage; 2], figures: Figures, now: Instant) {
-        // The first call notes the wiring, for a tool that ends before it is connected.
+        // The first call records the endpoints even without a listener, so that a short run's last
+        // report has them.
         if !self.has_listeners(now) && self.last.inputs.len() + self.last.outputs.len() > 0 {
             return;
         }
-        // A tool that is stopping closes its sockets, but keeps its place in the picture.
+        // A tool that is stopping has closed its sockets. It reports the earlier endpoints, so that
+        // it keeps its place in the diagram.
         let latest =
             |now: Vec<_>, before: &Vec<_>| if now.is_empty() { before.clone() } else { now };
         let [source, sink] = stages;

@@ -10,12 +10,14 @@ use crate::net::address::Endpoint;
 use crate::settings::{SenderSettings, Settings};
 use crate::stage::Sink;
 
-/// What a sender is to its jobs.
+/// What a reliable sender is responsible for.
 #[derive(Default)]
 pub struct Custody {
-    /// An owner keeps each job until that is settled, and retries. Others pass on an owner's jobs.
+    /// `Some` for an owner, which keeps each job until its final outcome and retries it. `None` for
+    /// a relay, which only passes on the jobs of an owner upstream.
     pub ownership: Option<Ownership>,
-    /// Whether it counts as a producer, or passes on word of the producers behind it.
+    /// Whether it announces itself as a producer. If not, it passes on what the producers upstream
+    /// announce.
     pub is_producer: bool,
 }
 

@@ -1,4 +1,5 @@
-//! What both reliable sinks do on the network: meet receivers, explain a wait and take leave.
+//! What both reliable sinks share: their sockets, the reasons why they wait, and closing
+//! gracefully.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -14,9 +15,10 @@ use crate::settings::{Mode, SenderSettings, Settings};
 use crate::stage::Halt;
 use crate::waiting::{Wait, WaitKind};
 
-/// Receivers that were started first have all dialled in this long after our start.
+/// Receivers that were already running have all connected within this time of our start.
 const STARTUP_CONNECT_WINDOW: Duration = Duration::from_millis(500);
 
+/// A reliable sink's connections to its receivers.
 pub struct Downstream {
     pub sockets: SessionSockets,
     is_producer: bool,
@@ -52,7 +54,8 @@ impl Downstream {
         Ok((downstream, dispatcher))
     }
 
-    /// A tool that counts as a producer speaks of its own end, and not of those before it.
+    /// The news to pass on to the receivers. A tool that counts as a producer announces its own end
+    /// in place of the ends of the producers upstream.
     pub fn outgoing_news(&mut self, mut news: News, dispatcher: &Dispatcher) -> News {
         self.has_had_receiver |= dispatcher.receivers() > 0;
         if self.is_producer {
@@ -79,7 +82,8 @@ impl Downstream {
         dispatcher.advance(now);
         self.has_had_receiver |= dispatcher.receivers() > 0;
         let closing_since = *self.closing_since.get_or_insert(now);
-        // A receiver with --until-done that never hears of our end would wait for ever.
+        // A receiver with --until-done would wait for ever if it never learnt of our end. So the
+        // sockets stay open for a while if a receiver may still connect.
         let stay_until = match self.has_had_receiver && dispatcher.waits_for().is_none() {
             false => {
                 let timeout_left =

@@ -1,4 +1,4 @@
-//! `--failed`: a file of the jobs that failed, fit to be sent again.
+//! `--failed`: writes the jobs that failed to a file, in a form that can be sent again.
 
 use std::fs::File;
 use std::io::Write;
@@ -15,7 +15,8 @@ pub struct FailedFile {
     file: File,
     encoder: Encoder,
     has_topic: bool,
-    /// An earlier run's list stays until there is something to take its place.
+    /// Whether the file still holds an earlier run's jobs. They stay until a job fails or this run
+    /// ends well.
     is_stale: bool,
 }
 
@@ -45,7 +46,7 @@ impl FailedFile {
         self.forget_earlier_run()?;
         let mut as_read = BatchBuilder::default();
         jobs.iter().for_each(|job| as_read.push(job.frames().skip(self.has_topic.into())));
-        // One write, so that a kill leaves no job cut in half.
+        // A single write means that killing the tool leaves no job cut in half.
         let mut bytes = Vec::new();
         self.encoder.write_batch(&mut bytes, &as_read.finish())?;
         self.file.write_all(&bytes).with_context(|| cannot_write(&self.path))

@@ -2,14 +2,17 @@
 
 use crate::format::kind::Format;
 
+/// The settings of a reliable sender that keeps each job until its final outcome, and retries it.
 pub struct Ownership {
     /// How `--failed` writes a job.
     pub format: Format,
-    /// Whether each job has been given a first frame that its input did not have.
+    /// Whether `--topic` has added a first frame to each job, which `--failed` must leave out.
     pub has_topic: bool,
-    /// A flag of the tool's own that needs to learn how each job really ended.
+    /// The name of a given flag, such as `--results`, that needs each job's final outcome. The sink
+    /// refuses to work with a device that reports success before that is known.
     pub needs_outcomes: Option<&'static str>,
-    /// A spool is told of each job's progress, and not only of its end.
+    /// Whether a spool keeps the jobs. The sink then reports each job's progress as well as its
+    /// outcome, and starts no new job once the tool is stopping.
     pub has_spool: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The reliable sink of a tool that owns its jobs.
+//! The reliable sink of a tool that owns its jobs: it queues them, sends them and retries them.
 
 use std::collections::VecDeque;
 use std::task::Poll;
@@ -150,7 +150,7 @@ impl Sink for OwningSink {
     }
 
     fn feedback(&mut self) -> Option<Feedback> {
-        // A job's progress comes before its end.
+        // A job's progress must be reported before its outcome.
         let progress = self.owner.next_progress().map(Feedback::Progress);
         progress.or_else(|| self.settled.pop_front().map(Feedback::Outcome))
     }

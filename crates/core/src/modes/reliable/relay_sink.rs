@@ -1,4 +1,5 @@
-//! The reliable sink of a tool that owns nothing. It takes only what a receiver has credit for.
+//! The reliable sink of a tool that passes on jobs which another tool owns. It has no queue, and
+//! accepts only what a receiver has given credit for.
 
 use std::task::Poll;
 use std::time::Instant;

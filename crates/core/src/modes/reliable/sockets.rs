@@ -19,10 +19,11 @@ use crate::waiting::Wait;
 /// After this many packets from one socket, the tool attends to other things.
 const PACKETS_PER_TURN: usize = 256;
 
-/// A ROUTER does not say which connection has closed, but soon afterwards refuses to send on it.
+/// A ROUTER does not say which connection has closed, but soon refuses to send on it. So this long
+/// after a disconnect, every peer is sent a packet to find out.
 const PROBE_AFTER: Duration = Duration::from_millis(10);
 
-/// How long peers have to answer a farewell.
+/// How long peers have to acknowledge that we are closing.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Where a link's packets go.
@@ -33,6 +34,7 @@ struct Route {
     peer: Option<Bytes>,
 }
 
+/// The sockets of one reliable source or sink, and which connection belongs to which session.
 pub struct SessionSockets {
     ports: Ports,
     routes: HashMap<LinkId, Route>,
@@ -89,7 +91,7 @@ impl SessionSockets {
         Ok(())
     }
 
-    /// Does all that the sessions ask for.
+    /// Sends the packets that the sessions have queued, and drops the links that they have ended.
     pub fn transmit(&mut self, sessions: &mut Sessions, now: Instant) -> zmq::Result<()> {
         while let Some(action) = sessions.next_action() {
             match action {
@@ -100,13 +102,15 @@ impl SessionSockets {
         Ok(())
     }
 
-    /// Whether this is the first call, so that it is time to say goodbye.
+    /// Starts the close timeout. Returns true on the first call, when the caller should tell its
+    /// peers.
     pub fn begin_closing(&mut self, now: Instant) -> bool {
         let first = self.close_deadline.is_none();
         self.close_deadline.get_or_insert(now + CLOSE_TIMEOUT);
         first
     }
 
+    /// Ready once every peer has acknowledged the close, or the timeout has passed.
     pub fn has_left(&self, sessions: &Sessions, now: Instant) -> Poll<()> {
         match sessions.has_left() || self.close_deadline.is_some_and(|due| now >= due) {
             true => Poll::Ready(()),
@@ -114,7 +118,7 @@ impl SessionSockets {
         }
     }
 
-    /// Whether more peers are to be expected: on a bind, or where a connect has none.
+    /// Whether another peer may still arrive: on any bind, or on a connect that has none yet.
     pub fn may_get_peers(&self) -> bool {
         self.ports.all.iter().zip(&self.in_use).any(|(port, in_use)| port.is_bound() || !in_use)
     }
@@ -144,7 +148,7 @@ impl SessionSockets {
     ) -> zmq::Result<bool> {
         for _ in 0..PACKETS_PER_TURN {
             let socket = self.ports.all[port].socket();
-            // A fourth frame is one too many for any packet.
+            // No valid packet has a fourth frame, so four are enough to recognise an invalid one.
             let mut frames = raw::receive(socket, 4)?.into_iter();
             if frames.len() == 0 {
                 return Ok(true);

@@ -1,4 +1,4 @@
-//! The source for reliable mode.
+//! The source for reliable mode. It receives jobs, and sends back their outcomes and new credit.
 
 use std::task::Poll;
 use std::time::Instant;

@@ -13,14 +13,15 @@ use crate::process::watch::Watch;
 use crate::settings::Mode;
 use crate::stage::Feedback;
 
-/// A file is read far faster than even a healthy subscriber gets its first turn on a CPU. So a
-/// subscriber counts as slow, and is skipped, only once it has taken nothing for this long.
+/// A subscriber counts as slow, and is skipped, only once it has taken nothing for this long. A
+/// file is read so fast that even a healthy subscriber's queue fills before it is first scheduled.
 const SLOW_SUBSCRIBER_AFTER: Duration = Duration::from_millis(100);
 
 /// A PUB socket does not announce that it has room again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
-/// Subscriptions follow a new connection closely. What is published before them reaches nobody.
+/// How long to wait after connecting for the subscriptions to arrive. What is published before them
+/// reaches nobody.
 const SUBSCRIPTION_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -62,8 +63,8 @@ impl SendStrategy for Publish {
         Ok(self.subscriptions)
     }
 
-    /// A bound publisher broadcasts whether or not anyone listens. One that connects has been told
-    /// where its audience is, and waits for it.
+    /// A publisher that binds sends whether or not anyone listens. One that connects has been told
+    /// where its subscribers are, so it waits for them.
     fn may_begin(&mut self, ports: &Ports, now: Instant) -> bool {
         self.has_advice = true;
         if ports.all.iter().all(|port| port.is_bound()) {

@@ -1,6 +1,7 @@
 //! The sink for the stock modes: a queue in front of PUSH or PUB sockets.
 //!
-//! The queue is the tool's own because ZeroMQ's mark is inexact: it cannot see the kernel's buffers.
+//! The tool keeps its own queue because ZeroMQ's high-water mark is inexact: it does not count what
+//! is in the kernel's buffers.
 
 use std::collections::VecDeque;
 use std::task::Poll;
@@ -28,7 +29,7 @@ const MIN_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 /// Nothing is dropped this soon after the start, while a receiver may merely be connecting.
 const NO_DROP_PERIOD: Duration = Duration::from_millis(500);
 
-/// What sets PUSH and PUB apart.
+/// The parts of sending that differ between PUSH and PUB.
 pub trait SendStrategy: Default {
     const MODE: Mode;
     const PATTERN: Pattern;
@@ -42,7 +43,7 @@ pub trait SendStrategy: Default {
         feedback: &mut VecDeque<Feedback>,
     ) -> zmq::Result<u64>;
 
-    /// Whether strategy may begin, when no `--wait-for` says.
+    /// Whether sending may begin, if `--wait-for` is not given.
     fn may_begin(&mut self, ports: &Ports, now: Instant) -> bool;
 
     /// Returns false if the message must wait.
@@ -55,7 +56,7 @@ pub trait SendStrategy: Default {
 
     fn watch<'a>(&self, ports: &'a Ports, has_queue: bool, watch: &mut Watch<'a>);
 
-    /// Decides what comes of a flush in this `state`: wait on, leave it, or fail.
+    /// Decides, from the `state` of a flush, whether to keep waiting, to finish or to fail.
     fn flush_result(
         flush: &Flush,
         state: Poll<()>,
@@ -72,7 +73,7 @@ pub struct StockSink<P> {
     sender: SenderSettings,
     linger: Duration,
     receivers: u64,
-    /// `--wait-for` holds back only the first message.
+    /// Whether sending has begun. `--wait-for` holds back only the first message.
     begun: bool,
     started: Instant,
     has_dropped: bool,
@@ -239,8 +240,8 @@ impl Outgoing<'_> {
         while let Some((index, frame)) = frames.next() {
             match raw::send(socket, self.buffer, frame, frames.peek().is_some()) {
                 Err(zmq::Error::EAGAIN) if index == 0 => return Ok(false),
-                // The peer has gone, and the message with it. libzmq now swallows frames up to a
-                // last one, so the rest must still be offered.
+                // The peer has gone, and the message is lost. libzmq now discards frames until it
+                // sees a last one, so the remaining frames must still be sent.
                 Err(zmq::Error::EAGAIN) => {}
                 result => result?,
             }

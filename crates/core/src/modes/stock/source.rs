@@ -16,13 +16,14 @@ use crate::settings::{Mode, Settings};
 use crate::stage::{Feedback, Halt, Skipped, Source, Stage};
 use crate::waiting::{Wait, WaitKind};
 
-/// The most that one batch gathers.
+/// The largest batch.
 const BATCH: Load = Load::new(4096, 256 * 1024);
 
 pub struct StockSource {
     ports: Ports,
     max_size: u64,
-    /// A message's size is known only once it is here, so the last one may have to wait for room.
+    /// Messages that wait for room. A message's size is known only once it has been received, so
+    /// the last one may not fit.
     received: Queue,
     sender: Option<Sender>,
     next_id: JobId,
@@ -61,7 +62,8 @@ impl StockSource {
     /// Gathers what has already arrived, until that reaches `limit`.
     fn receive(&mut self, limit: Load) -> zmq::Result<Batch> {
         for port in &self.ports.all {
-            // Otherwise libzmq notices only every 100 messages that a quiet sender has one.
+            // Without this, libzmq checks only every 100 messages whether an idle sender has sent
+            // one.
             let _ = port.socket().get_events();
         }
         let mut batch = BatchBuilder::with_capacity(2 * limit.bytes as usize);
@@ -165,9 +167,9 @@ impl Source for StockSource {
         self.sender
     }
 
-    /// Closes the sockets, or senders would go on dealing to a tool that takes nothing.
+    /// Closes the sockets, so that senders stop sending to a tool that takes nothing more.
     fn stop_intake(&mut self) {
-        // A subscriber has only copies.
+        // A subscriber's messages are only copies, so they do not count as lost.
         if self.ports.options.pattern == Pattern::Pull && !self.ports.all.is_empty() {
             let arrived = self.receive(BATCH).map_or(0, |batch| batch.len());
             self.skipped.abandoned = self.received.load().messages + arrived;
@@ -223,12 +225,13 @@ fn receive_message(
     }
 }
 
-/// libzmq tells a new publisher each topic once. For its `--wait-for` to count every subscriber
-/// behind a device, the repeats are sent again, leaving the socket's own tally as it was.
+/// Sends a new publisher the duplicate subscriptions too. libzmq sends each topic only once, but
+/// the publisher's `--wait-for` should count every subscriber behind a device.
 fn repeat_shared_subscriptions(socket: &zmq::Socket, topics: &[Vec<u8>]) {
     let mut seen = HashSet::new();
     for topic in topics.iter().filter(|topic| !seen.insert(*topic)) {
-        // Only the last unsubscription from a topic goes on the wire.
+        // The unsubscription restores the socket's own count. It is not sent, because only the last
+        // one for a topic is.
         let _ = socket.set_subscribe(topic).and_then(|()| socket.set_unsubscribe(topic));
     }
 }

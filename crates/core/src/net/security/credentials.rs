@@ -12,7 +12,7 @@ use crate::net::address::Address;
 /// The user name that a client sends. Servers ignore it, but libzmq needs one.
 const USER: &str = "fanpipe";
 
-/// One for the process, as is libzmq's hook for judging peers.
+/// There is one set for the whole process, because libzmq has only one ZAP handler.
 pub(super) static CREDENTIALS: OnceLock<Credentials> = OnceLock::new();
 
 pub(super) enum Credentials {
@@ -56,7 +56,7 @@ impl CredentialFiles {
     }
 }
 
-/// Call it before the socket binds or connects.
+/// Makes the socket use the credentials. Call it before the socket binds or connects.
 pub(crate) fn guard(socket: &zmq::Socket, binds: bool) -> anyhow::Result<()> {
     match (CREDENTIALS.get(), binds) {
         (None, _) => return Ok(()),

@@ -14,7 +14,7 @@ use crate::format::text_file::read_text;
 const SECRET: &str = "curve-secret";
 const PUBLIC: &str = "curve-public";
 
-/// The handshake gives a password's length one byte.
+/// The handshake stores a password's length in one byte.
 const LONGEST_PASSWORD: usize = 255;
 const LONGEST_FILE: u64 = 1 << 20;
 
@@ -49,7 +49,7 @@ pub fn generate_keys(path: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A password or a token.
+/// Reads a password or a token from a file of one line. `flag` names the file in errors.
 pub fn read_secret(flag: &str, path: &Path) -> anyhow::Result<String> {
     read(flag, path, |text| {
         match Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()))[..] {

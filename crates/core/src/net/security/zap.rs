@@ -1,4 +1,5 @@
-//! Answers libzmq's question about each new peer of a bind, by the ZAP protocol (ZeroMQ RFC 27).
+//! The ZAP handler (ZeroMQ RFC 27): a thread that libzmq asks whether to admit each new peer of a
+//! bind.
 
 use std::collections::VecDeque;
 
@@ -7,7 +8,7 @@ use subtle::ConstantTimeEq;
 use super::credentials::{CREDENTIALS, CredentialFiles, Credentials};
 use crate::net::context::CONTEXT;
 
-/// A refused peer dials again and again, so this many complaints are not repeated.
+/// A refused peer keeps reconnecting, so the last this many warnings are not logged again.
 const REMEMBERED: usize = 64;
 
 /// Makes every socket that is opened from now on use the credentials in `files`.
@@ -22,7 +23,7 @@ fn start_handler(credentials: &'static Credentials) -> anyhow::Result<()> {
     let socket = CONTEXT.socket(zmq::REP)?;
     socket.bind("inproc://zeromq.zap.01")?;
     std::thread::Builder::new().name("zap-handler".into()).spawn(move || {
-        let mut complaints = VecDeque::new();
+        let mut warnings = VecDeque::new();
         loop {
             // Only a signal interrupts these. A peer that gets no answer is not admitted.
             let Ok(request) = socket.recv_multipart(0) else { continue };
@@ -31,11 +32,11 @@ fn start_handler(credentials: &'static Credentials) -> anyhow::Result<()> {
                 credentials.authenticate(field(5), request.last().map_or(&[], Vec::as_slice));
             if let Err(reason) = &verdict {
                 let peer = String::from_utf8_lossy(field(3));
-                let complaint = format!("refused a peer at {peer}: {reason}");
-                if !complaints.contains(&complaint) {
-                    log::warn!("{complaint}");
-                    complaints.push_front(complaint);
-                    complaints.truncate(REMEMBERED);
+                let warning = format!("refused a peer at {peer}: {reason}");
+                if !warnings.contains(&warning) {
+                    log::warn!("{warning}");
+                    warnings.push_front(warning);
+                    warnings.truncate(REMEMBERED);
                 }
             }
             let status = if verdict.is_ok() { b"200" } else { b"400" };
