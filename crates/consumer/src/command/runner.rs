@@ -1,10 +1,11 @@
-//! Turns one message into a command, and the command's end into an outcome.
+//! Runs the command for one job, and turns its exit status and output into an outcome.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -12,7 +13,7 @@ use bytes::Bytes;
 use fanpipe_core::format::{Decoder, Encoder, Format, Piece};
 use fanpipe_core::modes::Mode;
 use fanpipe_core::{Halt, stdout_reader_is_gone};
-use fanpipe_message::{Batch, Detail, Jobs, Outcome, Verdict};
+use fanpipe_message::{Batch, Detail, Jobs, Message, Outcome, Verdict};
 use fanpipe_protocol::worker::{Finished, Slot};
 
 use super::capture::{Capture, deliver_together};
@@ -22,11 +23,13 @@ use crate::Cli;
 
 pub struct Runner {
     command: Vec<OsString>,
-    /// Looked up once, unless the message chooses it.
+    /// The executable, found once in `PATH`. It is `None` if the command's name has a placeholder.
     program: Option<PathBuf>,
     message_on_stdin: bool,
     /// Whether commands are told their job's id and attempt.
     names_jobs: bool,
+    /// A subscriber expects a topic in front of each message, and is not warned about it.
+    expects_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,
     forwards: bool,
@@ -49,11 +52,16 @@ impl Runner {
             .then(|| which::which(name))
             .transpose()
             .map_err(|_| {
-                let cure = match spaced {
-                    true => "give each argument separately, without quotes around them all",
-                    false => "check its spelling, its permissions and PATH",
+                let advice = match shell::suggest_wrapper(&cli.command) {
+                    Some(wrapped) => {
+                        format!("no shell reads the command, so ask for one: {wrapped}")
+                    }
+                    None if spaced => {
+                        "give each argument separately, without quotes around them all".into()
+                    }
+                    None => "check its spelling, its permissions and PATH".into(),
                 };
-                anyhow!("cannot run {name:?}: no such executable was found; {cure}")
+                anyhow!("cannot run {name:?}: no such executable was found; {advice}")
             })?;
         if message_on_stdin && !cli.stdin {
             log::info!("the command has no {{}}, so it gets each message on its stdin");
@@ -63,6 +71,7 @@ impl Runner {
             program,
             message_on_stdin,
             names_jobs: cli.common.mode == Mode::Reliable,
+            expects_topics: cli.common.mode == Mode::Pubsub,
             groups_output: cli.jobs > 1,
             forwards: !cli.forward.is_empty(),
             format: cli.format.format(),
@@ -72,7 +81,8 @@ impl Runner {
         })
     }
 
-    /// Runs a single job to its end. An error is the consumer's own, and not the job's.
+    /// Runs a single job until its command ends. A failed command is an outcome; an error means
+    /// that the consumer itself cannot go on.
     pub(super) fn run(&self, slot: Slot, job: Jobs) -> Result<Finished, Halt> {
         let to_send = [self.forwards || job.wants_output, job.wants_output];
         let mut captures = to_send.map(|to_send| Capture::new(to_send, self.max_size));
@@ -93,7 +103,8 @@ impl Runner {
         Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages })
     }
 
-    /// If not, the command writes straight to the consumer's own streams.
+    /// Whether the command's output is collected. Otherwise the command writes straight to the
+    /// consumer's own stdout and stderr.
     fn captures_output(&self, job: &Jobs) -> bool {
         self.groups_output || self.forwards || job.wants_output
     }
@@ -130,6 +141,9 @@ impl Runner {
     }
 
     fn command_for(&self, job: &Jobs) -> anyhow::Result<Command> {
+        if !self.message_on_stdin && !self.expects_topics {
+            warn_once_of_joined_frames(job.batch.first());
+        }
         let text = job.batch.first().joined();
         ensure!(
             self.message_on_stdin || !text.contains(&0),
@@ -153,6 +167,7 @@ impl Runner {
         Ok(command)
     }
 
+    /// Splits a command's output into messages.
     fn split(&self, output: &[u8]) -> anyhow::Result<Vec<Batch>> {
         let mut batches = Vec::new();
         if output.is_empty() {
@@ -166,5 +181,18 @@ impl Runner {
             }
         }
         Ok(batches)
+    }
+}
+
+/// A producer cannot tell whether its jobs will reach a command, so the consumer gives this warning.
+fn warn_once_of_joined_frames(message: Message<'_>) {
+    static WARNED: Once = Once::new();
+    if message.frames().nth(1).is_some() {
+        WARNED.call_once(|| {
+            log::warn!(
+                "a message has several frames, so {{}} becomes {message}; if the first is a topic \
+                 that the command should not get, leave out the producer's --topic"
+            );
+        });
     }
 }

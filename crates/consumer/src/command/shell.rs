@@ -1,4 +1,5 @@
-//! Finds a placeholder that a shell would run as code.
+//! Catches two mistakes with shells: a placeholder that a shell would run as code, and shell syntax
+//! in a command that no shell reads.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -11,7 +12,26 @@ const SHELLS: [&str; 11] =
 /// Options of those shells whose value is the next argument.
 const LONG_OPTIONS_WITH_VALUE: [&str; 2] = ["--rcfile", "--init-file"];
 
-/// A shell may stand anywhere in the command, as after `env`, `sudo` or `timeout 5`.
+/// Characters that a shell would interpret, and that are rare in the name of a program.
+const SHELL_SYNTAX: [char; 8] = ['|', '&', ';', '<', '>', '$', '`', '*'];
+
+/// If the command's first word looks like a shell script, returns the `sh -c` command to use instead.
+pub fn suggest_wrapper(command: &[OsString]) -> Option<String> {
+    let script = command.first()?.to_str().filter(|word| word.contains(SHELL_SYNTAX))?;
+    let rewritten = script.replace("{}", "\"$1\"");
+    // Rewriting anything more would take a shell parser, so the general form is shown instead.
+    let is_simple = command.len() == 1
+        && !script.contains(|c: char| c.is_control() || matches!(c, '\'' | '"' | '\\'))
+        && !has_placeholder(rewritten.as_ref());
+    Some(match is_simple {
+        true if rewritten == script => format!("sh -c '{script}'"),
+        true => format!("sh -c '{rewritten}' _ {{}}"),
+        false => r#"sh -c '... "$1"' _ {}"#.into(),
+    })
+}
+
+/// Fails if a placeholder is inside the script of `sh -c`. The shell may be anywhere in the command,
+/// for example after `env`, `sudo` or `timeout 5`.
 pub fn refuse_placeholder_in_script(command: &[OsString]) -> anyhow::Result<()> {
     for (index, word) in command.iter().enumerate() {
         let name = Path::new(word).file_name().unwrap_or_default();
@@ -28,7 +48,8 @@ pub fn refuse_placeholder_in_script(command: &[OsString]) -> anyhow::Result<()> 
     Ok(())
 }
 
-/// The script among a shell's arguments: the first that is no option, if `-c` came before it.
+/// Finds the script among a shell's arguments. It is the first argument that is not an option,
+/// provided that `-c` came before it.
 fn script(arguments: &[OsString]) -> Option<&OsString> {
     let mut has_c = false;
     let mut arguments = arguments.iter();
