@@ -155,7 +155,7 @@ fn a_peer_of_the_wrong_type_can_be_replaced() {
         let producer = scene.start(format!("producer -c {input} --wait-for 1 --message hello"));
         let consumer = scene.start(format!("consumer -c {output} -n 1"));
         for tool in [&producer, &consumer] {
-            tool.await_log(&format!("closed the handshake; this end is in {right} mode"));
+            tool.await_log(&format!("this end is in {right} mode"));
         }
 
         drop(device);

@@ -1,5 +1,6 @@
 //! The real binaries, over real sockets.
 
+mod advice;
 mod commands;
 mod crowds;
 mod delivery;

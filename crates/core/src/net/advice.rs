@@ -1,8 +1,9 @@
 //! What to tell a user whose tool has no peer.
 
 use super::address::{Address, Endpoint};
+use super::handshake::Cause;
 use super::ports::{Ports, Side};
-use super::security::refusal::other_suspect;
+use super::security::refusal::flags_to_check;
 use crate::process::identity;
 use crate::settings::Mode;
 use crate::waiting::{Wait, WaitKind};
@@ -24,16 +25,9 @@ impl Ports {
                 "no {peer} at {address}; going on without it until it is there"
             )));
         }
-        if let Some(port) = empty.clone().find(|port| port.rejected) {
-            let cause = match port.refusals.last() {
-                Some(_) => "the handshake failed over a password or a key".into(),
-                None => format!(
-                    "the peer there closed the handshake; this end is in {} mode, so try another \
-                     -m if that one is not. Else check {}and that this is the right port",
-                    self.mode,
-                    other_suspect()
-                ),
-            };
+        let mut failing = empty.clone().filter_map(|port| Some((port, port.failures?.cause()?)));
+        if let Some((port, cause)) = failing.next() {
+            let cause = self.explain_failure(cause, port.is_bound());
             let address = port.endpoint.address();
             return Some(
                 WaitKind::WrongPeer.because(format!("waiting for a {peer} on {address}: {cause}")),
@@ -45,6 +39,31 @@ impl Ports {
             endpoint.address(),
             self.how_to_meet(endpoint)
         )))
+    }
+
+    /// Says why handshakes fail, and what to change.
+    fn explain_failure(&self, cause: Cause, is_server: bool) -> String {
+        // libzmq does not reveal the peer's socket type. Plain is the default mode, so a peer that
+        // differs from a reliable or pubsub end was most likely started without -m.
+        let likely = if self.mode == Mode::Plain { "reliable or pubsub" } else { "plain" };
+        let mode_advice = format!(
+            "this end is in {} mode and the peer is probably in {likely} mode, so give both the \
+             same -m, and check that this is the right port",
+            self.mode
+        );
+        match cause {
+            Cause::Security(refusal) => {
+                format!("the handshake failed with a peer there: {}", refusal.describe(is_server))
+            }
+            Cause::SocketType => format!("the handshake failed; {mode_advice}"),
+            Cause::PeerHungUp => format!(
+                "the handshake failed because the peer hung up; {}. Otherwise {mode_advice}",
+                flags_to_check(is_server)
+            ),
+            Cause::NoHello => "the peer there did not answer this tool's greeting; check that it \
+                               is running, and that this is the right port"
+                .into(),
+        }
     }
 
     /// The commands that would give this endpoint a peer.

@@ -5,6 +5,7 @@ pub mod address;
 mod advice;
 mod context;
 pub mod flush;
+mod handshake;
 pub mod ipc;
 mod monitor;
 pub mod options;

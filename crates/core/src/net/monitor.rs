@@ -17,6 +17,8 @@ pub enum Event {
     /// Some connection has finished its handshake; libzmq does not say which.
     Greeted,
     Refused(Refusal),
+    /// The peer closed a connection, or let it time out, during the handshake.
+    HandshakeAborted,
     Closed(RawFd),
     /// libzmq is going to try connecting again.
     Retrying,
@@ -56,6 +58,7 @@ impl Monitor {
                     zmq_sys::ZMQ_PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC => Refusal::Undecipherable,
                     _ => continue,
                 }),
+                zmq_sys::ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL => Event::HandshakeAborted,
                 zmq_sys::ZMQ_EVENT_DISCONNECTED => Event::Closed(descriptor),
                 zmq_sys::ZMQ_EVENT_CONNECT_RETRIED => Event::Retrying,
                 zmq_sys::ZMQ_EVENT_MONITOR_STOPPED => Event::Gone,

@@ -11,6 +11,7 @@ use socket2::{SockRef, TcpKeepalive};
 
 use super::accept::LimitedListener;
 use super::address::{Address, Endpoint, resolve};
+use super::handshake::{Cause, Failures};
 use super::ipc::SocketFile;
 use super::monitor::{Event, Monitor};
 use super::options::SocketOptions;
@@ -37,10 +38,10 @@ pub struct Port {
     current: MonitoredSocket,
     /// For a connect: the host's address families, as `true` for IPv6. The first is the one in use.
     families: Vec<bool>,
-    /// Whether the latest connection ended in its handshake.
-    pub rejected: bool,
+    /// The recent connections that ended in their handshake.
+    pub(super) failures: Option<Failures>,
     /// The kinds of refusal that have been logged. A connect forgets them once it is admitted.
-    pub(super) refusals: Vec<Refusal>,
+    refusals: Vec<Refusal>,
     pub has_had_peer: bool,
     _file: Option<SocketFile>,
 }
@@ -54,8 +55,8 @@ struct MonitoredSocket {
     connections: HashSet<RawFd>,
     /// How many of the connections have finished their handshake.
     peers: usize,
-    /// Whether there has been a connection since libzmq last announced a retry.
-    was_opened: bool,
+    /// Why a handshake failed. libzmq reports that just before it reports the disconnect.
+    failure_cause: Option<Cause>,
     redial_at: Option<Instant>,
     /// Like `redial_at`, but whatever the state of the connection.
     hang_up_at: Option<Instant>,
@@ -82,7 +83,7 @@ impl Port {
             endpoint,
             current,
             families,
-            rejected: false,
+            failures: None,
             refusals: Vec::new(),
             has_had_peer: false,
             _file: file,
@@ -155,7 +156,7 @@ impl Port {
         }
         // Messages that came before the disconnect would go down with the socket.
         if self.current.redial_at.is_some_and(|due| now >= due) && !self.has_input() {
-            if self.has_had_peer && !self.rejected {
+            if self.has_had_peer && self.failures.is_none() {
                 log::warn!(
                     "{} broke the protocol or sent a frame far over --max-size; what it had in transit is lost",
                     self.endpoint.address()
@@ -163,6 +164,9 @@ impl Port {
             }
             self.redial(options)?;
         }
+        // A stock ZeroMQ program of the wrong socket type dials a bind only once.
+        let must_repeat = self.has_had_peer || !self.is_bound();
+        self.failures = self.failures.and_then(|failures| failures.advance(must_repeat, now));
         Ok(changes)
     }
 
@@ -170,7 +174,7 @@ impl Port {
     /// as the old one would carry what was meant for this peer over to the next.
     pub fn hang_up(&mut self, was_greeted: bool, now: Instant) {
         if !self.is_bound() && !self.is_hanging_up() {
-            self.rejected = !was_greeted;
+            self.failures = (!was_greeted).then(|| Failures::add(None, Cause::NoHello, now));
             self.current.hang_up_at = Some(now + HANG_UP_AFTER);
         }
     }
@@ -185,22 +189,28 @@ impl Port {
         match event {
             Event::Opened(descriptor) => {
                 current.connections.insert(descriptor);
-                current.was_opened = true;
                 // libzmq's own keepalive option does nothing in this build. On ipc this just fails.
                 let _ = raw::with_descriptor(descriptor, |fd| {
                     SockRef::from(&fd).set_tcp_keepalive(&KEEPALIVE)
                 });
             }
-            Event::Refused(refusal) if !self.refusals.contains(&refusal) => {
-                self.refusals.push(refusal);
-                if let Some(reason) = refusal.describe(!dialled) {
+            Event::Refused(refusal) => {
+                current.failure_cause = Some(Cause::Security(refusal));
+                // The ZAP handler has already logged the peers that it denied.
+                let is_logged = !dialled && refusal == Refusal::Denied;
+                if !is_logged && !self.refusals.contains(&refusal) {
+                    self.refusals.push(refusal);
+                    let reason = refusal.describe(!dialled);
                     log::warn!("cannot work with a peer on {}: {reason}", self.endpoint.address());
                 }
+            }
+            Event::HandshakeAborted => {
+                current.failure_cause.get_or_insert(Cause::PeerHungUp);
             }
             Event::Greeted => {
                 current.peers += 1;
                 changes.arrivals += 1;
-                (self.rejected, self.has_had_peer) = (false, true);
+                (self.failures, self.has_had_peer) = (None, true);
                 self.refusals.retain(|_| !dialled);
                 log::debug!("a peer joined on {}", self.endpoint.address());
             }
@@ -208,22 +218,22 @@ impl Port {
                 current.connections.remove(&descriptor);
                 current.redial_at = dialled.then(|| now + REDIAL_AFTER);
                 // While a handshake is open, it is the likeliest thing to have ended.
-                self.rejected = current.peers <= current.connections.len();
-                if !self.rejected {
+                let cause = current.failure_cause.take().unwrap_or(Cause::SocketType);
+                if current.peers <= current.connections.len() {
+                    self.failures = Some(Failures::add(self.failures, cause, now));
+                } else {
                     current.peers -= 1;
                     changes.departures += 1;
                     log::debug!("a peer left {}", self.endpoint.address());
                 }
             }
             Event::Retrying => {
-                // An attempt that never got as far as a connection shows that nobody is there.
-                self.rejected &= std::mem::take(&mut current.was_opened);
                 // A name such as localhost may be served over either family.
                 let try_other_family = self.families.len() > 1 && !self.has_had_peer;
                 current.redial_at =
                     try_other_family.then(|| current.redial_at.unwrap_or(now + REDIAL_AFTER));
             }
-            Event::Listening(_) | Event::Refused(_) | Event::Gone => {}
+            Event::Listening(_) | Event::Gone => {}
         }
         if !current.connections.is_empty() {
             current.redial_at = None;
@@ -278,7 +288,7 @@ impl MonitoredSocket {
             monitor,
             connections: HashSet::new(),
             peers: 0,
-            was_opened: false,
+            failure_cause: None,
             redial_at: None,
             hang_up_at: None,
         })

@@ -13,33 +13,42 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    /// `None` if the ZAP handler has said it already.
-    pub fn describe(self, is_server: bool) -> Option<&'static str> {
-        Some(match (self, CREDENTIALS.get()) {
-            (Self::Denied, _) if is_server => return None,
+    /// Says what is wrong with the peer, and which flag would mend it.
+    pub fn describe(self, is_server: bool) -> &'static str {
+        match (self, CREDENTIALS.get()) {
+            (Self::Denied, Some(Credentials::Curve { .. })) if is_server => {
+                "its key is not known here; add its .pub file to --authorized-keys"
+            }
             (Self::Denied, Some(Credentials::Curve { .. })) => {
                 "it does not know our key; add our .pub file to its --authorized-keys"
             }
+            (Self::Denied, _) if is_server => "it has another password; check its --password-file",
             (Self::Denied, _) => "it does not accept our password; check --password-file",
             (Self::OtherMechanism, None) => {
-                "it uses a password or a key; give this tool --password-file or --key too"
+                "it needs a password or a key; give this tool --password-file or --key"
             }
             (Self::OtherMechanism, Some(Credentials::Password(_))) => {
-                "it uses no password, but a key or nothing; both ends must use the same"
+                "it uses no password; give it the same --password-file, or give both ends --key"
+            }
+            (Self::OtherMechanism, Some(Credentials::Curve { .. })) if is_server => {
+                "it uses no key; give it --key and --server-key"
             }
             (Self::OtherMechanism, Some(Credentials::Curve { .. })) => {
-                "it uses no key, but a password or nothing; both ends must use the same"
+                "it uses no key; give it --key and --authorized-keys"
             }
             (Self::Undecipherable, _) => "it expects another server; check its --server-key",
-        })
+        }
     }
 }
 
-/// What else to check when a server hangs up without a word.
-pub(crate) fn other_suspect() -> &'static str {
+/// Says which security flags to check when a peer has hung up without giving a reason.
+pub(crate) fn flags_to_check(is_server: bool) -> &'static str {
     match CREDENTIALS.get() {
-        Some(Credentials::Curve { .. }) => "that --server-key is its public key, ",
-        Some(Credentials::Password(_)) => "that it uses a password too, ",
-        None => "that it needs no password or key, ",
+        None => "if it needs a password or a key, give this tool --password-file or --key",
+        Some(Credentials::Password(_)) => "check that it has the same --password-file",
+        Some(Credentials::Curve { .. }) if is_server => "check that it has --key and --server-key",
+        Some(Credentials::Curve { .. }) => {
+            "check that it has --key, and that --server-key is its public key"
+        }
     }
 }
