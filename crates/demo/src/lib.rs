@@ -1,18 +1,20 @@
 //! `fanpipe demo`: lessons that run the real tools, and show only what is measured from them.
 //!
-//! A lesson is a script that tells a `Class` what to start, say and wait for.
+//! A lesson is a function that tells a `Runner` which tools to start, what to explain and what to
+//! wait for.
 
-mod actor;
-mod class;
+mod interactive;
 mod keys;
 mod lessons;
+mod process;
+mod runner;
 mod table;
 
 use std::io::{self, IsTerminal};
 
 use clap::{Args, ValueEnum};
 
-use class::{Class, Interruption};
+use runner::{Interruption, Runner};
 
 #[derive(Args)]
 pub struct Flags {
@@ -24,11 +26,11 @@ pub struct Flags {
 enum Lesson {
     /// Four consumers take turns; one leaves and three share the rest
     RoundRobin,
-    /// An early consumer gets more; --wait-for cures it
+    /// An early consumer gets more, unless the sender uses --wait-for
     LateJoiner,
     /// A flooding and a trickling producer are served in turn
     FairQueue,
-    /// The device goes down, and producers fill up to their mark
+    /// The device goes down, and the producers' queues fill up
     HighWater,
     /// The same jobs in plain and reliable mode, with one slow worker
     SlowWorker,
@@ -36,6 +38,7 @@ enum Lesson {
     Crash,
 }
 
+/// Runs the lesson that `flags` names, and then prints its transcript.
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let script = match flags.lesson {
         Lesson::RoundRobin => lessons::round_robin,
@@ -47,13 +50,13 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     };
     let name = flags.lesson.to_possible_value().expect("no lesson is hidden");
     let is_live = io::stdout().is_terminal() && io::stdin().is_terminal();
-    let mut class = Class::begin(format!("fanpipe demo {}", name.get_name()), is_live)?;
-    let result = script(&mut class).and_then(|table| class.conclude(&table));
+    let mut runner = Runner::new(format!("fanpipe demo {}", name.get_name()), is_live)?;
+    let result = script(&mut runner).and_then(|table| runner.finish(&table));
     let result = result.or_else(|error| match error.downcast_ref() {
-        Some(&Interruption::TakeOver(deed)) => class.hand_over(deed),
+        Some(&Interruption::TakeOver(action)) => interactive::run(&mut runner, action),
         Some(Interruption::Quit) if is_live => Ok(()),
         _ => Err(error),
     });
-    class.end()?;
+    runner.close()?;
     result
 }

@@ -1,4 +1,4 @@
-//! What a lesson found.
+//! The table of measurements that a lesson prints at its end.
 
 use std::fmt;
 
@@ -16,7 +16,7 @@ impl Table {
     }
 }
 
-/// Names to the left, and figures to the right.
+/// The first column is aligned to the left, and the figures to the right.
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width =

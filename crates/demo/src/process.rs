@@ -1,4 +1,4 @@
-//! One real tool in a lesson.
+//! Runs one of the real tools as a child process, and collects its output.
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, UdpSocket};
@@ -11,20 +11,20 @@ use anyhow::{Context, bail};
 use fanpipe_core::report::Kind;
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 
-/// A lesson may be left running all day.
-const LINES_KEPT: usize = 100_000;
+/// Limits the lines kept for each process, because a lesson may be left running all day.
+const MAX_LINES: usize = 100_000;
 
-/// How to start a tool. No word in it holds a space.
+/// The command line of a tool. It is split at spaces, so no argument may contain one.
 #[derive(Clone)]
-pub struct Part {
+pub struct ToolSpec {
     pub kind: Kind,
     pub name: String,
-    /// Its mode and its endpoints, which a new tool of its kind can copy.
+    /// The flags for its mode and endpoints, which a new tool of the same kind can copy.
     pub wiring: String,
     pub flags: String,
 }
 
-impl Part {
+impl ToolSpec {
     pub fn producer(name: &str, wiring: &str, flags: impl Into<String>) -> Self {
         Self { kind: Kind::Producer, name: name.into(), wiring: wiring.into(), flags: flags.into() }
     }
@@ -47,19 +47,19 @@ impl Part {
     }
 }
 
-/// Killed when dropped.
-pub struct Actor {
-    pub part: Part,
-    /// What it has printed, and when by the lesson's clock.
+/// A tool that a lesson has started. It is killed when dropped.
+pub struct Process {
+    pub spec: ToolSpec,
+    /// Each line that it has printed, with the time since the lesson began.
     pub lines: Vec<(Duration, String)>,
     pub is_running: bool,
     child: Child,
     printed: Receiver<(Instant, String)>,
 }
 
-impl Actor {
-    pub fn start(part: Part) -> anyhow::Result<Self> {
-        let line = part.command_line();
+impl Process {
+    pub fn start(spec: ToolSpec) -> anyhow::Result<Self> {
+        let line = spec.command_line();
         let mut words = line.split(' ');
         let program = std::env::current_exe()?.with_file_name(words.next().unwrap_or_default());
         let mut command = Command::new(&program);
@@ -79,14 +79,14 @@ impl Actor {
             })?;
 
         let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
-        let (sender, printed) = mpsc::sync_channel(LINES_KEPT);
+        let (sender, printed) = mpsc::sync_channel(MAX_LINES);
         std::thread::spawn(move || {
             stdout
                 .lines()
                 .map_while(Result::ok)
                 .try_for_each(|line| sender.send((Instant::now(), line)))
         });
-        Ok(Self { part, lines: Vec::new(), is_running: true, child, printed })
+        Ok(Self { spec, lines: Vec::new(), is_running: true, child, printed })
     }
 
     pub fn pid(&self) -> u32 {
@@ -94,20 +94,21 @@ impl Actor {
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        // Once it has been waited for, its number may be another's.
+        // Once the process has been reaped, its id may belong to another process.
         if matches!(self.child.try_wait(), Ok(None)) {
             let _ = kill_process(Pid::from_child(&self.child), signal);
         }
     }
 
-    /// Catches up with it. It counts as running until all its lines are here.
-    pub fn advance(&mut self, epoch: Instant) -> anyhow::Result<()> {
+    /// Collects new output, and checks whether the process has exited. `is_running` stays true
+    /// until all of its output has been collected.
+    pub fn poll(&mut self, epoch: Instant) -> anyhow::Result<()> {
         let status = self.child.try_wait()?.filter(|_| self.is_running);
         let next = || {
             if status.is_some() { self.printed.recv().ok() } else { self.printed.try_recv().ok() }
         };
         self.lines.extend(std::iter::from_fn(next).map(|(time, line)| (time - epoch, line)));
-        self.lines.truncate(LINES_KEPT);
+        self.lines.truncate(MAX_LINES);
         self.is_running &= status.is_none();
         if status.is_some_and(|status| status.code() == Some(2)) {
             let mut log = String::new();
@@ -116,30 +117,31 @@ impl Actor {
                 .take()
                 .map(|mut stderr| stderr.read_to_string(&mut log))
                 .transpose()?;
-            bail!("`{}` could not start: {}", self.part.command_line(), log.trim());
+            bail!("`{}` could not start: {}", self.spec.command_line(), log.trim());
         }
         Ok(())
     }
 
-    /// The numbers among its lines.
+    /// The lines of its output that are numbers.
     pub fn numbers(&self) -> impl Iterator<Item = u64> {
         self.lines.iter().filter_map(|(_, line)| line.parse().ok())
     }
 }
 
-impl Drop for Actor {
+impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
 
-/// A loopback port, and a claim that keeps other lessons off it even while nothing is bound there.
+/// Returns a free loopback port and a UDP socket bound to the same number. The socket reserves the
+/// port against other lessons, even while no tool is listening on it.
 pub fn free_port() -> anyhow::Result<(u16, UdpSocket)> {
-    // Below the ports that the kernel hands to outgoing connections.
+    // This range is below the ports that the kernel gives to outgoing connections.
     let candidates = std::iter::repeat_with(|| fastrand::u16(10_000..20_000)).take(1000);
-    let claim = |port| Some((port, UdpSocket::bind(("127.0.0.1", port)).ok()?));
-    let mut claimed = candidates.filter_map(claim);
-    claimed
+    let reserve = |port| Some((port, UdpSocket::bind(("127.0.0.1", port)).ok()?));
+    let mut reserved = candidates.filter_map(reserve);
+    reserved
         .find(|(port, _)| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .context("no port is free")
 }
