@@ -11,15 +11,16 @@ use roxmltree::{Document, Node};
 use crate::factory::{self, MessageFactory};
 use crate::serializer::{Amf3, Json, Serializer};
 
-const LONGEST_FILE: u64 = 4 << 20;
+const MAX_FILE_SIZE: u64 = 4 << 20;
 
-/// Each takes up to four of libzmq's 1023 sockets.
-const MOST_DESTINATIONS: usize = 200;
+/// Each destination takes up to four of the 1023 sockets that libzmq allows.
+const MAX_DESTINATIONS: usize = 200;
 
 const SETTINGS: [&str; 5] =
     ["publish-uri", "subscribe-uri", "type", "serializer", "message-factory"];
 
-/// The choices for a setting. The first is the default, and the last is WebORB's name for that.
+/// The allowed values of a setting. The first is the default, and the last is WebORB's name for the
+/// default.
 type Choices<T, const N: usize> = [(&'static str, T); N];
 
 const SERIALIZERS: Choices<&dyn Serializer, 3> =
@@ -53,37 +54,41 @@ pub struct Config {
     pub kind: Kind,
     pub publish: Option<Address>,
     pub can_subscribe: bool,
-    /// Where outside programs publish. `None` if `subscribe-uri` is our own socket.
+    /// The endpoint on which other ZeroMQ programs publish to us. It is `None` if there is no
+    /// `subscribe-uri`, or if that names our own publishing socket.
     pub outside: Option<Endpoint>,
     pub serializer: &'static dyn Serializer,
     pub factory: &'static dyn MessageFactory,
 }
 
 pub fn read(path: &Path) -> anyhow::Result<Vec<Config>> {
-    let configs = read_text(path, LONGEST_FILE).and_then(|text| parse(&text));
+    let configs = read_text(path, MAX_FILE_SIZE).and_then(|text| parse(&text));
     configs.with_context(|| format!("cannot use {}", path.display()))
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Config>> {
-    // With no DTD there are no entities, external or not.
+    // The parser rejects a DTD, so the file cannot define entities, external or otherwise.
     let document = Document::parse(text.trim_end()).map_err(|error| match error {
         roxmltree::Error::DtdDetected => anyhow!("a DOCTYPE is not supported; remove it"),
         error => anyhow!("it is not well-formed XML: {error}"),
     })?;
     let mut configs: Vec<Config> = Vec::new();
-    for zmq in document.descendants().filter(|node| is(*node, "zmq")) {
-        let properties = zmq.parent().filter(|node| is(*node, "properties"));
+    for zmq in document.descendants().filter(|node| has_tag(*node, "zmq")) {
+        let properties = zmq.parent().filter(|node| has_tag(*node, "properties"));
         let destination =
-            properties.and_then(|node| node.parent()).filter(|node| is(*node, "destination"));
+            properties.and_then(|node| node.parent()).filter(|node| has_tag(*node, "destination"));
         let Some((properties, destination)) = properties.zip(destination) else {
-            return Err(fault(zmq, "<zmq> belongs in the <properties> of a <destination>"));
+            return Err(error_at(zmq, "<zmq> belongs in the <properties> of a <destination>"));
         };
         let config = read_destination(destination, properties, zmq)?;
         if configs.iter().any(|earlier| earlier.id == config.id) {
-            return Err(fault(destination, format!("the id {} is taken already", config.id)));
+            return Err(error_at(
+                destination,
+                format!("the id {} is used by an earlier destination", config.id),
+            ));
         }
         configs.push(config);
-        ensure!(configs.len() <= MOST_DESTINATIONS, "it has over {MOST_DESTINATIONS} destinations");
+        ensure!(configs.len() <= MAX_DESTINATIONS, "it has over {MAX_DESTINATIONS} destinations");
     }
     ensure!(!configs.is_empty(), "it has no <destination> with <properties><zmq>");
     Ok(configs)
@@ -92,12 +97,12 @@ fn parse(text: &str) -> anyhow::Result<Vec<Config>> {
 fn read_destination(destination: Node, properties: Node, zmq: Node) -> anyhow::Result<Config> {
     let id = destination.attributes().find(|attribute| attribute.name().eq_ignore_ascii_case("id"));
     let id = id.map(|id| id.value().trim()).filter(|id| !["", ".", ".."].contains(id));
-    let id = id.ok_or_else(|| fault(destination, "a destination needs an id"))?;
-    refuse_what_we_lack(properties, zmq)?;
+    let id = id.ok_or_else(|| error_at(destination, "a destination needs an id"))?;
+    reject_unsupported(properties, zmq)?;
 
     let (publish, subscribe) = (address(zmq, "publish-uri")?, address(zmq, "subscribe-uri")?);
     if publish.is_none() && subscribe.is_none() {
-        return Err(fault(zmq, "give a <publish-uri>, a <subscribe-uri> or both"));
+        return Err(error_at(zmq, "give a <publish-uri>, a <subscribe-uri> or both"));
     }
     let kinds = [("topic", Kind::Topic), ("queue", Kind::Queue)];
     let kind = choose(zmq, "type", &kinds)?;
@@ -108,7 +113,7 @@ fn read_destination(destination: Node, properties: Node, zmq: Node) -> anyhow::R
     };
     Ok(Config {
         id: id.into(),
-        kind: kind.ok_or_else(|| fault(zmq, "give a <type>: topic or queue"))?,
+        kind: kind.ok_or_else(|| error_at(zmq, "give a <type>: topic or queue"))?,
         can_subscribe: subscribe.is_some(),
         outside: subscribe.filter(|address| !is_own(address)).map(endpoint),
         publish,
@@ -117,11 +122,11 @@ fn read_destination(destination: Node, properties: Node, zmq: Node) -> anyhow::R
     })
 }
 
-fn refuse_what_we_lack(properties: Node, zmq: Node) -> anyhow::Result<()> {
-    let is_known = |node: &Node| SETTINGS.iter().any(|name| is(*node, name));
+fn reject_unsupported(properties: Node, zmq: Node) -> anyhow::Result<()> {
+    let is_known = |node: &Node| SETTINGS.iter().any(|name| has_tag(*node, name));
     if let Some(unknown) = zmq.children().find(|node| node.is_element() && !is_known(node)) {
         let (name, known) = (unknown.tag_name().name(), SETTINGS.join(", "));
-        return Err(fault(unknown, format!("<{name}> is no setting; choose from {known}")));
+        return Err(error_at(unknown, format!("<{name}> is no setting; choose from {known}")));
     }
     choose(
         properties,
@@ -132,8 +137,8 @@ fn refuse_what_we_lack(properties: Node, zmq: Node) -> anyhow::Result<()> {
         && let Some(durable) = child(server, "durable")?
         && choose(server, "durable", &[("false", false), ("true", true)])? == Some(true)
     {
-        let cure = "set it to false, and to keep messages, feed a `fanpipe-device --spool`";
-        return Err(fault(durable, format!("durable destinations are not supported; {cure}")));
+        let advice = "set it to false, and to keep messages, feed a `fanpipe-device --spool`";
+        return Err(error_at(durable, format!("durable destinations are not supported; {advice}")));
     }
     Ok(())
 }
@@ -144,7 +149,7 @@ fn choose<T: Copy>(parent: Node, name: &str, choices: &[(&str, T)]) -> anyhow::R
         Some(&(_, chosen)) => Ok(Some(chosen)),
         None => {
             let names = Vec::from_iter(choices.iter().map(|(choice, _)| *choice)).join(", ");
-            Err(fault(node, format!("<{name}> cannot be {text}; choose from {names}")))
+            Err(error_at(node, format!("<{name}> cannot be {text}; choose from {names}")))
         }
     }
 }
@@ -152,9 +157,9 @@ fn choose<T: Copy>(parent: Node, name: &str, choices: &[(&str, T)]) -> anyhow::R
 fn address(zmq: Node, name: &str) -> anyhow::Result<Option<Address>> {
     let Some((node, text)) = setting(zmq, name)? else { return Ok(None) };
     match Address::parse(&text, 0) {
-        Ok(Address::Tcp { port: 0, .. }) => Err(fault(node, format!("<{name}> needs a port"))),
+        Ok(Address::Tcp { port: 0, .. }) => Err(error_at(node, format!("<{name}> needs a port"))),
         Ok(address) => Ok(Some(address)),
-        Err(cause) => Err(fault(node, format!("{cause}; write tcp://HOST:PORT or ipc://PATH"))),
+        Err(cause) => Err(error_at(node, format!("{cause}; write tcp://HOST:PORT or ipc://PATH"))),
     }
 }
 
@@ -167,17 +172,17 @@ fn setting<'a>(parent: Node<'a, 'a>, name: &str) -> anyhow::Result<Option<(Node<
 }
 
 fn child<'a>(parent: Node<'a, 'a>, name: &str) -> anyhow::Result<Option<Node<'a, 'a>>> {
-    let mut found = parent.children().filter(|node| is(*node, name));
+    let mut found = parent.children().filter(|node| has_tag(*node, name));
     match (found.next(), found.next()) {
-        (_, Some(second)) => bail!(fault(second, format!("<{name}> is given twice"))),
+        (_, Some(second)) => bail!(error_at(second, format!("<{name}> is given twice"))),
         (first, None) => Ok(first),
     }
 }
 
-fn is(node: Node, name: &str) -> bool {
+fn has_tag(node: Node, name: &str) -> bool {
     node.tag_name().name().eq_ignore_ascii_case(name)
 }
 
-fn fault(node: Node, cause: impl std::fmt::Display) -> anyhow::Error {
+fn error_at(node: Node, cause: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("line {}: {cause}", node.document().text_pos_at(node.range().start).row)
 }

@@ -1,4 +1,5 @@
-//! Where the web side and the relay meet: a destination's outbox and its subscribers.
+//! The state that the web server and the relay share for a destination: its outbox of published
+//! messages, and its subscribers.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -9,26 +10,27 @@ use crate::config::{Config, Kind};
 use crate::factory::{Body, Properties};
 use crate::mailbox::{Event, Mailbox};
 
-const MOST_SUBSCRIBERS: usize = 1000;
+const MAX_SUBSCRIBERS: usize = 1000;
 
 /// A topic's subscriber that is this far behind is dropped.
-const FURTHEST_BEHIND: usize = 16 << 20;
+const MAX_LAG_BYTES: usize = 16 << 20;
 
-/// A queue's subscriber is given more while it has less than this.
-const QUEUE_AHEAD: usize = 64 * 1024;
+/// A queue's subscriber gets more messages while its mailbox holds less than this.
+const QUEUE_PREFETCH_BYTES: usize = 64 * 1024;
 
+/// The reason why a web client's request is refused.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum RequestError {
     #[error("{0}")]
     BadRequest(String),
     #[error(
         "there is no such destination; GET /destinations lists them, and each is at /destinations/ID"
     )]
-    Unknown,
+    NotFound,
     #[error("this destination has no {0}")]
-    OneWay(&'static str),
-    #[error("a queue takes one subscriber, and this one has it")]
-    Taken,
+    MissingUri(&'static str),
+    #[error("a queue allows only one web subscriber, and this queue already has one")]
+    AlreadySubscribed,
     #[error("the body is over the gateway's --max-size")]
     TooLarge,
     #[error("{0}; try again later")]
@@ -40,7 +42,7 @@ pub struct Destination {
     mark: Load,
     outbox: Mutex<Queue>,
     subscribers: Mutex<Vec<Subscriber>>,
-    /// A queue has one mailbox, so that what one subscriber leaves goes to the next.
+    /// A queue has one mailbox, so that messages left unread by one subscriber go to the next.
     queue_mailbox: Arc<Mailbox>,
 }
 
@@ -49,7 +51,7 @@ struct Subscriber {
     mailbox: Arc<Mailbox>,
 }
 
-/// Ends when dropped.
+/// A web client's subscription. Dropping it unsubscribes the client.
 pub struct Subscription {
     destination: Arc<Destination>,
     pub mailbox: Arc<Mailbox>,
@@ -66,37 +68,43 @@ impl Destination {
         }
     }
 
-    pub fn publish(&self, properties: &Properties, body: Body) -> Result<(), Refusal> {
+    pub fn publish(&self, properties: &Properties, body: Body) -> Result<(), RequestError> {
         let Config { publish, factory, serializer, .. } = &self.config;
-        publish.as_ref().ok_or(Refusal::OneWay("publish-uri"))?;
+        publish.as_ref().ok_or(RequestError::MissingUri("publish-uri"))?;
         let frames = factory.create(properties, body, *serializer);
         let mut batch = BatchBuilder::default();
-        batch.push(frames.map_err(|error| Refusal::BadRequest(error.to_string()))?);
+        batch.push(frames.map_err(|error| RequestError::BadRequest(error.to_string()))?);
 
         let mut outbox = self.outbox();
         if signals::received() > 0 {
-            return Err(Refusal::Busy("the gateway is stopping"));
+            return Err(RequestError::Busy("the gateway is stopping"));
         }
         if !Room::under(self.mark, outbox.load()).admits(batch.load()) {
-            return Err(Refusal::Busy("the queue is full"));
+            return Err(RequestError::Busy("the queue is full"));
         }
         outbox.push(Jobs::new(batch.finish(), JobId::default()));
         wake();
         Ok(())
     }
 
-    pub fn subscribe(self: &Arc<Self>, topic: &str) -> Result<Subscription, Refusal> {
-        let prefix = self.config.factory.prefix(topic).map_err(Refusal::BadRequest)?;
+    pub fn subscribe(self: &Arc<Self>, topic: &str) -> Result<Subscription, RequestError> {
+        let prefix = self.config.factory.prefix(topic).map_err(RequestError::BadRequest)?;
         let mut subscribers = self.subscribers();
         let mailbox = match self.config.kind {
-            _ if !self.config.can_subscribe => return Err(Refusal::OneWay("subscribe-uri")),
-            Kind::Queue if !prefix.is_empty() => {
-                return Err(Refusal::BadRequest("a queue's subscriber gets every topic".into()));
+            _ if !self.config.can_subscribe => {
+                return Err(RequestError::MissingUri("subscribe-uri"));
             }
-            Kind::Queue if !subscribers.is_empty() => return Err(Refusal::Taken),
+            Kind::Queue if !prefix.is_empty() => {
+                return Err(RequestError::BadRequest(
+                    "a queue cannot filter by topic; leave out the topic".into(),
+                ));
+            }
+            Kind::Queue if !subscribers.is_empty() => return Err(RequestError::AlreadySubscribed),
             Kind::Queue => Arc::clone(&self.queue_mailbox),
-            Kind::Topic if subscribers.len() < MOST_SUBSCRIBERS => Arc::default(),
-            Kind::Topic => return Err(Refusal::Busy("this destination has too many subscribers")),
+            Kind::Topic if subscribers.len() < MAX_SUBSCRIBERS => Arc::default(),
+            Kind::Topic => {
+                return Err(RequestError::Busy("this destination has too many subscribers"));
+            }
         };
         subscribers.push(Subscriber { prefix, mailbox: Arc::clone(&mailbox) });
         wake();
@@ -114,7 +122,7 @@ impl Destination {
     /// Whether `deliver` may be called. A topic never waits for its subscribers.
     pub fn wants_more(&self) -> bool {
         self.config.kind == Kind::Topic
-            || (self.has_subscribers() && self.queue_mailbox.weight() < QUEUE_AHEAD)
+            || (self.has_subscribers() && self.queue_mailbox.weight() < QUEUE_PREFETCH_BYTES)
     }
 
     /// How many messages a queue holds that nobody has taken.
@@ -138,7 +146,7 @@ impl Destination {
             }
             let topic = message.frames().next().unwrap_or_default();
             self.subscribers().retain(|Subscriber { prefix, mailbox }| {
-                let keeps_up = mailbox.weight() < FURTHEST_BEHIND;
+                let keeps_up = mailbox.weight() < MAX_LAG_BYTES;
                 if !keeps_up {
                     log::warn!("dropped a subscriber of {id} that had fallen too far behind");
                     mailbox.close();
@@ -156,7 +164,8 @@ impl Destination {
 }
 
 impl Subscription {
-    /// `None` once the subscriber has been dropped.
+    /// Waits for the next event. Returns `None` once the subscriber has been dropped for being
+    /// slow.
     pub async fn next(&self) -> Option<Event> {
         let event = self.mailbox.next().await;
         if self.destination.config.kind == Kind::Queue && self.mailbox.len() == 0 {

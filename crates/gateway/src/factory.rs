@@ -1,4 +1,5 @@
-//! What web clients publish as ZeroMQ messages, and those as what web clients get.
+//! Message factories, which turn what a web client publishes into a ZeroMQ message, and a ZeroMQ
+//! message into an event for web subscribers.
 
 use anyhow::{bail, ensure};
 use bytes::Bytes;
@@ -12,7 +13,7 @@ const BYTES: &str = "application/octet-stream";
 
 pub type Frames = Vec<Bytes>;
 
-/// What a web client says beside a body.
+/// The query parameters that a web client publishes along with a body.
 #[derive(Clone, Default)]
 pub struct Properties {
     pub topic: String,
@@ -32,16 +33,17 @@ pub trait MessageFactory: Sync {
         serializer: &dyn Serializer,
     ) -> anyhow::Result<Frames>;
 
-    /// The event for web subscribers. Any message has one.
+    /// Converts a message into the event that web subscribers get. It accepts any message.
     fn parse(&self, message: Message<'_>, serializer: &dyn Serializer) -> Value;
 
-    /// How the first frame starts in the messages on a subscriber's topic.
+    /// The prefix that a message's first frame must have to match a subscriber's `topic`.
     fn prefix(&self, topic: &str) -> Result<Vec<u8>, String> {
         Ok(topic.into())
     }
 }
 
-/// The default. Four frames: the topic, the other properties as JSON, the content type and the body.
+/// The default factory. A message has four frames: the topic, the other properties as JSON, the
+/// content type and the body.
 pub struct Enveloped;
 
 impl MessageFactory for Enveloped {
@@ -81,7 +83,7 @@ impl MessageFactory for Enveloped {
     }
 }
 
-/// The body as one frame.
+/// Sends the body alone, as a single frame.
 pub struct Raw;
 
 impl MessageFactory for Raw {
@@ -103,7 +105,7 @@ impl MessageFactory for Raw {
     }
 }
 
-/// The events of a Symbol node.
+/// Decodes the events of a Symbol node. It cannot publish.
 pub struct Symbol;
 
 impl MessageFactory for Symbol {
@@ -121,7 +123,13 @@ impl MessageFactory for Symbol {
 }
 
 impl Body {
-    /// With its content type.
+    /// Parses a JSON body, which may start with a byte-order mark.
+    pub fn from_json(bytes: &[u8]) -> serde_json::Result<Self> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        serde_json::from_slice(bytes).map(Self::Value)
+    }
+
+    /// Returns the content type and the bytes of the body.
     fn serialize(self, serializer: &dyn Serializer) -> anyhow::Result<(&'static str, Bytes)> {
         Ok(match self {
             Self::Value(value) => (serializer.content_type(), serializer.to_bytes(&value)?.into()),

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! web (async) --> Destination's outbox --> relay (the main thread) --> ZeroMQ
-//! web (async) <-- a Mailbox each      <-- relay                    <-- ZeroMQ
+//! web (async) <-- subscriber's Mailbox <-- relay                    <-- ZeroMQ
 //! ```
 //!
 //! This crate serves the fanpipe tools alone; its Rust interface is not stable.
@@ -50,17 +50,18 @@ pub struct Cli {
     #[arg(long, value_name = "N", default_value = "1000", value_parser = positive)]
     hwm: u64,
 
-    /// The largest body, and the largest message from outside
+    /// The largest body from a web client, and the largest message from a ZeroMQ peer
     #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size_up_to(64 << 20))]
     max_size: u64,
 
     #[command(flatten)]
-    guard: web::GuardFlags,
+    access: web::AccessFlags,
 
     #[command(flatten)]
     security: SecurityFlags,
 }
 
+/// Runs the gateway with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
     fanpipe_core::run_main("gateway", log::LevelFilter::Info, || {
@@ -70,7 +71,7 @@ pub fn main() -> ExitCode {
         (settings.hwm, settings.max_size) = (Some(cli.hwm), cli.max_size);
         let destination = |config| Arc::new(Destination::new(config, &settings));
         let destinations = Vec::from_iter(config::read(&cli.config)?.into_iter().map(destination));
-        let server = web::Server::bind(&cli.listen, &cli.guard)?;
+        let server = web::Server::bind(&cli.listen, &cli.access)?;
         let relays = relay::open(&destinations, &settings)?;
         server.start(destinations, cli.max_size as usize)?;
         relay::run(relays, settings.linger)

@@ -6,10 +6,10 @@ use std::sync::{Mutex, MutexGuard};
 use axum::extract::ws::Utf8Bytes;
 use tokio::sync::Notify;
 
-/// JSON on one line. All subscribers share one copy.
+/// An event is one line of JSON. All subscribers share one copy of it.
 pub type Event = Utf8Bytes;
 
-/// What an event takes beside its text.
+/// An estimate of the bytes of memory that an event needs in addition to its text.
 const OVERHEAD: usize = 200;
 
 #[derive(Default)]
@@ -26,6 +26,7 @@ struct Contents {
 }
 
 impl Mailbox {
+    /// The approximate memory that the waiting events take, in bytes.
     pub fn weight(&self) -> usize {
         self.lock().weight
     }
@@ -51,10 +52,10 @@ impl Mailbox {
         contents.events.pop_front().inspect(|event| contents.weight -= event.len() + OVERHEAD)
     }
 
-    /// `None` once it is closed.
+    /// Waits for the next event. Returns `None` once the mailbox is closed.
     pub async fn next(&self) -> Option<Event> {
         loop {
-            // Taken first, so that no change is missed.
+            // Register for notification before looking, so that no change is missed.
             let changed = self.changed.notified();
             match self.pop() {
                 None if !self.lock().is_closed => changed.await,

@@ -15,26 +15,29 @@ use crate::destination::Destination;
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// The most that one destination takes from outside before the others get a turn.
-const TURN: Load = Load::new(256, 64 * 1024);
-const LONGEST_TURN: Duration = Duration::from_millis(5);
+/// The most that one destination reads from its ZeroMQ socket before the others get a turn.
+const TURN_LIMIT: Load = Load::new(256, 64 * 1024);
+const MAX_TURN_TIME: Duration = Duration::from_millis(5);
 
-/// The most that a queue keeps for its next subscriber, of what was on its way to the last.
-const LEFTOVERS: Load = Load::new(u64::MAX, 64 << 20);
+/// When a queue's subscriber leaves, messages may still be on their way to it. The queue keeps up
+/// to this much of them for the next subscriber.
+const MAX_BACKLOG: Load = Load::new(u64::MAX, 64 << 20);
 
-/// How long an input that could not be opened is left alone.
+/// How long to wait before trying again to open an input that failed to open.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
+/// The ZeroMQ sockets of one destination.
 pub struct Relay<'a> {
     destination: Arc<Destination>,
     settings: &'a Settings,
     output: Option<Box<dyn Sink>>,
     input: Option<Box<dyn Source>>,
     reopen_at: Instant,
-    /// From outside, and not yet given to the subscribers.
+    /// Messages from the ZeroMQ input that have not yet been given to the web subscribers.
     arrived: Queue,
     last_arrival: Instant,
-    /// Whether it is the web subscriber's turn, in a queue that outside programs read too.
+    /// A queue alternates between its web subscriber and its ZeroMQ readers. This says which is
+    /// next.
     is_web_turn: bool,
     explainer: Explainer,
 }
@@ -50,12 +53,13 @@ pub fn open<'a>(
     destinations.iter().map(open).collect()
 }
 
-/// Returns the exit code, after a signal and up to `linger` in which the queues may drain.
+/// Relays until a signal arrives, lets the queues drain for up to `linger`, and returns the exit
+/// code.
 pub fn run(mut relays: Vec<Relay<'_>>, linger: Duration) -> anyhow::Result<u8> {
     let ended = serve(&mut relays, linger);
-    let left: u64 = relays.iter().map(Relay::left).sum();
+    let left: u64 = relays.iter().map(Relay::undelivered).sum();
     if left > 0 {
-        log::warn!("{left} left: these messages were accepted, but nobody took them");
+        log::warn!("{left} left: these messages were accepted, but no reader received them");
     }
     Ok(match ended {
         Ok(()) => u8::from(left > 0),
@@ -68,21 +72,21 @@ pub fn run(mut relays: Vec<Relay<'_>>, linger: Duration) -> anyhow::Result<u8> {
 }
 
 fn serve(relays: &mut [Relay<'_>], linger: Duration) -> Result<(), Halt> {
-    let (mut leave_at, mut is_closing) = (None, false);
+    let (mut deadline, mut is_closing) = (None, false);
     loop {
         let now = Instant::now();
         match signals::received() {
             0 => {}
-            1 => drop(leave_at.get_or_insert(now + linger)),
+            1 => drop(deadline.get_or_insert(now + linger)),
             _ => return Err(Halt::SecondSignal),
         }
-        is_closing |= leave_at.is_some() && !relays.iter().any(Relay::is_draining);
+        is_closing |= deadline.is_some() && !relays.iter().any(Relay::is_draining);
         let mut more_to_do = false;
         for relay in relays.iter_mut() {
             more_to_do |= if is_closing {
                 !relay.close(now)?
             } else {
-                relay.turn(now, leave_at.is_none())?
+                relay.turn(now, deadline.is_none())?
             };
         }
         if is_closing && !more_to_do {
@@ -90,9 +94,9 @@ fn serve(relays: &mut [Relay<'_>], linger: Duration) -> Result<(), Halt> {
             std::thread::sleep(TICK);
             return Ok(());
         }
-        if leave_at.is_some_and(|due| now >= due) {
+        if deadline.is_some_and(|due| now >= due) {
             return match is_closing {
-                true => Err(anyhow!("a slow reader has not taken all that was accepted").into()),
+                true => Err(anyhow!("a ZeroMQ reader was too slow to receive all accepted messages before the gateway stopped").into()),
                 false => Ok(()),
             };
         }
@@ -131,7 +135,8 @@ impl<'a> Relay<'a> {
             is_web_turn: true,
             explainer: Explainer::default(),
         };
-        // A queue's is closed again at once, but a bad address has been found by then.
+        // A queue needs no input until it has a subscriber. The input is still opened here, and
+        // closed at once, so that a bad address is reported at start-up.
         relay.input = relay.open_input()?.filter(|_| relay.destination.config.kind == Kind::Topic);
         Ok(relay)
     }
@@ -151,17 +156,17 @@ impl<'a> Relay<'a> {
         config.outside.clone().map(open).transpose()
     }
 
-    /// Returns whether it has moved anything.
-    fn turn(&mut self, now: Instant, takes_more: bool) -> Result<bool, Halt> {
+    /// Moves messages in both directions, and returns whether there were any.
+    fn turn(&mut self, now: Instant, accepts_input: bool) -> Result<bool, Halt> {
         if let Some(output) = &mut self.output {
             output.advance(now)?;
             while output.feedback().is_some() {}
         }
         let published = match self.destination.config.kind {
             Kind::Topic => self.broadcast(now)?,
-            Kind::Queue => self.deal(now)?,
+            Kind::Queue => self.dispatch(now)?,
         };
-        Ok(self.receive(now, takes_more)? | self.hand_out(now) | published)
+        Ok(self.receive(now, accepts_input)? | self.deliver_arrived(now) | published)
     }
 
     fn broadcast(&mut self, now: Instant) -> Result<bool, Halt> {
@@ -172,8 +177,8 @@ impl<'a> Relay<'a> {
         Ok(true)
     }
 
-    /// A message stays in the outbox until someone is ready for it.
-    fn deal(&mut self, now: Instant) -> Result<bool, Halt> {
+    /// Sends a queue's next message to one reader. It stays in the outbox until a reader is ready.
+    fn dispatch(&mut self, now: Instant) -> Result<bool, Halt> {
         let Some(output) = &mut self.output else { return Ok(false) };
         let web_is_ready = self.destination.wants_more();
         let outside_is_ready = output.held().queued.messages == 0 && output.waiting().is_none();
@@ -189,7 +194,7 @@ impl<'a> Relay<'a> {
         Ok(true)
     }
 
-    fn receive(&mut self, now: Instant, takes_more: bool) -> Result<bool, Halt> {
+    fn receive(&mut self, now: Instant, accepts_input: bool) -> Result<bool, Halt> {
         let is_wanted =
             self.destination.config.kind == Kind::Topic || self.destination.has_subscribers();
         if self.input.is_none() && is_wanted && now >= self.reopen_at {
@@ -203,48 +208,50 @@ impl<'a> Relay<'a> {
         input.advance(now)?;
         self.explainer.observe(input.waiting().as_ref(), now);
 
-        // A connected PULL is dealt its share, so it closes once the subscriber has gone. What is on
-        // its way would be lost by that, and is taken in first.
-        let mark = if is_wanted { TURN } else { LEFTOVERS };
-        let room = if takes_more { Room::under(mark, self.arrived.load()) } else { Room::NONE };
+        // A connected PULL socket keeps receiving its share of the messages, so it must be closed
+        // once the subscriber has gone. Closing would lose the messages in transit, so those are
+        // read first.
+        let mark = if is_wanted { TURN_LIMIT } else { MAX_BACKLOG };
+        let room = if accepts_input { Room::under(mark, self.arrived.load()) } else { Room::NONE };
         let jobs = input.take(room, now)?;
         if jobs.is_some() || is_wanted {
             self.last_arrival = now;
-        } else if now - self.last_arrival >= TICK && self.arrived.load().bytes < LEFTOVERS.bytes / 2
+        } else if now - self.last_arrival >= TICK
+            && self.arrived.load().bytes < MAX_BACKLOG.bytes / 2
         {
             self.input = None;
         }
         Ok(jobs.map(|jobs| self.arrived.push(jobs)).is_some())
     }
 
-    /// One at a time, since an event may be far larger than its message.
-    fn hand_out(&mut self, now: Instant) -> bool {
+    /// Delivers messages one at a time, since an event may be far larger than its message.
+    fn deliver_arrived(&mut self, now: Instant) -> bool {
         let before = self.arrived.load();
         while self.destination.wants_more()
             && let Some(job) = self.arrived.take_first(1)
         {
             self.destination.deliver(&job.batch);
-            if now.elapsed() > LONGEST_TURN {
+            if now.elapsed() > MAX_TURN_TIME {
                 break;
             }
         }
         self.arrived.load() != before
     }
 
-    /// Whether someone is there to take what is left.
+    /// Whether undelivered messages remain, and a reader is connected that can take them.
     fn is_draining(&self) -> bool {
         let has_reader = self.output.as_ref().is_some_and(|output| output.waiting().is_none());
-        let is_for_subscriber = self.left() > 0 && self.destination.has_subscribers();
-        let is_for_reader = self.left() > self.arrived.load().messages && has_reader;
+        let is_for_subscriber = self.undelivered() > 0 && self.destination.has_subscribers();
+        let is_for_reader = self.undelivered() > self.arrived.load().messages && has_reader;
         is_for_subscriber || is_for_reader || self.destination.has_unread()
     }
 
-    fn left(&self) -> u64 {
+    fn undelivered(&self) -> u64 {
         let unsent = self.output.as_ref().map_or(0, |output| output.held().queued.messages);
         self.destination.undelivered() + self.arrived.load().messages + unsent
     }
 
-    /// Returns whether it is closed.
+    /// Starts or continues to close the sockets, and returns whether that has finished.
     fn close(&mut self, now: Instant) -> Result<bool, Halt> {
         self.input = None;
         self.output.as_mut().map_or(Ok(true), |output| Ok(output.close(now)?.is_ready()))

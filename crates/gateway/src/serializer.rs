@@ -1,4 +1,4 @@
-//! Values as bytes.
+//! Serializers, which convert between JSON values and the bytes of a message body.
 
 use serde_json::Value;
 

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value, json};
 
-use super::*;
+use super::format::*;
 
+/// Decodes one AMF3 value, which must take up all of `bytes`.
 pub fn decode(bytes: &[u8]) -> Result<Value, Fault> {
     let mut reader = Reader { rest: bytes, budget: budget_for(bytes), ..Reader::default() };
     let value = reader.value(0)?;
@@ -25,13 +26,14 @@ struct Reader<'a> {
     budget: usize,
     strings: Vec<&'a str>,
     traits: Vec<Rc<Traits<'a>>>,
-    /// Where each object starts. A reference reads it again, and so pays for all of it again.
+    /// The position of each object so far. A reference is resolved by reading the object again,
+    /// which charges its whole cost to the budget again.
     objects: Vec<&'a [u8]>,
-    /// What is read again is in the tables already.
+    /// Set while a reference is resolved, so that nothing is added to the tables a second time.
     is_rereading: bool,
 }
 
-/// A header's lowest bit says which it is.
+/// The lowest bit of a header says whether the value is a reference or follows inline.
 enum Header {
     Reference(usize),
     Inline(usize),
@@ -39,7 +41,7 @@ enum Header {
 
 impl<'a> Reader<'a> {
     fn value(&mut self, depth: usize) -> Result<Value, Fault> {
-        if depth > DEEPEST {
+        if depth > MAX_DEPTH {
             return Err(Fault::TooDeep);
         }
         self.spend(COST_OF_VALUE)?;
@@ -74,7 +76,7 @@ impl<'a> Reader<'a> {
             },
             ARRAY => {
                 let named = self.members(Map::new(), depth)?;
-                // Each element takes a byte at least, so a false count ends with the input.
+                // Each element takes at least one byte, so a false count soon runs out of input.
                 let dense = (0..header).map(|_| self.value(depth)).collect::<Result<Value, _>>()?;
                 match named.is_empty() {
                     true => dense,
@@ -107,7 +109,8 @@ impl<'a> Reader<'a> {
     }
 
     fn reread(&mut self, index: usize, depth: usize) -> Result<Value, Fault> {
-        let start = *self.objects.get(index).ok_or(Fault::Bad("a reference to no object"))?;
+        let start =
+            *self.objects.get(index).ok_or(Fault::Bad("a reference to an unknown object"))?;
         let resume = (self.rest, self.is_rereading);
         (self.rest, self.is_rereading) = (start, true);
         let value = self.value(depth);
@@ -115,7 +118,7 @@ impl<'a> Reader<'a> {
         value
     }
 
-    /// Names and values, up to an empty name.
+    /// Reads pairs of a name and a value, until it meets an empty name.
     fn members(
         &mut self,
         mut members: Map<String, Value>,
@@ -135,7 +138,7 @@ impl<'a> Reader<'a> {
                 .traits
                 .get(header >> 1)
                 .cloned()
-                .ok_or(Fault::Bad("a reference to no class"));
+                .ok_or(Fault::Bad("a reference to an unknown class"));
         }
         if header & 2 != 0 {
             return Err(Fault::Bad("an externalizable object"));
@@ -151,7 +154,7 @@ impl<'a> Reader<'a> {
     fn string(&mut self) -> Result<&'a str, Fault> {
         let text = match self.header()? {
             Header::Reference(index) => {
-                *self.strings.get(index).ok_or(Fault::Bad("a reference to no string"))?
+                *self.strings.get(index).ok_or(Fault::Bad("a reference to an unknown string"))?
             }
             Header::Inline(length) => {
                 let text = self.text(length)?;
@@ -176,7 +179,8 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Up to three bytes give seven bits each while their top bit is set, and a fourth gives eight.
+    /// Reads a variable-length 29-bit integer. Each of the first three bytes holds seven bits, and
+    /// its top bit says whether another byte follows. A fourth byte holds eight bits.
     fn u29(&mut self) -> Result<u32, Fault> {
         let mut number = 0;
         for _ in 0..3 {

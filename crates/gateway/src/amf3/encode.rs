@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Number, Value};
 
-use super::*;
+use super::decode::decode;
+use super::format::*;
 
 /// The header of an object whose class follows.
 const NEW_CLASS: usize = 0b011;
@@ -10,6 +11,7 @@ const DYNAMIC: usize = 0b1000;
 
 const EMPTY_STRING: u8 = 1;
 
+/// Encodes a JSON value as AMF3. It fails for a value that [`decode`] would reject.
 pub fn encode(value: &Value) -> Result<Vec<u8>, Fault> {
     let mut writer = Writer(Vec::new());
     writer.value(value, 0)?;
@@ -23,7 +25,7 @@ struct Writer(Vec<u8>);
 impl Writer {
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
         match value {
-            _ if depth > DEEPEST => return Err(Fault::TooDeep),
+            _ if depth > MAX_DEPTH => return Err(Fault::TooDeep),
             Value::Null => self.0.push(NULL),
             Value::Bool(truth) => self.0.push(if *truth { TRUE } else { FALSE }),
             Value::Number(number) => self.number(number)?,
@@ -53,7 +55,7 @@ impl Writer {
             }
             Some(("$double", Value::String(text))) => {
                 let double: f64 =
-                    text.parse().map_err(|_| Fault::Unfit("a $double that is no number"))?;
+                    text.parse().map_err(|_| Fault::Unfit("a $double that is not a number"))?;
                 self.marked(DOUBLE).0.extend(double.to_be_bytes());
             }
             _ => match (members.get("$assoc"), members.get("$dense"), members.len()) {
@@ -66,7 +68,7 @@ impl Writer {
         Ok(())
     }
 
-    /// One with a class is sealed, as WebORB writes it.
+    /// An object with a class name is written as sealed (with fixed members), as WebORB does.
     fn object(&mut self, members: &Map<String, Value>, depth: usize) -> Result<(), Fault> {
         let Some(Value::String(class)) = members.get("$class") else {
             self.marked(OBJECT).u29(NEW_CLASS | DYNAMIC)?;

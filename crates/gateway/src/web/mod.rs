@@ -1,8 +1,9 @@
 //! The web server, on a thread of its own.
 
-mod guard;
+mod access;
+mod error;
 mod routes;
-mod socket;
+mod websocket;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -17,8 +18,9 @@ use axum::routing::get;
 use fanpipe_core::{Address, resolve};
 
 use crate::destination::Destination;
-pub use guard::GuardFlags;
-use guard::{Guard, LocalAddress};
+pub use access::AccessFlags;
+use access::{AccessControl, LocalAddress};
+use routes::AppState;
 
 const PAGE: &str = concat!(
     include_str!("page.html"),
@@ -31,31 +33,26 @@ const PAGE: &str = concat!(
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                            connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
-struct Site {
-    destinations: Vec<Arc<Destination>>,
-    max_size: usize,
-}
-
 pub struct Server {
     listener: TcpListener,
-    guard: Guard,
+    access: AccessControl,
 }
 
 impl Server {
-    pub fn bind(address: &Address, flags: &GuardFlags) -> anyhow::Result<Self> {
+    pub fn bind(address: &Address, flags: &AccessFlags) -> anyhow::Result<Self> {
         let Address::Tcp { host, port } = address else { bail!("--listen takes a TCP address") };
-        let guard = Guard::new(flags, host)?;
+        let access = AccessControl::new(flags, host)?;
         let bind = || {
             let ip = if host == "*" { "0.0.0.0" } else { host };
             let address = SocketAddr::new(resolve(ip)?[0], *port);
             ensure!(
-                address.ip().is_loopback() || guard.has_token(),
+                address.ip().is_loopback() || access.has_token(),
                 "other machines could reach it, so it needs a --token-file"
             );
             Ok(TcpListener::bind(address)?)
         };
         let listener = bind().with_context(|| format!("cannot --listen on {host}:{port}"))?;
-        Ok(Self { listener, guard })
+        Ok(Self { listener, access })
     }
 
     pub fn start(self, destinations: Vec<Arc<Destination>>, max_size: usize) -> anyhow::Result<()> {
@@ -68,8 +65,8 @@ impl Server {
             .fallback(routes::unknown_path)
             .method_not_allowed_fallback(routes::unknown_method)
             .layer(DefaultBodyLimit::max(max_size))
-            .layer(from_fn_with_state(Arc::new(self.guard), guard::check))
-            .with_state(Arc::new(Site { destinations, max_size }));
+            .layer(from_fn_with_state(Arc::new(self.access), access::check))
+            .with_state(Arc::new(AppState { destinations, max_size }));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         self.listener.set_nonblocking(true)?;

@@ -1,7 +1,7 @@
 /** @typedef {{id: string, type: string, publish: boolean, subscribe: boolean}} Destination */
 
-const EVENTS_SHOWN = 200;
-const LONGEST_SHOWN = 10_000;
+const MAX_EVENTS = 200;
+const MAX_EVENT_LENGTH = 10_000;
 
 /** @param {string} id */
 const element = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
@@ -12,13 +12,13 @@ let destinations = [];
 let watching;
 
 /** @param {string} text */
-function say(text, isBad = false) {
+function showStatus(text, isError = false) {
   element("status").textContent = text;
-  element("status").classList.toggle("bad", isBad);
+  element("status").classList.toggle("bad", isError);
 }
 
 /**
- * Throws the gateway's own words if it refuses.
+ * Sends a request, and throws the gateway's error message if it is refused.
  * @param {string} path
  * @param {RequestInit & {headers?: Record<string, string>}} options
  */
@@ -51,9 +51,9 @@ function showButtons() {
 function show(event) {
   const [item, time] = [document.createElement("li"), document.createElement("time")];
   time.textContent = new Date().toLocaleTimeString();
-  item.append(time, event.length > LONGEST_SHOWN ? `${event.slice(0, LONGEST_SHOWN)}…` : event);
+  item.append(time, event.length > MAX_EVENT_LENGTH ? `${event.slice(0, MAX_EVENT_LENGTH)}…` : event);
   element("events").prepend(item);
-  element("events").children[EVENTS_SHOWN]?.remove();
+  element("events").children[MAX_EVENTS]?.remove();
 }
 
 async function listDestinations() {
@@ -63,16 +63,16 @@ async function listDestinations() {
     return new Option(`${id} (${type}${way})`, id);
   });
   element("destination").replaceChildren(...options);
-  say("");
+  showStatus("");
 }
 
 /** Reads the event stream by `fetch`, since an EventSource does not tell why it was refused. */
 async function watch() {
-  const mine = (watching = new AbortController());
+  const controller = (watching = new AbortController());
   try {
-    const { body } = await request(chosenPath(), { signal: mine.signal });
+    const { body } = await request(chosenPath(), { signal: controller.signal });
     const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-    say(`Watching ${element("destination").value}.`);
+    showStatus(`Watching ${element("destination").value}.`);
     showButtons();
     element("events").replaceChildren();
     let unread = "";
@@ -80,32 +80,32 @@ async function watch() {
       const lines = (unread + part).split("\n");
       unread = lines.pop() ?? "";
       const events = lines.filter((line) => line.startsWith("data: "));
-      events.slice(-EVENTS_SHOWN).forEach((line) => show(line.slice("data: ".length)));
+      events.slice(-MAX_EVENTS).forEach((line) => show(line.slice("data: ".length)));
     }
     throw new Error("The gateway has ended the subscription.");
   } catch (error) {
-    if (!mine.signal.aborted) throw error;
+    if (!controller.signal.aborted) throw error;
   } finally {
-    if (watching === mine) watching = undefined;
+    if (watching === controller) watching = undefined;
   }
 }
 
 async function stopWatching() {
   watching?.abort();
   watching = undefined;
-  say("");
+  showStatus("");
 }
 
 async function publish() {
   const headers = { "content-type": element("format").value };
   await request(chosenPath(), { method: "POST", headers, body: element("body").value });
-  say("Published.");
+  showStatus("Published.");
 }
 
 /** @param {() => Promise<void>} action */
 const attempt = (action) => (event = new Event("start")) => {
   event.preventDefault();
-  action().catch((error) => say(error.message, true)).finally(showButtons);
+  action().catch((error) => showStatus(error.message, true)).finally(showButtons);
 };
 
 element("token").onchange = attempt(listDestinations);

@@ -1,4 +1,4 @@
-//! Publishing by POST, and subscribing by GET.
+//! The HTTP handlers. A POST publishes, and a GET subscribes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -16,58 +16,83 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Site, socket};
-use crate::destination::{Destination, Refusal, Subscription};
+use super::error::error_response;
+use super::websocket;
+use crate::destination::{Destination, RequestError, Subscription};
 use crate::factory::{Body, Properties};
 
-/// Only a write shows that a subscriber has vanished.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// How often subscribers are pinged, since only a failed write shows that one has vanished.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 type Parameters = Query<Vec<(String, String)>>;
 
-pub async fn list(State(site): State<Arc<Site>>) -> Json<Value> {
+/// The state that all request handlers share.
+pub struct AppState {
+    pub destinations: Vec<Arc<Destination>>,
+    pub max_size: usize,
+}
+
+impl AppState {
+    fn find(&self, id: &str) -> Result<Arc<Destination>, RequestError> {
+        self.destinations
+            .iter()
+            .find(|destination| destination.config.id == id)
+            .cloned()
+            .ok_or(RequestError::NotFound)
+    }
+}
+
+pub async fn list(State(state): State<Arc<AppState>>) -> Json<Value> {
     let describe = |destination: &Arc<Destination>| {
         let config = &destination.config;
         let (publish, subscribe) = (config.publish.is_some(), config.can_subscribe);
         json!({"id": config.id, "type": config.kind.name(), "publish": publish, "subscribe": subscribe})
     };
-    Json(site.destinations.iter().map(describe).collect())
+    Json(state.destinations.iter().map(describe).collect())
 }
 
 pub async fn publish(
-    State(site): State<Arc<Site>>,
+    State(state): State<Arc<AppState>>,
     Path(id): Path<String>,
     parameters: Parameters,
     headers: HeaderMap,
     bytes: Result<Bytes, BytesRejection>,
-) -> Result<StatusCode, Refusal> {
-    let destination = site.find(&id)?;
+) -> Result<StatusCode, RequestError> {
+    let destination = state.find(&id)?;
     let bytes = bytes.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => Refusal::TooLarge,
-        _ => Refusal::BadRequest(rejection.body_text()),
+        StatusCode::PAYLOAD_TOO_LARGE => RequestError::TooLarge,
+        _ => RequestError::BadRequest(rejection.body_text()),
     })?;
-    let body = if is_json(&headers) { json_body(&bytes)? } else { Body::Bytes(bytes) };
+    let body = if is_json(&headers) { Body::from_json(&bytes)? } else { Body::Bytes(bytes) };
     destination.publish(&properties(parameters)?, body)?;
     Ok(StatusCode::ACCEPTED)
 }
 
 pub async fn subscribe(
-    State(site): State<Arc<Site>>,
+    State(state): State<Arc<AppState>>,
     Path(id): Path<String>,
     parameters: Parameters,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
-) -> Result<Response, Refusal> {
-    let (destination, properties) = (site.find(&id)?, properties(parameters)?);
+) -> Result<Response, RequestError> {
+    let (destination, properties) = (state.find(&id)?, properties(parameters)?);
     Ok(match (upgrade, destination.subscribe(&properties.topic)) {
-        (Ok(upgrade), subscription @ (Ok(_) | Err(Refusal::OneWay(_)))) => {
-            socket::accept(upgrade, destination, subscription.ok(), properties, site.max_size)
+        (Ok(upgrade), subscription @ (Ok(_) | Err(RequestError::MissingUri(_)))) => {
+            let subscription = subscription.ok();
+            websocket::accept(
+                upgrade,
+                destination,
+                subscription,
+                properties,
+                state.max_size,
+                KEEP_ALIVE,
+            )
         }
         (_, subscription) => event_stream(subscription?),
     })
 }
 
-pub async fn unknown_path() -> Refusal {
-    Refusal::Unknown
+pub async fn unknown_path() -> RequestError {
+    RequestError::NotFound
 }
 
 pub async fn unknown_method() -> Response {
@@ -85,19 +110,9 @@ fn event_stream(subscription: Subscription) -> Response {
         .into_response()
 }
 
-impl Site {
-    fn find(&self, id: &str) -> Result<Arc<Destination>, Refusal> {
-        self.destinations
-            .iter()
-            .find(|destination| destination.config.id == id)
-            .cloned()
-            .ok_or(Refusal::Unknown)
-    }
-}
-
-fn properties(Query(parameters): Parameters) -> Result<Properties, Refusal> {
+fn properties(Query(parameters): Parameters) -> Result<Properties, RequestError> {
     if parameters.iter().filter(|(key, _)| key == "topic").count() > 1 {
-        return Err(Refusal::BadRequest("give one topic at most".into()));
+        return Err(RequestError::BadRequest("give one topic at most".into()));
     }
     let mut properties = Properties::default();
     for (key, value) in parameters {
@@ -115,37 +130,4 @@ fn is_json(headers: &HeaderMap) -> bool {
     let essence = content_type.and_then(|text| text.split(';').next()).unwrap_or_default();
     let essence = essence.trim().to_ascii_lowercase();
     essence == "application/json" || essence.ends_with("+json")
-}
-
-pub fn json_body(bytes: &[u8]) -> Result<Body, Refusal> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let value = serde_json::from_slice(bytes);
-    value.map(Body::Value).map_err(|error| Refusal::BadRequest(format!("bad JSON: {error}")))
-}
-
-pub fn status_of(refusal: &Refusal) -> StatusCode {
-    match refusal {
-        Refusal::BadRequest(_) => StatusCode::BAD_REQUEST,
-        Refusal::Unknown => StatusCode::NOT_FOUND,
-        Refusal::OneWay(_) => StatusCode::METHOD_NOT_ALLOWED,
-        Refusal::Taken => StatusCode::CONFLICT,
-        Refusal::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Refusal::Busy(_) => StatusCode::SERVICE_UNAVAILABLE,
-    }
-}
-
-pub fn error_text(status: StatusCode, reason: &str) -> String {
-    json!({"status": status.as_u16(), "error": reason}).to_string()
-}
-
-pub fn error_response(status: StatusCode, reason: &str) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], error_text(status, reason) + "\n")
-        .into_response()
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let retry = matches!(self, Self::Busy(_)).then_some([(header::RETRY_AFTER, "1")]);
-        (retry, error_response(status_of(&self), &self.to_string())).into_response()
-    }
 }

@@ -1,4 +1,5 @@
-//! Who may use the web side. Any site that a user visits can make the browser send requests here.
+//! Access control for the web server. It checks the host and origin as well as the token, because
+//! any site that a user visits can make the browser send requests here.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -16,11 +17,11 @@ use fanpipe_core::security::read_secret;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
-use super::routes::error_response;
+use super::error::error_response;
 
 #[derive(Args)]
 #[command(next_help_heading = "Web clients")]
-pub struct GuardFlags {
+pub struct AccessFlags {
     /// Clients must send the token in FILE; needed to listen beyond loopback
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -30,36 +31,37 @@ pub struct GuardFlags {
     allow_origin: Vec<String>,
 
     /// Answer to this host name too; repeatable
-    #[arg(long, value_name = "NAME", value_parser = |text: &str| host_of(text).ok_or("write a host's name"))]
+    #[arg(long, value_name = "NAME", value_parser = |text: &str| host_of(text).ok_or("write a host name, such as app.example"))]
     allow_host: Vec<String>,
 }
 
-pub struct Guard {
+pub struct AccessControl {
     token: Option<String>,
     origins: Vec<String>,
     hosts: Vec<String>,
 }
 
-/// The address by which a client has reached us.
+/// The local IP address that a client has connected to.
 #[derive(Clone)]
 pub struct LocalAddress(Option<IpAddr>);
 
 impl Connected<IncomingStream<'_, TcpListener>> for LocalAddress {
     fn connect_info(stream: IncomingStream<'_, TcpListener>) -> Self {
-        // Events are small, and should not wait for each other.
+        // Events are small, so they should be sent at once rather than be coalesced.
         let _ = stream.io().set_nodelay(true);
         Self(stream.io().local_addr().ok().map(|address| address.ip()))
     }
 }
 
+/// The middleware that applies the checks to every request, and adds the CORS headers.
 pub async fn check(
-    State(guard): State<Arc<Guard>>,
+    State(access): State<Arc<AccessControl>>,
     ConnectInfo(LocalAddress(local)): ConnectInfo<LocalAddress>,
     request: Request,
     next: Next,
 ) -> Response {
     if let Err(reason) =
-        guard.check_host(&request, local).and_then(|()| guard.check_origin(&request))
+        access.check_host(&request, local).and_then(|()| access.check_origin(&request))
     {
         return error_response(StatusCode::FORBIDDEN, reason);
     }
@@ -67,7 +69,7 @@ pub async fn check(
     let mut response = if request.method() == Method::OPTIONS {
         let allowed = [(header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, content-type")];
         (StatusCode::NO_CONTENT, allowed).into_response()
-    } else if is_page(&request) || guard.accepts_token(&request) {
+    } else if is_page(&request) || access.accepts_token(&request) {
         next.run(request).await
     } else {
         let reason = "the token is missing or wrong; send `Authorization: Bearer TOKEN`, or ?token=TOKEN with URL encoding";
@@ -82,8 +84,8 @@ pub async fn check(
     response
 }
 
-impl Guard {
-    pub fn new(flags: &GuardFlags, listen_host: &str) -> anyhow::Result<Self> {
+impl AccessControl {
+    pub fn new(flags: &AccessFlags, listen_host: &str) -> anyhow::Result<Self> {
         let own = ["localhost".into(), listen_host.to_ascii_lowercase()];
         Ok(Self {
             token: flags
@@ -100,7 +102,8 @@ impl Guard {
         self.token.is_some()
     }
 
-    /// A foreign name that is pointed at this machine would make its pages count as ours.
+    /// Guards against DNS rebinding: if another site pointed its name at this machine, the browser
+    /// would treat its pages as ours.
     fn check_host(&self, request: &Request, local: Option<IpAddr>) -> Result<(), &'static str> {
         let is_ours = |host: String| {
             let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -109,7 +112,7 @@ impl Guard {
         let is_allowed = text_of(request, header::HOST).and_then(host_of).is_some_and(is_ours);
         is_allowed
             .then_some(())
-            .ok_or("this Host is foreign; the gateway needs --allow-host for it")
+            .ok_or("this Host is not allowed; start the gateway with --allow-host to allow it")
     }
 
     fn check_origin(&self, request: &Request) -> Result<(), &'static str> {
@@ -120,7 +123,8 @@ impl Guard {
                     origin.split_once("://").is_some_and(|(_, at)| at.eq_ignore_ascii_case(host));
                 is_own || self.origins.contains(&origin)
             }
-            // An image or a link sends no origin, yet could take a queue's messages.
+            // A request for an image or a link has no `Origin`, but could still consume a queue's
+            // messages.
             None => {
                 let site = text_of(request, HeaderName::from_static("sec-fetch-site"));
                 is_page(request) || matches!(site, None | Some("same-origin" | "none"))
@@ -128,10 +132,11 @@ impl Guard {
         };
         is_allowed
             .then_some(())
-            .ok_or("this Origin is foreign; the gateway needs --allow-origin for it")
+            .ok_or("this Origin is not allowed; start the gateway with --allow-origin to allow it")
     }
 
-    /// A browser's WebSocket and EventSource cannot send a header.
+    /// The token may be in the query too, since a browser's WebSocket and EventSource cannot set
+    /// headers.
     fn accepts_token(&self, request: &Request) -> bool {
         let Some(token) = &self.token else { return true };
         let header = text_of(request, header::AUTHORIZATION).and_then(|text| text.split_once(' '));
@@ -145,12 +150,12 @@ impl Guard {
     }
 }
 
-/// The page holds no secret, and asks for the token itself.
+/// The built-in page needs no token: it holds no secret, and asks the user for the token.
 fn is_page(request: &Request) -> bool {
     request.uri().path() == "/"
 }
 
-/// A header that is not text matches nothing.
+/// Returns a header's value. One that is not text becomes "?", which matches nothing.
 fn text_of(request: &Request, name: HeaderName) -> Option<&str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or("?"))
 }

@@ -1,0 +1,44 @@
+//! The type markers, limits and errors that the encoder and the decoder share.
+
+pub const MAX_DEPTH: usize = 64;
+
+/// The most that decoding `input` may cost, roughly in bytes of memory. A reference costs as much
+/// as the value that it refers to. The budget grows with the input, so that a tiny message cannot
+/// cause a lot of work.
+pub fn budget_for(input: &[u8]) -> usize {
+    ((1 << 20) + 128 * input.len()).min(32 << 20)
+}
+
+pub const COST_OF_VALUE: usize = 100;
+pub const COST_OF_BYTE: usize = 4;
+
+pub const UNDEFINED: u8 = 0;
+pub const NULL: u8 = 1;
+pub const FALSE: u8 = 2;
+pub const TRUE: u8 = 3;
+pub const INTEGER: u8 = 4;
+pub const DOUBLE: u8 = 5;
+pub const STRING: u8 = 6;
+pub const XML_DOCUMENT: u8 = 7;
+pub const DATE: u8 = 8;
+pub const ARRAY: u8 = 9;
+pub const OBJECT: u8 = 10;
+pub const XML: u8 = 11;
+pub const BYTE_ARRAY: u8 = 12;
+
+/// The reason why a value cannot be encoded or decoded.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the AMF3 value is nested more than {MAX_DEPTH} levels deep, or contains itself")]
+    TooDeep,
+    #[error("the AMF3 value is too large, counting each reference in full")]
+    TooLarge,
+    #[error("the AMF3 value is cut short")]
+    Truncated,
+    /// The input is malformed, or uses a type that is not supported.
+    #[error("the AMF3 value has {0}")]
+    Bad(&'static str),
+    /// The JSON value cannot be represented in AMF3.
+    #[error("AMF3 cannot hold {0}")]
+    Unfit(&'static str),
+}
