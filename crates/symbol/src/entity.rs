@@ -1,10 +1,11 @@
-//! Blocks and transactions, which start alike.
+//! Decodes blocks and transactions. Symbol calls both entities, and they start with the same
+//! header.
 
 use data_encoding::HEXUPPER;
 use serde_json::json;
 
 use crate::address::Address;
-use crate::fields::{Fault, Fields};
+use crate::fields::{DecodeError, Fields};
 
 const NORMAL_BLOCK: u64 = 0x8143;
 const TRANSFER: u64 = 0x4154;
@@ -44,9 +45,9 @@ const TRANSACTIONS: Names = &[
 ];
 
 /// Only the header is sent, although its size field counts the transactions too.
-pub fn block_header(fields: &mut Fields<'_>) -> Result<(), Fault> {
-    let (_, kind) = common_start(fields, BLOCKS)?;
-    name_of(kind, BLOCKS).ok_or(Fault::BlockType(kind))?;
+pub fn block_header(fields: &mut Fields<'_>) -> Result<(), DecodeError> {
+    let (_, kind) = entity_header(fields, BLOCKS)?;
+    name_of(kind, BLOCKS).ok_or(DecodeError::BlockType(kind))?;
     fields.number("height", 8)?;
     fields.number("timestamp", 8)?;
     fields.number("difficulty", 8)?;
@@ -70,19 +71,19 @@ pub fn block_header(fields: &mut Fields<'_>) -> Result<(), Fault> {
     Ok(())
 }
 
-pub fn transaction(fields: &mut Fields<'_>) -> Result<(), Fault> {
+pub fn transaction(fields: &mut Fields<'_>) -> Result<(), DecodeError> {
     let length = fields.rest.len() as u64;
-    let (size, kind) = common_start(fields, TRANSACTIONS)?;
+    let (size, kind) = entity_header(fields, TRANSACTIONS)?;
     fields.number("max_fee", 8)?;
     fields.number("deadline", 8)?;
     if size != length {
-        return Err(Fault::WrongSize);
+        return Err(DecodeError::WrongSize);
     }
     let body = fields.hex("body", fields.rest.len())?;
     if kind == TRANSFER { Fields::read(body, fields.event, transfer) } else { Ok(()) }
 }
 
-fn transfer(fields: &mut Fields<'_>) -> Result<(), Fault> {
+fn transfer(fields: &mut Fields<'_>) -> Result<(), DecodeError> {
     fields.address("recipient_")?;
     let message_size = fields.take_number("the message's size", 2)?;
     let mosaic_count = fields.take_number("the count of mosaics", 1)?;
@@ -102,8 +103,8 @@ fn transfer(fields: &mut Fields<'_>) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Returns the size and the type.
-fn common_start(fields: &mut Fields<'_>, types: Names) -> Result<(u64, u64), Fault> {
+/// Reads the fields that blocks and transactions share, and returns the size and the type.
+fn entity_header(fields: &mut Fields<'_>, types: Names) -> Result<(u64, u64), DecodeError> {
     let size = fields.number("size", 4)?;
     fields.take("padding", 4)?;
     fields.hex("signature", 64)?;
@@ -111,7 +112,7 @@ fn common_start(fields: &mut Fields<'_>, types: Names) -> Result<(u64, u64), Fau
     fields.take("padding", 4)?;
     fields.number("version", 1)?;
     let network = fields.take_number("network", 1)?;
-    fields.set("signer_address", Address::of_key(network as u8, signer).to_string());
+    fields.set("signer_address", Address::from_public_key(network as u8, signer).to_string());
     fields
         .set("network", name_of(network, NETWORKS).map_or(format!("{network:#04x}"), String::from));
     let kind = fields.number("type", 2)?;

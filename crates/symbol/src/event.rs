@@ -1,29 +1,30 @@
-//! A whole message as JSON.
+//! Decodes a whole multipart message into a JSON object.
 
 use data_encoding::HEXUPPER;
 use serde_json::{Value, json};
 
 use crate::address::Address;
 use crate::entity::{block_header, transaction};
-use crate::fields::{Event, Fault, Fields, enter_address};
+use crate::fields::{DecodeError, Event, Fields, set_address};
 use crate::topic::{Payload, Topic};
 
-/// An object with the event's fields, or else with `error` and the frames in hex.
+/// Returns an object with the event's fields. If the message cannot be decoded, the object has an
+/// `error` and the frames in hex instead.
 pub fn decode(frames: &[&[u8]]) -> Value {
     read_event(frames).map_or_else(
-        |fault| {
+        |error| {
             let frames = Vec::from_iter(frames.iter().map(|frame| HEXUPPER.encode(frame)));
-            json!({"error": fault.to_string(), "frames": frames})
+            json!({"error": error.to_string(), "frames": frames})
         },
         Value::Object,
     )
 }
 
-fn read_event(frames: &[&[u8]]) -> Result<Event, Fault> {
-    let (first, payload) = frames.split_first().ok_or(Fault::UnknownTopic)?;
-    let (topic, address) = Topic::of(first).ok_or(Fault::UnknownTopic)?;
+fn read_event(frames: &[&[u8]]) -> Result<Event, DecodeError> {
+    let (first, payload) = frames.split_first().ok_or(DecodeError::UnknownTopic)?;
+    let (topic, address) = Topic::parse(first).ok_or(DecodeError::UnknownTopic)?;
     let mut event = Event::from_iter([("topic".into(), topic.name.into())]);
-    address.into_iter().for_each(|address| enter_address(&mut event, "", address));
+    address.into_iter().for_each(|address| set_address(&mut event, "", address));
 
     let hash =
         |frame, key, event: &mut _| Fields::read(frame, event, |it| it.hex(key, 32).map(drop));
@@ -48,29 +49,29 @@ fn read_event(frames: &[&[u8]]) -> Result<Event, Fault> {
         (Payload::Cosignature, &[frame], Some(address)) => {
             Fields::read(frame, &mut event, |fields| cosignature(fields, address.network()))?;
         }
-        _ => return Err(Fault::FrameCount),
+        _ => return Err(DecodeError::FrameCount),
     }
     Ok(event)
 }
 
-fn finalization(fields: &mut Fields<'_>) -> Result<(), Fault> {
+fn finalization(fields: &mut Fields<'_>) -> Result<(), DecodeError> {
     fields.number("epoch", 4)?;
     fields.number("point", 4)?;
     fields.number("height", 8)?;
     fields.hex("entity_hash", 32).map(drop)
 }
 
-fn status(fields: &mut Fields<'_>) -> Result<(), Fault> {
+fn status(fields: &mut Fields<'_>) -> Result<(), DecodeError> {
     fields.hex("entity_hash", 32)?;
     fields.number("deadline", 8)?;
     fields.number("code", 4).map(drop)
 }
 
-/// It does not name its network, but the topic's address does.
-fn cosignature(fields: &mut Fields<'_>, network: u8) -> Result<(), Fault> {
+/// A cosignature does not name its network, so the caller takes that from the topic's address.
+fn cosignature(fields: &mut Fields<'_>, network: u8) -> Result<(), DecodeError> {
     fields.number("version", 8)?;
     let signer = fields.hex("signer_public_key", 32)?;
-    fields.set("signer_address", Address::of_key(network, signer).to_string());
+    fields.set("signer_address", Address::from_public_key(network, signer).to_string());
     fields.hex("signature", 64)?;
     fields.hex("parent_hash", 32).map(drop)
 }

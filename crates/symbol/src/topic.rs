@@ -1,4 +1,4 @@
-//! The first frame of a message, which says what follows.
+//! The topic is the first frame of a message, and says what the other frames contain.
 
 use crate::address::Address;
 
@@ -15,7 +15,8 @@ pub enum Payload {
 
 pub struct Topic {
     pub name: &'static str,
-    /// Eight bytes, or else one that an address follows.
+    /// The start of the topic frame: either eight bytes, or one byte that is followed by an
+    /// address.
     marker: &'static [u8],
     pub payload: Payload,
 }
@@ -38,8 +39,9 @@ impl Topic {
         Self { name, marker, payload }
     }
 
-    /// A node copies addresses into topics unchecked, so their checksums may be bad.
-    pub fn of(frame: &[u8]) -> Option<(&'static Self, Option<Address>)> {
+    /// Returns the topic and its address, if it has one. The checksum is not verified, because a
+    /// node copies addresses into topics without checking them.
+    pub fn parse(frame: &[u8]) -> Option<(&'static Self, Option<Address>)> {
         TOPICS.iter().find_map(|topic| match frame.strip_prefix(topic.marker)? {
             rest if topic.has_address() => Some((topic, Some(Address(rest.try_into().ok()?)))),
             rest => rest.is_empty().then_some((topic, None)),
@@ -51,7 +53,7 @@ impl Topic {
     }
 }
 
-/// The prefix to subscribe to, for `NAME` or `NAME:ADDRESS`.
+/// Converts `NAME` or `NAME:ADDRESS` into the ZeroMQ subscription prefix for that topic.
 pub fn subscription(text: &str) -> Result<Vec<u8>, String> {
     let (name, address) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));
     let Some(topic) = TOPICS.iter().find(|topic| topic.name.eq_ignore_ascii_case(name.trim()))

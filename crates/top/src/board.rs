@@ -1,44 +1,49 @@
-//! The tools that have reported, and what has become of them.
+//! Keeps the latest report and the state of each tool.
 
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use fanpipe_core::report::{Arrival, Heard, Kind, Listener, Report};
 
-/// Tools report at least once a second.
+/// Tools report at least once a second, so one that is quiet for this long counts as silent.
 const SILENT_AFTER: Duration = Duration::from_secs(3);
 
-/// A tool that is no more stands out at first, then fades, and then goes.
-const FADES_AFTER: Duration = Duration::from_secs(5);
-const GOES_AFTER: Duration = Duration::from_secs(10);
+/// A tool that has exited is highlighted at first, then dimmed, and finally removed.
+const FADE_AFTER: Duration = Duration::from_secs(5);
+const REMOVE_AFTER: Duration = Duration::from_secs(10);
 
-/// A device deals to a vanished machine for half a minute, and it stays in sight for that long.
-const SILENT_GOES_AFTER: Duration = Duration::from_secs(40);
+/// A device keeps sending to a vanished machine for half a minute, so a silent remote tool stays on
+/// the screen for at least that long.
+const REMOVE_SILENT_AFTER: Duration = Duration::from_secs(40);
 
-const MOST_TOOLS: usize = 2000;
-const ARRIVALS_KEPT: usize = 100;
+const MAX_TOOLS: usize = 2000;
+const MAX_ARRIVALS: usize = 100;
 
+/// Whether a tool is still running, as far as its reports show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
+    /// It has reported recently.
     Running,
-    /// It is stopped, or out of reach.
+    /// It has stopped reporting, because it is suspended or unreachable.
     Silent,
+    /// It exited with this code.
     Ended(u8),
-    /// It went without a last report.
+    /// It disappeared without sending a final report.
     Died,
 }
 
 pub struct Tool {
     pub report: Report,
-    /// What stands for it in the strips: a number for a consumer, else a letter.
+    /// The short label that identifies it on the screen: a number for a consumer, and a letter for
+    /// any other tool.
     pub tag: String,
     pub state: State,
     pub arrivals: VecDeque<Arrival>,
     /// When it started, in microseconds on the board's clock. Reports are delayed but never early,
     /// so the earliest estimate is the best.
-    pub origin: i128,
+    pub started_at: i128,
     is_local: bool,
-    last_heard: Instant,
+    last_seen: Instant,
 }
 
 impl Tool {
@@ -53,6 +58,7 @@ impl Tool {
     }
 }
 
+/// The state of every known tool, built from their reports. The views draw it.
 pub struct Board {
     tools: Vec<Tool>,
     started: Instant,
@@ -64,35 +70,39 @@ impl Board {
         Self { tools: Vec::new(), started: now, now }
     }
 
+    /// Updates the board with the reports that are waiting in `listener`.
     pub fn listen_to(&mut self, listener: &mut Listener) -> anyhow::Result<()> {
         let now = Instant::now();
         self.hear(listener.listen(now)?, now);
         Ok(())
     }
 
-    pub fn hear(&mut self, news: impl IntoIterator<Item = Heard>, now: Instant) {
+    /// Applies reports and exits to the board. It then marks quiet tools as silent, and removes
+    /// those that have been gone for some time.
+    pub fn hear(&mut self, events: impl IntoIterator<Item = Heard>, now: Instant) {
         self.now = now;
-        for heard in news {
-            match heard {
-                Heard::Local(report) => self.enter(report, true),
-                Heard::Remote(report) => self.enter(report, false),
+        for event in events {
+            match event {
+                Heard::Local(report) => self.update(report, true),
+                Heard::Remote(report) => self.update(report, false),
                 Heard::Gone(pid) => {
-                    let is_it = |tool: &&mut Tool| tool.is_local && tool.report.pid == pid;
-                    for tool in self.tools.iter_mut().filter(is_it).filter(|tool| tool.is_alive()) {
-                        (tool.state, tool.last_heard) = (State::Died, now);
+                    let has_pid = |tool: &&mut Tool| tool.is_local && tool.report.pid == pid;
+                    for tool in self.tools.iter_mut().filter(has_pid).filter(|tool| tool.is_alive())
+                    {
+                        (tool.state, tool.last_seen) = (State::Died, now);
                     }
                 }
             }
         }
         for tool in self.tools.iter_mut().filter(|tool| tool.state == State::Running) {
-            if now - tool.last_heard > SILENT_AFTER {
+            if now - tool.last_seen > SILENT_AFTER {
                 tool.state = State::Silent;
             }
         }
         self.tools.retain(|tool| match tool.is_alive() {
-            // Of a local tool it is known whether it still exists.
-            true => tool.is_local || now - tool.last_heard < SILENT_GOES_AFTER,
-            false => now - tool.last_heard < GOES_AFTER,
+            // A silent local tool stays, because the listener tells us when its process is gone.
+            true => tool.is_local || now - tool.last_seen < REMOVE_SILENT_AFTER,
+            false => now - tool.last_seen < REMOVE_AFTER,
         });
     }
 
@@ -107,40 +117,41 @@ impl Board {
     }
 
     pub(crate) fn has_faded(&self, tool: &Tool) -> bool {
-        self.now - tool.last_heard > FADES_AFTER
+        self.now - tool.last_seen > FADE_AFTER
     }
 
-    fn enter(&mut self, mut report: Report, is_local: bool) {
-        let origin = (self.now - self.started).as_micros() as i128 - i128::from(report.uptime);
+    fn update(&mut self, mut report: Report, is_local: bool) {
+        let started_at = (self.now - self.started).as_micros() as i128 - i128::from(report.uptime);
         if !self.tools.iter().any(|tool| tool.report.id == report.id) {
-            self.admit(&report, origin);
+            self.add(&report, started_at);
         }
         let Some(tool) = self.tools.iter_mut().find(|tool| tool.report.id == report.id) else {
             return;
         };
-        // A tool that reports by two ways may overtake itself.
+        // A tool may report both locally and over the network, so reports can arrive out of order.
         tool.is_local |= is_local;
         if report.uptime < tool.report.uptime || (!tool.is_alive() && report.exit_code.is_none()) {
             return;
         }
         let newest = tool.arrivals.back().map(|arrival| arrival.at);
         tool.arrivals.extend(report.arrivals.drain(..).filter(|arrival| Some(arrival.at) > newest));
-        tool.arrivals.drain(..tool.arrivals.len().saturating_sub(ARRIVALS_KEPT));
+        tool.arrivals.drain(..tool.arrivals.len().saturating_sub(MAX_ARRIVALS));
         tool.state = report.exit_code.map_or(State::Running, State::Ended);
-        (tool.origin, tool.last_heard, tool.report) = (tool.origin.min(origin), self.now, report);
+        (tool.started_at, tool.last_seen, tool.report) =
+            (tool.started_at.min(started_at), self.now, report);
     }
 
-    fn admit(&mut self, report: &Report, origin: i128) {
+    fn add(&mut self, report: &Report, started_at: i128) {
         self.tools.retain(|tool| tool.is_alive() || !replaces(report, &tool.report));
-        if self.tools.len() < MOST_TOOLS {
+        if self.tools.len() < MAX_TOOLS {
             self.tools.push(Tool {
                 tag: self.free_tag(report),
                 report: report.clone(),
                 state: State::Running,
                 arrivals: VecDeque::new(),
-                origin,
+                started_at,
                 is_local: false,
-                last_heard: self.now,
+                last_seen: self.now,
             });
         }
     }

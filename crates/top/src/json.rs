@@ -1,12 +1,12 @@
-//! `--json`: the board as one line, for scripts. `docs/top.md` lists the keys.
+//! `--json`: the state of all tools as one line of JSON, for scripts. `docs/top.md` lists the keys.
 
 use fanpipe_core::Attachment;
 use fanpipe_core::report::{Figures, Kind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::board::{Board, State};
 use crate::layout::Layout;
-use crate::{Board, State};
 
 #[derive(Serialize)]
 struct Entry<'a> {
@@ -55,6 +55,7 @@ pub fn snapshot(board: &Board) -> String {
             feeds: layout.feeds[index].iter().map(|&to| tools[to].report.id.as_str()).collect(),
         }
     };
-    let entries: Vec<_> = layout.bands.iter().flat_map(|band| band.members()).map(entry).collect();
+    let entries: Vec<_> =
+        layout.pipelines.iter().flat_map(|pipeline| pipeline.members()).map(entry).collect();
     json!({"version": 1, "tools": entries}).to_string()
 }

@@ -1,4 +1,5 @@
-//! Arranges tools as they are wired. Tools are named by their index on the board.
+//! Arranges tools in columns, according to how they are connected. A tool is identified by its
+//! index in `Board::tools`.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,18 +7,18 @@ use fanpipe_core::report::Kind;
 
 use crate::board::Tool;
 
-/// A strip shows no more than this many messages of one batch.
-const MOST_PER_BATCH: u64 = 3;
+/// A strip (the row of tags for the latest messages) shows at most this many messages of one batch.
+const MAX_TAGS_PER_BATCH: u64 = 3;
 
 pub struct Layout {
     /// For each tool, those that it sends to.
     pub feeds: Vec<BTreeSet<usize>>,
-    pub bands: Vec<Band>,
+    pub pipelines: Vec<Pipeline>,
 }
 
-/// Tools that are joined to each other, and to no others.
-pub struct Band {
-    /// From the first senders to the last receivers.
+/// A set of tools that are connected to each other, and to no others.
+pub struct Pipeline {
+    /// The tools in each column, from the first senders to the last receivers.
     pub columns: Vec<Vec<usize>>,
 }
 
@@ -25,11 +26,11 @@ impl Layout {
     pub fn of(tools: &[Tool]) -> Self {
         let feeds = find_wires(tools);
         let depths = depths(&feeds);
-        let mut bands: Vec<_> = groups(tools, &feeds)
+        let mut pipelines: Vec<_> = components(tools, &feeds)
             .into_iter()
             .map(|mut members| {
                 members.sort_by_key(|&tool| (tools[tool].tag.len(), &tools[tool].tag));
-                // A pipeline whose first tools are missing still has the others where they belong.
+                // If a pipeline's producers are missing, its first column is left empty for them.
                 let firsts = members.iter().filter(|&&tool| depths[tool] == 0);
                 let indent = firsts.map(|&tool| usual_column(&tools[tool])).min().unwrap_or(0);
                 let is_wired = members.iter().any(|&tool| !feeds[tool].is_empty());
@@ -40,17 +41,18 @@ impl Layout {
                     columns.resize(columns.len().max(column + 1), Vec::new());
                     columns[column].push(tool);
                 }
-                Band { columns }
+                Pipeline { columns }
             })
             .collect();
-        bands.sort_by_key(|band| band.modes(tools));
-        Self { feeds, bands }
+        pipelines.sort_by_key(|pipeline| pipeline.modes(tools));
+        Self { feeds, pipelines }
     }
 
-    /// A tool's part of what all of its kind in its column have got through, from 0 to 1.
+    /// For each tool, its fraction (0 to 1) of the messages that the tools in its column have
+    /// handled.
     pub fn shares(&self, tools: &[Tool]) -> Vec<f64> {
         let mut shares = vec![0.0; tools.len()];
-        for column in self.bands.iter().flat_map(|band| &band.columns) {
+        for column in self.pipelines.iter().flat_map(|pipeline| &pipeline.columns) {
             let work = |tool: usize| {
                 let figures = &tools[tool].report.figures;
                 figures.succeeded() as f64 + figures.failed as f64
@@ -62,7 +64,7 @@ impl Layout {
     }
 }
 
-impl Band {
+impl Pipeline {
     pub fn members(&self) -> impl Iterator<Item = usize> {
         self.columns.iter().flatten().copied()
     }
@@ -73,7 +75,7 @@ impl Band {
         Vec::from_iter(ends.map(|end| end.mode.as_str()).collect::<BTreeSet<_>>()).join("+")
     }
 
-    /// Who got the latest messages, oldest first, in the column with the most consumers.
+    /// The receiver of each recent message, oldest first, in the column with the most consumers.
     pub fn latest_receivers(&self, tools: &[Tool]) -> Vec<usize> {
         let consumers = self.columns.iter().map(|column| -> Vec<_> {
             column
@@ -86,7 +88,8 @@ impl Band {
         latest(tools, &consumers).map(|(to, _)| to).collect()
     }
 
-    /// Whose the latest messages were, in the first column that has several senders.
+    /// The sender of each recent message, oldest first, in the first column that has several
+    /// senders.
     pub fn latest_senders(&self, tools: &[Tool]) -> Vec<usize> {
         let Some(pair) = self.columns.windows(2).find(|pair| pair[0].len() > 1) else {
             return Vec::new();
@@ -109,7 +112,7 @@ fn usual_column(tool: &Tool) -> usize {
     }
 }
 
-/// The receiver and the sender's alias of each message that these tools remember, oldest first.
+/// The receiver and the sender's alias for each recent message to `receivers`, oldest first.
 fn latest<'a>(
     tools: &'a [Tool],
     receivers: &[usize],
@@ -117,11 +120,11 @@ fn latest<'a>(
     let mut arrivals: Vec<_> = (receivers.iter())
         .flat_map(|&tool| tools[tool].arrivals.iter().map(move |arrival| (tool, arrival)))
         .collect();
-    arrivals.sort_by_key(|&(tool, arrival)| tools[tool].origin + i128::from(arrival.at));
+    arrivals.sort_by_key(|&(tool, arrival)| tools[tool].started_at + i128::from(arrival.at));
     arrivals.into_iter().flat_map(|(tool, arrival)| {
         std::iter::repeat_n(
             (tool, arrival.from.as_deref()),
-            arrival.count.min(MOST_PER_BATCH) as usize,
+            arrival.count.min(MAX_TAGS_PER_BATCH) as usize,
         )
     })
 }
@@ -143,16 +146,17 @@ fn find_wires(tools: &[Tool]) -> Vec<BTreeSet<usize>> {
     tools.iter().map(fed_by).collect()
 }
 
-/// How many tools stand before each on its longest way. A wire that closes a loop is not counted.
+/// For each tool, the length of the longest path that leads to it. An edge that closes a cycle is
+/// not counted.
 fn depths(feeds: &[BTreeSet<usize>]) -> Vec<usize> {
     let fed: BTreeSet<_> = feeds.iter().flatten().collect();
     let mut starts: Vec<_> = (0..feeds.len()).collect();
     starts.sort_by_key(|tool| fed.contains(tool));
-    let (mut seen, mut last_first) = (vec![false; feeds.len()], Vec::new());
-    starts.into_iter().for_each(|tool| visit(tool, feeds, &mut seen, &mut last_first));
+    let (mut seen, mut postorder) = (vec![false; feeds.len()], Vec::new());
+    starts.into_iter().for_each(|tool| visit(tool, feeds, &mut seen, &mut postorder));
 
     let (mut depths, mut placed) = (vec![0; feeds.len()], vec![false; feeds.len()]);
-    for from in last_first.into_iter().rev() {
+    for from in postorder.into_iter().rev() {
         placed[from] = true;
         for &to in feeds[from].iter().filter(|&&to| !placed[to]) {
             depths[to] = depths[to].max(depths[from] + 1);
@@ -161,29 +165,29 @@ fn depths(feeds: &[BTreeSet<usize>]) -> Vec<usize> {
     depths
 }
 
-/// Adds to `found` all that can be reached from `tool`, each after those that it leads to.
-fn visit(tool: usize, ways: &[BTreeSet<usize>], seen: &mut [bool], found: &mut Vec<usize>) {
+/// A depth-first search, which appends every tool reachable from `tool` to `found` in postorder.
+fn visit(tool: usize, edges: &[BTreeSet<usize>], seen: &mut [bool], found: &mut Vec<usize>) {
     if !std::mem::replace(&mut seen[tool], true) {
-        ways[tool].iter().for_each(|&next| visit(next, ways, seen, found));
+        edges[tool].iter().for_each(|&next| visit(next, edges, seen, found));
         found.push(tool);
     }
 }
 
-/// The sets of tools that are joined. All that have no wire at all form one more.
-fn groups(tools: &[Tool], feeds: &[BTreeSet<usize>]) -> Vec<Vec<usize>> {
+/// The connected components of the graph. All tools that have no connection share one extra group.
+fn components(tools: &[Tool], feeds: &[BTreeSet<usize>]) -> Vec<Vec<usize>> {
     let mut neighbours = feeds.to_vec();
     for (from, targets) in feeds.iter().enumerate() {
         targets.iter().for_each(|&to| neighbours[to].extend([from]));
     }
-    let (loose, wired): (Vec<_>, Vec<_>) =
+    let (isolated, wired): (Vec<_>, Vec<_>) =
         (0..tools.len()).partition(|&tool| neighbours[tool].is_empty());
-    let (mut groups, mut seen) = (Vec::new(), vec![false; tools.len()]);
+    let (mut components, mut seen) = (Vec::new(), vec![false; tools.len()]);
     for first in wired {
         let mut members = Vec::new();
         visit(first, &neighbours, &mut seen, &mut members);
-        groups.push(members);
+        components.push(members);
     }
-    groups.push(loose);
-    groups.retain(|members| !members.is_empty());
-    groups
+    components.push(isolated);
+    components.retain(|members| !members.is_empty());
+    components
 }

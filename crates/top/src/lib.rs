@@ -1,6 +1,7 @@
 //! `fanpipe top`: a live picture of running pipelines.
 //!
-//! Reports fill a [`Board`], `layout` arranges its tools as they are wired, and `view` draws that.
+//! A [`Board`] keeps the latest report of each tool, `layout` arranges the tools according to their
+//! connections, and `view` draws the result.
 
 mod board;
 mod json;
@@ -26,11 +27,11 @@ pub const FRAME: Duration = Duration::from_millis(50);
 const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The first snapshot waits this long at most for tools to report.
-const ROLL_CALL: Duration = Duration::from_millis(1500);
+const FIRST_SNAPSHOT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Args)]
 pub struct Flags {
-    /// Also hear the tools that --report to this address, such as '*:9997'; repeatable
+    /// Also show the tools that --report to this address, such as '*:9997'; repeatable
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(report::PORT))]
     bind: Vec<Address>,
 
@@ -46,6 +47,8 @@ pub struct Flags {
     security: SecurityFlags,
 }
 
+/// Shows the live view until the user quits, or prints snapshots if the flags ask for them or
+/// stdout is not a terminal.
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
     flags.security.install()?;
     let mut listener = Listener::open(&flags.bind)?;
@@ -68,15 +71,17 @@ fn print_snapshots(
     listener: &mut Listener,
     board: &mut Board,
 ) -> anyhow::Result<()> {
-    let mut due = Instant::now() + ROLL_CALL;
+    let mut due = Instant::now() + FIRST_SNAPSHOT_TIMEOUT;
     let mut is_first = true;
     while signals::received() == 0 {
         board.listen_to(listener)?;
-        let unheard =
+        let unreported =
             Vec::from_iter(listener.pids().iter().filter(|&&pid| board.local(pid).is_none()));
-        if Instant::now() >= due || (is_first && flags.bind.is_empty() && unheard.is_empty()) {
-            for pid in unheard.iter().filter(|_| is_first) {
-                log::warn!("the tool with process id {pid} is left out: it is stopped or stuck");
+        if Instant::now() >= due || (is_first && flags.bind.is_empty() && unreported.is_empty()) {
+            for pid in unreported.iter().filter(|_| is_first) {
+                log::warn!(
+                    "the tool with process id {pid} is not shown, because it sent no report; it is stopped or stuck"
+                );
             }
             let snapshot = if flags.json { json::snapshot(board) } else { view::as_text(board) };
             writeln!(io::stdout(), "{snapshot}")?;

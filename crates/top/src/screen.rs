@@ -1,4 +1,4 @@
-//! The terminal, while it shows the live view.
+//! Draws the live view on the terminal, and reads the keyboard.
 
 use std::io::{self, IsTerminal};
 use std::mem::ManuallyDrop;
@@ -10,18 +10,22 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Position;
 
-use crate::{Board, Caption, view};
+use crate::board::Board;
+use crate::view::{self, Caption};
 
+/// A key press that the caller has to handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {
     /// `q`, Escape, Ctrl-C or a signal.
     Quit,
+    /// Any other character, in lower case.
     Char(char),
 }
 
-/// Puts the terminal back when dropped. After a panic, ratatui's hook does.
+/// The terminal in full-screen mode. It is restored on drop, or by ratatui's hook after a panic.
 pub struct Screen {
-    /// If the terminal has gone, ratatui's own drop panics in saying so.
+    /// This is never dropped: if the terminal has closed, ratatui's `Drop` panics while it tries to
+    /// print an error.
     terminal: ManuallyDrop<DefaultTerminal>,
     events: Receiver<Event>,
     scroll: Position,
@@ -30,12 +34,14 @@ pub struct Screen {
 }
 
 impl Screen {
+    /// Switches to full-screen mode. Log lines meant for the terminal are held back until the drop.
     pub fn open() -> io::Result<Self> {
         let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         signals::count_quit_too();
         let _log_hold = io::stderr().is_terminal().then(LogHold::begin);
         let terminal = ManuallyDrop::new(ratatui::try_init()?);
-        // Once the terminal has gone, crossterm reads on for ever, which must not keep us alive.
+        // Keys are read on their own thread, because crossterm's read never returns once the
+        // terminal has closed, and that must not prevent our exit.
         let (sender, events) = mpsc::sync_channel(16);
         std::thread::spawn(move || {
             std::iter::from_fn(|| event::read().ok()).try_for_each(|event| sender.send(event))
@@ -53,7 +59,7 @@ impl Screen {
         Ok(())
     }
 
-    /// Waits for up to `timeout`. The keys that scroll are dealt with here.
+    /// Waits up to `timeout` for a key. The scrolling keys are handled here, and return `None`.
     pub fn next_key(&mut self, timeout: Duration) -> Option<Key> {
         let KeyEvent { code, modifiers, .. } = match self.events.recv_timeout(timeout) {
             _ if signals::received() > 0 => return Some(Key::Quit),

@@ -1,19 +1,18 @@
-//! One tool, in one to four lines.
+//! Draws a card, which is the summary of one tool in one to four lines.
 
 use fanpipe_core::WaitKind;
 use fanpipe_core::report::{Figures, Kind};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use crate::State;
-use crate::board::Tool;
+use crate::board::{State, Tool};
 
-pub const TALLEST: usize = 4;
+pub const MAX_HEIGHT: usize = 4;
 
-/// On a card of one line, the name comes before the bar.
-const NAME_ROOM: usize = 17;
+/// The width kept for the name on a one-line card. The share bar gets the rest.
+const NAME_WIDTH: usize = 17;
 
-/// Red is kept for trouble.
+/// Red is missing here because it is reserved for problems.
 const COLOURS: [Color; 5] =
     [Color::Cyan, Color::Green, Color::Yellow, Color::Magenta, Color::LightBlue];
 
@@ -22,48 +21,53 @@ pub struct Card<'a> {
     pub share: f64,
     pub has_faded: bool,
     pub width: usize,
-    /// That of the longest tag in sight, so that names line up.
+    /// The width of the longest tag on the screen, so that names line up.
     pub tag_width: usize,
 }
 
 impl Card<'_> {
-    /// The fewer the lines, the more trouble or a backlog takes the place of figures.
+    /// Renders the card. On a short card, a problem or a backlog is shown instead of the usual
+    /// figures.
     pub fn lines(&self, height: usize) -> Vec<Line<'static>> {
         let (state, is_trouble) = self.state();
         let losses = self.losses();
         let backlog = (self.figures().queue > 1).then(|| self.queue(self.width / 2));
         let trouble = if is_trouble { Some(state.clone()) } else { losses.clone().or(backlog) };
-        let lamp = match (height, self.figures().busy) {
+        let indicator = match (height, self.figures().busy) {
             _ if is_trouble || height > 2 => "".into(),
             (_, true) => "●".green(),
             (_, false) => "○".into(),
         };
         let indent = " ".repeat(self.tag_width.saturating_sub(self.tool.tag.len())).into();
-        let name =
-            vec![tag(self.tool), indent, lamp, format!(" {}", clean(&self.tool.name())).bold()];
+        let name = vec![
+            tag(self.tool),
+            indent,
+            indicator,
+            format!(" {}", sanitize(&self.tool.name())).bold(),
+        ];
         let rate = self.rate();
         let lines = match height {
             1 => {
                 let tail = trouble.map_or_else(
-                    || self.share_bar(self.width.saturating_sub(NAME_ROOM), String::new()),
+                    || self.share_bar(self.width.saturating_sub(NAME_WIDTH), String::new()),
                     |trouble| vec![trouble],
                 );
-                vec![self.spread(name, tail)]
+                vec![self.justify(name, tail)]
             }
             2 => {
                 let second = trouble.map_or_else(
                     || self.share_line(),
-                    |trouble| self.spread(vec![trouble], vec![self.count().into()]),
+                    |trouble| self.justify(vec![trouble], vec![self.count().into()]),
                 );
-                vec![self.spread(name, vec![rate]), second]
+                vec![self.justify(name, vec![rate]), second]
             }
             _ => {
                 let queue = if height == 3 { losses.clone() } else { None }
                     .unwrap_or_else(|| self.queue(self.width.saturating_sub(state.width())));
                 let mut lines = vec![
-                    self.spread(name, vec![rate]),
+                    self.justify(name, vec![rate]),
                     self.share_line(),
-                    self.spread(vec![state], vec![queue]),
+                    self.justify(vec![state], vec![queue]),
                 ];
                 lines.extend(losses.filter(|_| height > 3).map(Line::from));
                 lines
@@ -79,7 +83,7 @@ impl Card<'_> {
         &self.tool.report.figures
     }
 
-    /// And whether it needs attention.
+    /// Returns the label for the tool's state, and whether that state needs attention.
     fn state(&self) -> (Span<'static>, bool) {
         let trouble = match (self.tool.state, self.figures().waiting) {
             (State::Died, _) => "✗ died".red().bold(),
@@ -116,7 +120,7 @@ impl Card<'_> {
         let losses = [(self.figures().failed, "failed"), (self.figures().dropped, "dropped")];
         let losses = losses.iter().filter(|(count, _)| *count > 0);
         let words: Vec<_> =
-            losses.map(|&(count, word)| format!("{} {word}", brief(count))).collect();
+            losses.map(|&(count, word)| format!("{} {word}", abbreviate(count))).collect();
         (!words.is_empty()).then(|| words.join(", ").red().bold())
     }
 
@@ -124,7 +128,7 @@ impl Card<'_> {
         match self.figures().rate.max(0.0) {
             _ if self.tool.state != State::Running => "".into(),
             rate if rate < 9.95 => format!("{rate:.1}/s").into(),
-            rate => format!("{}/s", brief(rate.round() as u64)).into(),
+            rate => format!("{}/s", abbreviate(rate.round() as u64)).into(),
         }
     }
 
@@ -136,7 +140,7 @@ impl Card<'_> {
             (0, 0) if is_confirmed => (figures.done, "done"),
             _ => (figures.succeeded(), "sent"),
         };
-        format!("{} {word}", brief(count))
+        format!("{} {word}", abbreviate(count))
     }
 
     fn queue(&self, room: usize) -> Span<'static> {
@@ -148,12 +152,12 @@ impl Card<'_> {
         let text = match (hwm, hwm_bytes) {
             _ if !self.tool.is_alive() => String::new(),
             (None, None) if queue == 0 => String::new(),
-            (None, None) => format!("queue {}", brief(queue)),
-            (Some(1000), _) if by_count >= by_size => format!("queue {}/1k", brief(queue)),
+            (None, None) => format!("queue {}", abbreviate(queue)),
+            (Some(1000), _) if by_count >= by_size => format!("queue {}/1k", abbreviate(queue)),
             (Some(mark), _) if by_count >= by_size => {
-                format!("queue {}/{}", brief(queue), brief(mark))
+                format!("queue {}/{}", abbreviate(queue), abbreviate(mark))
             }
-            _ => format!("queue {} ({:.0}%)", brief(queue), by_size * 100.0),
+            _ => format!("queue {} ({:.0}%)", abbreviate(queue), by_size * 100.0),
         };
         let text = if text.len() < room { text } else { text.replace("queue ", "") };
         if by_count.max(by_size) >= 0.99 { text.yellow().bold() } else { text.into() }
@@ -176,11 +180,11 @@ impl Card<'_> {
     }
 
     /// Puts `right` against the right edge, and shortens the end of `left` to make room.
-    fn spread(&self, mut left: Vec<Span<'static>>, right: Vec<Span<'static>>) -> Line<'static> {
+    fn justify(&self, mut left: Vec<Span<'static>>, right: Vec<Span<'static>>) -> Line<'static> {
         let width_of = |spans: &[Span<'_>]| spans.iter().map(Span::width).sum::<usize>();
         let room = self.width.saturating_sub(width_of(&right));
         if let Some(mut last) = left.pop() {
-            last.content = shorten(&last.content, room.saturating_sub(width_of(&left) + 1)).into();
+            last.content = truncate(&last.content, room.saturating_sub(width_of(&left) + 1)).into();
             left.push(last);
         }
         let gap = " ".repeat(room.saturating_sub(width_of(&left)));
@@ -188,13 +192,13 @@ impl Card<'_> {
     }
 }
 
-/// Reversed, so that it stands out without colour too.
+/// Renders a tool's tag in reverse video, so that it stands out without colour too.
 pub fn tag(tool: &Tool) -> Span<'static> {
     Span::styled(format!(" {} ", tool.tag), Style::new().fg(colour(tool)).reversed().bold())
 }
 
-/// Cuts text down to `width` cells, and shows that it has.
-pub fn shorten(text: &str, width: usize) -> String {
+/// Cuts text down to `width` cells, and ends it with an ellipsis if anything was cut.
+pub fn truncate(text: &str, width: usize) -> String {
     let mut text = text.to_owned();
     if Span::raw(&text).width() > width {
         while Span::raw(&text).width() >= width && text.pop().is_some() {}
@@ -203,8 +207,9 @@ pub fn shorten(text: &str, width: usize) -> String {
     text
 }
 
-/// What a report says is shown, but never obeyed by the terminal.
-pub fn clean(text: &str) -> String {
+/// Limits the length of text from a report, and replaces its control characters so that it cannot
+/// send escape sequences to the terminal.
+pub fn sanitize(text: &str) -> String {
     text.chars().take(300).map(|c| if c.is_control() { '?' } else { c }).collect()
 }
 
@@ -214,8 +219,8 @@ fn colour(tool: &Tool) -> Color {
     if tool.report.kind == Kind::Device { Color::Reset } else { COLOURS[number % COLOURS.len()] }
 }
 
-/// At most four characters, for any count that a tool can reach.
-fn brief(count: u64) -> String {
+/// Formats a count in at most four characters, such as `12k`, for any count that a tool can reach.
+fn abbreviate(count: u64) -> String {
     let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
     match units.iter().find(|(unit, _)| count as f64 >= unit * 0.9995).filter(|_| count >= 10_000) {
         Some((unit, letter)) if count as f64 / unit < 9.95 => {

@@ -1,4 +1,4 @@
-//! The pipelines as columns of cards, as large as the screen allows.
+//! Draws the pipelines as columns of cards, which are as large as the screen allows.
 
 use fanpipe_core::report::Kind;
 use ratatui::buffer::Buffer;
@@ -10,10 +10,10 @@ use super::canvas::Canvas;
 use super::card::{self, Card};
 use super::wires::{GAP, Wires};
 use crate::board::{Board, State, Tool};
-use crate::layout::{Band, Layout};
+use crate::layout::{Layout, Pipeline};
 
-const NARROWEST_CARD: usize = 18;
-const WIDEST_CARD: usize = 36;
+const MIN_CARD_WIDTH: usize = 18;
+const MAX_CARD_WIDTH: usize = 36;
 
 pub struct Diagram<'a> {
     board: &'a Board,
@@ -27,11 +27,12 @@ pub struct Diagram<'a> {
 
 impl<'a> Diagram<'a> {
     pub fn new(board: &'a Board, layout: &'a Layout, room: Size) -> Self {
-        let columns = layout.bands.iter().map(|band| band.columns.len()).max().unwrap_or(1);
+        let columns =
+            layout.pipelines.iter().map(|pipeline| pipeline.columns.len()).max().unwrap_or(1);
         let card_width = ((usize::from(room.width) + GAP) / columns).saturating_sub(GAP);
-        let card_width = card_width.clamp(NARROWEST_CARD, WIDEST_CARD);
+        let card_width = card_width.clamp(MIN_CARD_WIDTH, MAX_CARD_WIDTH);
         let mut diagram =
-            Self { board, layout, columns, card_width, card_height: card::TALLEST, fits: true };
+            Self { board, layout, columns, card_width, card_height: card::MAX_HEIGHT, fits: true };
         while diagram.height() > room.height.into() && diagram.card_height > 1 {
             diagram.card_height -= 1;
         }
@@ -44,7 +45,8 @@ impl<'a> Diagram<'a> {
         Size::new(limited(self.left_of(self.columns) - GAP), limited(self.height()))
     }
 
-    /// Keeps `scroll` within the picture, and returns whether any of that is out of sight.
+    /// Draws the diagram, and clamps `scroll` to its size. Returns whether part of it is off the
+    /// screen.
     pub fn draw(&self, window: Rect, scroll: &mut Position, buffer: &mut Buffer) -> bool {
         let hidden = Position::new(
             self.size().width.saturating_sub(window.width),
@@ -55,18 +57,19 @@ impl<'a> Diagram<'a> {
 
         let tools = self.board.tools();
         let (mut corners, mut top) = (vec![(0, 0); tools.len()], 0);
-        for band in &self.layout.bands {
-            for (column, members) in band.columns.iter().enumerate() {
+        for pipeline in &self.layout.pipelines {
+            for (column, members) in pipeline.columns.iter().enumerate() {
                 let x = self.left_of(column);
-                canvas.write(x, top, &self.heading(band, members), self.card_width + GAP - 1);
-                // In a picture that scrolls, the middle of a long column may be far away.
-                let spare = if self.fits { rows_of(band) - members.len() } else { 0 };
+                canvas.write(x, top, &self.heading(pipeline, members), self.card_width + GAP - 1);
+                // Short columns are centred only if everything fits. Otherwise they could be off
+                // the screen.
+                let spare = if self.fits { rows_of(pipeline) - members.len() } else { 0 };
                 let first = top + 1 + spare * self.card_height / 2;
                 for (row, &tool) in members.iter().enumerate() {
                     corners[tool] = (x, first + row * self.card_height);
                 }
             }
-            top += self.height_of(band);
+            top += self.height_of(pipeline);
         }
 
         Wires::between(&corners, &self.layout.feeds, self.card_width, canvas.visible_rows())
@@ -85,8 +88,8 @@ impl<'a> Diagram<'a> {
         hidden != Position::ORIGIN
     }
 
-    /// Such as "4 consumers, 3 busy".
-    fn heading(&self, band: &Band, members: &[usize]) -> Line<'static> {
+    /// The heading of a column, such as "4 consumers, 3 busy".
+    fn heading(&self, pipeline: &Pipeline, members: &[usize]) -> Line<'static> {
         let tools = self.board.tools();
         let Some(&first) = members.first() else { return Line::default() };
         let kind = tools[first].report.kind;
@@ -99,7 +102,8 @@ impl<'a> Diagram<'a> {
         let count = |wanted: fn(&Tool) -> bool| {
             members.iter().filter(|&&tool| wanted(&tools[tool])).count()
         };
-        // In a picture that scrolls, the card that shows it may be out of sight.
+        // If the diagram scrolls, the card with a problem may be off the screen, so the heading
+        // names the problem too.
         let troubles = [
             (count(|tool| tool.state == State::Died), "died"),
             (count(|tool| tool.state == State::Silent), "silent"),
@@ -108,8 +112,8 @@ impl<'a> Diagram<'a> {
         if let Some((count, word)) = troubles.iter().find(|(count, _)| !self.fits && *count > 0) {
             return Line::from(format!("{heading}, {count} {word}")).red().bold().underlined();
         }
-        if band.members().next() == Some(first) {
-            heading = format!("{}: {heading}", card::clean(&band.modes(tools)));
+        if pipeline.members().next() == Some(first) {
+            heading = format!("{}: {heading}", card::sanitize(&pipeline.modes(tools)));
         } else if kind == Kind::Consumer && self.card_height < 3 {
             heading +=
                 &format!(", {} busy", alive.iter().filter(|tool| tool.report.figures.busy).count());
@@ -121,15 +125,15 @@ impl<'a> Diagram<'a> {
         column * (self.card_width + GAP)
     }
 
-    fn height_of(&self, band: &Band) -> usize {
-        1 + rows_of(band) * self.card_height + usize::from(self.card_height < card::TALLEST)
+    fn height_of(&self, pipeline: &Pipeline) -> usize {
+        1 + rows_of(pipeline) * self.card_height + usize::from(self.card_height < card::MAX_HEIGHT)
     }
 
     fn height(&self) -> usize {
-        self.layout.bands.iter().map(|band| self.height_of(band)).sum()
+        self.layout.pipelines.iter().map(|pipeline| self.height_of(pipeline)).sum()
     }
 }
 
-fn rows_of(band: &Band) -> usize {
-    band.columns.iter().map(Vec::len).max().unwrap_or(0)
+fn rows_of(pipeline: &Pipeline) -> usize {
+    pipeline.columns.iter().map(Vec::len).max().unwrap_or(0)
 }

@@ -1,4 +1,5 @@
-//! Draws the board: a title, the diagram, the strips, a few lines of notes, and the keys.
+//! Draws the screen: a title, the diagram, the strips, a few lines of notes, and the keys. A strip
+//! is a row of tags that shows which tool sent or received each of the latest messages.
 
 mod canvas;
 mod card;
@@ -13,17 +14,17 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
-use crate::board::Tool;
+use crate::board::{Board, State, Tool};
 use crate::layout::Layout;
-use crate::{Board, State};
 use diagram::Diagram;
 
-const MOST_STRIPS: usize = 3;
+const MAX_STRIPS: usize = 3;
 
-/// Ten columns of cards. With no limit, a long chain of tools would take gigabytes.
-const WIDEST_TEXT: u16 = 240;
+/// This is enough for ten columns of cards. Without a limit, the buffer for a long chain of tools
+/// would take gigabytes.
+const MAX_TEXT_WIDTH: u16 = 240;
 
-const NOBODY: &str = "No fanpipe tool is running yet. Start these in other terminals:
+const NO_TOOLS_HELP: &str = "No fanpipe tool is running yet. Start these in other terminals:
 
     fanpipe-device
     fanpipe-consumer
@@ -31,14 +32,15 @@ const NOBODY: &str = "No fanpipe tool is running yet. Start these in other termi
 
 Or let `fanpipe demo` do it.";
 
-/// The words around the diagram.
+/// The text that is shown around the diagram.
 #[derive(Clone, Debug)]
 pub struct Caption {
     pub title: String,
-    /// Takes the place of the advice of a waiting tool.
+    /// The text under the diagram. If it is `None`, the advice of a waiting tool is shown there.
     pub explanation: Option<String>,
-    /// A line under the explanation.
+    /// A status line under the explanation.
     pub aside: Option<String>,
+    /// Each key and its label, for the bottom line.
     pub keys: &'static [(&'static str, &'static str)],
 }
 
@@ -65,15 +67,15 @@ pub fn draw(board: &Board, caption: &Caption, scroll: &mut Position, buffer: &mu
     let diagram = Diagram::new(board, &layout, middle.as_size());
     let is_cut = diagram.draw(middle, scroll, buffer);
     if tools.is_empty() && caption.explanation.is_none() {
-        Paragraph::new(format!("\n{NOBODY}")).render(middle, buffer);
+        Paragraph::new(format!("\n{NO_TOOLS_HELP}")).render(middle, buffer);
     }
     Line::from(caption.title.as_str()).bold().render(title, buffer);
     Text::from(strips).render(strip_area, buffer);
     let note = caption.explanation.clone().map(|text| Line::from(text).bold());
     let note = note.or_else(|| advice(tools)).unwrap_or_default();
     Paragraph::new(note).wrap(Wrap { trim: true }).render(notes, buffer);
-    let remark = caption.aside.as_deref().unwrap_or_default();
-    Line::from(card::shorten(remark, area.width.into())).render(aside, buffer);
+    let status = caption.aside.as_deref().unwrap_or_default();
+    Line::from(card::truncate(status, area.width.into())).render(aside, buffer);
     Line::from_iter(caption.keys.iter().flat_map(|&(key, effect)| {
         [Span::from(key).bold().reversed(), Span::from(format!(" {effect}  "))]
     }))
@@ -83,18 +85,18 @@ pub fn draw(board: &Board, caption: &Caption, scroll: &mut Position, buffer: &mu
     }
 }
 
-/// The whole board at once, for a file or a pipe.
+/// Renders all tools as plain text, for a file or a pipe.
 pub fn as_text(board: &Board) -> String {
     let (tools, width) = (board.tools(), 80);
     if tools.is_empty() {
-        return NOBODY.into();
+        return NO_TOOLS_HELP.into();
     }
     let layout = Layout::of(tools);
     let diagram = Diagram::new(board, &layout, (width, u16::MAX).into());
     let mut buffer = Buffer::empty(Rect::new(
         0,
         0,
-        diagram.size().width.min(WIDEST_TEXT),
+        diagram.size().width.min(MAX_TEXT_WIDTH),
         diagram.size().height,
     ));
     diagram.draw(buffer.area, &mut Position::default(), &mut buffer);
@@ -124,19 +126,20 @@ fn lines_of(buffer: &Buffer) -> impl Iterator<Item = String> {
     })
 }
 
-/// A tag for each of the latest messages, the newest on the right.
+/// Builds the strips. Each has a tag for each of the latest messages, with the newest on the right.
 fn strips(tools: &[Tool], layout: &Layout, width: u16) -> Vec<Line<'static>> {
     let mut strips = Vec::new();
-    for band in &layout.bands {
-        let mode = if layout.bands.len() > 1 {
-            format!("{:<9.9}", card::clean(&band.modes(tools)))
+    for pipeline in &layout.pipelines {
+        let mode = if layout.pipelines.len() > 1 {
+            format!("{:<9.9}", card::sanitize(&pipeline.modes(tools)))
         } else {
             String::new()
         };
-        let (senders, receivers) = (band.latest_senders(tools), band.latest_receivers(tools));
-        let says_nothing =
-            !senders.is_empty() && band.columns.last().is_some_and(|last| last.len() == 1);
-        let receivers = if says_nothing { Vec::new() } else { receivers };
+        let (senders, receivers) =
+            (pipeline.latest_senders(tools), pipeline.latest_receivers(tools));
+        let is_redundant =
+            !senders.is_empty() && pipeline.columns.last().is_some_and(|last| last.len() == 1);
+        let receivers = if is_redundant { Vec::new() } else { receivers };
         for (label, latest) in [("latest came from ", senders), ("latest taken by  ", receivers)] {
             let mut spans = vec![Span::from(format!("{mode}{label}"))];
             let mut room = usize::from(width).saturating_sub(spans[0].width());
@@ -148,14 +151,16 @@ fn strips(tools: &[Tool], layout: &Layout, width: u16) -> Vec<Line<'static>> {
             strips.extend((spans.len() > 1).then(|| Line::from(spans)));
         }
     }
-    strips.truncate(MOST_STRIPS);
+    strips.truncate(MAX_STRIPS);
     strips
 }
 
-/// What the first waiting tool says would help.
+/// The advice of the first running tool that is waiting for something.
 fn advice(tools: &[Tool]) -> Option<Line<'static>> {
     tools.iter().filter(|tool| tool.state == State::Running).find_map(|tool| {
-        let advice = card::clean(tool.report.figures.advice.as_ref()?);
-        Some(Line::from(format!("{} {}: {advice}", tool.tag, card::clean(&tool.name()))).yellow())
+        let advice = card::sanitize(tool.report.figures.advice.as_ref()?);
+        Some(
+            Line::from(format!("{} {}: {advice}", tool.tag, card::sanitize(&tool.name()))).yellow(),
+        )
     })
 }

@@ -1,4 +1,4 @@
-//! Screens at several sizes. `INSTA_UPDATE=always cargo test -p fanpipe-top` renews them.
+//! Snapshot tests of the screen. `INSTA_UPDATE=always cargo test -p fanpipe-top` updates them.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,7 @@ fn tool(kind: Kind, pid: u32, inputs: &[u16], outputs: &[u16], figures: Figures)
     }
 }
 
-fn classroom(workers: u32) -> Vec<Report> {
+fn sample_pipeline(workers: u32) -> Vec<Report> {
     let total = 10 * u64::from(workers);
     let sent = |sent, rate| Figures { sent, rate, ..Figures::default() };
     let mut device = tool(Kind::Device, 3, &[1], &[2], sent(total, 2.9));
@@ -75,7 +75,7 @@ fn cards_shrink_to_fit() {
     for (workers, width, height) in
         [(0, 80, 24), (4, 80, 24), (4, 120, 40), (4, 50, 12), (8, 80, 24), (200, 80, 24)]
     {
-        let reports = if workers > 0 { classroom(workers) } else { Vec::new() };
+        let reports = if workers > 0 { sample_pipeline(workers) } else { Vec::new() };
         let board = board_of(reports, Instant::now());
         insta::assert_snapshot!(
             format!("{workers}_workers_{width}x{height}"),
@@ -86,7 +86,7 @@ fn cards_shrink_to_fit() {
 
 #[test]
 fn trouble_is_named_and_a_dead_tool_goes() {
-    let (mut reports, now) = (classroom(3), Instant::now());
+    let (mut reports, now) = (sample_pipeline(3), Instant::now());
     let advice = Some("the queue is full".into());
     let full = Figures {
         queue: 1000,
@@ -114,7 +114,7 @@ fn trouble_is_named_and_a_dead_tool_goes() {
 #[test]
 fn a_death_far_down_the_list_shows_in_the_heading() {
     let now = Instant::now();
-    let mut board = board_of(classroom(200), now);
+    let mut board = board_of(sample_pipeline(200), now);
     board.hear([Heard::Gone(160)], now);
     assert!(screen(&board, 80, 24).contains("199 consumers, 1 died"));
 }
@@ -136,7 +136,7 @@ fn doubled_devices_stages_and_strays_each_find_their_place() {
 
 #[test]
 fn no_size_and_no_figure_is_too_extreme() {
-    let mut reports = classroom(3);
+    let mut reports = sample_pipeline(3);
     reports[0].figures = Figures {
         sent: u64::MAX,
         done: u64::MAX,

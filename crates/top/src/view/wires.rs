@@ -15,8 +15,8 @@ const RIGHT: usize = 2;
 const UP: usize = 4;
 const DOWN: usize = 8;
 
-/// By the directions in which a line leaves the cell.
-const JOINTS: [&str; 16] =
+/// Indexed by the bit set of the directions in which a line leaves the cell.
+const BOX_CHARACTERS: [&str; 16] =
     [" ", "─", "─", "─", "│", "╯", "╰", "┴", "│", "╮", "╭", "┬", "│", "┤", "├", "┼"];
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct Wires {
 }
 
 impl Wires {
-    /// Senders with the same receivers share one upright line, and others get their own.
+    /// Senders with the same receivers share one vertical line, called a bus. Others get their own.
     pub fn between(
         corners: &[(usize, usize)],
         feeds: &[BTreeSet<usize>],
@@ -76,7 +76,8 @@ impl Wires {
     }
 
     pub fn draw(&self, canvas: &mut Canvas<'_>) {
-        let joints = self.joints.iter().map(|(&(x, y), &ways)| (x, y, JOINTS[ways]));
+        let joints =
+            self.joints.iter().map(|(&(x, y), &directions)| (x, y, BOX_CHARACTERS[directions]));
         for (x, y, symbol) in joints.chain(self.arrows.iter().copied()) {
             canvas.write(x, y, &Line::from(symbol), 1);
         }
