@@ -1,18 +1,21 @@
-//! `fanpipe`: the commands that look at pipelines, rather than take part in them.
+//! `fanpipe`: the commands for watching and managing pipelines, which carry no messages themselves.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::builder::PossibleValuesParser;
 use clap::{Command, CommandFactory, Parser};
 use clap_complete::Shell;
+
+const NAME: &str = "fanpipe";
 
 const SEE_ALSO: &str = "The pipeline itself is made of fanpipe-producer, fanpipe-device and fanpipe-consumer.\nfanpipe-gateway serves ZeroMQ sockets to the web.";
 
 /// Watch pipelines, look after them, and learn how they work.
 #[derive(Parser)]
-#[command(name = "fanpipe", version, after_help = SEE_ALSO, disable_help_subcommand = true)]
+#[command(name = NAME, version, after_help = SEE_ALSO, disable_help_subcommand = true)]
 enum Cli {
     /// Show the running tools, their queues, and who gets which message
     Top(fanpipe_top::Flags),
@@ -26,17 +29,18 @@ enum Cli {
     /// Print a script that completes the flags of all the tools
     Completions {
         shell: Shell,
-        /// Only for this one, as a shell's folder of completions needs
-        #[arg(value_parser = ["fanpipe", "fanpipe-producer", "fanpipe-device", "fanpipe-consumer", "fanpipe-gateway"])]
+        /// Complete only this tool, for shells that load one file for each command
+        #[arg(value_parser = tool_names())]
         tool: Option<String>,
     },
     /// Write the man pages of all the tools into a folder
     Man { folder: PathBuf },
 }
 
+/// Runs the subcommand that the command line names.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
-    fanpipe_core::run_main("fanpipe", log::LevelFilter::Info, || {
+    fanpipe_core::run_main(NAME, log::LevelFilter::Info, || {
         let result = match cli {
             Cli::Top(flags) => fanpipe_top::run(&flags),
             Cli::Demo(flags) => fanpipe_demo::run(&flags),
@@ -45,18 +49,18 @@ pub fn main() -> ExitCode {
             Cli::Completions { shell, tool } => print_completions(shell, tool.as_deref()),
             Cli::Man { folder } => write_man_pages(&folder),
         };
-        let reader_gone = |error: &anyhow::Error| {
+        let is_broken_pipe = |error: &anyhow::Error| {
             error
                 .downcast_ref()
                 .is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe)
         };
-        result.or_else(|error| if reader_gone(&error) { Ok(()) } else { Err(error) }).map(|()| 0)
+        result.or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) }).map(|()| 0)
     })
 }
 
-fn tools() -> [Command; 5] {
+/// The command line of every tool except this one.
+fn other_tools() -> [Command; 4] {
     [
-        Cli::command(),
         fanpipe_producer::Cli::command(),
         fanpipe_device::Cli::command(),
         fanpipe_consumer::Cli::command(),
@@ -64,12 +68,20 @@ fn tools() -> [Command; 5] {
     ]
 }
 
+fn tools() -> impl Iterator<Item = Command> {
+    std::iter::once(Cli::command()).chain(other_tools())
+}
+
+/// `Cli::command` calls this, so it cannot use `tools`, which would recurse.
+fn tool_names() -> PossibleValuesParser {
+    let others = other_tools().map(|tool| tool.get_name().to_owned());
+    std::iter::once(NAME.to_owned()).chain(others).into()
+}
+
 fn print_completions(shell: Shell, only: Option<&str>) -> anyhow::Result<()> {
-    // The generator panics if it cannot write.
+    // The script goes to a buffer first, because the generator panics if a write fails.
     let mut script = Vec::new();
-    for mut tool in
-        tools().into_iter().filter(|tool| only.is_none_or(|name| name == tool.get_name()))
-    {
+    for mut tool in tools().filter(|tool| only.is_none_or(|name| name == tool.get_name())) {
         let name = tool.get_name().to_owned();
         clap_complete::generate(shell, &mut tool, name, &mut script);
     }
@@ -78,8 +90,6 @@ fn print_completions(shell: Shell, only: Option<&str>) -> anyhow::Result<()> {
 
 fn write_man_pages(folder: &Path) -> anyhow::Result<()> {
     std::fs::create_dir_all(folder)
-        .and_then(|()| {
-            tools().into_iter().try_for_each(|tool| clap_mangen::generate_to(tool, folder))
-        })
+        .and_then(|()| tools().try_for_each(|tool| clap_mangen::generate_to(tool, folder)))
         .with_context(|| format!("cannot write to {}", folder.display()))
 }
