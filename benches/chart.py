@@ -7,17 +7,17 @@ INK, OURS, OTHERS = "#24292f", "#1f7a8c", "#b4bcc4"
 
 
 def draw(path: Path, groups: dict[str, dict[str, float]], ours: list[str]) -> None:
-    """Each group has a scale of its own, and its first rate is the yardstick."""
+    """Each group has its own scale, and its ratios are relative to its first rate."""
     parts, y = [], 8
     for title, rates in groups.items():
         y += ROW
         parts.append(f'<text x="16" y="{y}" font-weight="bold">{title}</text>')
-        yardstick = next(iter(rates.values()))
+        baseline = next(iter(rates.values()))
         for name, rate in rates.items():
             y += ROW
             length = round(LONGEST_BAR * rate / max(rates.values()))
             colour = OURS if name in ours else OTHERS
-            figure = f"{rate / 1e6:.2f} M/s, {rate / yardstick:.2f}x"
+            figure = f"{rate / 1e6:.2f} M/s, {rate / baseline:.2f}x"
             parts += [
                 f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{name}</text>',
                 f'<rect x="{LABELS}" y="{y - 14}" width="{length}" height="18" fill="{colour}"/>',

@@ -12,38 +12,40 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from rig import Process, Rig, status_megabytes
+from harness import Harness, Process, status_megabytes
 
 # The flags of each worker. The last is never killed, so that a leak would show.
 WORKERS = ["", "", "", "-j 2 -- echo {}", "-j 2 -- echo {}"]
 
 
 class Soak:
-    def __init__(self, rig: Rig, spool: str) -> None:
-        self.rig, self.spool = rig, spool
+    def __init__(self, harness: Harness, spool: str) -> None:
+        self.harness, self.spool = harness, spool
         self.runs: Counter[bytes] = Counter()
         self.unread: dict[int, bytes] = {}
         self.device = self.start_device()
         self.workers = [self.start_worker(flags) for flags in WORKERS]
-        self.producer = rig.spawn(f"fanpipe-producer -c {rig.inlet}", stdin=subprocess.PIPE)
+        self.producer = harness.spawn(
+            f"fanpipe-producer -c {harness.frontend}", stdin=subprocess.PIPE
+        )
 
     def start_device(self) -> Process:
-        return self.rig.start_device(f"--spool {self.spool}")
+        return self.harness.start_device(f"--spool {self.spool}")
 
     def start_worker(self, flags: str) -> Process:
-        line = f"fanpipe-consumer -c {self.rig.outlet} {flags}"
-        worker = self.rig.spawn(line, stdout=subprocess.PIPE)
+        line = f"fanpipe-consumer -c {self.harness.backend} {flags}"
+        worker = self.harness.spawn(line, stdout=subprocess.PIPE)
         assert worker.stdout
         self.unread[os.dup(worker.stdout.fileno())] = b""
         worker.stdout.close()
         return worker
 
     def kill_device(self) -> None:
-        self.rig.kill(self.device)
+        self.harness.kill(self.device)
         self.device = self.start_device()
 
     def kill_worker(self, index: int) -> None:
-        self.rig.kill(self.workers[index])
+        self.harness.kill(self.workers[index])
         self.workers[index] = self.start_worker(WORKERS[index])
 
     def submit(self, jobs: range) -> None:
@@ -52,7 +54,7 @@ class Soak:
         self.producer.stdin.flush()
 
     def read_for(self, seconds: float) -> None:
-        """Reads slowly, so that workers have jobs in hand. A line cut by a kill does not count."""
+        """Reads slowly, so that killed workers hold jobs. A line cut by a kill does not count."""
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             time.sleep(0.002)
@@ -68,7 +70,7 @@ class Soak:
         return subprocess.check_output(["fanpipe", "spool", action, self.spool], text=True)
 
     def finish(self) -> None:
-        """A job that was on five killed workers has failed by the rules, and is tried again."""
+        """Drains the spool, and retries any job that failed because five of its workers died."""
         assert self.producer.stdin
         self.producer.stdin.close()
         while self.producer.poll() is None or not self.is_drained():
@@ -91,7 +93,7 @@ class Soak:
         print(f"{when:<9}{'; '.join(figures)}", flush=True)
 
 
-def run(soak: Soak, jobs: int, kills: int, dice: random.Random) -> None:
+def run(soak: Soak, jobs: int, kills: int, rng: random.Random) -> None:
     """The device is killed only in the first half, so that a leak would show in the second."""
     device_kills = 0
     for kill in range(kills):
@@ -99,12 +101,12 @@ def run(soak: Soak, jobs: int, kills: int, dice: random.Random) -> None:
             soak.read_for(1)
             soak.print_resources("halfway" if kill else "start", producer=soak.producer)
         soak.submit(range(jobs * kill // kills, jobs * (kill + 1) // kills))
-        soak.read_for(dice.uniform(0, 0.2))
-        if kill < kills // 2 and dice.random() < 0.5:
+        soak.read_for(rng.uniform(0, 0.2))
+        if kill < kills // 2 and rng.random() < 0.5:
             soak.kill_device()
             device_kills += 1
         else:
-            soak.kill_worker(dice.randrange(len(WORKERS) - 1))
+            soak.kill_worker(rng.randrange(len(WORKERS) - 1))
     soak.read_for(1)
     soak.print_resources("end", producer=soak.producer)
     soak.finish()
@@ -121,8 +123,8 @@ def main() -> None:
     signal.signal(signal.SIGALRM, lambda *_: sys.exit("soak: out of time"))
     signal.alarm(arguments.seconds)
 
-    with tempfile.TemporaryDirectory() as folder, Rig("reliable") as rig:
-        soak = Soak(rig, folder)
+    with tempfile.TemporaryDirectory() as folder, Harness("reliable") as harness:
+        soak = Soak(harness, folder)
         run(soak, arguments.jobs, arguments.kills, random.Random(arguments.seed))
         runs = [soak.runs[b"%063d" % job] for job in range(arguments.jobs)]
         lost, twice = runs.count(0), sum(count > 1 for count in runs)

@@ -1,4 +1,4 @@
-"""A reliable worker with one slot, written from docs/protocol.md. It shouts each job.
+"""A reliable worker with one slot, written from docs/protocol.md. It upper-cases each job.
 
 pip install pyzmq
 python3 examples/worker.py tcp://127.0.0.1:9999
@@ -20,7 +20,7 @@ MAX_SIZE, TIMEOUT = 1 << 20, 10
 
 
 def work(job: bytes) -> bytes:
-    """No heartbeat is sent meanwhile, so work that takes seconds would need a thread."""
+    """No heartbeat is sent while this runs, so work that takes seconds would need a thread."""
     return job.decode().upper().encode() + b"\n"
 
 
@@ -33,7 +33,7 @@ def microseconds_since(start: float) -> int:
 
 
 def only_job(flags: int, delimiter: int, body: bytes) -> bytes:
-    """With credit for one job, a batch holds one. Its frames are joined by tabs."""
+    """Returns the job, its frames joined by tabs. We ask for one job, so a batch has only one."""
     if not flags & FRAMED:
         return body.removesuffix(bytes([delimiter]))
     frames = []
@@ -60,7 +60,7 @@ def run(number: int, header: bytes, body: bytes) -> bytes:
 
 
 def session(socket: "zmq.Socket[bytes]") -> None:
-    """Returns when the sender says goodbye or falls silent."""
+    """Serves one connection, until the sender sends BYE or is silent for TIMEOUT seconds."""
     hello = struct.pack(
         ">BBQQQQ", 1, WORKER, ID, MAX_SIZE, TIMEOUT * 10**6, microseconds_since(STARTED)
     )

@@ -44,7 +44,7 @@ fn with_a_placeholder_stdin_is_empty() {
 #[test]
 fn jobs_run_side_by_side_and_their_output_does_not_mix() {
     let scene = Scene::new();
-    // Each waits in the middle of its output until all three have got that far.
+    // Each job pauses in the middle of its output until all three have got that far.
     scene.write(
         "job",
         "echo $1; touch $1; until [ -e a -a -e b -a -e c ]; do sleep 0.01; done; echo $1",

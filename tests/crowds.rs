@@ -4,10 +4,10 @@ use std::process::{Child, Stdio};
 
 use crate::support::*;
 
-/// Processes that are killed when it is dropped. A `Tool` each would take a thousand threads.
-struct Crowd(Vec<Child>);
+/// Processes that are killed on drop. Using a `Tool` for each would take a thousand threads.
+struct Workers(Vec<Child>);
 
-impl Crowd {
+impl Workers {
     fn start(scene: &Scene, count: usize, line: &str) -> Self {
         let mut command = scene.command(line);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -15,7 +15,7 @@ impl Crowd {
     }
 }
 
-impl Drop for Crowd {
+impl Drop for Workers {
     fn drop(&mut self) {
         self.0.iter_mut().for_each(|child| drop(child.kill()));
         self.0.iter_mut().for_each(|child| drop(child.wait()));
@@ -26,7 +26,8 @@ impl Drop for Crowd {
 fn five_hundred_workers_each_get_a_job() {
     let scene = Scene::in_mode("reliable");
     let (_device, input, output) = scene.device("--wait-for 500 --peer-timeout 1m");
-    let _crowd = Crowd::start(&scene, 500, &format!("consumer -c {output} -n 1 --peer-timeout 1m"));
+    let _workers =
+        Workers::start(&scene, 500, &format!("consumer -c {output} -n 1 --peer-timeout 1m"));
     scene
         .feed(format!("producer -c {input}"), numbers(0..500))
         .finish()
@@ -50,7 +51,7 @@ fn a_device_that_runs_short_of_descriptors_says_so_and_serves_on() {
         let mut producer = scene.start("producer -c ipc://in");
         device.await_log("waiting for a receiver");
 
-        let _crowd = Crowd::start(&scene, 80, &format!("consumer -c {output}"));
+        let _workers = Workers::start(&scene, 80, &format!("consumer -c {output}"));
         device.await_log("limit of 64 open files");
         producer.feed_and_close(std::io::Cursor::new(numbers(0..1000)));
         producer.finish().exits(0).counts("1000 done");

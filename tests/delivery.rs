@@ -54,7 +54,7 @@ fn a_trickle_is_served_in_turn_with_a_flood() {
     let _flood = scene.start(format!("producer -c {port} --counter --message flood"));
     consumer.await_output("flood");
     scene.run(format!("producer -c {port} --message trickle")).exits(0);
-    // Behind the flood it would be minutes late.
+    // If it had to wait behind the flood, it would arrive minutes later.
     consumer.await_output("trickle");
 }
 
@@ -84,7 +84,7 @@ fn slow_consumer_gets_the_tail(endpoint: &str, flags: &str) {
     let reader = std::thread::spawn(move || {
         let mut received = Vec::new();
         while output.by_ref().take(16 * 1024).read_to_end(&mut received).unwrap() > 0 {
-            // This is the consumer's slowness, not a wait for anything.
+            // This sleep simulates a slow reader. It does not wait for an event.
             std::thread::sleep(std::time::Duration::from_millis(3));
         }
         received

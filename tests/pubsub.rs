@@ -82,7 +82,7 @@ fn a_stopped_subscriber_is_skipped_and_holds_up_nobody() {
 
     producer.feed_and_close(std::io::Cursor::new(format!("{:0100}\n", 0).repeat(20_000)));
     producer.finish().exits(0).counts("20001 sent");
-    // More than all the buffers on the way to the stopped one could hold.
+    // This is more than all the buffers on the way to the stopped subscriber can hold.
     healthy.await_lines(10_000);
 }
 

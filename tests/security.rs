@@ -6,10 +6,12 @@ use crate::support::*;
 
 const MODES: [&str; 3] = ["plain", "pubsub", "reliable"];
 
-/// Each stranger's flags, what it says, and what the device says.
+/// For each unauthorised client: its flags, the message that it logs, and the one that the device
+/// logs.
 type Strangers<'a> = &'a [(&'a str, &'a str, &'a str)];
 
-/// In every mode, members pass messages through a device while strangers try both of its sides.
+/// In every mode, authorised clients pass messages through a device, while unauthorised ones try to
+/// connect to its input and its output.
 fn only_members_take_part(prepare: fn(&Scene), server: &str, member: &str, strangers: Strangers) {
     for mode in MODES {
         let scene = Scene::in_mode(mode);

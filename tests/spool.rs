@@ -8,24 +8,24 @@ use crate::support::*;
 const DATABASE: &str = "spool/spool.sqlite";
 
 /// A spooling device that can be started again on the same ports.
-struct Depot {
+struct SpoolDevice {
     scene: Scene,
     input: u16,
     output: u16,
 }
 
-impl Depot {
+impl SpoolDevice {
     fn new() -> Self {
         Self { scene: Scene::in_mode("reliable"), input: free_port(), output: free_port() }
     }
 
-    /// A stopped one that holds these jobs.
+    /// Returns a stopped device whose spool holds these jobs.
     fn holding(jobs: impl Into<Vec<u8>>) -> Self {
-        let depot = Self::new();
-        let device = depot.device("");
-        depot.produce("", jobs).finish().exits(0);
+        let spool = Self::new();
+        let device = spool.device("");
+        spool.produce("", jobs).finish().exits(0);
         device.interrupt().exits(0);
-        depot
+        spool
     }
 
     fn device(&self, flags: &str) -> Tool {
@@ -64,70 +64,70 @@ impl Depot {
 
 #[test]
 fn stored_jobs_survive_a_kill_and_come_out_in_order() {
-    let depot = Depot::new();
-    let device = depot.device("");
-    depot.produce("", numbers(0..300_000)).finish().exits(0).counts("300000 stored");
+    let spool = SpoolDevice::new();
+    let device = spool.device("");
+    spool.produce("", numbers(0..300_000)).finish().exits(0).counts("300000 stored");
     drop(device);
-    depot.await_status(300_000, 0);
+    spool.await_status(300_000, 0);
 
-    let device = depot.device("");
-    assert!(depot.consume("--until-done").finish().exits(0).output == numbers(0..300_000));
+    let device = spool.device("");
+    assert!(spool.consume("--until-done").finish().exits(0).output == numbers(0..300_000));
     device.interrupt().exits(0).counts("300000 done");
-    depot.await_status(0, 0);
+    spool.await_status(0, 0);
 }
 
 #[test]
 fn kills_in_mid_flow_lose_nothing() {
-    let depot = Depot::new();
-    let consumer = depot.consume("");
-    let mut producer = depot.scene.start(format!("producer -c {}", depot.input));
+    let spool = SpoolDevice::new();
+    let consumer = spool.consume("");
+    let mut producer = spool.scene.start(format!("producer -c {}", spool.input));
     for round in 0..5 {
-        let _device = depot.device("");
+        let _device = spool.device("");
         producer.write(&numbers(round * 20_000..(round + 1) * 20_000));
         consumer.await_output(&format!("\n{}\n", round * 20_000 + 1));
     }
-    let _device = depot.device("");
+    let _device = spool.device("");
     producer.feed_and_close(std::io::empty());
     producer.finish().exits(0).counts("100000 stored");
-    depot.await_status(0, 0);
+    spool.await_status(0, 0);
     assert_eq!(BTreeSet::from_iter(consumer.interrupt().output.lines()).len(), 100_000);
 }
 
 #[test]
 fn attempts_and_ids_survive_a_kill() {
-    let depot = Depot::holding("job\n");
-    depot.scene.write(
+    let spool = SpoolDevice::holding("job\n");
+    spool.scene.write(
         "job",
         r#"echo "$FANPIPE_JOB_ID $FANPIPE_ATTEMPT"
            while [ "$FANPIPE_ATTEMPT" = 2 ] && [ -e job ]; do sleep 0.01; done; exit 1"#,
     );
-    let (device, worker) = (depot.device("--tries 3"), depot.consume("-- sh job"));
+    let (device, worker) = (spool.device("--tries 3"), spool.consume("-- sh job"));
     let first = worker.await_lines(2);
     let id = first.split(' ').next().unwrap();
     eventually("the second attempt's record", || {
-        let database = rusqlite::Connection::open(depot.scene.path(DATABASE)).unwrap();
+        let database = rusqlite::Connection::open(spool.scene.path(DATABASE)).unwrap();
         database.query_row("SELECT attempt FROM spans", [], |row| row.get(0)) == Ok(3)
     });
     drop((device, worker));
 
-    let (_device, worker) = (depot.device("--tries 3"), depot.consume("-- sh job"));
-    depot.await_status(0, 1);
+    let (_device, worker) = (spool.device("--tries 3"), spool.consume("-- sh job"));
+    spool.await_status(0, 1);
     assert_eq!(worker.interrupt().output, format!("{id} 3\n{id} 4\n"));
 }
 
 #[test]
 fn failed_jobs_are_printed_retried_and_purged_while_the_device_runs() {
-    let depot = Depot::holding("a\nb\nc\n");
-    let (scene, device) = (&depot.scene, depot.device(""));
+    let spool = SpoolDevice::holding("a\nb\nc\n");
+    let (scene, device) = (&spool.scene, spool.device(""));
     scene.write("b", "");
-    let _worker = depot.consume("-- test -e {}");
-    depot.await_status(0, 2);
+    let _worker = spool.consume("-- test -e {}");
+    spool.await_status(0, 2);
     assert_eq!(scene.run("fanpipe spool failed spool").exits(0).output, "a\nc\n");
     assert!(scene.run("fanpipe spool status spool").output.contains(r#"2 "exit status 1""#));
 
     scene.write("a", "");
     scene.run("fanpipe spool retry spool").exits(0).logs("2 failed jobs are waiting again");
-    depot.await_status(0, 1);
+    spool.await_status(0, 1);
     assert_eq!(scene.run("fanpipe spool failed spool -0").exits(0).output, "c\0");
     scene.run("fanpipe spool purge spool").exits(0).logs("1 failed jobs deleted");
     assert_eq!(scene.run("fanpipe spool status spool").output, "waiting 0\nfailed 0\nbytes 0\n");
@@ -136,80 +136,80 @@ fn failed_jobs_are_printed_retried_and_purged_while_the_device_runs() {
 
 #[test]
 fn plain_input_is_spooled_and_plain_output_drains_it() {
-    let depot = Depot::new();
-    let device = depot.device("-m plain -n 5000");
-    depot.produce("-m plain", numbers(0..5000)).finish().exits(0);
-    depot.await_status(5000, 0);
-    assert_eq!(depot.consume("-m plain -n 5000").finish().exits(0).output, numbers(0..5000));
+    let spool = SpoolDevice::new();
+    let device = spool.device("-m plain -n 5000");
+    spool.produce("-m plain", numbers(0..5000)).finish().exits(0);
+    spool.await_status(5000, 0);
+    assert_eq!(spool.consume("-m plain -n 5000").finish().exits(0).output, numbers(0..5000));
     device.finish().exits(0).counts("5000 sent, 5000 stored");
-    depot.await_status(0, 0);
+    spool.await_status(0, 0);
 }
 
 #[test]
 fn at_spool_max_the_device_pushes_back_and_keeps_delivering() {
-    let depot = Depot::new();
-    let device = depot.device("--spool-max 64000");
-    let mut producer = depot.produce("", numbers(0..5000));
+    let spool = SpoolDevice::new();
+    let device = spool.device("--spool-max 64000");
+    let mut producer = spool.produce("", numbers(0..5000));
     device.await_log("the spool is at --spool-max");
-    depot.await_status(1000, 0);
+    spool.await_status(1000, 0);
     assert!(producer.is_running());
-    assert_eq!(sorted(&depot.consume("--until-done").finish().exits(0).output), numbers(0..5000));
+    assert_eq!(sorted(&spool.consume("--until-done").finish().exits(0).output), numbers(0..5000));
     producer.finish().exits(0).counts("5000 stored");
 }
 
 #[test]
 fn a_signalled_device_waits_for_running_jobs_and_keeps_the_rest() {
-    let depot = Depot::holding(numbers(0..10));
-    let device = depot.device("--linger 1m");
+    let spool = SpoolDevice::holding(numbers(0..10));
+    let device = spool.device("--linger 1m");
     let wait = "echo started; while [ ! -e go ] && [ -e spool ]; do sleep 0.01; done";
-    let worker = depot.consume(&format!("-- sh -c '{wait}'"));
+    let worker = spool.consume(&format!("-- sh -c '{wait}'"));
     worker.await_output("started");
     device.signal(Signal::INT);
     device.await_log("stopping");
-    depot.scene.write("go", "");
+    spool.scene.write("go", "");
     device.finish().exits(0).counts("1 done, 9 in the spool");
 }
 
 #[test]
 fn until_done_waits_for_the_backlog_even_across_a_restart() {
-    let depot = Depot::holding(numbers(0..20));
-    let (device, worker) = (depot.device(""), depot.consume("--until-done --delay 30ms"));
+    let spool = SpoolDevice::holding(numbers(0..20));
+    let (device, worker) = (spool.device(""), spool.consume("--until-done --delay 30ms"));
     worker.await_lines(3);
     drop(device);
-    let _device = depot.device("");
+    let _device = spool.device("");
     assert_eq!(BTreeSet::from_iter(worker.finish().exits(0).output.lines()).len(), 20);
 }
 
 #[test]
 fn a_drained_spool_gives_its_space_back() {
-    let depot = Depot::holding(format!("{}\n", "x".repeat(1000)).repeat(20_000));
+    let spool = SpoolDevice::holding(format!("{}\n", "x".repeat(1000)).repeat(20_000));
     let size = || {
-        fs::read_dir(depot.scene.path("spool"))
+        fs::read_dir(spool.scene.path("spool"))
             .unwrap()
             .map(|file| file.unwrap().metadata().unwrap().len())
             .sum::<u64>()
     };
     assert!(size() > 20_000_000);
-    let _device = depot.device("");
-    depot.consume("--until-done").finish().exits(0);
+    let _device = spool.device("");
+    spool.consume("--until-done").finish().exits(0);
     eventually("the shrinking", || size() < 200_000);
 }
 
 #[test]
 fn a_producer_that_wants_outcomes_is_refused() {
-    let depot = Depot::new();
-    let _device = depot.device("");
-    depot.produce("-k", "job\n").finish().exits(2).logs("has a spool");
-    depot.await_status(0, 0);
+    let spool = SpoolDevice::new();
+    let _device = spool.device("");
+    spool.produce("-k", "job\n").finish().exits(2).logs("has a spool");
+    spool.await_status(0, 0);
 }
 
 #[test]
 fn a_second_device_is_refused_and_the_first_goes_on() {
-    let depot = Depot::new();
-    let first = depot.device("");
+    let spool = SpoolDevice::new();
+    let first = spool.device("");
     first.await_log("listening for senders");
-    depot.scene.run("device --spool spool --in 0 --out 0").exits(2).logs("another device");
-    depot.produce("", "job\n").finish().exits(0);
+    spool.scene.run("device --spool spool --in 0 --out 0").exits(2).logs("another device");
+    spool.produce("", "job\n").finish().exits(0);
 }
 
 #[test]
@@ -221,60 +221,60 @@ fn a_newer_foreign_or_damaged_file_is_refused_untouched() {
         ("UPDATE spans SET count = 2", "is damaged"),
         ("DELETE FROM batches", "is damaged"),
     ] {
-        let depot = Depot::holding("job\n");
-        depot.sql(edit);
-        depot.is_refused_untouched(cause);
+        let spool = SpoolDevice::holding("job\n");
+        spool.sql(edit);
+        spool.is_refused_untouched(cause);
     }
-    let depot = Depot::holding(numbers(0..100_000));
-    let whole = fs::read(depot.scene.path(DATABASE)).unwrap();
+    let spool = SpoolDevice::holding(numbers(0..100_000));
+    let whole = fs::read(spool.scene.path(DATABASE)).unwrap();
     for broken in [&whole[..whole.len() / 2], &whole[100..]] {
-        depot.scene.write(DATABASE, broken);
-        depot.is_refused_untouched("is damaged");
-        depot.scene.run("fanpipe spool status spool").exits(2).logs("is damaged");
+        spool.scene.write(DATABASE, broken);
+        spool.is_refused_untouched("is damaged");
+        spool.scene.run("fanpipe spool status spool").exits(2).logs("is damaged");
     }
-    depot.scene.run("fanpipe spool status .").exits(2).logs("has no spool.sqlite");
+    spool.scene.run("fanpipe spool status .").exits(2).logs("has no spool.sqlite");
 }
 
 #[test]
 fn a_lost_database_or_a_damaged_log_is_noticed_and_the_log_is_kept() {
     let log = "spool/spool.sqlite-wal";
     for (file, length) in [(DATABASE, 0), (log, 5000)] {
-        let depot = Depot::new();
-        let device = depot.device("");
-        let mut producer = depot.scene.start(format!("producer -c {} --joblog rows", depot.input));
+        let spool = SpoolDevice::new();
+        let device = spool.device("");
+        let mut producer = spool.scene.start(format!("producer -c {} --joblog rows", spool.input));
         producer.write("job\n");
-        eventually("the job's storing", || depot.scene.read("rows").contains("stored"));
+        eventually("the job's storing", || spool.scene.read("rows").contains("stored"));
         drop((device, producer));
-        depot.scene.write(file, &fs::read(depot.scene.path(file)).unwrap()[..length]);
-        let before = fs::read(depot.scene.path(log)).unwrap();
-        depot.is_refused_untouched("is damaged");
-        assert!(fs::read(depot.scene.path(log)).unwrap() == before);
+        spool.scene.write(file, &fs::read(spool.scene.path(file)).unwrap()[..length]);
+        let before = fs::read(spool.scene.path(log)).unwrap();
+        spool.is_refused_untouched("is damaged");
+        assert!(fs::read(spool.scene.path(log)).unwrap() == before);
     }
 }
 
 #[test]
 fn a_job_that_cannot_fit_beside_failed_ones_is_explained() {
-    let depot = Depot::holding("a\n");
-    let (device, _worker) = (depot.device("--spool-max 1MiB"), depot.consume("-- false"));
-    depot.await_status(0, 1);
-    let producer = depot.produce("", "x".repeat(2 << 20));
+    let spool = SpoolDevice::holding("a\n");
+    let (device, _worker) = (spool.device("--spool-max 1MiB"), spool.consume("-- false"));
+    spool.await_status(0, 1);
+    let producer = spool.produce("", "x".repeat(2 << 20));
     device.await_log("the spool is at --spool-max");
-    depot.scene.run("fanpipe spool purge spool").exits(0);
+    spool.scene.run("fanpipe spool purge spool").exits(0);
     producer.finish().exits(0).counts("1 stored");
 }
 
-/// Never renew this fixture. A new format version gets a fixture of its own.
+/// Never regenerate this fixture. A new format version gets a fixture of its own.
 #[test]
 fn a_version_1_spool_opens_whole() {
-    let depot = Depot::new();
-    fs::create_dir(depot.scene.path("spool")).unwrap();
-    depot.scene.write(DATABASE, include_bytes!("fixtures/spool-1.sqlite"));
-    depot.await_status(3, 2);
-    depot.scene.run("fanpipe spool failed spool").exits(2).logs("use --format frames");
-    let failed = depot.scene.run("fanpipe spool failed spool --format frames").exits(0).output;
+    let spool = SpoolDevice::new();
+    fs::create_dir(spool.scene.path("spool")).unwrap();
+    spool.scene.write(DATABASE, include_bytes!("fixtures/spool-1.sqlite"));
+    spool.await_status(3, 2);
+    spool.scene.run("fanpipe spool failed spool").exits(2).logs("use --format frames");
+    let failed = spool.scene.run("fanpipe spool failed spool --format frames").exits(0).output;
     assert_eq!(failed, "[\"bad\",{\"hex\":\"ff\"}]\n[\"bad\"]\n");
 
-    let _device = depot.device("");
-    let worker = depot.consume(r#"--until-done -- sh -c 'echo "$FANPIPE_ATTEMPT $1"' _ {}"#);
+    let _device = spool.device("");
+    let worker = spool.consume(r#"--until-done -- sh -c 'echo "$FANPIPE_ATTEMPT $1"' _ {}"#);
     assert_eq!(worker.finish().exits(0).output, "2 stuck\n1 later\n1 two\tframes\n");
 }

@@ -1,4 +1,4 @@
-//! What a mistyped command line is told.
+//! The error messages for a mistyped command line.
 
 use crate::support::*;
 

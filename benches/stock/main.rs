@@ -1,19 +1,17 @@
-//! The yardsticks: the least that a stock ZeroMQ pipeline can be, and bare TCP.
+//! The baselines for the benchmark: a minimal pipeline on stock ZeroMQ, and one on bare TCP.
 //!
 //!     stock push ADDRESS < lines      stock proxy IN OUT     stock pull ADDRESS COUNT > lines
 //!     stock request ADDRESS < lines   stock broker IN OUT    stock reply ADDRESS
 //!     stock send HOST:PORT < bytes    stock relay IN OUT     stock receive HOST:PORT
 
 mod bare;
+mod common;
 
-use std::error::Error;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 
-const BUFFER: usize = 256 * 1024;
+use common::{BUFFER_SIZE, MainResult};
 
-type Outcome = Result<(), Box<dyn Error>>;
-
-fn main() -> Outcome {
+fn main() -> MainResult {
     let context = zmq::Context::new();
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -34,9 +32,9 @@ fn main() -> Outcome {
     }
 }
 
-fn push(socket: &zmq::Socket, address: &str) -> Outcome {
+fn push(socket: &zmq::Socket, address: &str) -> MainResult {
     socket.connect(address)?;
-    let mut input = BufReader::with_capacity(BUFFER, io::stdin().lock());
+    let mut input = BufReader::with_capacity(BUFFER_SIZE, io::stdin().lock());
     let mut line = Vec::new();
     while input.read_until(b'\n', &mut line)? > 0 {
         socket.send(line.strip_suffix(b"\n").unwrap_or(&line), 0)?;
@@ -45,9 +43,9 @@ fn push(socket: &zmq::Socket, address: &str) -> Outcome {
     Ok(())
 }
 
-fn pull(socket: &zmq::Socket, address: &str, count: u64) -> Outcome {
+fn pull(socket: &zmq::Socket, address: &str, count: u64) -> MainResult {
     socket.connect(address)?;
-    let mut output = BufWriter::with_capacity(BUFFER, io::stdout().lock());
+    let mut output = BufWriter::with_capacity(BUFFER_SIZE, io::stdout().lock());
     let mut message = zmq::Message::new();
     for _ in 0..count {
         socket.recv(&mut message, 0)?;
@@ -57,7 +55,7 @@ fn pull(socket: &zmq::Socket, address: &str, count: u64) -> Outcome {
     Ok(output.flush()?)
 }
 
-fn request(socket: &zmq::Socket, address: &str) -> Outcome {
+fn request(socket: &zmq::Socket, address: &str) -> MainResult {
     socket.connect(address)?;
     for line in io::stdin().lines() {
         socket.send(&line?, 0)?;
@@ -66,14 +64,14 @@ fn request(socket: &zmq::Socket, address: &str) -> Outcome {
     Ok(())
 }
 
-fn reply(socket: &zmq::Socket, address: &str) -> Outcome {
+fn reply(socket: &zmq::Socket, address: &str) -> MainResult {
     socket.connect(address)?;
     loop {
         socket.send(socket.recv_msg(0)?, 0)?;
     }
 }
 
-fn proxy(front: (&zmq::Socket, &str), back: (&zmq::Socket, &str)) -> Outcome {
+fn proxy(front: (&zmq::Socket, &str), back: (&zmq::Socket, &str)) -> MainResult {
     front.0.bind(front.1)?;
     back.0.bind(back.1)?;
     Ok(zmq::proxy(front.0, back.0)?)

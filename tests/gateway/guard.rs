@@ -1,4 +1,4 @@
-//! Foreign pages, foreign names and the token.
+//! Access control: the checks of the origin, the host name and the token.
 
 use super::*;
 

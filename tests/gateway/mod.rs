@@ -73,7 +73,7 @@ impl Gateway {
         );
     }
 
-    /// Waits while a queue's last subscriber still counts.
+    /// Retries while the gateway still counts a queue's previous subscriber as connected.
     #[track_caller]
     fn subscribe(&self, query: &str) -> Answer {
         let ask = || self.request(&format!("GET /destinations/D{query}"), "", b"");

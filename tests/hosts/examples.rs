@@ -18,8 +18,9 @@ const RELIABLE: &str = "fanpipe-device -m reliable & fanpipe-consumer -m reliabl
 const BINARY_FEED: &str = r#"fanpipe-producer -m pubsub -b 7100 --counter -i 10ms \
                              --format frames --message '[{"hex":"ff01"},"some text"]' &"#;
 
-/// Words that pick out a block, what the text around it has running, and what shows that it works.
-/// Stdout goes to `out`, and stderr to `log`.
+/// For each code block: text that identifies it, the tools that the page assumes to be running, and
+/// a shell command that checks the result. The block's stdout goes to `out`, and its stderr to
+/// `log`.
 const EXAMPLES: [(&str, &str, &str); 16] = [
     ("--counter -i 350ms", "", "grep -qx 2 out"),
     ("export FANPIPE_MODE", "", "test -e app.log.gz && grep -q 'producer: 1 done' log"),

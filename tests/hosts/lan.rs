@@ -27,7 +27,7 @@ impl Lan {
         self.scene.start_under(&format!("ip netns exec {}-{host}", self.name), line)
     }
 
-    /// From now on its packets vanish, and nobody is told.
+    /// Silently drops all of the host's packets from now on.
     pub fn cut_off(&self, host: u8) {
         let chain =
             |hook| format!("chain {hook} {{ type filter hook {hook} priority 0; policy drop; }}");
@@ -38,7 +38,8 @@ impl Lan {
         self.nft(host, "delete table inet cut");
     }
 
-    /// Cuts its power, so that its `tools` close nothing, and starts it with a fresh kernel state.
+    /// Simulates a power cut: the host's `tools` die without closing their connections, and it
+    /// comes back with a fresh network stack.
     pub fn reboot(&self, host: u8, tools: impl IntoIterator<Item = Tool>) {
         self.ip(0, &format!("link delete port{host}"));
         tools.into_iter().for_each(drop);

@@ -99,7 +99,7 @@ fn a_blocked_stdout_is_not_taken_for_a_dead_peer() {
             start(format!("producer -c {port} --peer-timeout 1s jobs {producer_flags}")),
         ];
         drop(stdout);
-        // The passing of five timeouts is the event under test.
+        // This sleep is the point of the test: the stall must last for five heartbeat timeouts.
         std::thread::sleep(Duration::from_secs(5));
         let mut printed = String::new();
         output.read_to_string(&mut printed).unwrap();
@@ -142,7 +142,7 @@ fn a_job_that_must_run_alone_is_not_starved_by_another_senders_jobs() {
     let doomed = scene.start(format!("consumer -c {port} {}", noting_command(&scene)));
     await_runs(&scene, 1);
 
-    // Each job outlasts the start of the next, unless it is left alone for a whole second.
+    // Each job keeps running until the next one has started, or for one second if none starts.
     scene.write(
         "overlap",
         r#"echo "$1" >> runs; [ "$1" = wait ] && exit

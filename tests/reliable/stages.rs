@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// Counts up to each job, puts an `n` before each number except 3, and prints that.
+/// Runs three stages. The first turns a job N into the numbers 1 to N, the second puts an `n`
+/// before each number and fails on 3, and the third prints the results.
 fn three_stages(scene: &Scene, flags: &str, jobs: &str) -> (Ended, Ended) {
     let [first, second, third] = [(); 3].map(|()| free_port());
     scene.write("second", "[ $1 != 3 ] && echo n$1");

@@ -1,18 +1,16 @@
 //! Starts tools in a temporary folder and waits for what they do.
 
 mod tool;
+mod wait;
 
 use std::net::{TcpListener, UdpSocket};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 pub use rustix::process::Signal;
 pub use tool::{Ended, Tool};
-
-/// The limit on every wait. It is generous, because only a failing test reaches it.
-pub const TIMEOUT: Duration = Duration::from_secs(60);
+pub use wait::{TIMEOUT, eventually};
 
 /// The temporary folder and the default mode that the tools of one test share.
 pub struct Scene {
@@ -117,16 +115,6 @@ pub fn free_port() -> u16 {
         }
     }
     panic!("no free port");
-}
-
-/// Polls until `condition` holds. Use it for events that no log announces, such as a new file.
-#[track_caller]
-pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < TIMEOUT, "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 /// The numbers in `range`, one on each line.

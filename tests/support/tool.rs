@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, ioctl_tiocsctty, kill_process, setsid};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use super::{TIMEOUT, eventually};
+use super::wait::{TIMEOUT, eventually};
 
 /// A child process whose output is collected. It is killed when dropped.
 pub struct Tool {

@@ -6,14 +6,14 @@ import statistics
 import time
 from pathlib import Path
 
-from rig import SETTLE_SECONDS, Rig, cpu_seconds, status_megabytes
+from harness import SETTLE_SECONDS, Harness, cpu_seconds, status_megabytes
 
 SUBSCRIBERS, RATE = 200, 100
 
 
 async def broadcast(address: str, count: int) -> list[float]:
-    """How late each message was at each subscriber. The first of them also publishes."""
-    # Here, so that the other cases do without it.
+    """Returns the delay of each message at each subscriber. The first one also publishes."""
+    # Imported here, so that the other cases run without this package.
     from websockets.asyncio.client import ClientConnection, connect
 
     async def listen(socket: ClientConnection) -> None:
@@ -35,17 +35,17 @@ async def broadcast(address: str, count: int) -> list[float]:
 def gateway(folder: Path, runs: int) -> None:
     """200 WebSocket subscribers, and 100 messages a second"""
     seconds = 4 * runs
-    with Rig() as rig:
+    with Harness() as harness:
         uris = "".join(
-            f"<{name}-uri>tcp://127.0.0.1:{rig.outlet}</{name}-uri>"
+            f"<{name}-uri>tcp://127.0.0.1:{harness.backend}</{name}-uri>"
             for name in ("publish", "subscribe")
         )
         zmq = f"<zmq><type>topic</type>{uris}</zmq>"
         config = folder / "config.xml"
         config.write_text(f"<destination id='D'><properties>{zmq}</properties></destination>")
-        process = rig.start(f"fanpipe-gateway {config} --listen {rig.inlet}")
+        process = harness.start(f"fanpipe-gateway {config} --listen {harness.frontend}")
         time.sleep(SETTLE_SECONDS)
-        address = f"ws://127.0.0.1:{rig.inlet}/destinations/D"
+        address = f"ws://127.0.0.1:{harness.frontend}/destinations/D"
         delays = asyncio.run(broadcast(address, RATE * seconds))
         print(
             f"  {len(delays):,} delivered, {SUBSCRIBERS * RATE * seconds - len(delays)} lost, "

@@ -16,7 +16,7 @@ from types import TracebackType
 
 Process = subprocess.Popen[bytes]
 
-# Long enough for idle tools to start and find each other, which is not what is measured.
+# How long the tools get to start and connect before a measurement begins.
 SETTLE_SECONDS = 0.4
 SAMPLE_SECONDS = 0.02
 
@@ -27,16 +27,16 @@ class Result:
     peak_megabytes: dict[str, float] = field(default_factory=dict)
 
 
-class Rig:
-    """Owns its processes: none outlives the `with` block."""
+class Harness:
+    """Starts processes, and kills them all at the end of the `with` block."""
 
     def __init__(self, mode: str = "plain") -> None:
         self.environment = {**os.environ, "FANPIPE_MODE": mode, "RUST_LOG": "error"}
         self.processes: list[tuple[str, Process]] = []
         self.peaks: dict[str, float] = {}
-        self.inlet, self.outlet = free_ports()
+        self.frontend, self.backend = free_ports()
 
-    def __enter__(self) -> "Rig":
+    def __enter__(self) -> "Harness":
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
@@ -60,10 +60,10 @@ class Rig:
         process.wait()
 
     def start_device(self, flags: str = "") -> Process:
-        return self.start(f"fanpipe-device --in {self.inlet} --out {self.outlet} {flags}")
+        return self.start(f"fanpipe-device --in {self.frontend} --out {self.backend} {flags}")
 
     def zeromq_addresses(self) -> tuple[str, str]:
-        return f"tcp://127.0.0.1:{self.inlet}", f"tcp://127.0.0.1:{self.outlet}"
+        return f"tcp://127.0.0.1:{self.frontend}", f"tcp://127.0.0.1:{self.backend}"
 
     def time(self, line: str, stdin: Path, *others: Process) -> Result:
         """Times a command, from its start until it and `others` have ended."""
@@ -84,7 +84,7 @@ class Rig:
 
 
 def free_ports() -> tuple[int, int]:
-    """Below those that the kernel hands to outgoing connections, which could take them."""
+    """Returns two ports below the range that the kernel gives to outgoing connections."""
     free = (port for port in random.sample(range(10_000, 20_000), 100) if is_free(port))
     return next(free), next(free)
 
@@ -109,10 +109,10 @@ def cpu_seconds(process: Process) -> float:
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
-def in_turn(runs: int, contenders: dict[str, Callable[[], Result]]) -> dict[str, Result]:
-    """Median time and highest peaks. Taking turns spreads the machine's noise over all."""
-    rounds = [{name: run() for name, run in contenders.items()} for _ in range(runs)]
-    return {name: summarise([each[name] for each in rounds]) for name in contenders}
+def interleave(runs: int, variants: dict[str, Callable[[], Result]]) -> dict[str, Result]:
+    """Returns median times and highest peaks. Runs alternate, so noise affects all alike."""
+    rounds = [{name: run() for name, run in variants.items()} for _ in range(runs)]
+    return {name: summarise([each[name] for each in rounds]) for name in variants}
 
 
 def summarise(results: list[Result]) -> Result:

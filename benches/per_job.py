@@ -1,17 +1,17 @@
-"""What one job costs when it travels alone."""
+"""The latency and CPU cost of a job that is sent alone, not in a batch."""
 
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
-from rig import SETTLE_SECONDS, Process, Rig, cpu_seconds
+from harness import SETTLE_SECONDS, Harness, Process, cpu_seconds
 
 TRIPS = 1000
 
 
 def round_trips(client: Process) -> list[float]:
-    """From a line on its stdin to a line on its stdout, with a pause in which all tools sleep."""
+    """Times each line from stdin to stdout. A pause between lines lets all tools go idle."""
     assert client.stdin
     assert client.stdout
     time.sleep(SETTLE_SECONDS)
@@ -27,19 +27,21 @@ def round_trips(client: Process) -> list[float]:
 
 
 def ask_stock() -> list[float]:
-    with Rig() as rig:
-        inlet, outlet = rig.zeromq_addresses()
-        rig.start(f"stock broker {inlet} {outlet}")
-        rig.start(f"stock reply {outlet}")
-        return round_trips(rig.spawn(f"stock request {inlet}", subprocess.PIPE, subprocess.PIPE))
+    with Harness() as harness:
+        frontend, backend = harness.zeromq_addresses()
+        harness.start(f"stock broker {frontend} {backend}")
+        harness.start(f"stock reply {backend}")
+        return round_trips(
+            harness.spawn(f"stock request {frontend}", subprocess.PIPE, subprocess.PIPE)
+        )
 
 
 def ask_fanpipe() -> list[float]:
-    with Rig("reliable") as rig:
-        rig.start_device()
-        rig.start(f"fanpipe-consumer -c {rig.outlet}")
-        producer = f"fanpipe-producer -c {rig.inlet} --joblog /dev/stdout"
-        return round_trips(rig.spawn(producer, subprocess.PIPE, subprocess.PIPE))
+    with Harness("reliable") as harness:
+        harness.start_device()
+        harness.start(f"fanpipe-consumer -c {harness.backend}")
+        producer = f"fanpipe-producer -c {harness.frontend} --joblog /dev/stdout"
+        return round_trips(harness.spawn(producer, subprocess.PIPE, subprocess.PIPE))
 
 
 def latency(_folder: Path, runs: int) -> None:
@@ -53,23 +55,23 @@ def latency(_folder: Path, runs: int) -> None:
 
 
 def device_seconds_per_job(workers: int, pace: str, count: int) -> float:
-    with Rig("reliable") as rig:
-        device = rig.start_device(f"--wait-for {workers}")
+    with Harness("reliable") as harness:
+        device = harness.start_device(f"--wait-for {workers}")
         for _ in range(workers):
-            rig.start(f"fanpipe-consumer -c {rig.outlet} --delay 0s")
-        producer = f"fanpipe-producer -c {rig.inlet} --counter"
-        rig.start(f"{producer} -n {workers}").wait()
+            harness.start(f"fanpipe-consumer -c {harness.backend} --delay 0s")
+        producer = f"fanpipe-producer -c {harness.frontend} --counter"
+        harness.start(f"{producer} -n {workers}").wait()
         before = cpu_seconds(device)
-        if rig.start(f"{producer} -n {count} {pace}").wait() != 0:
+        if harness.start(f"{producer} -n {count} {pace}").wait() != 0:
             raise RuntimeError("the producer failed")
         return (cpu_seconds(device) - before) / count
 
 
 def workers(_folder: Path, runs: int) -> None:
     """The device's CPU time for each job, with ever more one-slot workers"""
-    crowds = (1, 10, 100, 500)
+    counts = (1, 10, 100, 500)
     for title, pace, count in (("flat out", "", 30_000), ("2000/s", "-i 500us", 5000)):
-        rounds = [[device_seconds_per_job(n, pace, count) for n in crowds] for _ in range(runs)]
+        rounds = [[device_seconds_per_job(n, pace, count) for n in counts] for _ in range(runs)]
         costs = [statistics.median(each) for each in zip(*rounds, strict=True)]
-        figures = ", ".join(f"{n}: {s * 1e6:.1f} µs" for n, s in zip(crowds, costs, strict=True))
+        figures = ", ".join(f"{n}: {s * 1e6:.1f} µs" for n, s in zip(counts, costs, strict=True))
         print(f"  {title:<14}{figures}; {max(costs) / min(costs):.2f}x across the range")
