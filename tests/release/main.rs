@@ -1,0 +1,10 @@
+//! Today's tools beside those of every release. To add a release, add its commit to `commits.txt`.
+
+mod flags;
+mod pipelines;
+mod reports;
+mod stored;
+#[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]
+#[path = "../support/mod.rs"]
+mod support;
+mod versions;

@@ -1,0 +1,121 @@
+//! The wire protocols: pipelines that are made of old and new tools.
+
+use crate::support::*;
+use crate::versions::*;
+
+/// Starts a device on free ports, and returns it with its input and its output.
+fn start_device(scene: &Scene, version: &Version) -> (Tool, u16, u16) {
+    let (input, output) = (free_port(), free_port());
+    (scene.start(version.tool(format!("device --in {input} --out {output}"))), input, output)
+}
+
+/// Runs `test` on every mix of versions, through a device and without one. It gets the start of a
+/// producer's and of a consumer's command line, which wires the two together.
+fn in_every_pipeline(mode: &'static str, test: impl Fn(&Scene, &str, &str)) {
+    in_every_mix(|[producer, device, consumer]| {
+        let scene = Scene::in_mode(mode);
+        let (_device, input, output) = start_device(&scene, device);
+        let producer = producer.tool(format!("producer -c {input}"));
+        test(&scene, &producer, &consumer.tool(format!("consumer -c {output}")));
+    });
+    in_every_mix(|[producer, consumer]| {
+        let (scene, port) = (Scene::in_mode(mode), free_port());
+        let producer = producer.tool(format!("producer -b {port}"));
+        test(&scene, &producer, &consumer.tool(format!("consumer -c {port}")));
+    });
+}
+
+/// Enough lines for many batches, and then messages with several frames and with bytes that are not
+/// text.
+fn messages() -> String {
+    let lines: String = (0..3000).map(|number| format!("[\"{number}\"]\n")).collect();
+    lines + "[\"two\",\"frames\"]\n[\"\"]\n[\"é\",{\"hex\":\"ff00\"}]\n"
+}
+
+#[test]
+fn plain_and_reliable_messages_arrive_whole_and_in_order() {
+    for mode in ["plain", "reliable"] {
+        in_every_pipeline(mode, |scene, producer, consumer| {
+            let count = messages().lines().count();
+            let consumer = scene.start(format!("{consumer} --format frames -n {count}"));
+            scene.feed(format!("{producer} --format frames"), messages()).finish().exits(0);
+            assert_eq!(consumer.finish().exits(0).output, messages());
+        });
+    }
+}
+
+#[test]
+fn each_subscriber_gets_its_topic() {
+    in_every_pipeline("pubsub", |scene, producer, consumer| {
+        let everything = scene.start(format!("{consumer} -n 3"));
+        let news = scene.start(format!("{consumer} --topic news -n 2"));
+        let producer = scene.feed(format!("{producer} --wait-for 2"), "news 1\nsport\nnews 2\n");
+        producer.finish().exits(0).counts("3 sent");
+        assert_eq!(everything.finish().exits(0).output, "news 1\nsport\nnews 2\n");
+        assert_eq!(news.finish().exits(0).output, "news 1\nnews 2\n");
+    });
+}
+
+#[test]
+fn results_come_in_order_and_until_done_ends_the_worker() {
+    in_every_pipeline("reliable", |scene, producer, consumer| {
+        scene.write("job", "echo $1; echo err $1 >&2");
+        let worker = scene.start(format!("{consumer} -j 3 --until-done -- sh job {{}}"));
+        let ended = scene.feed(format!("{producer} -k"), numbers(0..30)).finish();
+        assert_eq!(ended.exits(0).logs("err 29\n").counts("30 done").output, numbers(0..30));
+        worker.finish().exits(0).counts("30 done");
+    });
+}
+
+#[test]
+fn a_failing_job_gets_its_tries() {
+    in_every_pipeline("reliable", |scene, producer, consumer| {
+        scene.write("job", "echo $1 $FANPIPE_ATTEMPT >>runs; [ $FANPIPE_ATTEMPT -ge $1 ]");
+        let _worker = scene.start(format!("{consumer} --name ant -- sh job {{}}"));
+        let producer = scene.feed(format!("{producer} --tries 2 --failed failed"), "1\n2\n3\n");
+        producer.finish().exits(1).logs("ant").logs("exit status 1").counts("2 done, 1 failed");
+        assert_eq!(sorted(&scene.read("runs")), "1 1\n2 1\n2 2\n3 1\n3 2\n");
+        assert_eq!(scene.read("failed"), "3\n");
+    });
+}
+
+#[test]
+fn the_job_of_a_killed_worker_goes_to_another() {
+    in_every_pipeline("reliable", |scene, producer, consumer| {
+        scene.write("job", "touch started; while [ -e job ]; do sleep 0.01; done");
+        let doomed = scene.start(format!("{consumer} -- sh job"));
+        let producer = scene.feed(format!("{producer} -k"), numbers(0..10));
+        eventually("the job's start", || scene.path("started").exists());
+        drop(doomed);
+        let heir = scene.start(format!("{consumer} --until-done -- echo {{}}"));
+        assert_eq!(producer.finish().exits(0).counts("10 done").output, numbers(0..10));
+        heir.finish().exits(0).counts("10 done");
+    });
+}
+
+#[test]
+fn a_password_admits_the_other_version() {
+    in_every_mix(|[producer, consumer]| {
+        let (scene, port) = (Scene::in_mode("reliable"), free_port());
+        scene.write("password", "sesame\n");
+        let flags = "--password-file password";
+        let consumer = scene.start(consumer.tool(format!("consumer -b {port} -n 1 {flags}")));
+        scene.run(producer.tool(format!("producer -c {port} --message job {flags}"))).exits(0);
+        assert_eq!(consumer.finish().exits(0).output, "job\n");
+    });
+}
+
+#[test]
+fn a_released_python_worker_serves_todays_tools() {
+    for release in RELEASES.iter() {
+        let (scene, port) = (Scene::in_mode("reliable"), free_port());
+        let (_device, input, output) = start_device(&scene, &TODAY);
+        for (wiring, source) in [(format!("-c {input}"), output), (format!("-b {port}"), port)] {
+            let _worker = scene.start(format!("{} {}", release.python_worker(), tcp(source)));
+            let jobs = [b"one\n\xff\n", numbers(0..500).as_bytes()].concat();
+            let ended = scene.feed(format!("producer {wiring} -k"), jobs).finish();
+            let ended = ended.exits(1).counts("501 done, 1 failed");
+            assert_eq!(ended.output, format!("ONE\n{}", numbers(0..500)));
+        }
+    }
+}
