@@ -87,7 +87,6 @@ impl Intake {
         }
     }
 
-    /// `me` is how it introduces itself to senders.
     /// What has changed upstream since the last call.
     pub fn news(&mut self) -> News {
         News {
