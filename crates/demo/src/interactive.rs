@@ -12,7 +12,7 @@ const MAX_TOOLS: usize = 250;
 
 /// Applies `action`, and then the action of each further key, until the user quits.
 pub fn run(runner: &mut Runner, mut action: Action) -> anyhow::Result<()> {
-    runner.explain("The script has stopped. You now control the pipeline with the keys below.");
+    runner.explain("From here on, you control the pipeline with the keys below.");
     loop {
         apply(runner, action)?;
         match runner.run_until(|_| false).map_err(anyhow::Error::downcast) {

@@ -29,7 +29,7 @@ pub const BYTE_ARRAY: u8 = 12;
 /// The reason why a value cannot be encoded or decoded.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    #[error("the AMF3 value is nested more than {MAX_DEPTH} levels deep, or contains itself")]
+    #[error("the AMF3 value is nested over {MAX_DEPTH} levels deep, or holds itself")]
     TooDeep,
     #[error("the AMF3 value is too large, counting each reference in full")]
     TooLarge,
