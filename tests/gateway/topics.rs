@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 
 #[test]
-fn on_one_socket_web_clients_hear_each_other_once_and_by_prefix() {
+fn on_one_socket_web_clients_receive_each_other_once_and_by_prefix() {
     let port = free_port();
     let gateway = Gateway::start(destination("topic", port, port, ""), "");
     let (mut stream, mut socket) =
@@ -24,7 +24,7 @@ fn on_one_socket_web_clients_hear_each_other_once_and_by_prefix() {
 }
 
 #[test]
-fn on_different_sockets_subscribers_hear_the_web_and_the_outside() {
+fn on_different_sockets_subscribers_receive_the_web_and_the_outside() {
     let (ours, theirs, publisher) = (free_port(), free_port(), socket(zmq::XPUB));
     publisher.bind(&tcp(theirs)).unwrap();
     let gateway = Gateway::start(destination("topic", ours, theirs, ""), "");

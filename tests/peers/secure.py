@@ -21,22 +21,22 @@ class OnlyThePeer:
         return [key] == keys_in(files[1])
 
 
-mechanism, *files, inlet, outlet = sys.argv[1:]
+mechanism, *files, input_address, output_address = sys.argv[1:]
 context = zmq.Context()
-gatekeeper = ThreadAuthenticator(context)
-gatekeeper.start()
+authenticator = ThreadAuthenticator(context)
+authenticator.start()
 server, client = context.socket(zmq.PULL), context.socket(zmq.PUSH)
 if mechanism == "plain":
     password = Path(files[0]).read_text().strip()
-    gatekeeper.configure_plain(passwords={"fanpipe": password})
+    authenticator.configure_plain(passwords={"fanpipe": password})
     server.plain_server = True
     client.plain_username, client.plain_password = b"anyone", password.encode()
 else:
-    gatekeeper.configure_curve_callback(credentials_provider=OnlyThePeer())
+    authenticator.configure_curve_callback(credentials_provider=OnlyThePeer())
     server.curve_server = True
     server.curve_secretkey = keys_in(files[0])[0]
     client.curve_secretkey, client.curve_publickey = keys_in(files[0])
     [client.curve_serverkey] = keys_in(files[1])
-server.bind(inlet)
-client.connect(outlet)
+server.bind(input_address)
+client.connect(output_address)
 zmq.proxy(server, client)

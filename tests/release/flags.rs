@@ -59,7 +59,7 @@ impl Help {
         let text = scene.run(version.tool(format!("{command} -h"))).exits(0).output;
 
         let mut help = Self::default();
-        for section in text.split("\n\n") {
+        for section in text.split("\n\n").filter(|section| !section.starts_with("Examples:")) {
             let mut lines = section.lines();
             let heading = lines.next().unwrap();
             for (position, entry) in entries(lines).iter().enumerate() {

@@ -25,7 +25,7 @@
 //! The re-exports below are for other crates. Code in this crate imports each item from the file
 //! that defines it, so that the layers can be seen in the imports.
 //!
-//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 pub mod flags;
 pub mod format;

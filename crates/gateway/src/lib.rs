@@ -5,7 +5,7 @@
 //! web (async) <-- subscriber's Mailbox <-- relay                    <-- ZeroMQ
 //! ```
 //!
-//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 pub mod amf3;
 mod config;

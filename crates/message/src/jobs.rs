@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Batch, Detail, Outcome, Room, Verdict};
+use crate::{Batch, Room};
 
 /// A label that a source puts on its jobs, so that it recognises them when their outcomes come
 /// back. It has a meaning only inside one tool.
@@ -154,10 +154,5 @@ impl Jobs {
     /// The range of ticket indexes that these jobs cover, with their history.
     pub fn span(&self) -> Span {
         Span { first: self.ticket.index, count: self.len(), history: self.history.clone() }
-    }
-
-    /// Turns the jobs into an outcome with this verdict and no detail.
-    pub fn ended(self, verdict: Verdict) -> Outcome {
-        Outcome { jobs: self, verdict, detail: Detail::default() }
     }
 }

@@ -8,7 +8,7 @@
 //! is its size in bytes, but at least 64. A queue's limit is its high-water mark, or *mark* for
 //! short, and [`Room`] is what is left under that mark.
 //!
-//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 mod batch;
 mod jobs;

@@ -18,6 +18,13 @@ pub struct Outcome {
     pub detail: Detail,
 }
 
+impl Jobs {
+    /// Turns the jobs into an outcome with this verdict and no detail.
+    pub fn ended(self, verdict: Verdict) -> Outcome {
+        Outcome { jobs: self, verdict, detail: Detail::default() }
+    }
+}
+
 /// What became of a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {

@@ -37,7 +37,8 @@ pub fn converse(packets: impl Iterator<Item = Frames>) {
         now += Duration::from_millis(300);
         owner.dispatcher_mut().sessions().received(1, Ok(frames.clone()), now);
         owner.advance(now);
-        owner.hear(News::default());
+        owner.handle_news(News::default());
+        owner.dispatch();
         settled +=
             std::iter::from_fn(|| owner.next_outcome()).map(|end| end.jobs.len()).sum::<u64>();
         assert_eq!(settled + owner.held().messages, JOBS);

@@ -11,7 +11,7 @@
 //! and reports outcomes. Only an [`Owner`] retries. [`Sessions`] keeps track of the peers.
 //! The `worker` module decides when a worker starts the jobs that it has been dealt.
 //!
-//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 mod codec;
 mod flow;

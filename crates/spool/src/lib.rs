@@ -7,7 +7,7 @@
 //!        store thread --> store      a thread that commits in groups, and reads ahead
 //! ```
 //!
-//! This crate serves the fanpipe tools alone; its Rust interface is not stable.
+//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 pub mod command;
 mod database;

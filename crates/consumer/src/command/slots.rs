@@ -97,7 +97,7 @@ impl Sink for Slots {
     }
 
     fn held(&self) -> Held {
-        // Early jobs that fill the mark are no sign of trouble, so that mark is not shown.
+        // A full queue of early jobs is normal, so no limit is reported for it.
         let mark = if self.settings.can_return { Load::UNLIMITED } else { self.settings.mark };
         let scheduler = self.scheduler();
         Held { queued: scheduler.queued(), mark, commands: scheduler.running(), ..Held::default() }

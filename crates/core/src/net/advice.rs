@@ -43,9 +43,13 @@ impl Ports {
 
     /// Says why handshakes fail, and what to change.
     fn explain_failure(&self, cause: Cause, is_server: bool) -> String {
-        // libzmq does not reveal the peer's socket type. Plain is the default mode, so a peer that
-        // differs from a reliable or pubsub end was most likely started without -m.
-        let likely = if self.mode == Mode::Plain { "reliable or pubsub" } else { "plain" };
+        // libzmq does not reveal the peer's socket type, so both other modes are named, the
+        // likelier one first.
+        let likely = match self.mode {
+            Mode::Plain => "reliable or pubsub",
+            Mode::Pubsub => "plain or reliable",
+            Mode::Reliable => "plain or pubsub",
+        };
         let mode_advice = format!(
             "this end is in {} mode and the peer is probably in {likely} mode, so give both the \
              same -m, and check that this is the right port",
@@ -57,7 +61,8 @@ impl Ports {
             }
             Cause::SocketType => format!("the handshake failed; {mode_advice}"),
             Cause::PeerHungUp => format!(
-                "the handshake failed because the peer hung up; {}. Otherwise {mode_advice}",
+                "the handshake failed because the peer hung up; {}. The other likely cause is that \
+                 {mode_advice}",
                 flags_to_check(is_server)
             ),
             Cause::NoHello => "the peer there did not answer this tool's greeting; check that it \

@@ -219,7 +219,7 @@ impl<'a> EventLoop<'a> {
     fn announce_stop(&self, commands: u64) {
         let linger = format_duration(self.settings.shared.linger);
         let plan = match (commands, self.unfinished().saturating_sub(commands)) {
-            (0, queued) => format!("work on the {queued} in hand goes on for up to {linger}"),
+            (0, queued) => format!("the unfinished messages ({queued}) get up to {linger}"),
             (_, 0) => "running commands finish first".into(),
             (_, queued) => {
                 format!("running commands finish, and {queued} more may start within {linger}")

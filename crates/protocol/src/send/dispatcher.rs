@@ -75,6 +75,7 @@ impl Dispatcher {
         let share = placement::share(jobs, &self.receivers);
         while !jobs.is_empty() && self.has_credit() {
             self.send_or_park(jobs, share);
+            // A full list stops all dealing, so a free worker would wait for the next heartbeat.
             if self.parking.is_full() {
                 self.deal_parked();
             }

@@ -100,7 +100,7 @@ impl Owner {
         self.has_ended |= news.end.is_some();
     }
 
-    /// From now on, it deals only jobs that have been dealt before.
+    /// From now on it sends only retries.
     pub fn stop_new_jobs(&mut self) {
         self.is_stopping = true;
     }

@@ -181,7 +181,8 @@ impl<E: Executor> Scheduler<E> {
         self.prefetch.depth(self.settings.slots)
     }
 
-    /// Early jobs are asked for when half are used up, so that they travel together.
+    /// More jobs are requested only when half of the early ones are gone, so that they arrive in
+    /// one batch.
     fn is_running_low(&self) -> bool {
         self.queued().messages <= self.prefetch_depth() / 2
     }
