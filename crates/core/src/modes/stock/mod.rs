@@ -4,3 +4,4 @@ pub mod publish;
 pub mod push;
 pub mod sink;
 pub mod source;
+mod subscribe;

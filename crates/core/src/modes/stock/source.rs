@@ -1,11 +1,11 @@
 //! The source for the stock modes: PULL and SUB.
 
-use std::collections::HashSet;
 use std::time::Instant;
 
 use bytesize::ByteSize;
 use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Load, Message, Queue, Room};
 
+use super::subscribe::{change_subscription, distinct, repeat_shared_subscriptions};
 use crate::net::address::Endpoint;
 use crate::net::options::{Pattern, SocketOptions};
 use crate::net::ports::{Ports, Side};
@@ -43,7 +43,9 @@ impl StockSource {
     ) -> anyhow::Result<Self> {
         let follows_sink = mode == Mode::Pubsub && topics.is_empty();
         let options = match mode {
-            Mode::Pubsub => SocketOptions::new(Pattern::Subscribe, settings).subscribed_to(topics),
+            Mode::Pubsub => {
+                SocketOptions::new(Pattern::Subscribe, settings).subscribed_to(distinct(topics))
+            }
             _ => SocketOptions::new(Pattern::Pull, settings),
         };
         Ok(Self {
@@ -99,23 +101,6 @@ impl StockSource {
             }
         }
         Ok(batch.finish())
-    }
-
-    fn change_subscription(&mut self, topic: Vec<u8>, subscribe: bool) {
-        for port in &self.ports.all {
-            // These fail only on a socket that is not a SUB.
-            let _ = if subscribe {
-                port.socket().set_subscribe(&topic)
-            } else {
-                port.socket().set_unsubscribe(&topic)
-            };
-        }
-        let topics = &mut self.ports.options.topics;
-        if subscribe {
-            topics.push(topic);
-        } else if let Some(index) = topics.iter().position(|known| *known == topic) {
-            topics.swap_remove(index);
-        }
     }
 }
 
@@ -180,8 +165,8 @@ impl Source for StockSource {
     fn feed_back(&mut self, feedback: Feedback) {
         match feedback {
             _ if !self.follows_sink => {}
-            Feedback::Subscribed(topic) => self.change_subscription(topic, true),
-            Feedback::Unsubscribed(topic) => self.change_subscription(topic, false),
+            Feedback::Subscribed(topic) => change_subscription(&mut self.ports, topic, true),
+            Feedback::Unsubscribed(topic) => change_subscription(&mut self.ports, topic, false),
             _ => {}
         }
     }
@@ -222,16 +207,5 @@ fn receive_message(
         if !more {
             return Ok(arrival);
         }
-    }
-}
-
-/// Sends a new publisher the duplicate subscriptions too. libzmq sends each topic only once, but
-/// the publisher's `--wait-for` should count every subscriber behind a device.
-fn repeat_shared_subscriptions(socket: &zmq::Socket, topics: &[Vec<u8>]) {
-    let mut seen = HashSet::new();
-    for topic in topics.iter().filter(|topic| !seen.insert(*topic)) {
-        // The unsubscription restores the socket's own count. It is not sent, because only the last
-        // one for a topic is.
-        let _ = socket.set_subscribe(topic).and_then(|()| socket.set_unsubscribe(topic));
     }
 }
