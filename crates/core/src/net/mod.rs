@@ -5,6 +5,7 @@ pub mod address;
 mod advice;
 mod context;
 pub mod flush;
+pub mod frames;
 mod handshake;
 pub mod ipc;
 mod monitor;

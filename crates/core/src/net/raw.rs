@@ -1,19 +1,12 @@
 //! The calls that the `zmq` crate and the standard library do not offer safely.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::{CString, c_int};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::{fs, io};
 
-use bytes::Bytes;
 use zmq::Socket;
 
 pub use zmq_sys::{ZMQ_XPUB_NODROP, ZMQ_XPUB_VERBOSER};
-
-/// Below this size, copying a frame is cheaper than letting libzmq borrow our buffer.
-const WORTH_LENDING: usize = 512;
-
-/// libzmq reads smaller frames into a shared buffer, all of which one frame would keep alive.
-const OWN_BUFFER: usize = 8 * 1024;
 
 fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -24,72 +17,6 @@ pub fn bind(socket: &mut Socket, address: &str) -> io::Result<()> {
     let address = CString::new(address)?;
     // SAFETY: the socket is open, and the string outlives the call.
     check(unsafe { zmq_sys::zmq_bind(socket.as_mut_ptr(), address.as_ptr()) })
-}
-
-/// Sends `frame`, which must lie within `buffer`, without blocking. A large one is not copied.
-pub fn send(socket: &mut Socket, buffer: &Bytes, frame: &[u8], more: bool) -> zmq::Result<()> {
-    let flags = zmq::DONTWAIT | if more { zmq::SNDMORE } else { 0 };
-    loop {
-        let result = match frame.len() {
-            ..WORTH_LENDING => socket.send(frame, flags),
-            _ => lend(socket, buffer.slice_ref(frame), flags),
-        };
-        if result != Err(zmq::Error::EINTR) {
-            return result;
-        }
-    }
-}
-
-fn lend(socket: &mut Socket, frame: Bytes, flags: c_int) -> zmq::Result<()> {
-    unsafe extern "C" fn release(_data: *mut c_void, frame: *mut c_void) {
-        // SAFETY: this is the box from below, and libzmq releases a message once.
-        drop(unsafe { Box::from_raw(frame.cast::<Bytes>()) });
-    }
-    let (data, length) = (frame.as_ptr().cast_mut().cast(), frame.len());
-    let owner = Box::into_raw(Box::new(frame)).cast();
-    let mut message = zmq_sys::zmq_msg_t::default();
-    // SAFETY: libzmq only reads the data, which `owner` keeps alive until it is released. A
-    // message that was not sent is still ours to close.
-    unsafe {
-        if zmq_sys::zmq_msg_init_data(&mut message, data, length, Some(release), owner) < 0 {
-            release(data, owner);
-            return Err(zmq::Error::ENOMEM);
-        }
-        if zmq_sys::zmq_msg_send(&mut message, socket.as_mut_ptr(), flags) >= 0 {
-            return Ok(());
-        }
-        let error = zmq::Error::from_raw(zmq_sys::zmq_errno());
-        zmq_sys::zmq_msg_close(&mut message);
-        Err(error)
-    }
-}
-
-/// Receives the next message without blocking, and returns its first `most` frames. The result is
-/// empty if there is no message.
-pub fn receive(socket: &Socket, most: usize) -> zmq::Result<Vec<Bytes>> {
-    struct Owned(zmq::Message);
-    impl AsRef<[u8]> for Owned {
-        fn as_ref(&self) -> &[u8] {
-            &self.0
-        }
-    }
-    let mut frames = Vec::new();
-    loop {
-        let frame = match socket.recv_msg(zmq::DONTWAIT) {
-            Err(zmq::Error::EAGAIN) => return Ok(frames),
-            Err(zmq::Error::EINTR) => continue,
-            result => result?,
-        };
-        let more = frame.get_more();
-        match frame.len() {
-            _ if frames.len() == most => {}
-            ..OWN_BUFFER => frames.push(Bytes::copy_from_slice(&frame)),
-            _ => frames.push(Bytes::from_owner(Owned(frame))),
-        }
-        if !more {
-            return Ok(frames);
-        }
-    }
 }
 
 pub fn set_flag(socket: &mut Socket, option: u32, on: bool) -> io::Result<()> {

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use super::folder;
 use super::schema::{Report, VERSION};
 use crate::net::address::{Address, Endpoint};
+use crate::net::frames;
 use crate::net::ipc::remove_if_dead;
 use crate::net::options::{Pattern, SocketOptions};
 use crate::net::port::Port;
-use crate::net::raw;
 use crate::process::limits::allow_open_files;
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(100);
@@ -114,7 +114,7 @@ fn address_of(folder: &Path, pid: u32) -> String {
 }
 
 fn reports(socket: &zmq::Socket) -> impl Iterator<Item = Report> {
-    std::iter::from_fn(|| raw::receive(socket, 1).ok()?.pop())
+    std::iter::from_fn(|| frames::receive(socket, 1).ok()?.pop())
         .take(REPORTS_PER_TURN)
         .filter_map(|json| serde_json::from_slice::<Report>(&json).ok())
         .filter(|report| report.version == VERSION)

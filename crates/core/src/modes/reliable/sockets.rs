@@ -8,9 +8,9 @@ use bytes::Bytes;
 use fanpipe_protocol::{Action, Fault, Frames, LinkId, Sessions};
 
 use crate::net::address::Endpoint;
+use crate::net::frames;
 use crate::net::options::{Pattern, SocketOptions};
 use crate::net::ports::{Ports, Side};
-use crate::net::raw;
 use crate::net::wiring::Attachment;
 use crate::process::watch::Watch;
 use crate::settings::{Mode, Settings};
@@ -149,7 +149,7 @@ impl SessionSockets {
         for _ in 0..PACKETS_PER_TURN {
             let socket = self.ports.all[port].socket();
             // No valid packet has a fourth frame, so four are enough to recognise an invalid one.
-            let mut frames = raw::receive(socket, 4)?.into_iter();
+            let mut frames = frames::receive(socket, 4)?.into_iter();
             if frames.len() == 0 {
                 return Ok(true);
             }
@@ -186,7 +186,7 @@ impl SessionSockets {
         let socket = self.ports.all[route.port].socket_mut();
         let mut frames = route.peer.iter().chain([&header]).chain(&body).peekable();
         while let Some(frame) = frames.next() {
-            match raw::send(socket, frame, frame, frames.peek().is_some()) {
+            match frames::send(socket, frame, frame, frames.peek().is_some()) {
                 // Credit keeps the queue far from full, unless the peer has stopped reading.
                 Err(zmq::Error::EHOSTUNREACH | zmq::Error::EAGAIN) => {
                     self.broken.push(link);

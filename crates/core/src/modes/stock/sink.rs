@@ -13,9 +13,9 @@ use fanpipe_protocol::{Crew, Offer};
 
 use crate::net::address::Endpoint;
 use crate::net::flush::Flush;
+use crate::net::frames;
 use crate::net::options::{Pattern, SocketOptions};
 use crate::net::ports::{Ports, Side};
-use crate::net::raw;
 use crate::net::wiring::Attachment;
 use crate::process::identity::process_id;
 use crate::process::watch::Watch;
@@ -238,7 +238,7 @@ impl Outgoing<'_> {
     pub fn send_on(self, socket: &mut zmq::Socket) -> zmq::Result<bool> {
         let mut frames = self.message.frames().enumerate().peekable();
         while let Some((index, frame)) = frames.next() {
-            match raw::send(socket, self.buffer, frame, frames.peek().is_some()) {
+            match frames::send(socket, self.buffer, frame, frames.peek().is_some()) {
                 Err(zmq::Error::EAGAIN) if index == 0 => return Ok(false),
                 // The peer has gone, and the message is lost. libzmq now discards frames until it
                 // sees a last one, so the remaining frames must still be sent.
