@@ -13,14 +13,12 @@ fn both_ends_name_the_flag_for_a_missing_password_or_key() {
     let scene = Scene::new();
     scene.write("password", "sesame");
     // The flags of a bind and of a connect, and the flag that either should advise.
-    let mut setups = vec![
+    scene.run("fanpipe keygen me").exits(0);
+    let setups = [
         ("", "", "--password-file or --key"),
         ("--password-file password", "--password-file password", "--password-file"),
+        ("--key me --authorized-keys me.pub", "--key me --server-key me.pub", "--key"),
     ];
-    if zmq::has("curve") == Some(true) {
-        scene.run("fanpipe keygen me").exits(0);
-        setups.push(("--key me --authorized-keys me.pub", "--key me --server-key me.pub", "--key"));
-    }
     for (binds, _, bind_advises) in &setups {
         for (_, connects, connect_advises) in setups.iter().filter(|other| other.0 != *binds) {
             let port = free_port();

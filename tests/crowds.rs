@@ -58,3 +58,30 @@ fn a_device_that_runs_short_of_descriptors_says_so_and_serves_on() {
         assert!(device.is_running());
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_device_with_no_descriptor_left_still_turns_peers_away() {
+    use std::io::Read;
+    use std::net::TcpStream;
+
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    let scene = Scene::new();
+    let (device, input, _) = scene.device("");
+    // A connection that was accepted gets ZeroMQ's greeting.
+    let connect = || {
+        let mut peer = TcpStream::connect(("127.0.0.1", input)).unwrap();
+        peer.set_read_timeout(Some(TIMEOUT)).unwrap();
+        (peer.read(&mut [0]).unwrap(), peer)
+    };
+    let (greeted, _peer) = connect();
+    assert_eq!(greeted, 1);
+
+    let is_open = |number| std::fs::exists(format!("/proc/{}/fd/{number}", device.pid())).unwrap();
+    let limit = (0..).find(|&number| !is_open(number));
+    let pid = Pid::from_raw(device.pid() as i32);
+    prlimit(pid, Resource::Nofile, Rlimit { current: limit, maximum: limit }).unwrap();
+    assert_eq!([connect().0, connect().0], [0, 0]);
+    device.await_log("new peers are turned away");
+}

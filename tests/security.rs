@@ -1,4 +1,4 @@
-//! Passwords and keys. `.ci/run` runs these on the build with CURVE too.
+//! Passwords and keys.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -109,16 +109,8 @@ fn an_open_bind_beyond_loopback_warns_once() {
 }
 
 #[test]
-fn keys_keep_strangers_out_or_the_build_refuses_them() {
+fn keys_keep_strangers_out() {
     let scene = Scene::new();
-    if zmq::has("curve") != Some(true) {
-        for line in ["fanpipe keygen me", "consumer -b 0 --key me", "producer -b 0 --server-key it"]
-        {
-            scene.run(line).exits(2).logs("--config .cargo/curve.toml");
-        }
-        return;
-    }
-
     let prepare = |scene: &Scene| {
         for name in ["hub", "ada", "eve"] {
             scene.run(format!("fanpipe keygen {name}")).exits(0);

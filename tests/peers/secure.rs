@@ -19,7 +19,6 @@ fn with_a_password() {
 }
 
 #[test]
-#[ignore = "needs --config .cargo/curve.toml, with which .ci/run runs it"]
 fn with_keys() {
     let scene = Scene::new();
     scene.run("fanpipe keygen python").exits(0);

@@ -127,6 +127,7 @@ fn sample(placeholder: &str) -> &'static str {
     match placeholder.trim_matches(['[', '<', '>', ']']) {
         "DUR" => "1500ms",
         "SIZE" => "2MiB",
+        "MODE" => "reliable",
         "ORIGIN" => "https://app.example",
         _ => "7",
     }

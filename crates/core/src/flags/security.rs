@@ -15,7 +15,7 @@ pub struct SecurityFlags {
     #[arg(long, value_name = "FILE", env = "FANPIPE_PASSWORD_FILE", hide_env_values = true)]
     password_file: Option<PathBuf>,
 
-    /// Encrypt with this secret key, from `fanpipe keygen`; needs a build with CURVE
+    /// Encrypt with this secret key, from `fanpipe keygen`
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
 

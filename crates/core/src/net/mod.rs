@@ -1,6 +1,5 @@
 //! ZeroMQ sockets, with workarounds for the library's pitfalls.
 
-mod accept;
 pub mod address;
 mod advice;
 mod context;

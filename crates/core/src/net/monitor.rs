@@ -11,8 +11,6 @@ use crate::process::watch::Watch;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// The socket has been bound, and listens on this descriptor.
-    Listening(RawFd),
     Opened(RawFd),
     /// Some connection has finished its handshake; libzmq does not say which.
     Greeted,
@@ -47,7 +45,6 @@ impl Monitor {
             let value = u32::from_ne_bytes(value.try_into().ok()?);
             let descriptor = value.cast_signed();
             return Some(match u32::from(u16::from_ne_bytes(*kind)) {
-                zmq_sys::ZMQ_EVENT_LISTENING => Event::Listening(descriptor),
                 zmq_sys::ZMQ_EVENT_CONNECTED | zmq_sys::ZMQ_EVENT_ACCEPTED => {
                     Event::Opened(descriptor)
                 }

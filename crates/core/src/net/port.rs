@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use socket2::{SockRef, TcpKeepalive};
 
-use super::accept::LimitedListener;
 use super::address::{Address, Endpoint, resolve};
 use super::handshake::{Cause, Failures};
 use super::ipc::SocketFile;
@@ -48,8 +47,6 @@ pub struct Port {
 
 /// A socket, with what its monitor has told us. Reconnecting replaces all of it.
 struct MonitoredSocket {
-    /// It comes first so that it is dropped before the socket frees the descriptor.
-    listener: Option<LimitedListener>,
     socket: zmq::Socket,
     monitor: Option<Monitor>,
     connections: HashSet<RawFd>,
@@ -233,7 +230,7 @@ impl Port {
                 current.redial_at =
                     try_other_family.then(|| current.redial_at.unwrap_or(now + REDIAL_AFTER));
             }
-            Event::Listening(_) | Event::Gone => {}
+            Event::Gone => {}
         }
         if !current.connections.is_empty() {
             current.redial_at = None;
@@ -283,7 +280,6 @@ impl MonitoredSocket {
         let socket = options.socket(binds)?;
         let monitor = Some(Monitor::attach(&socket)?);
         Ok(Self {
-            listener: None,
             socket,
             monitor,
             connections: HashSet::new(),
@@ -318,12 +314,7 @@ impl MonitoredSocket {
             ErrorKind::AddrInUse => anyhow!("it is already in use; bind once and connect the other tools to it, or choose another port"),
             ErrorKind::AddrNotAvailable => anyhow!("this machine has no such address; bind '*:PORT', or connect instead"),
             _ => error.into(),
-        })?;
-        // libzmq sends this event, the socket's first, before its bind returns.
-        if let Some(Event::Listening(descriptor)) = self.monitor.as_ref().and_then(Monitor::next) {
-            self.listener = Some(LimitedListener::new(descriptor));
-        }
-        Ok(())
+        })
     }
 }
 

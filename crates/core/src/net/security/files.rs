@@ -119,11 +119,11 @@ fn read<T>(flag: &str, path: &Path, parse: fn(&str) -> anyhow::Result<T>) -> any
     parsed.with_context(|| format!("cannot use {flag} {}", path.display()))
 }
 
+/// Cargo ignores the workspace's own libzmq when these crates come from a registry.
 pub(super) fn require_curve() -> anyhow::Result<()> {
     ensure!(
         zmq::has("curve") == Some(true),
-        "this build has no CURVE; install libzmq3-dev, and in a clone of fanpipe run \
-         `cargo install --locked --path . --config .cargo/curve.toml`"
+        "this build has no CURVE; in a clone of fanpipe, run `cargo install --locked --path .`"
     );
     Ok(())
 }

@@ -1,0 +1,45 @@
+//! Compiles libzmq with libsodium, and turns the constants of its header into Rust.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::{env, fs};
+
+use zeromq_src::{Build, LibLocation};
+
+/// Without the first, libzmq's timers follow the wall clock. The second makes libzmq, and nothing
+/// else in the process, call `src/accept.rs`.
+const FLAGS: &str = "-DHAVE_CLOCK_GETTIME -Daccept=fanpipe_accept";
+
+/// These keep libzmq's descriptors from leaking into commands. An eventfd also takes one descriptor
+/// for each socket, where a socket pair takes two.
+const LINUX_FLAGS: &str = "-DZMQ_IOTHREAD_POLLER_USE_EPOLL_CLOEXEC -DZMQ_HAVE_SOCK_CLOEXEC \
+                           -DZMQ_HAVE_EVENTFD -DZMQ_HAVE_EVENTFD_CLOEXEC";
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=build.rs");
+    let for_system = if env::var("CARGO_CFG_TARGET_OS")? == "linux" { LINUX_FLAGS } else { "" };
+    let flags = format!("{} {FLAGS} {for_system}", env::var("CXXFLAGS").unwrap_or_default());
+    // SAFETY: no other thread runs yet. zeromq-src offers no other way to pass flags.
+    unsafe { env::set_var("CXXFLAGS", flags) };
+
+    let sodium = LibLocation::new(env::var("DEP_SODIUM_LIB")?, env::var("DEP_SODIUM_INCLUDE")?);
+    Build::new().enable_draft(true).with_libsodium(Some(sodium)).build();
+
+    let out = env::var("OUT_DIR")?;
+    let header = fs::read_to_string(Path::new(&out).join("source/include/zmq.h"))?;
+    Ok(fs::write(Path::new(&out).join("constants.rs"), constants(&header)?)?)
+}
+
+/// One Rust constant for each line such as `#define ZMQ_PUSH 8`.
+fn constants(header: &str) -> Result<String, std::fmt::Error> {
+    let mut rust = String::new();
+    for line in header.lines() {
+        if let ["#define", name, value] = line.split_whitespace().collect::<Vec<_>>()[..]
+            && name.starts_with("ZMQ_")
+            && value.starts_with(|first: char| first.is_ascii_digit())
+        {
+            writeln!(rust, "pub const {name}: u32 = {value};")?;
+        }
+    }
+    Ok(rust)
+}
