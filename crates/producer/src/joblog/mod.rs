@@ -1,0 +1,8 @@
+//! `--joblog` and `--resume`: a row of JSON for each finished job.
+
+mod file;
+mod row;
+mod successes;
+
+pub use file::JobLog;
+pub use successes::Successes;
