@@ -1,7 +1,8 @@
-//! The real binaries on separate hosts and small disks. These need root, iproute2 and nftables.
+//! The real binaries on separate hosts and small disks. These need root, iproute2, nftables and cc.
 
 mod disk;
 mod examples;
+mod faults;
 mod lan;
 mod network;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]

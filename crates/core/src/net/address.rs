@@ -1,7 +1,7 @@
 //! Addresses as users type them.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::anyhow;
 
@@ -74,16 +74,6 @@ impl Address {
         Ok(Self::Tcp { host: host.into(), port })
     }
 
-    /// The same address, with a host name replaced by its IP address.
-    pub(crate) fn resolved(&self) -> anyhow::Result<Self> {
-        Ok(match self {
-            Self::Tcp { host, port } => {
-                Self::Tcp { host: resolve(host)?[0].to_string(), port: *port }
-            }
-            Self::Ipc(_) => self.clone(),
-        })
-    }
-
     pub(super) fn is_loopback(&self) -> bool {
         matches!(self, Self::Tcp { host, .. } if host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
     }
@@ -136,10 +126,15 @@ impl fmt::Display for Address {
 
 /// The addresses of a host, IPv4 first.
 pub fn resolve(host: &str) -> anyhow::Result<Vec<IpAddr>> {
+    Ok(socket_addresses(host)?.iter().map(SocketAddr::ip).collect())
+}
+
+/// The same with port 0, which keeps the interface of a link-local IPv6 address.
+pub(super) fn socket_addresses(host: &str) -> anyhow::Result<Vec<SocketAddr>> {
     let found =
         (host, 0).to_socket_addrs().map_err(|error| anyhow!("{error}; check the name {host}"))?;
-    let mut addresses: Vec<_> = found.map(|address| address.ip()).collect();
-    addresses.sort_by_key(IpAddr::is_ipv6);
+    let mut addresses: Vec<_> = found.collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
     Ok(addresses)
 }
 

@@ -1,23 +1,24 @@
 //! One socket on one endpoint, and who is connected to it.
 
-use std::collections::HashSet;
-use std::io::ErrorKind;
-use std::net::IpAddr;
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
-use socket2::{SockRef, TcpKeepalive};
+use anyhow::Context;
 
-use super::address::{Address, Endpoint, resolve};
+use super::address::{Address, Endpoint};
 use super::handshake::{Cause, Failures};
 use super::ipc::SocketFile;
 use super::monitor::{Event, Monitor};
+use super::monitored::{Connection, MonitoredSocket};
 use super::options::SocketOptions;
-use super::raw;
 use super::security::credentials;
 use super::security::refusal::Refusal;
+use super::target::Target;
 use crate::process::watch::Watch;
+
+/// How long a tool waits at its start for a name that it can do without. A mistyped name fails
+/// sooner, and is an error. A lookup that takes longer goes on in the background.
+pub const LOOKUP_GRACE: Duration = Duration::from_secs(1);
 
 /// After a wrong socket type or an oversize frame libzmq gives up a connection for good, without
 /// a word. If it has not announced a retry this long after a disconnect, we dial again.
@@ -26,17 +27,12 @@ const REDIAL_AFTER: Duration = Duration::from_millis(250);
 /// A socket that is about to be replaced gets this long to send its last packets.
 const HANG_UP_AFTER: Duration = Duration::from_millis(100);
 
-/// These settings detect a vanished host within half a minute.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
-    .with_time(Duration::from_secs(15))
-    .with_interval(Duration::from_secs(5))
-    .with_retries(3);
-
 pub struct Port {
     pub endpoint: Endpoint,
     current: MonitoredSocket,
-    /// For a connect: the host's address families, as `true` for IPv6. The first is the one in use.
-    families: Vec<bool>,
+    /// For a connect: where its peer is.
+    target: Option<Target>,
+    has_logged_lookup: bool,
     /// The recent connections that ended in their handshake.
     pub(super) failures: Option<Failures>,
     /// The kinds of refusal that have been logged. A connect forgets them once it is admitted.
@@ -45,22 +41,16 @@ pub struct Port {
     _file: Option<SocketFile>,
 }
 
-/// A socket, with what its monitor has told us. Reconnecting replaces all of it.
-struct MonitoredSocket {
-    socket: zmq::Socket,
-    monitor: Option<Monitor>,
-    connections: HashSet<RawFd>,
-    /// How many of the connections have finished their handshake.
-    peers: usize,
-    /// Why a handshake failed. libzmq reports that just before it reports the disconnect.
-    failure_cause: Option<Cause>,
-    redial_at: Option<Instant>,
-    /// Like `redial_at`, but whatever the state of the connection.
-    hang_up_at: Option<Instant>,
-}
-
 impl Port {
+    /// Opens a port that the tool can do without, so its name gets only `LOOKUP_GRACE`.
     pub fn open(endpoint: &Endpoint, options: &SocketOptions) -> anyhow::Result<Self> {
+        let mut port = Self::start(endpoint, options)?;
+        port.await_lookup(Instant::now() + LOOKUP_GRACE)?;
+        Ok(port)
+    }
+
+    /// Binds, or prepares to connect. `await_lookup` should follow.
+    pub(super) fn start(endpoint: &Endpoint, options: &SocketOptions) -> anyhow::Result<Self> {
         match endpoint {
             Endpoint::Bind(address) => {
                 Self::bind(address, options).with_context(|| format!("cannot bind {address}"))
@@ -70,16 +60,27 @@ impl Port {
         }
     }
 
+    /// Dials if the peer's address is known by `deadline`. Returns whether the port is ready for a
+    /// peer, or an error if its name does not resolve.
+    pub(super) fn await_lookup(&mut self, deadline: Instant) -> anyhow::Result<bool> {
+        if let Some(name) = self.target.as_ref().and_then(Target::name) {
+            name.await_answer(deadline);
+        }
+        self.dial().with_context(|| format!("cannot connect to {}", self.endpoint.address()))?;
+        Ok(self.is_bound() || self.current.route.is_some())
+    }
+
     fn new(
         endpoint: Endpoint,
         current: MonitoredSocket,
-        families: Vec<bool>,
+        target: Option<Target>,
         file: Option<SocketFile>,
     ) -> Self {
         Self {
             endpoint,
             current,
-            families,
+            target,
+            has_logged_lookup: false,
             failures: None,
             refusals: Vec::new(),
             has_had_peer: false,
@@ -96,21 +97,13 @@ impl Port {
             Address::Tcp { host, port } => (current.bind_tcp(host, *port)?, None),
         };
         credentials::warn_if_exposed(&address);
-        Ok(Self::new(Endpoint::Bind(address), current, Vec::new(), file))
+        Ok(Self::new(Endpoint::Bind(address), current, None, file))
     }
 
     fn connect(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
-        let mut families = vec![false];
-        if let Address::Tcp { host, port } = address {
-            ensure!(
-                host != "*" && *port != 0,
-                "* and port 0 are for binding; name the host and port of the peer"
-            );
-            families = resolve(host)?.iter().map(IpAddr::is_ipv6).collect();
-            families.dedup();
-        }
-        let current = MonitoredSocket::dial(address, families[0], options)?;
-        Ok(Self::new(Endpoint::Connect(address.clone()), current, families, None))
+        let target = Target::new(address, Instant::now())?;
+        let current = MonitoredSocket::new(options, false)?;
+        Ok(Self::new(Endpoint::Connect(address.clone()), current, Some(target), None))
     }
 
     pub fn socket(&self) -> &zmq::Socket {
@@ -130,7 +123,12 @@ impl Port {
     }
 
     pub fn connections(&self) -> impl Iterator<Item = RawFd> {
-        self.current.connections.iter().copied()
+        self.current.connections.keys().copied()
+    }
+
+    /// The connection that has this descriptor, as of the last call to `advance`.
+    pub fn connection(&self, descriptor: RawFd) -> Option<Connection> {
+        self.current.connections.get(&descriptor).copied()
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -161,6 +159,7 @@ impl Port {
             }
             self.redial(options)?;
         }
+        self.follow_name(options, now)?;
         // A stock ZeroMQ program of the wrong socket type dials a bind only once.
         let must_repeat = self.has_had_peer || !self.is_bound();
         self.failures = self.failures.and_then(|failures| failures.advance(must_repeat, now));
@@ -185,11 +184,7 @@ impl Port {
         let current = &mut self.current;
         match event {
             Event::Opened(descriptor) => {
-                current.connections.insert(descriptor);
-                // libzmq's own keepalive option does nothing in this build. On ipc this just fails.
-                let _ = raw::with_descriptor(descriptor, |fd| {
-                    SockRef::from(&fd).set_tcp_keepalive(&KEEPALIVE)
-                });
+                current.add_connection(descriptor);
             }
             Event::Refused(refusal) => {
                 current.failure_cause = Some(Cause::Security(refusal));
@@ -226,7 +221,8 @@ impl Port {
             }
             Event::Retrying => {
                 // A name such as localhost may be served over either family.
-                let try_other_family = self.families.len() > 1 && !self.has_had_peer;
+                let try_other_family = !self.has_had_peer
+                    && self.target.as_ref().is_some_and(Target::has_both_families);
                 current.redial_at =
                     try_other_family.then(|| current.redial_at.unwrap_or(now + REDIAL_AFTER));
             }
@@ -241,11 +237,47 @@ impl Port {
         self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLIN))
     }
 
+    /// Dials, unless the socket has done so already or the first lookup is still running.
+    fn dial(&mut self) -> anyhow::Result<()> {
+        if let (Some(target), None) = (&self.target, &self.current.route)
+            && let Some(route) = target.route()?
+        {
+            self.current.dial(route)?;
+        }
+        Ok(())
+    }
+
     fn redial(&mut self, options: &SocketOptions) -> anyhow::Result<()> {
         if !self.has_had_peer {
-            self.families.rotate_left(1);
+            self.target.iter_mut().for_each(Target::switch_family);
         }
-        self.current = MonitoredSocket::dial(self.endpoint.address(), self.families[0], options)?;
+        self.current = MonitoredSocket::new(options, false)?;
+        self.dial()
+    }
+
+    /// While the peer is absent, looks its name up again and again, so that it may move.
+    fn follow_name(&mut self, options: &SocketOptions, now: Instant) -> anyhow::Result<()> {
+        let Some(target) = self.target.as_ref().filter(|_| self.current.peers == 0) else {
+            return Ok(());
+        };
+        let Some(name) = target.name() else { return Ok(()) };
+        name.refresh(now);
+        let address = self.endpoint.address();
+        match (target.route(), &self.current.route) {
+            (Ok(Some(route)), None) => self.current.dial(route)?,
+            (Ok(Some(route)), Some(old))
+                if route != *old && self.current.connections.is_empty() && !self.has_input() =>
+            {
+                log::debug!("{address} is now at {}", route.address);
+                self.current = MonitoredSocket::new(options, false)?;
+                self.current.dial(route)?;
+            }
+            (Err(error), _) if !self.has_logged_lookup => {
+                self.has_logged_lookup = true;
+                log::warn!("cannot connect to {address} yet, and will keep trying: {error}");
+            }
+            _ => {}
+        }
         Ok(())
     }
 
@@ -273,56 +305,4 @@ impl Port {
 pub struct Changes {
     pub arrivals: usize,
     pub departures: usize,
-}
-
-impl MonitoredSocket {
-    fn new(options: &SocketOptions, binds: bool) -> anyhow::Result<Self> {
-        let socket = options.socket(binds)?;
-        let monitor = Some(Monitor::attach(&socket)?);
-        Ok(Self {
-            socket,
-            monitor,
-            connections: HashSet::new(),
-            peers: 0,
-            failure_cause: None,
-            redial_at: None,
-            hang_up_at: None,
-        })
-    }
-
-    /// libzmq looks a name up again at each attempt, so a peer may move.
-    fn dial(address: &Address, ipv6: bool, options: &SocketOptions) -> anyhow::Result<Self> {
-        let current = Self::new(options, false)?;
-        current.socket.set_ipv6(ipv6)?;
-        current.socket.connect(&address.to_string())?;
-        Ok(current)
-    }
-
-    /// Returns the address as bound: with a name looked up, and port 0 replaced by the real one.
-    fn bind_tcp(&mut self, host: &str, port: u16) -> anyhow::Result<Address> {
-        // libzmq binds no names. With IPv6 on, `*` takes both families.
-        let host = if host == "*" { host.to_owned() } else { resolve(host)?[0].to_string() };
-        self.socket.set_ipv6(host.contains([':', '*']))?;
-        self.bind(&Address::Tcp { host: host.clone(), port })?;
-        let bound = self.socket.get_last_endpoint()?.unwrap_or_default();
-        let port = bound.rsplit(':').next().unwrap_or_default().parse()?;
-        Ok(Address::Tcp { host, port })
-    }
-
-    fn bind(&mut self, address: &Address) -> anyhow::Result<()> {
-        raw::bind(&mut self.socket, &address.to_string()).map_err(|error| match error.kind() {
-            ErrorKind::AddrInUse => anyhow!("it is already in use; bind once and connect the other tools to it, or choose another port"),
-            ErrorKind::AddrNotAvailable => anyhow!("this machine has no such address; bind '*:PORT', or connect instead"),
-            _ => error.into(),
-        })
-    }
-}
-
-impl Drop for MonitoredSocket {
-    fn drop(&mut self) {
-        // An event for a monitor that nobody reads would block libzmq's I/O thread for ever.
-        if self.monitor.is_some() {
-            raw::stop_monitor(&mut self.socket);
-        }
-    }
 }

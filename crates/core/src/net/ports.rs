@@ -3,11 +3,16 @@
 //! Each endpoint has a socket of its own. On a shared socket, libzmq would queue a share of the
 //! messages for an endpoint whose peer is absent.
 
+use std::time::{Duration, Instant};
+
 use super::address::Endpoint;
 use super::options::SocketOptions;
-use super::port::{Changes, Port};
+use super::port::{Changes, LOOKUP_GRACE, Port};
 use crate::process::watch::Watch;
 use crate::settings::Mode;
+
+/// How long to wait for one name before looking at the others.
+const LOOKUP_SLICE: Duration = Duration::from_millis(20);
 
 /// Which way messages pass through a tool's sockets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,10 +37,11 @@ impl Ports {
         mode: Mode,
         options: SocketOptions,
     ) -> anyhow::Result<Self> {
-        let all: Vec<_> = endpoints
+        let mut all: Vec<_> = endpoints
             .iter()
-            .map(|endpoint| Port::open(endpoint, &options))
+            .map(|endpoint| Port::start(endpoint, &options))
             .collect::<Result<_, _>>()?;
+        await_lookups(&mut all)?;
         let ports = Self { all, options, side, mode, turn: (0, 0) };
         for port in ports.all.iter().filter(|port| port.is_bound()) {
             log::info!(
@@ -50,7 +56,7 @@ impl Ports {
     /// Calls `changed` with each port and what has happened there.
     pub fn advance(
         &mut self,
-        now: std::time::Instant,
+        now: Instant,
         mut changed: impl FnMut(&Port, &SocketOptions, Changes),
     ) -> anyhow::Result<()> {
         for port in &mut self.all {
@@ -104,6 +110,21 @@ impl Ports {
             if let Some(events) = interest(port) {
                 watch.socket(port.socket(), events);
             }
+        }
+    }
+}
+
+/// Waits for the ports' names, and fails if one does not resolve. After `LOOKUP_GRACE` it is enough
+/// that one port is ready.
+fn await_lookups(ports: &mut [Port]) -> anyhow::Result<()> {
+    let started = Instant::now();
+    loop {
+        let (deadline, mut ready) = (Instant::now() + LOOKUP_SLICE, 0);
+        for port in &mut *ports {
+            ready += usize::from(port.await_lookup(deadline)?);
+        }
+        if ready == ports.len() || (ready > 0 && started.elapsed() >= LOOKUP_GRACE) {
+            return Ok(());
         }
     }
 }

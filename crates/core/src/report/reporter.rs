@@ -44,9 +44,7 @@ impl Reporter {
         });
         let local = local.inspect_err(|error| log::debug!("hidden from fanpipe top: {error:#}"));
         let remote = remote.iter().map(|address| {
-            // libzmq would look the name up again and again, on the thread that moves the data.
-            let port =
-                address.resolved().and_then(|ip| Port::open(&Endpoint::Connect(ip), &options));
+            let port = Port::open(&Endpoint::Connect(address.clone()), &options);
             port.inspect_err(|error| log::warn!("cannot --report to {address}: {error:#}"))
         });
         let last = Report {
