@@ -192,3 +192,31 @@ fn a_producer_fails_when_its_receiver_dies_with_messages_unsent() {
     drop(consumer);
     producer.finish().exits(1).logs("some messages that count as sent never left");
 }
+
+#[test]
+fn a_receiver_that_comes_back_during_the_flush_gets_the_last_message() {
+    let scene = Scene::new();
+    let receiver = |name: &str| {
+        let receiver = socket(zmq::PULL);
+        receiver.set_rcvhwm(1).unwrap();
+        receiver.bind(&format!("ipc://{}", scene.path(name).display())).unwrap();
+        receiver
+    };
+    let (steady, leaving) = (receiver("steady"), receiver("returning"));
+    // Each share is more than the kernel holds, and less than ZeroMQ's queue does.
+    let lines: String = (0..1600).map(|number| format!("{number:01000}\n")).collect();
+    let producer = scene.feed("producer -v -c ipc://steady -c ipc://returning --wait-for 2", lines);
+    producer.await_log("waiting for the receivers to take the last messages");
+    drop(leaving);
+    producer.await_log("a peer left");
+    let returned = receiver("returning");
+    producer.await_logs("a peer joined", 3);
+
+    let is_last = |line: Vec<u8>| line.ends_with(b"1598") || line.ends_with(b"1599");
+    while !is_last(steady.recv_bytes(0).unwrap()) {}
+    // A flush that overlooked the new connection would close it now, while this receiver is slow.
+    while !is_last(returned.recv_bytes(0).unwrap()) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    producer.finish().exits(0);
+}

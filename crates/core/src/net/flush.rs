@@ -5,14 +5,15 @@
 //! So the connections are drained before the sockets close, and held open until drained again.
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::address::Address;
-use super::monitor::Monitor;
+use super::monitor::{Event, Monitor};
+use super::monitored::Connection;
 use super::ports::Ports;
 use super::raw;
 use crate::process::watch::Watch;
@@ -31,8 +32,9 @@ pub struct Flush {
     /// Since when no live connection has had anything left to send.
     drained_since: Option<Instant>,
     closing: Vec<(Address, Monitor)>,
-    /// Duplicates of the connections' descriptors, keyed by libzmq's own.
-    held_open: HashMap<RawFd, OwnedFd>,
+    /// Duplicates of the connections' descriptors.
+    held_open: HashMap<Connection, OwnedFd>,
+    was_cut_off: bool,
 }
 
 impl Flush {
@@ -44,23 +46,16 @@ impl Flush {
             drained_since: None,
             closing: Vec::new(),
             held_open: HashMap::new(),
+            was_cut_off: false,
         }
     }
 
     pub fn advance(&mut self, ports: &mut Ports, now: Instant) -> anyhow::Result<Poll<()>> {
         ports.advance(now, |_, _, _| {})?;
         self.next_check = now + ((now - self.started) / 4).clamp(FIRST_INTERVAL, LAST_INTERVAL);
-        self.closing.retain(|(_, monitor)| !monitor.is_gone());
+        self.follow_connections(ports);
 
-        for descriptor in ports.all.iter().flat_map(|port| port.connections()) {
-            if !self.held_open.contains_key(&descriptor)
-                && let Ok(copy) = raw::with_descriptor(descriptor, |fd| fd.try_clone_to_owned())
-            {
-                self.held_open.insert(descriptor, copy);
-            }
-        }
-        let connections = self.held_open.values().map(AsFd::as_fd);
-        let unsent = connections.filter(|&fd| !has_hung_up(fd)).map(raw::unsent_bytes).sum();
+        let unsent = self.held_open.values().map(|fd| raw::unsent_bytes(fd.as_fd())).sum();
         if unsent != self.unsent.0 {
             self.unsent = (unsent, now);
         }
@@ -81,6 +76,38 @@ impl Flush {
         Ok(Poll::Pending)
     }
 
+    /// Holds every connection open, including those of receivers that come back during the flush.
+    fn follow_connections(&mut self, ports: &Ports) {
+        let mut open: Vec<_> = (ports.all.iter())
+            .flat_map(|port| port.connections().filter_map(|fd| port.connection(fd)))
+            .collect();
+        self.closing.retain(|(_, monitor)| {
+            while let Some(event) = monitor.next() {
+                match event {
+                    Event::Opened(descriptor) => open.push(Connection::new(descriptor)),
+                    Event::Closed(closed) => open.retain(|open| open.descriptor != closed),
+                    Event::Gone => return false,
+                    _ => {}
+                }
+            }
+            true
+        });
+        for connection in open {
+            if !self.held_open.contains_key(&connection)
+                && let Ok(copy) =
+                    raw::with_descriptor(connection.descriptor, |fd| fd.try_clone_to_owned())
+            {
+                self.held_open.insert(connection, copy);
+            }
+        }
+        // A receiver that keeps reconnecting must not use up the descriptors.
+        self.held_open.retain(|_, fd| {
+            let has_ended = has_hung_up(fd.as_fd());
+            self.was_cut_off |= has_ended && raw::unsent_bytes(fd.as_fd()) > 0;
+            !has_ended
+        });
+    }
+
     fn close_sockets(&mut self, ports: &mut Ports) -> zmq::Result<()> {
         for port in ports.all.drain(..) {
             let address = port.endpoint.address().clone();
@@ -96,8 +123,7 @@ impl Flush {
 
     /// Whether a receiver has gone before the kernel could send it everything.
     pub fn was_cut_off(&self) -> bool {
-        let mut connections = self.held_open.values().map(AsFd::as_fd);
-        connections.any(|fd| has_hung_up(fd) && raw::unsent_bytes(fd) > 0)
+        self.was_cut_off
     }
 
     /// An endpoint whose receiver has gone, and for which libzmq has held messages for `timeout`.
