@@ -103,3 +103,84 @@ fn a_forwarding_subscriber_keeps_to_its_own_topic() {
     producer.write("b\na2\n");
     assert_eq!(last.finish().exits(0).output, "a1\na2\n");
 }
+
+/// Skips other notices until this one comes.
+fn await_notice(publisher: &zmq::Socket, notice: &[u8]) {
+    while publisher.recv_bytes(0).unwrap() != notice {}
+}
+
+/// A stock publisher on a device's input, which shows what the device has subscribed to.
+fn observer(input: u16) -> zmq::Socket {
+    let publisher = socket(zmq::XPUB);
+    publisher.connect(&tcp(input)).unwrap();
+    publisher
+}
+
+fn assert_nobody_is_counted(scene: &Scene, input: u16) {
+    let producer = scene.start(format!("producer -c {input} --wait-for 1 --topic h --message hi"));
+    producer.await_log("(--wait-for); 0 so far");
+}
+
+#[test]
+fn a_topic_that_is_given_twice_counts_once() {
+    let (scene, port) = (Scene::in_mode("pubsub"), free_port());
+    let _consumer = scene.start(format!("consumer -c {port} --topic h --topic h"));
+    let producer = scene.start(format!("producer -b {port} --wait-for 2 --topic h --message hi"));
+    producer.await_log("(--wait-for); 1 so far");
+}
+
+#[test]
+fn a_subscriber_that_repeated_a_topic_does_not_count_once_it_has_gone() {
+    let scene = Scene::in_mode("pubsub");
+    let (_device, input, output) = scene.device("");
+    let publisher = observer(input);
+    for cancels in [true, false] {
+        let subscriber = socket(zmq::SUB);
+        subscriber.connect(&tcp(output)).unwrap();
+        subscriber.set_subscribe(b"h").unwrap();
+        subscriber.set_subscribe(b"h").unwrap();
+        subscriber.set_subscribe(b"last").unwrap();
+        await_notice(&publisher, b"\x01last");
+        if cancels {
+            for topic in ["h", "h", "last"] {
+                subscriber.set_unsubscribe(topic.as_bytes()).unwrap();
+            }
+        } else {
+            drop(subscriber);
+        }
+        await_notice(&publisher, b"\x00h");
+        assert_nobody_is_counted(&scene, input);
+    }
+}
+
+#[test]
+fn subscribers_behind_two_devices_do_not_count_once_they_have_gone() {
+    let scene = Scene::in_mode("pubsub");
+    let ((_first, input, middle), output) = (scene.device(""), free_port());
+    let _second = scene.start(format!("device --in-connect {middle} --out {output}"));
+    let publisher = observer(input);
+    let [one, other] = [(); 2].map(|()| scene.start(format!("consumer -c {output} --topic h")));
+    scene.run(format!("producer -c {input} --wait-for 2 --topic h --message both")).exits(0);
+    one.await_output("both");
+    one.interrupt().exits(0);
+    scene.run(format!("producer -c {input} --wait-for 1 --topic h --message still")).exits(0);
+    other.await_output("still");
+
+    await_notice(&publisher, b"\x01h");
+    other.interrupt().exits(0);
+    await_notice(&publisher, b"\x00h");
+    assert_nobody_is_counted(&scene, input);
+}
+
+#[test]
+fn a_publisher_that_connects_forgets_a_subscriber_that_has_gone() {
+    let (scene, port) = (Scene::in_mode("pubsub"), free_port());
+    let input = free_port();
+    let _device = scene.start(format!("device --in {input} --out-connect {port}"));
+    let publisher = observer(input);
+    let consumer = scene.start(format!("consumer -b {port} --topic h"));
+    await_notice(&publisher, b"\x01h");
+    consumer.interrupt().exits(0);
+    await_notice(&publisher, b"\x00h");
+    assert_nobody_is_counted(&scene, input);
+}

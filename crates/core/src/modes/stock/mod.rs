@@ -5,3 +5,4 @@ pub mod push;
 pub mod sink;
 pub mod source;
 mod subscribe;
+mod subscribers;

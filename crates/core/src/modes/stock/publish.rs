@@ -1,10 +1,11 @@
-//! Pubsub mode's way of strategy: each message goes to every matching subscriber that keeps up.
+//! Pubsub mode's strategy: each message goes to every matching subscriber that keeps up.
 
 use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::sink::{Outgoing, SendStrategy};
+use super::subscribers::{Subscribers, read_notices};
 use crate::net::flush::Flush;
 use crate::net::options::Pattern;
 use crate::net::ports::Ports;
@@ -26,6 +27,8 @@ const SUBSCRIPTION_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Publish {
+    /// The subscribers of each port.
+    subscribers: Vec<Subscribers>,
     subscriptions: u64,
     /// Since when there has been a peer to publish to.
     connected_since: Option<Instant>,
@@ -42,24 +45,23 @@ impl SendStrategy for Publish {
 
     fn count_receivers(
         &mut self,
-        ports: &Ports,
+        ports: &mut Ports,
         feedback: &mut VecDeque<Feedback>,
-    ) -> zmq::Result<u64> {
-        for port in &ports.all {
-            while let Ok(notice) = port.socket().recv_bytes(zmq::DONTWAIT) {
-                match notice.split_first() {
-                    Some((1, topic)) => {
-                        self.subscriptions += 1;
-                        feedback.push_back(Feedback::Subscribed(topic.to_vec()));
-                    }
-                    Some((0, topic)) => {
-                        self.subscriptions = self.subscriptions.saturating_sub(1);
-                        feedback.push_back(Feedback::Unsubscribed(topic.to_vec()));
-                    }
-                    _ => {}
-                }
-            }
+        now: Instant,
+    ) -> anyhow::Result<u64> {
+        self.subscribers.resize_with(ports.all.len(), Subscribers::default);
+        let notices: Vec<_> = ports.all.iter().map(read_notices).collect();
+        // The monitor announces a connection before its first notice, so this makes every sender of
+        // these notices known, unless it has left again.
+        if notices.iter().any(|notices| !notices.is_empty()) {
+            ports.advance(now, |_, _, _| {})?;
         }
+        for ((subscribers, port), notices) in
+            self.subscribers.iter_mut().zip(&ports.all).zip(notices)
+        {
+            subscribers.update(port, notices, feedback);
+        }
+        self.subscriptions = self.subscribers.iter().map(Subscribers::count).sum();
         Ok(self.subscriptions)
     }
 

@@ -22,7 +22,12 @@ impl SendStrategy for Push {
     const PATTERN: Pattern = Pattern::Push;
     const RECEIVER_NOUN: &str = "receivers";
 
-    fn count_receivers(&mut self, ports: &Ports, _: &mut VecDeque<Feedback>) -> zmq::Result<u64> {
+    fn count_receivers(
+        &mut self,
+        ports: &mut Ports,
+        _: &mut VecDeque<Feedback>,
+        _now: Instant,
+    ) -> anyhow::Result<u64> {
         Ok(ports.peers() as u64)
     }
 

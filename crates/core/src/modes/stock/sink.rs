@@ -39,9 +39,10 @@ pub trait SendStrategy: Default {
     /// Reads what the receivers have said, and returns how many there are.
     fn count_receivers(
         &mut self,
-        ports: &Ports,
+        ports: &mut Ports,
         feedback: &mut VecDeque<Feedback>,
-    ) -> zmq::Result<u64>;
+        now: Instant,
+    ) -> anyhow::Result<u64>;
 
     /// Whether sending may begin, if `--wait-for` is not given.
     fn may_begin(&mut self, ports: &Ports, now: Instant) -> bool;
@@ -142,11 +143,7 @@ impl<P: SendStrategy> StockSink<P> {
 impl<P: SendStrategy> Stage for StockSink<P> {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.ports.advance(now, |_, _, _| {})?;
-        let receivers = self.strategy.count_receivers(&self.ports, &mut self.feedback)?;
-        if std::mem::replace(&mut self.receivers, receivers) != receivers {
-            // A subscriber may have joined since the look above, and its port would be passed over.
-            self.ports.advance(now, |_, _, _| {})?;
-        }
+        self.receivers = self.strategy.count_receivers(&mut self.ports, &mut self.feedback, now)?;
         Ok(self.send_queued(now)?)
     }
 
