@@ -75,3 +75,16 @@ fn a_peer_that_moves_is_found_again() {
         }
     }
 }
+
+#[test]
+fn a_tool_goes_on_dialling_after_the_wall_clock_steps_back() {
+    for mode in ["plain", "reliable"] {
+        let (scene, port) = (scene(mode), free_port());
+        let consumer = start_faulty(&scene, &format!("consumer -c {port} -n 1 --delay 10ms"));
+        consumer.await_log("waiting for a sender");
+        scene.write("stepped", "");
+        await_file(&scene, "noticed");
+        scene.run(format!("producer -b {port} --message hello")).exits(0);
+        assert_eq!(consumer.finish().exits(0).output, "hello\n");
+    }
+}
