@@ -19,6 +19,7 @@ from harness import (
     summarise,
 )
 from per_job import latency, workers
+from resume import resume
 from subscribers import gateway
 
 ROOT = Path(__file__).parent.parent
@@ -212,7 +213,7 @@ def idle(_folder: Path, runs: int) -> None:
 
 
 SPEED = (throughput, commands, uneven, latency, workers, spool, gateway)
-COSTS = (reports, memory, startup, idle)
+COSTS = (reports, memory, resume, startup, idle)
 CASES = {case.__name__: case for case in (*SPEED, *COSTS)}
 
 

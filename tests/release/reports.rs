@@ -44,7 +44,7 @@ fn top_shows_why_a_tool_elsewhere_waits() {
     in_every_mix(|[top, tool]| {
         let (here, elsewhere, port) = (Scene::new(), Scene::new(), free_port());
         let top = here.start(top.tool(format!("fanpipe top --json --bind {port}")));
-        let producer = format!("producer -b 0 --counter --hwm 5 --report {port}");
+        let producer = format!("producer -b 0 --counter --hwm 5 --name producer --report {port}");
         let _producer = elsewhere.start(tool.tool(producer));
         await_tool(&top, "producer", |tool| tool["waiting"] == "no-peer" && tool["queue"] == 5);
     });
