@@ -14,8 +14,8 @@ use fanpipe_core::flags::SenderFlags;
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::report::Kind;
 use fanpipe_core::{
-    Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, keep_descriptors_private,
-    run_tool_with_transform, stdout_may_reach_terminal,
+    Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, run_tool_with_transform,
+    stdout_may_reach_terminal,
 };
 
 pub use crate::cli::Cli;
@@ -54,7 +54,6 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     if cli.decode.is_some() && mode == Mode::Plain {
         log::info!("to read the feed from its own publisher, add -m pubsub");
     }
-    keep_descriptors_private();
 
     Ok(Pipeline {
         source,

@@ -10,6 +10,7 @@
 //!
 //! | module | job |
 //! |---|---|
+//! | `platform` | the calls that differ between Linux and macOS |
 //! | `process` | logging, signals, limits, the terminal and the main thread's sleep |
 //! | `format` | how messages are written in a file or a pipe |
 //! | `settings` | the plain values that configure the layers above |
@@ -32,6 +33,7 @@ pub mod format;
 pub mod modes;
 mod net;
 mod pipeline;
+mod platform;
 mod printer;
 mod process;
 pub mod report;
@@ -52,6 +54,7 @@ pub use net::raw::keep_descriptors_private;
 pub use net::wiring::{Attachment, Sender};
 pub use pipeline::parts::Pipeline;
 pub use pipeline::transform::Transform;
+pub use platform::{dependent_command, spawn};
 pub use printer::{Printer, stdout_reader_is_gone, unbuffered_stdout};
 pub use process::identity::{process_id, random_id};
 pub use process::limits::allow_open_files;

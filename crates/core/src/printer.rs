@@ -8,10 +8,10 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use fanpipe_message::{Jobs, Load, Room, Verdict};
-use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::format::encoder::Encoder;
 use crate::format::kind::Format;
+use crate::platform;
 use crate::process::watch::{Watch, wake};
 use crate::stage::{Feedback, Halt, Held, Sink, Stage};
 
@@ -104,6 +104,5 @@ pub fn unbuffered_stdout() -> io::Result<File> {
 /// Whether the reader of stdout has closed it. This needs no write, so `| head -1` also ends a tool
 /// that has nothing more to print.
 pub fn stdout_reader_is_gone() -> bool {
-    let mut stdout = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
-    rustix::event::poll(&mut stdout, Some(&Timespec::default())) == Ok(1)
+    platform::has_hung_up(rustix::stdio::stdout())
 }

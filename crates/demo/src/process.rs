@@ -2,14 +2,14 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, UdpSocket};
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use fanpipe_core::dependent_command;
 use fanpipe_core::report::Kind;
-use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// Limits the lines kept for each process, because a lesson may be left running all day.
 const MAX_LINES: usize = 100_000;
@@ -62,21 +62,14 @@ impl Process {
         let line = spec.command_line();
         let mut words = line.split(' ');
         let program = std::env::current_exe()?.with_file_name(words.next().unwrap_or_default());
-        let mut command = Command::new(&program);
-        command.args(words).env("RUST_LOG", "error");
-        command.env_remove("FANPIPE_MODE").env_remove("FANPIPE_PASSWORD_FILE");
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        let lesson = rustix::process::getpid();
-        let die_with_lesson = move || {
-            set_parent_process_death_signal(Some(Signal::KILL))?;
-            let is_orphan = rustix::process::getppid() != Some(lesson);
-            if is_orphan { Err(std::io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+        let spawn = |mut command: Command| {
+            command.args(words).env("RUST_LOG", "error");
+            command.env_remove("FANPIPE_MODE").env_remove("FANPIPE_PASSWORD_FILE");
+            command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
         };
-        // SAFETY: between fork and exec this makes two system calls and nothing else.
-        let mut child =
-            unsafe { command.pre_exec(die_with_lesson) }.spawn().with_context(|| {
-                format!("cannot run {}; build or install all the tools together", program.display())
-            })?;
+        let mut child = dependent_command(&program).and_then(spawn).with_context(|| {
+            format!("cannot run {}; build or install all the tools together", program.display())
+        })?;
 
         let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
         let (sender, printed) = mpsc::sync_channel(MAX_LINES);

@@ -145,6 +145,8 @@ impl Database {
         let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE;
         let connection = Connection::open_with_flags(folder.join(FILE), flags)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
+        // On macOS a plain fsync leaves the data in the drive's cache. Linux ignores this setting.
+        connection.pragma_update(None, "fullfsync", true)?;
         // A file that turns out not to be ours must stay exactly as it is.
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         Ok(Self { connection, folder, lock })

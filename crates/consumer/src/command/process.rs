@@ -32,7 +32,7 @@ impl Groups {
         if killed.contains(&slot) {
             return Err(ErrorKind::Interrupted.into());
         }
-        let child = command.process_group(0).spawn()?;
+        let child = fanpipe_core::spawn(command.process_group(0))?;
         self.running.lock().expect("no holder panics").insert(slot, Pid::from_child(&child));
         Ok(Process { child, slot, groups: self })
     }
@@ -146,8 +146,8 @@ fn wait_for_pipes(pipes: &[Option<File>; 3], deadline: Option<Instant>) -> io::R
     };
     let mut watched: Vec<_> = pipes
         .iter()
-        .flatten()
-        .map(|pipe| PollFd::new(pipe, PollFlags::IN | PollFlags::OUT))
+        .zip([PollFlags::IN, PollFlags::IN, PollFlags::OUT])
+        .filter_map(|(pipe, event)| Some(PollFd::new(pipe.as_ref()?, event)))
         .collect();
     match rustix::event::poll(
         &mut watched,

@@ -5,10 +5,9 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::anyhow;
 
-const LOOPBACK: &str = "127.0.0.1";
+use crate::platform::LONGEST_IPC_PATH;
 
-/// The longest path that fits in a `sockaddr_un`.
-const LONGEST_IPC_PATH: usize = 107;
+const LOOPBACK: &str = "127.0.0.1";
 
 /// A TCP address, or the path of a Unix socket.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,17 +5,16 @@
 //! So the connections are drained before the sockets close, and held open until drained again.
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::task::Poll;
 use std::time::{Duration, Instant};
-
-use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::address::Address;
 use super::monitor::{Event, Monitor};
 use super::monitored::Connection;
 use super::ports::Ports;
 use super::raw;
+use crate::platform::{has_hung_up, unsent_bytes};
 use crate::process::watch::Watch;
 
 /// No event says that a connection has drained, so it is polled. The interval starts short, so that
@@ -55,7 +54,7 @@ impl Flush {
         self.next_check = now + ((now - self.started) / 4).clamp(FIRST_INTERVAL, LAST_INTERVAL);
         self.follow_connections(ports);
 
-        let unsent = self.held_open.values().map(|fd| raw::unsent_bytes(fd.as_fd())).sum();
+        let unsent = self.held_open.values().map(|fd| unsent_bytes(fd.as_fd())).sum();
         if unsent != self.unsent.0 {
             self.unsent = (unsent, now);
         }
@@ -103,7 +102,7 @@ impl Flush {
         // A receiver that keeps reconnecting must not use up the descriptors.
         self.held_open.retain(|_, fd| {
             let has_ended = has_hung_up(fd.as_fd());
-            self.was_cut_off |= has_ended && raw::unsent_bytes(fd.as_fd()) > 0;
+            self.was_cut_off |= has_ended && unsent_bytes(fd.as_fd()) > 0;
             !has_ended
         });
     }
@@ -143,9 +142,4 @@ impl Drop for Flush {
         // Their sockets still send events, and would block libzmq's I/O thread without a reader.
         std::mem::forget(std::mem::take(&mut self.closing));
     }
-}
-
-fn has_hung_up(connection: BorrowedFd<'_>) -> bool {
-    let mut watched = [PollFd::from_borrowed_fd(connection, PollFlags::empty())];
-    rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
 }

@@ -1,8 +1,8 @@
 //! The calls that the `zmq` crate and the standard library do not offer safely.
 
 use std::ffi::{CString, c_int};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::{fs, io};
+use std::io;
+use std::os::fd::{BorrowedFd, RawFd};
 
 use zmq::Socket;
 
@@ -45,29 +45,6 @@ pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -
     call(unsafe { BorrowedFd::borrow_raw(descriptor) })
 }
 
-/// Keeps commands from inheriting libzmq's epoll descriptors, which it opens without close-on-exec.
-/// Closing them in `pre_exec` instead would cost every command the fast `posix_spawn` path.
-pub fn keep_descriptors_private() {
-    for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
-        if fs::read_link(entry.path())
-            .is_ok_and(|target| target.as_os_str() == "anon_inode:[eventpoll]")
-            && let Ok(descriptor) = entry.file_name().to_string_lossy().parse()
-        {
-            // SAFETY: the call touches no memory, and takes any number.
-            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
-        }
-    }
-}
-
-/// Bytes that the kernel has yet to transmit (TCP), or that the peer has yet to read (ipc).
-pub fn unsent_bytes(connection: BorrowedFd<'_>) -> usize {
-    // TCP's count of unacknowledged bytes would add the peer's delayed ACK to every exit.
-    for request in [libc::SIOCOUTQNSD as libc::Ioctl, libc::TIOCOUTQ] {
-        let mut bytes: c_int = 0;
-        // SAFETY: both requests write one int.
-        if unsafe { libc::ioctl(connection.as_raw_fd(), request, &raw mut bytes) } == 0 {
-            return bytes as usize;
-        }
-    }
-    0
-}
+/// Does nothing, because libzmq is built to set close-on-exec itself. It stays for programs that
+/// were written against an earlier release.
+pub fn keep_descriptors_private() {}

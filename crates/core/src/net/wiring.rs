@@ -13,11 +13,12 @@ use super::address::Address;
 use super::port::Port;
 use super::ports::Ports;
 use super::raw;
+use crate::platform;
 use crate::process::identity;
 
 /// Distinguishes this machine from others with the same host name, as in a room of laptops.
 static MACHINE: LazyLock<String> = LazyLock::new(|| {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let boot = platform::boot_id().unwrap_or_default();
     format!("{}-{boot:.8}", identity::host())
 });
 
@@ -54,10 +55,7 @@ impl Sender {
             Self::Process(id) => Some(format!("{id:016x}")),
             Self::Connection(descriptor) => match ends_of(descriptor) {
                 Some((_, far)) => Some(name_of(far)),
-                None => raw::with_descriptor(descriptor, |fd| {
-                    rustix::net::sockopt::socket_peercred(fd).ok()
-                })
-                .map(|peer| name_of_process(peer.pid.as_raw_pid() as u32)),
+                None => raw::with_descriptor(descriptor, platform::peer_pid).map(name_of_process),
             },
         }
     }

@@ -12,7 +12,7 @@ pub fn process_id() -> u64 {
 /// A random number that is never 0.
 pub fn random_id() -> u64 {
     // On the wire, 0 means "no process".
-    getrandom::u64().expect("Linux always has random numbers").max(1)
+    getrandom::u64().expect("the system always has random numbers").max(1)
 }
 
 pub(crate) fn host() -> String {

@@ -4,21 +4,21 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use rustix::event::{EventfdFlags, eventfd};
+use crate::platform;
 
-/// An eventfd to which other threads write in order to wake the main thread.
-static WAKE_FD: OnceLock<OwnedFd> = OnceLock::new();
+/// The main thread sleeps on the first descriptor, and other threads write to the second.
+static WAKE_FDS: OnceLock<(OwnedFd, OwnedFd)> = OnceLock::new();
 
 pub(crate) fn install_wake_fd() -> std::io::Result<()> {
-    let wake_fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-    WAKE_FD.get_or_init(|| wake_fd);
+    let ends = platform::wake_channel()?;
+    WAKE_FDS.get_or_init(|| ends);
     Ok(())
 }
 
 /// Makes the main thread take another turn. Call it after handing that thread something.
 pub fn wake() {
-    if let Some(wake_fd) = WAKE_FD.get() {
-        // This fails only if the counter is full, and then the main thread will wake anyway.
+    if let Some((_, wake_fd)) = WAKE_FDS.get() {
+        // This fails only if the channel is full, and then the main thread will wake anyway.
         let _ = rustix::io::write(wake_fd, &1u64.to_ne_bytes());
     }
 }
@@ -42,7 +42,11 @@ impl<'a> Watch<'a> {
 
     /// Wakes when the reader of stdout goes away.
     pub fn stdout_closing(&mut self) {
-        self.items.push(zmq::PollItem::from_fd(rustix::stdio::raw_stdout(), zmq::POLLERR));
+        let stdout = rustix::stdio::raw_stdout();
+        match platform::HANG_UP_INTERVAL {
+            Some(interval) => self.deadline(Instant::now() + interval),
+            None => self.items.push(zmq::PollItem::from_fd(stdout, zmq::POLLERR)),
+        }
     }
 
     pub(crate) fn socket(&mut self, socket: &'a zmq::Socket, events: zmq::PollEvents) {
@@ -51,7 +55,7 @@ impl<'a> Watch<'a> {
 
     /// Blocks until one of the events happens or [`wake`] is called.
     pub fn sleep(mut self) -> zmq::Result<()> {
-        let wake_fd = WAKE_FD.get().expect("run_main has created the eventfd");
+        let (wake_fd, _) = WAKE_FDS.get().expect("run_main has created the channel");
         self.items.push(zmq::PollItem::from_fd(wake_fd.as_raw_fd(), zmq::POLLIN));
         let left = self.deadline.saturating_duration_since(Instant::now());
         match zmq::poll(&mut self.items, left.as_micros().div_ceil(1000) as i64) {
@@ -59,7 +63,7 @@ impl<'a> Watch<'a> {
             Err(error) => return Err(error),
         }
         if self.items.last().is_some_and(zmq::PollItem::is_readable) {
-            let _ = rustix::io::read(wake_fd, &mut [0; 8]);
+            let _ = rustix::io::read(wake_fd, &mut [0; 1024]);
         }
         Ok(())
     }
