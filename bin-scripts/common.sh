@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by the scripts in this folder.
+# Shared by the scripts in this folder. Keep to what bash 3.2 has, because macOS ships that.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -21,8 +21,7 @@ use_installed_tools() {
 
 # Signals this script's background processes, and waits for them.
 stop_children() {
-    local children
-    mapfile -t children < <(jobs -p)
-    ((${#children[@]} == 0)) || kill "${children[@]}" 2>/dev/null || true
+    local child
+    for child in $(jobs -p); do kill "$child" 2>/dev/null || true; done
     wait
 }
