@@ -29,6 +29,9 @@ DISK = ROOT / "target"
 
 MODES = ["plain", "reliable"]
 
+# The other ZeroMQ pipelines, and their programs.
+PEERS = {"stock": "stock", "omq.rs": "omq-pipeline"}
+
 # The size of a line, and how many make a run.
 WORKLOADS = [(64, 8_000_000), (1024, 1_000_000)]
 
@@ -41,12 +44,12 @@ def write_lines(folder: Path, size: int, count: int) -> Path:
     return path
 
 
-def through_stock(lines: Path, count: int) -> Result:
+def through_peer(program: str, lines: Path, count: int) -> Result:
     with Harness() as harness:
         frontend, backend = harness.zeromq_addresses()
-        harness.start(f"stock proxy {frontend} {backend}")
+        harness.start(f"{program} proxy {frontend} {backend}")
         return harness.time(
-            f"stock push {frontend}", lines, harness.start(f"stock pull {backend} {count}")
+            f"{program} push {frontend}", lines, harness.start(f"{program} pull {backend} {count}")
         )
 
 
@@ -86,11 +89,13 @@ def throughput(folder: Path, runs: int) -> None:
     rates = {}
     for size, count in WORKLOADS:
         lines = write_lines(folder, size, count)
-        variants = {"stock": partial(through_stock, lines, count)}
+        variants = {name: partial(through_peer, peer, lines, count) for name, peer in PEERS.items()}
         variants |= {mode: partial(through_fanpipe, mode, lines, count) for mode in MODES}
         results = interleave(runs, {**variants, "bare TCP": partial(through_bare_tcp, lines)})
         print(f" {count:,} lines of {size} B")
         print_rates(results, count)
+        share = results["omq.rs"].seconds / results["plain"].seconds
+        print(f"  plain mode has {share:.2f}x the rate of omq.rs")
         rates[f"Lines of {size} B"] = {name: count / each.seconds for name, each in results.items()}
     chart.draw(ROOT / "docs/performance.svg", rates, MODES)
 
