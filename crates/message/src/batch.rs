@@ -153,9 +153,10 @@ impl BatchBuilder {
 
     /// Adds a frame, which must be smaller than 4 GiB. The message ends with it unless `more` is
     /// set.
+    #[inline]
     pub fn push_frame(&mut self, frame: &[u8], more: bool) {
-        self.bytes.push(more.into());
-        self.bytes.extend_from_slice(&(frame.len() as u32).to_be_bytes());
+        let [a, b, c, d] = (frame.len() as u32).to_be_bytes();
+        self.bytes.extend_from_slice(&[more.into(), a, b, c, d]);
         self.bytes.extend_from_slice(frame);
         if !more {
             self.load += Load::of_one((self.bytes.len() - self.start - FRAME_HEADER) as u64);
@@ -164,6 +165,7 @@ impl BatchBuilder {
     }
 
     /// The size that the unfinished message would have with `frame` added.
+    #[inline]
     pub fn size_with(&self, frame: &[u8]) -> u64 {
         (self.bytes.len() - self.start + frame.len()) as u64
     }

@@ -27,6 +27,7 @@ impl<'a> Message<'a> {
     }
 
     /// Cuts the first framed message off `bytes`, unless it is malformed.
+    #[inline]
     pub(crate) fn split_framed(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
         let mut rest = bytes;
         loop {
@@ -40,6 +41,7 @@ impl<'a> Message<'a> {
     }
 
     /// The frames, in order.
+    #[inline]
     pub fn frames(self) -> impl Iterator<Item = &'a [u8]> {
         let mut unread = Some(self.0);
         std::iter::from_fn(move || match unread.take()? {
@@ -68,6 +70,7 @@ impl<'a> Message<'a> {
     }
 
     /// The frames, joined by tabs.
+    #[inline]
     pub fn joined(self) -> Cow<'a, [u8]> {
         let mut frames = self.frames();
         let mut joined = Cow::Borrowed(frames.next().unwrap_or_default());
@@ -95,6 +98,7 @@ impl fmt::Display for Message<'_> {
 }
 
 /// Returns the first frame, whether more frames belong to its message, and the bytes after it.
+#[inline]
 fn split_frame(bytes: &[u8]) -> Option<(&[u8], bool, &[u8])> {
     let (&[more, length @ ..], rest) = bytes.split_first_chunk::<FRAME_HEADER>()?;
     let (frame, rest) = rest.split_at_checked(u32::from_be_bytes(length) as usize)?;
