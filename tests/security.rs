@@ -109,6 +109,20 @@ fn an_open_bind_beyond_loopback_warns_once() {
 }
 
 #[test]
+fn a_message_of_the_largest_size_arrives_when_encrypted() {
+    let (scene, port) = (Scene::new(), free_port());
+    for name in ["hub", "ada"] {
+        scene.run(format!("fanpipe keygen {name}")).exits(0);
+    }
+    let consumer = scene
+        .start(format!("consumer -b {port} -n 1 --key hub --authorized-keys ada.pub -- wc -c"));
+    let producer = format!("producer -c {port} --key ada --server-key hub.pub");
+    scene.feed(producer, vec![b'x'; 64 << 20]).finish().exits(0);
+    // The command gets the message with a newline.
+    assert_eq!(consumer.finish().exits(0).output.trim(), ((64 << 20) + 1).to_string());
+}
+
+#[test]
 fn keys_keep_strangers_out() {
     let scene = Scene::new();
     let prepare = |scene: &Scene| {

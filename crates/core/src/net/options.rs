@@ -12,6 +12,9 @@ const LEAST_FRAME_LIMIT: u64 = 64 << 20;
 /// A packet of reliable mode may hold this much beside its largest job or output.
 const PACKET_OVERHEAD: u64 = 1 << 20;
 
+/// CURVE adds a header and a checksum to each frame, and libzmq counts them towards its limit.
+const CURVE_OVERHEAD: u64 = 33;
+
 /// Credit already limits what a session queues. This limit matters only for a peer that never
 /// reads.
 const MOST_UNSENT_PACKETS: i32 = 100_000;
@@ -98,7 +101,7 @@ impl SocketOptions {
         socket.set_linger(0)?;
         socket.set_connect_timeout(CONNECT_TIMEOUT_MS)?;
         socket.set_backlog(ACCEPT_BACKLOG)?;
-        socket.set_maxmsgsize(self.frame_limit as i64)?;
+        socket.set_maxmsgsize((self.frame_limit + CURVE_OVERHEAD) as i64)?;
         socket.set_sndhwm(self.hwm)?;
         socket.set_rcvhwm(self.hwm)?;
         if let Some(size) = self.kernel_buffer {
