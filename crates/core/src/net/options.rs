@@ -1,5 +1,6 @@
 //! How a socket is set up.
 
+use super::address::{Address, Endpoint};
 use super::context::CONTEXT;
 use super::raw;
 use super::security::credentials;
@@ -26,6 +27,15 @@ const ACCEPT_BACKLOG: i32 = 1024;
 /// apart, and would be up to a minute late when the network comes back.
 const CONNECT_TIMEOUT_MS: i32 = 4000;
 
+/// libzmq's draft options for how much it reads and writes in one system call. The registry's
+/// `zmq-sys`, which a program outside this workspace gets, does not name them.
+const IN_BATCH_SIZE: u32 = 101;
+const OUT_BATCH_SIZE: u32 = 102;
+
+/// The default of 8 KiB spends most of a stream's time on system calls. Each connection has buffers
+/// of this size, so a much larger one would make a device with hundreds of peers large.
+const STREAM_BATCH_SIZE: i32 = 64 * 1024;
+
 /// The kind of ZeroMQ socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
@@ -50,6 +60,8 @@ pub struct SocketOptions {
     hwm: i32,
     frame_limit: u64,
     kernel_buffer: Option<u64>,
+    /// Whether libzmq reads and writes `STREAM_BATCH_SIZE` at a time.
+    has_large_batches: bool,
 }
 
 impl SocketOptions {
@@ -61,7 +73,22 @@ impl SocketOptions {
             hwm: settings.hwm.unwrap_or(DEFAULT_HWM).min(DEFAULT_HWM) as i32,
             frame_limit: settings.max_size.max(LEAST_FRAME_LIMIT),
             kernel_buffer: settings.socket_buffer,
+            has_large_batches: false,
         }
+    }
+
+    /// The options for a socket that carries one ZeroMQ message for each of the user's.
+    ///
+    /// No mark counts the messages in libzmq's batch buffers. So those are large only beside TCP's
+    /// far larger buffers, and only if the user has not asked for short queues.
+    pub fn for_stream(pattern: Pattern, endpoints: &[Endpoint], settings: &Settings) -> Self {
+        let options = Self::new(pattern, settings);
+        let has_large_batches = matches!(pattern, Pattern::Push | Pattern::Pull)
+            && endpoints.iter().all(|endpoint| matches!(endpoint.address(), Address::Tcp { .. }))
+            && options.kernel_buffer.is_none()
+            && options.hwm == DEFAULT_HWM as i32
+            && settings.hwm_bytes >= Settings::default().hwm_bytes;
+        Self { has_large_batches, ..options }
     }
 
     /// The options for a socket that carries reports. These are small, and only the latest ones
@@ -74,6 +101,7 @@ impl SocketOptions {
             hwm: 16,
             frame_limit: 256 * 1024,
             kernel_buffer: None,
+            has_large_batches: false,
         }
     }
 
@@ -108,6 +136,12 @@ impl SocketOptions {
             socket.set_sndbuf(size as i32)?;
             socket.set_rcvbuf(size as i32)?;
         }
+        if self.has_large_batches {
+            for option in [IN_BATCH_SIZE, OUT_BATCH_SIZE] {
+                // A libzmq without the draft options refuses, and is merely slower.
+                let _ = raw::set_number(&mut socket, option, STREAM_BATCH_SIZE);
+            }
+        }
         match self.pattern {
             Pattern::Push | Pattern::Pull => {}
             Pattern::Broadcast => raw::set_flag(&mut socket, raw::ZMQ_XPUB_VERBOSER, true)?,
@@ -130,5 +164,24 @@ impl SocketOptions {
             }
         }
         Ok(socket)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_stay_small_where_the_user_expects_short_queues() {
+        let is_large = |address: &Address, settings| {
+            let endpoints = [Endpoint::Connect(address.clone())];
+            SocketOptions::for_stream(Pattern::Push, &endpoints, &settings).has_large_batches
+        };
+        let (tcp, usual) = (Address::loopback(1), Settings::default);
+        assert!(is_large(&tcp, usual()));
+        assert!(!is_large(&Address::Ipc("socket".into()), usual()));
+        assert!(!is_large(&tcp, Settings { hwm: Some(10), ..usual() }));
+        assert!(!is_large(&tcp, Settings { hwm_bytes: 4096, ..usual() }));
+        assert!(!is_large(&tcp, Settings { socket_buffer: Some(4096), ..usual() }));
     }
 }

@@ -20,7 +20,10 @@ pub fn bind(socket: &mut Socket, address: &str) -> io::Result<()> {
 }
 
 pub fn set_flag(socket: &mut Socket, option: u32, on: bool) -> io::Result<()> {
-    let value = c_int::from(on);
+    set_number(socket, option, on.into())
+}
+
+pub fn set_number(socket: &mut Socket, option: u32, value: c_int) -> io::Result<()> {
     // SAFETY: the socket is open, and the size is that of the value pointed to.
     check(unsafe {
         zmq_sys::zmq_setsockopt(

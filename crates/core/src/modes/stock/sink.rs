@@ -94,7 +94,7 @@ impl<P: SendStrategy> StockSink<P> {
                 endpoints,
                 Side::Output,
                 P::MODE,
-                SocketOptions::new(P::PATTERN, settings),
+                SocketOptions::for_stream(P::PATTERN, endpoints, settings),
             )?,
             queue: Queue::default(),
             mark: settings.mark(P::MODE),

@@ -46,7 +46,7 @@ impl StockSource {
             Mode::Pubsub => {
                 SocketOptions::new(Pattern::Subscribe, settings).subscribed_to(distinct(topics))
             }
-            _ => SocketOptions::new(Pattern::Pull, settings),
+            _ => SocketOptions::for_stream(Pattern::Pull, endpoints, settings),
         };
         Ok(Self {
             ports: Ports::open(endpoints, Side::Input, mode, options)?,
@@ -95,7 +95,7 @@ impl StockSource {
             }
             streak = if arrived { streak + 1 } else { 0 };
             if !arrived {
-                // libzmq's I/O thread reads 8 KiB at a time. In a stream, letting it read on is
+                // libzmq's I/O thread reads one buffer at a time. In a stream, letting it read on is
                 // far cheaper than being woken for each piece.
                 std::thread::yield_now();
             }
