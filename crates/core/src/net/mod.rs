@@ -7,6 +7,7 @@ pub mod flush;
 pub mod frames;
 mod handshake;
 pub mod ipc;
+mod lend;
 mod lookup;
 mod monitor;
 pub mod monitored;

@@ -186,7 +186,7 @@ impl SessionSockets {
         let socket = self.ports.all[route.port].socket_mut();
         let mut frames = route.peer.iter().chain([&header]).chain(&body).peekable();
         while let Some(frame) = frames.next() {
-            match frames::send(socket, frame, frame, frames.peek().is_some()) {
+            match frames::send(socket, frame, frames.peek().is_some()) {
                 // Credit keeps the queue far from full, unless the peer has stopped reading.
                 Err(zmq::Error::EHOSTUNREACH | zmq::Error::EAGAIN) => {
                     self.broken.push(link);

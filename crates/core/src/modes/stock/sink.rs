@@ -7,13 +7,12 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use fanpipe_message::{Jobs, Load, Message, Queue, Room, Verdict};
 use fanpipe_protocol::{Crew, Offer};
 
 use crate::net::address::Endpoint;
 use crate::net::flush::Flush;
-use crate::net::frames;
+use crate::net::frames::FrameSender;
 use crate::net::options::{Pattern, SocketOptions};
 use crate::net::ports::{Ports, Side};
 use crate::net::wiring::Attachment;
@@ -28,6 +27,10 @@ const MIN_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Nothing is dropped this soon after the start, while a receiver may merely be connecting.
 const NO_DROP_PERIOD: Duration = Duration::from_millis(500);
+
+/// A receiver's queue in libzmq holds only its share of each batch, but keeps all of the batch alive
+/// if frames are lent. So small frames are lent only while there are at most this many receivers.
+const FEW_RECEIVERS: u64 = 4;
 
 /// The parts of sending that differ between PUSH and PUB.
 pub trait SendStrategy: Default {
@@ -119,13 +122,16 @@ impl<P: SendStrategy> StockSink<P> {
             && let Some(jobs) = self.queue.front()
         {
             let (mut sent, waiting) = (0, jobs.len());
+            let sender = FrameSender::new(jobs.batch.bytes(), waiting as usize)
+                .lending_small_frames(P::MODE == Mode::Plain && self.receivers <= FEW_RECEIVERS);
             for message in jobs.batch.iter() {
-                let message = Outgoing { message, buffer: jobs.batch.bytes() };
+                let message = Outgoing { message, sender: &sender };
                 if !self.strategy.send(&mut self.ports, message, now)? {
                     break;
                 }
                 sent += 1;
             }
+            drop(sender);
             let outcome = self.queue.take_first(sent).map(|jobs| jobs.ended(Verdict::Sent));
             self.feedback.extend(outcome.map(Feedback::Outcome));
             if sent < waiting {
@@ -223,11 +229,11 @@ impl<P: SendStrategy> Sink for StockSink<P> {
     }
 }
 
-/// A message, and the buffer that it lies in.
+/// A message, and the sender for the buffer that it lies in.
 #[derive(Clone, Copy)]
 pub struct Outgoing<'a> {
     message: Message<'a>,
-    buffer: &'a Bytes,
+    sender: &'a FrameSender<'a>,
 }
 
 impl Outgoing<'_> {
@@ -235,7 +241,7 @@ impl Outgoing<'_> {
     pub fn send_on(self, socket: &mut zmq::Socket) -> zmq::Result<bool> {
         let mut frames = self.message.frames().enumerate().peekable();
         while let Some((index, frame)) = frames.next() {
-            match frames::send(socket, self.buffer, frame, frames.peek().is_some()) {
+            match self.sender.send(socket, frame, frames.peek().is_some()) {
                 Err(zmq::Error::EAGAIN) if index == 0 => return Ok(false),
                 // The peer has gone, and the message is lost. libzmq now discards frames until it
                 // sees a last one, so the remaining frames must still be sent.
