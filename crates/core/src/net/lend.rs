@@ -1,9 +1,8 @@
 //! Makes ZeroMQ messages that point into our buffers, without an allocation for each.
 //!
-//! libzmq's C interface allocates a header for every message, and its I/O thread frees it. That
-//! makes a stream of small messages about a quarter slower. So this calls the C++ method with which
-//! libzmq's own decoder avoids the cost, and allocates the headers in blocks. libzmq is linked
-//! statically, so a version without that method fails to link.
+//! libzmq's C interface allocates a header for every message, and its I/O thread frees it. So this
+//! calls the C++ method with which libzmq's own decoder avoids that cost, and allocates the headers
+//! in blocks. libzmq is linked statically, so a version without that method fails to link.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
