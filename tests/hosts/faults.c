@@ -1,8 +1,9 @@
 // A library for LD_PRELOAD that fakes the resolver and the wall clock. Files in the working folder
 // control it:
 //
-//   NAME.test   holds the address of that host name. The lookup fails if the file is missing, and
-//               hangs for as long as the file holds "hang". A lookup that hangs creates "hanging".
+//   NAME.test   holds the addresses of that host name. The lookup fails if the file is missing, and
+//               hangs for as long as the file holds "hang". A lookup that hangs creates "hanging",
+//               and one that succeeds creates "answered".
 //   stepped     puts the wall clock back by an hour. A reading of any clock then creates "noticed".
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -20,6 +21,7 @@ int getaddrinfo(const char *name, const char *port, const struct addrinfo *hints
                 struct addrinfo **found) {
     __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
     if (!name || !strstr(name, ".test")) return real(name, port, hints, found);
+    *found = 0;
     for (;; usleep(5000)) {
         char address[64] = "";
         int file = open(name, O_RDONLY | O_CLOEXEC);
@@ -27,7 +29,14 @@ int getaddrinfo(const char *name, const char *port, const struct addrinfo *hints
         ssize_t length = read(file, address, sizeof address - 1);
         close(file);
         if (!strcmp(address, "hang")) create("hanging");
-        else if (length > 0) return real(address, port, hints, found);
+        else if (length > 0) {
+            for (char *rest, *one = strtok_r(address, " ", &rest); one; one = strtok_r(0, " ", &rest)) {
+                if (real(one, port, hints, found)) return EAI_FAIL;
+                while (*found) found = &(*found)->ai_next;
+            }
+            create("answered");
+            return 0;
+        }
     }
 }
 

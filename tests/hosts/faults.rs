@@ -88,3 +88,22 @@ fn a_tool_goes_on_dialling_after_the_wall_clock_steps_back() {
         assert_eq!(consumer.finish().exits(0).output, "hello\n");
     }
 }
+
+#[test]
+fn a_name_whose_addresses_rotate_keeps_its_peer() {
+    let (scene, port) = (scene("plain"), free_port());
+    scene.write("hub.test", "127.0.0.1 127.0.0.2");
+    let consumer = start_faulty(&scene, &format!("consumer -v -c hub.test:{port}"));
+    let send = |text| {
+        scene.run(format!("producer -b 127.0.0.1:{port} --message {text}")).exits(0);
+        consumer.await_output(text);
+    };
+    send("before");
+    consumer.await_log("a peer left");
+    scene.write("hub.test", "127.0.0.2 127.0.0.1");
+    for _ in 0..3 {
+        let _ = std::fs::remove_file(scene.path("answered"));
+        await_file(&scene, "answered");
+    }
+    send("after");
+}

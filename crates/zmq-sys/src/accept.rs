@@ -62,8 +62,10 @@ fn accept_within_limit(accept: impl Fn() -> io::Result<OwnedFd>) -> Result<Owned
         }
         Ok(_) => Err(turn_away(limit)),
         Err(libc::EMFILE | libc::ENFILE) => {
+            // Linux leaves the connection in the listener's queue. macOS drops it, so another
+            // `accept` would block there.
             *reserve = None;
-            if accept().is_err() {
+            if cfg!(target_os = "linux") && accept().is_err() {
                 std::thread::sleep(RETRY_PAUSE);
             }
             Err(turn_away(limit))

@@ -27,10 +27,10 @@ const ACCEPT_BACKLOG: i32 = 1024;
 /// apart, and would be up to a minute late when the network comes back.
 const CONNECT_TIMEOUT_MS: i32 = 4000;
 
-/// libzmq's draft options for how much it reads and writes in one system call. The registry's
-/// `zmq-sys`, which a program outside this workspace gets, does not name them.
+/// libzmq's draft option for how much it reads in one system call. The registry's `zmq-sys`, which a
+/// program outside this workspace gets, does not name it. Larger writes would gain little, and
+/// libzmq drops what is left in its write buffer when a socket closes.
 const IN_BATCH_SIZE: u32 = 101;
-const OUT_BATCH_SIZE: u32 = 102;
 
 /// The default of 8 KiB spends most of a stream's time on system calls. Each connection has buffers
 /// of this size, so a much larger one would make a device with hundreds of peers large.
@@ -137,10 +137,8 @@ impl SocketOptions {
             socket.set_rcvbuf(size as i32)?;
         }
         if self.has_large_batches {
-            for option in [IN_BATCH_SIZE, OUT_BATCH_SIZE] {
-                // A libzmq without the draft options refuses, and is merely slower.
-                let _ = raw::set_number(&mut socket, option, STREAM_BATCH_SIZE);
-            }
+            // A libzmq without the draft options refuses, and is merely slower.
+            let _ = raw::set_number(&mut socket, IN_BATCH_SIZE, STREAM_BATCH_SIZE);
         }
         match self.pattern {
             Pattern::Push | Pattern::Pull => {}

@@ -27,12 +27,17 @@ const REDIAL_AFTER: Duration = Duration::from_millis(250);
 /// A socket that is about to be replaced gets this long to send its last packets.
 const HANG_UP_AFTER: Duration = Duration::from_millis(100);
 
+/// A name with several addresses may list them in a new order at each lookup. A peer that has just
+/// left gets this long to come back on its address, since a new socket starts with an empty queue.
+const KEEP_ADDRESS_FOR: Duration = Duration::from_secs(30);
+
 pub struct Port {
     pub endpoint: Endpoint,
     current: MonitoredSocket,
     /// For a connect: where its peer is.
     target: Option<Target>,
     has_logged_lookup: bool,
+    last_departure: Option<Instant>,
     /// The recent connections that ended in their handshake.
     pub(super) failures: Option<Failures>,
     /// The kinds of refusal that have been logged. A connect forgets them once it is admitted.
@@ -81,6 +86,7 @@ impl Port {
             current,
             target,
             has_logged_lookup: false,
+            last_departure: None,
             failures: None,
             refusals: Vec::new(),
             has_had_peer: false,
@@ -216,6 +222,7 @@ impl Port {
                 } else {
                     current.peers -= 1;
                     changes.departures += 1;
+                    self.last_departure = Some(now);
                     log::debug!("a peer left {}", self.endpoint.address());
                 }
             }
@@ -263,12 +270,23 @@ impl Port {
         let Some(name) = target.name() else { return Ok(()) };
         name.refresh(now);
         let address = self.endpoint.address();
+        let may_come_back = self.last_departure.is_some_and(|left| now - left < KEEP_ADDRESS_FOR);
         match (target.route(), &self.current.route) {
+            (Ok(_), Some(old)) if may_come_back && target.lists(old) => {}
             (Ok(Some(route)), None) => self.current.dial(route)?,
             (Ok(Some(route)), Some(old))
                 if route != *old && self.current.connections.is_empty() && !self.has_input() =>
             {
-                log::debug!("{address} is now at {}", route.address);
+                let level = match self.last_departure.take() {
+                    Some(_) => log::Level::Warn,
+                    None => log::Level::Debug,
+                };
+                log::log!(
+                    level,
+                    "{address} is now at {}; ZeroMQ discards what it had queued for {}",
+                    route.address,
+                    old.address
+                );
                 self.current = MonitoredSocket::new(options, false)?;
                 self.current.dial(route)?;
             }

@@ -1,8 +1,8 @@
 //! The calls that the `zmq` crate and the standard library do not offer safely.
 
 use std::ffi::{CString, c_int};
-use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::{fs, io};
 
 use zmq::Socket;
 
@@ -48,6 +48,16 @@ pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -
     call(unsafe { BorrowedFd::borrow_raw(descriptor) })
 }
 
-/// Does nothing, because libzmq is built to set close-on-exec itself. It stays for programs that
-/// were written against an earlier release.
-pub fn keep_descriptors_private() {}
+/// Keeps commands from inheriting the epoll descriptors of the registry's libzmq, which opens them
+/// without close-on-exec. The workspace's own libzmq does not need this.
+pub fn keep_descriptors_private() {
+    for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
+        if fs::read_link(entry.path())
+            .is_ok_and(|target| target.as_os_str() == "anon_inode:[eventpoll]")
+            && let Ok(descriptor) = entry.file_name().to_string_lossy().parse()
+        {
+            // SAFETY: the call touches no memory, and takes any number.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+}

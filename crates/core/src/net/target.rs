@@ -16,6 +16,13 @@ pub struct Route {
     pub is_ipv6: bool,
 }
 
+impl Route {
+    fn to(mut address: SocketAddr, port: u16) -> Self {
+        address.set_port(port);
+        Self { address: format!("tcp://{address}"), is_ipv6: address.is_ipv6() }
+    }
+}
+
 pub enum Target {
     Fixed(Route),
     Named { name: Arc<Name>, port: u16, prefers_ipv6: bool },
@@ -43,12 +50,16 @@ impl Target {
                 let found = name.answer().transpose().map_err(|error| anyhow!(error))?;
                 let found = found.unwrap_or_default();
                 let preferred = found.iter().find(|address| address.is_ipv6() == *prefers_ipv6);
-                Ok(preferred.or(found.first()).copied().map(|mut address| {
-                    address.set_port(*port);
-                    Route { address: format!("tcp://{address}"), is_ipv6: address.is_ipv6() }
-                }))
+                Ok(preferred.or(found.first()).map(|&address| Route::to(address, *port)))
             }
         }
+    }
+
+    /// Whether the latest lookup still lists this route, in any place.
+    pub fn lists(&self, route: &Route) -> bool {
+        let Self::Named { name, port, .. } = self else { return true };
+        let found = name.answer().and_then(Result::ok).unwrap_or_default();
+        found.iter().any(|&address| Route::to(address, *port) == *route)
     }
 
     /// The name that has to be looked up, if there is one.
