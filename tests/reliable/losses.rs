@@ -122,16 +122,43 @@ fn a_job_that_kills_its_workers_fails_alone() {
     assert_eq!(ended.counts("19 done, 1 failed").output, numbers(0..7) + &numbers(8..20));
 }
 
+/// Kills three workers while they run the first job, and returns a fourth that runs it. Once that
+/// is killed too, the job must run alone.
+fn lose_workers_with(scene: &Scene, port: u16) -> Tool {
+    let start = |runs| {
+        let worker = scene.start(format!("consumer -c {port} {}", noting_command(scene)));
+        await_runs(scene, runs);
+        worker
+    };
+    (1..4).for_each(|runs| drop(start(runs)));
+    start(4)
+}
+
+#[test]
+fn the_jobs_of_a_killed_worker_run_side_by_side_on_a_busy_one() {
+    let (scene, port) = (scene(), free_port());
+    let mut producer = scene.start(format!("producer -b {port}"));
+    let doomed = scene.start(format!("consumer -c {port} -j 3 {}", noting_command(&scene)));
+    producer.write("w1\nw2\nw3\nw4\n");
+    await_runs(&scene, 3);
+    let _busy = scene.start(format!("consumer -c {port} -j 4 {}", noting_command(&scene)));
+    await_runs(&scene, 4);
+    drop(doomed);
+    await_runs(&scene, 7);
+    assert_eq!(sorted(&scene.read("runs")), "w1\nw1\nw2\nw2\nw3\nw3\nw4\n");
+}
+
 #[test]
 fn a_job_that_must_run_alone_finds_the_idle_worker() {
     let (scene, port) = (scene(), free_port());
     let mut producer = scene.start(format!("producer -b {port}"));
-    let doomed = scene.start(format!("consumer -c {port} {}", noting_command(&scene)));
-    producer.write("w1\nw2\n");
-    await_runs(&scene, 1);
+    producer.write("w1\n");
+    let doomed = lose_workers_with(&scene, port);
+    producer.write("w2\n");
     let _busy = scene.start(format!("consumer -c {port} -j 4 {}", noting_command(&scene)));
-    await_runs(&scene, 2);
+    await_runs(&scene, 5);
     drop(doomed);
+    producer.await_logs("may run twice", 4);
     assert_eq!(scene.run(format!("consumer -c {port} -n 1 -- echo {{}}")).output, "w1\n");
 }
 
@@ -139,8 +166,7 @@ fn a_job_that_must_run_alone_finds_the_idle_worker() {
 fn a_job_that_must_run_alone_is_not_starved_by_another_senders_jobs() {
     let (scene, port, other) = (scene(), free_port(), free_port());
     let producer = scene.feed(format!("producer -b {port}"), "wait\n");
-    let doomed = scene.start(format!("consumer -c {port} {}", noting_command(&scene)));
-    await_runs(&scene, 1);
+    let doomed = lose_workers_with(&scene, port);
 
     // Each job keeps running until the next one has started, or for one second if none starts.
     scene.write(
@@ -150,7 +176,7 @@ fn a_job_that_must_run_alone_is_not_starved_by_another_senders_jobs() {
     );
     let _flood = scene.start(format!("producer -b {other} --counter"));
     let _busy = scene.start(format!("consumer -c {port} -c {other} -j 2 -- sh overlap {{}}"));
-    await_runs(&scene, 3);
+    await_runs(&scene, 6);
     drop(doomed);
     producer.finish().exits(0).counts("1 done");
 }

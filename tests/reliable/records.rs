@@ -35,12 +35,13 @@ fn a_row_of_the_job_log_says_who_did_what_and_when() {
 #[test]
 fn resume_runs_only_what_a_killed_producer_left() {
     let (scene, port) = (scene(), free_port());
-    let _worker = scene.start(format!("consumer -b {port} {}", noting_command(&scene)));
+    let worker = scene.start(format!("consumer -v -b {port} {}", noting_command(&scene)));
     let producer = format!("producer -c {port} --joblog log --resume");
     let first = scene.feed(&producer, "a\nb\na\nwait\na\nc\n");
     eventually("three rows", || rows(&scene).len() == 3);
     await_runs(&scene, 4);
     drop(first);
+    worker.await_log("has gone");
     scene.write("log", scene.read("log") + r#"{"version":1,"job":"c","outcome":"do"#);
     scene.write("runs", "");
     scene.write("go", "");

@@ -1,7 +1,7 @@
 //! `--forward` with a command: each job's output becomes jobs for the next stage.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, process_id};
 use fanpipe_message::{Jobs, Outcome, Queue, Room};
@@ -39,7 +39,7 @@ impl Forward {
         }
     }
 
-    fn queue_children(&mut self, Finished { outcome, messages }: Finished) {
+    fn queue_children(&mut self, Finished { outcome, messages, .. }: Finished) {
         self.next_lane += 1;
         let (parent, children) = Parent::new(outcome, messages, self.next_lane);
         children.into_iter().for_each(|jobs| self.unsent.push(jobs));
@@ -67,17 +67,18 @@ impl Forward {
 
     /// Commands run only far enough ahead to keep the next stage busy, since every job that waits
     /// here would have to run again if this tool were lost.
-    fn pace_commands(&mut self, now: Instant) -> Result<(), Halt> {
+    fn pace_commands(&mut self, now: Instant) {
         let Held { queued, dealt, .. } = self.next_stage.held();
         let far_ahead = self.parents.len() as u64 >= self.slots.limit().saturating_mul(2);
-        self.slots.hold_back(!self.unsent.is_empty() || (far_ahead && queued.messages > dealt), now)
+        self.slots
+            .hold_back(!self.unsent.is_empty() || (far_ahead && queued.messages > dealt), now);
     }
 }
 
 impl Stage for Forward {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.next_stage.advance(now)?;
-        self.slots.collect(now)?;
+        self.slots.collect()?;
         while let Some(finished) = self.slots.next_finished() {
             self.queue_children(finished);
         }
@@ -97,7 +98,10 @@ impl Stage for Forward {
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
         self.next_stage.transmit(now)?;
         self.collect_child_outcomes();
-        if self.is_closing { Ok(()) } else { self.pace_commands(now) }
+        if !self.is_closing {
+            self.pace_commands(now);
+        }
+        Ok(())
     }
 
     fn inner_sink(&self) -> Option<&dyn Sink> {
@@ -120,7 +124,17 @@ impl Sink for Forward {
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
         self.is_closing = news.end.is_some();
+        self.slots.handle_news(&news);
         self.next_stage.hear(news, now)
+    }
+
+    fn set_round_trip(&mut self, round_trip: Duration) {
+        self.slots.set_round_trip(round_trip);
+    }
+
+    fn begin_shutdown(&mut self) {
+        self.slots.begin_shutdown();
+        self.next_stage.begin_shutdown();
     }
 
     fn feedback(&mut self) -> Option<Feedback> {

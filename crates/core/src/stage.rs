@@ -11,7 +11,7 @@
 //! 5. The loop sleeps until something happens that a stage [`watch`](Stage::watch)es.
 
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fanpipe_message::{Jobs, Load, Outcome, Room, Span};
 use fanpipe_protocol::{News, Offer};
@@ -81,6 +81,11 @@ pub trait Source: Stage {
         News::default()
     }
 
+    /// How long it takes from asking for a job until it arrives.
+    fn round_trip(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Takes note of one item of the sink's feedback, which is usually the outcome of some jobs.
     fn feed_back(&mut self, _feedback: Feedback) {}
 
@@ -130,6 +135,13 @@ pub trait Sink: Stage {
     /// before `transmit`.
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
         self.inner_sink_mut().map_or(Ok(()), |inner| inner.hear(news, now))
+    }
+
+    /// Takes note of the source's [`round_trip`](Source::round_trip), in each turn.
+    fn set_round_trip(&mut self, round_trip: Duration) {
+        if let Some(inner) = self.inner_sink_mut() {
+            inner.set_round_trip(round_trip);
+        }
     }
 
     /// Returns the next thing that it has to tell the source.

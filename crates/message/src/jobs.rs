@@ -68,10 +68,24 @@ impl History {
     /// The history of a job that has not run yet.
     pub const NEW: Self = Self { attempt: 1, failures: 0, losses: 0, avoid: Vec::new() };
 
-    /// Whether the job must be the only one on its worker. A job whose worker was lost may have
-    /// killed it, and must not take other jobs down with it next time.
+    /// One lost worker is bad luck. After this many, the job is suspected of killing its workers.
+    #[doc(hidden)]
+    pub const SUSPECT_AFTER: u32 = 2;
+
+    /// After this many lost workers, the job has one attempt left.
+    #[doc(hidden)]
+    pub const ALONE_AFTER: u32 = 4;
+
+    /// Whether the job should be kept apart from others that may have killed a worker.
+    #[doc(hidden)]
+    pub fn is_suspect(&self) -> bool {
+        self.losses >= Self::SUSPECT_AFTER
+    }
+
+    /// Whether the job must be the only one on its worker. One more lost worker would fail it, so
+    /// no other job may be the cause of that.
     pub fn runs_alone(&self) -> bool {
-        self.losses > 0
+        self.losses >= Self::ALONE_AFTER
     }
 }
 

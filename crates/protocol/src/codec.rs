@@ -23,6 +23,7 @@ const CREW: u8 = 8;
 const ALONE: u8 = 1;
 const WANTS_OUTPUT: u8 = 2;
 const FRAMED: u8 = 4;
+const SUSPECT: u8 = 8;
 
 /// Names and reasons are cut to this many characters.
 const LONGEST_TEXT: usize = 1000;
@@ -139,7 +140,9 @@ fn get_hello(input: &mut Bytes) -> Result<Hello, Fault> {
 
 fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
     let flag = |bit, on| if on { bit } else { 0 };
-    let flags = flag(ALONE, jobs.history.runs_alone()) | flag(WANTS_OUTPUT, jobs.wants_output);
+    let flags = flag(ALONE, jobs.history.runs_alone())
+        | flag(SUSPECT, jobs.history.is_suspect())
+        | flag(WANTS_OUTPUT, jobs.wants_output);
     out.extend(match jobs.batch.layout() {
         Layout::Delimited(delimiter) => [JOBS, flags, delimiter],
         Layout::Framed => [JOBS, flags | FRAMED, 0],
@@ -157,7 +160,11 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, Fault> {
     let history = History {
         attempt: input.try_get_u32()?,
         avoid: get_ids(input, MOST_AVOIDED)?,
-        losses: (flags & ALONE != 0).into(),
+        losses: match (flags & ALONE, flags & SUSPECT) {
+            (0, 0) => 0,
+            (0, _) => History::SUSPECT_AFTER,
+            _ => History::ALONE_AFTER,
+        },
         failures: 0,
     };
     let batch = Batch::parse(body, layout).ok_or(Fault::Truncated)?;

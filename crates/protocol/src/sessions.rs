@@ -32,7 +32,8 @@ pub enum Action {
 }
 
 pub(crate) enum Event {
-    Joined(Hello),
+    /// If this side spoke first, it also knows how long the answer took.
+    Joined(Hello, Option<Duration>),
     Received(Packet),
     Left(Departure),
 }
@@ -229,13 +230,14 @@ impl Sessions {
             (false, false) => return Err(Fault::SameSide("receivers")),
             _ => {}
         }
-        if !self.open.contains_key(&link) {
+        let round_trip = self.open.get(&link).map(|session| self.now - session.last_sent);
+        if round_trip.is_none() {
             self.send_hello(link);
         }
         log::debug!("{} is here", peer.name);
         self.next_check = self.next_check.min(self.now + self.heartbeat_for(Some(&peer)) / 2);
         self.open.entry(link).and_modify(|session| session.peer = Some(peer.clone()));
-        self.events.push_back((link, Event::Joined(peer)));
+        self.events.push_back((link, Event::Joined(peer, round_trip)));
         Ok(())
     }
 

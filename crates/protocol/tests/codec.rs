@@ -33,7 +33,11 @@ fn jobs() -> impl Strategy<Value = Jobs> {
         |(messages, (run, position), avoid, (attempt, alone, wants_output))| {
             let mut batch = BatchBuilder::default();
             messages.iter().for_each(|frames| batch.push(frames));
-            let losses = (alone && messages.len() == 1).into();
+            let losses = match (alone, messages.len()) {
+                (false, _) => 0,
+                (true, 1) => History::ALONE_AFTER,
+                (true, _) => History::SUSPECT_AFTER,
+            };
             let history = History { attempt, avoid, losses, failures: 0 };
             Jobs { history, wants_output, ..Jobs::new(batch.finish(), JobId { run, position }) }
         },

@@ -37,6 +37,18 @@ impl Groups {
         Ok(Process { child, slot, groups: self })
     }
 
+    pub fn reopen(&self, slot: Slot) {
+        if self.killed.read().expect("no holder panics").contains(&slot) {
+            self.killed.write().expect("no holder panics").remove(&slot);
+        }
+    }
+
+    pub fn signal_all(&self, signal: Signal) {
+        for &group in self.running.lock().expect("no holder panics").values() {
+            let _ = kill_process_group(group, signal);
+        }
+    }
+
     pub fn kill(&self, slot: Slot) {
         self.killed.write().expect("no holder panics").insert(slot);
         if let Some(&group) = self.running.lock().expect("no holder panics").get(&slot) {

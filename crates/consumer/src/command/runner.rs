@@ -100,7 +100,11 @@ impl Runner {
             Err(error) => (Verdict::Failed(format!("{error:#}")), Vec::new()),
         };
         let detail = Detail { duration, stdout, stderr, ..Detail::default() };
-        Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages })
+        Ok(Finished {
+            outcome: Outcome { jobs: job, verdict, detail },
+            messages,
+            was_signalled: false,
+        })
     }
 
     /// Whether the command's output is collected. Otherwise the command writes straight to the

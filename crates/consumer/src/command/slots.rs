@@ -1,9 +1,9 @@
 //! The sink that runs up to `-j` commands at once. The scheduler makes every decision.
 
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Held, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
+use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
 use fanpipe_message::{Jobs, Load, Room, Verdict};
 use fanpipe_protocol::worker::{Finished, Scheduler, Settings};
 
@@ -29,7 +29,7 @@ impl Slots {
     }
 
     /// Frees the slots whose commands have ended.
-    pub fn collect(&mut self, _now: Instant) -> Result<(), Halt> {
+    pub fn collect(&mut self) -> Result<(), Halt> {
         let mut scheduler = self.scheduler();
         scheduler.collect();
         scheduler.executor.halt.take().map_or(Ok(()), Err)
@@ -44,11 +44,14 @@ impl Slots {
     }
 
     /// Stops or resumes the starting of commands.
-    pub fn hold_back(&mut self, hold: bool, now: Instant) -> Result<(), Halt> {
+    pub fn hold_back(&mut self, hold: bool, now: Instant) {
         let mut scheduler = self.scheduler();
         scheduler.set_paused(hold);
         scheduler.advance(now);
-        Ok(())
+    }
+
+    pub fn handle_news(&mut self, news: &News) {
+        self.scheduler().handle_news(news);
     }
 
     pub fn watch_queue(&self, watch: &mut Watch<'_>) {
@@ -64,7 +67,7 @@ impl Slots {
 
 impl Stage for Slots {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.collect(now)?;
+        self.collect()?;
         if !self.scheduler().has_finished_jobs() && stdout_reader_is_gone() {
             return Err(Halt::ReaderGone);
         }
@@ -86,6 +89,19 @@ impl Sink for Slots {
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
         self.scheduler().put(jobs, now);
         Ok(())
+    }
+
+    fn hear(&mut self, news: News, _now: Instant) -> Result<(), Halt> {
+        self.handle_news(&news);
+        Ok(())
+    }
+
+    fn set_round_trip(&mut self, round_trip: Duration) {
+        self.scheduler().set_round_trip(round_trip);
+    }
+
+    fn begin_shutdown(&mut self) {
+        self.scheduler().begin_shutdown();
     }
 
     fn feedback(&mut self) -> Option<Feedback> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::io;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
@@ -9,6 +10,7 @@ use std::time::Instant;
 use fanpipe_core::{Halt, wake};
 use fanpipe_message::Jobs;
 use fanpipe_protocol::worker::{Executor, Scheduler, Slot};
+use rustix::process::Signal;
 
 use super::Runner;
 
@@ -30,8 +32,8 @@ impl Threads {
         Self { runner: Arc::new(runner), scheduler, inboxes: BTreeMap::new(), halt: None }
     }
 
-    fn send_to_thread(&mut self, slot: Slot, job: Jobs) -> Result<(), Halt> {
-        let inbox = match self.inboxes.entry(slot) {
+    fn inbox(&mut self, slot: Slot) -> io::Result<&Sender<Jobs>> {
+        Ok(match self.inboxes.entry(slot) {
             Entry::Occupied(inbox) => inbox.into_mut(),
             Entry::Vacant(place) => {
                 let (inbox, jobs) = mpsc::channel();
@@ -41,21 +43,28 @@ impl Threads {
                 })?;
                 place.insert(inbox)
             }
-        };
-        Ok(inbox.send(job)?)
+        })
     }
 }
 
 impl Executor for Threads {
-    fn start(&mut self, slot: Slot, job: Jobs) {
-        if let Err(halt) = self.send_to_thread(slot, job) {
-            self.halt = Some(halt);
-            wake();
+    fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>> {
+        self.runner.groups.reopen(slot);
+        match self.inbox(slot) {
+            Ok(inbox) => inbox.send(job).map_err(|unsent| unsent.0.into()),
+            Err(error) => {
+                log::warn!("cannot start a thread for slot {slot}: {error}");
+                Err(job.into())
+            }
         }
     }
 
     fn kill(&mut self, slot: Slot) {
         self.runner.groups.kill(slot);
+    }
+
+    fn set_suspended(&mut self, is_suspended: bool) {
+        self.runner.groups.signal_all(if is_suspended { Signal::STOP } else { Signal::CONT });
     }
 }
 

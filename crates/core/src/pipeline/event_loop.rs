@@ -101,6 +101,7 @@ impl<'a> EventLoop<'a> {
     /// make progress at once.
     fn turn(&mut self, now: Instant) -> Result<bool, Halt> {
         self.parts.source.advance(now)?;
+        self.parts.sink.set_round_trip(self.parts.source.round_trip());
         self.parts.sink.advance(now)?;
         let took_all = self.take_in(now)?;
 

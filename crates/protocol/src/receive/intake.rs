@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Ticket, Verdict};
 
+use super::round_trip::RoundTrip;
 use super::sender::Sender;
 use crate::sessions::{Event, round_robin};
 use crate::{Census, Fault, Hello, LinkId, News, Offer, Packet, Sessions};
@@ -20,6 +21,7 @@ pub struct Intake {
     last_served: LinkId,
     arrived: Queue,
     last_credit: Load,
+    round_trip: RoundTrip,
     census: Census,
     closed: Vec<LinkId>,
 }
@@ -33,6 +35,7 @@ impl Intake {
             last_served: 0,
             arrived: Queue::default(),
             last_credit: Load::ZERO,
+            round_trip: RoundTrip::default(),
             census: Census::default(),
             closed: Vec::new(),
         }
@@ -46,6 +49,12 @@ impl Intake {
     /// The producers upstream.
     pub fn census(&self) -> &Census {
         &self.census
+    }
+
+    /// How long it takes to fetch a job from its owner.
+    #[doc(hidden)]
+    pub fn round_trip(&self) -> Duration {
+        self.round_trip.get()
     }
 
     /// When `advance` next has something to do.
@@ -129,7 +138,7 @@ impl Intake {
                 None => (credit, is_less_than_half(sender.granted, credit)),
             };
             if has_grown || sender.has_outcomes() {
-                sender.report(grant, |packet| self.sessions.send(id, &packet));
+                sender.report(grant, self.sessions.now(), |packet| self.sessions.send(id, &packet));
             }
         }
     }
@@ -138,7 +147,8 @@ impl Intake {
     pub fn leave(&mut self) {
         self.send_reports(Offer { credit: Load::ZERO, crew: None });
         for (&id, sender) in &mut self.senders {
-            sender.report(Load::ZERO, |packet| self.sessions.send(id, &packet));
+            sender
+                .report(Load::ZERO, self.sessions.now(), |packet| self.sessions.send(id, &packet));
         }
         self.sessions.leave();
     }
@@ -171,16 +181,22 @@ impl Intake {
                     return Err(Fault::Bad("a job that is over --max-size"));
                 }
                 let index = sender.count_arrival(jobs.batch.load());
+                if let Some(sample) = sender.probe.record_arrival(index + jobs.len(), now) {
+                    self.round_trip.record(sample);
+                }
                 self.arrived.push(Jobs { ticket: Ticket { lane: id, index }, ..jobs });
             }
-            (Event::Received(Packet::Want(wants)), Some(sender)) => sender.has_backlog = wants,
+            (Event::Received(Packet::Want(wants)), Some(sender)) => sender.set_backlog(wants),
             (Event::Received(Packet::Producer(producer, standing)), _) => {
                 self.census.handle_announcement(id, producer, standing)?;
             }
             (Event::Received(_), _) => {
                 return Err(Fault::Bad("a message that only receivers send"));
             }
-            (Event::Joined(peer), _) => drop(self.senders.insert(id, Sender::new(peer))),
+            (Event::Joined(peer, greeting), _) => {
+                greeting.into_iter().for_each(|time| self.round_trip.record_greeting(time));
+                self.senders.insert(id, Sender::new(peer));
+            }
             (Event::Left(_), _) => self.remove_sender(id, now),
         }
         Ok(())

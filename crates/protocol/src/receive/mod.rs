@@ -2,6 +2,7 @@
 
 mod intake;
 mod producers;
+mod round_trip;
 mod sender;
 
 pub use intake::Intake;

@@ -1,7 +1,10 @@
 //! What a receiver knows of one sender, and has yet to tell it.
 
+use std::time::Instant;
+
 use fanpipe_message::{Load, Outcome, Verdict};
 
+use super::round_trip::Probe;
 use crate::{Crew, Hello, Packet, Range, Report};
 
 /// A report ends once it is this long, so that many results never make one oversize frame.
@@ -18,6 +21,7 @@ pub(super) struct Sender {
     pub refused: bool,
     /// The crew that it was last told of.
     pub told_crew: Option<Crew>,
+    pub probe: Probe,
     seen: u64,
     unreported: Vec<Range>,
 }
@@ -30,6 +34,7 @@ impl Sender {
             granted: Load::ZERO,
             refused: false,
             told_crew: None,
+            probe: Probe::default(),
             seen: 0,
             unreported: Vec::new(),
         }
@@ -69,13 +74,29 @@ impl Sender {
         }
     }
 
+    pub fn set_backlog(&mut self, has_backlog: bool) {
+        self.has_backlog = has_backlog;
+        if !has_backlog {
+            self.probe.cancel();
+        }
+    }
+
+    /// How many jobs it may have sent in all.
+    fn allowed(&self) -> u64 {
+        self.seen.saturating_add(self.granted.messages)
+    }
+
     pub fn has_outcomes(&self) -> bool {
         !self.unreported.is_empty()
     }
 
     /// Grants `credit` in place of what was left, along with all outcomes so far.
-    pub fn report(&mut self, credit: Load, mut send: impl FnMut(Packet)) {
+    pub fn report(&mut self, credit: Load, now: Instant, mut send: impl FnMut(Packet)) {
+        let allowed_before = self.allowed();
         self.granted = if credit.is_spent() { Load::ZERO } else { credit };
+        if self.has_backlog {
+            self.probe.record_grant(allowed_before, self.allowed(), now);
+        }
         let mut ranges = self.unreported.drain(..);
         loop {
             let (mut outcomes, mut size) = (Vec::new(), 0);

@@ -6,7 +6,7 @@ use std::time::Instant;
 use fanpipe_message::{Jobs, Load, Outcome, Room, Verdict};
 
 use super::parking::Parking;
-use super::placement::{self, Placement};
+use super::placement::{self, Placement, Suspects};
 use super::producers::AnnouncedProducers;
 use super::receiver::Receiver;
 use super::receivers::Receivers;
@@ -61,7 +61,7 @@ impl Dispatcher {
             }
         }
         self.receivers.end_backoffs(now);
-        self.deal_parked();
+        self.deal_parked(Suspects::Apart);
     }
 
     /// When `advance` next has something to do.
@@ -74,10 +74,10 @@ impl Dispatcher {
         self.held += jobs.batch.load();
         let share = placement::share(jobs, &self.receivers);
         while !jobs.is_empty() && self.has_credit() {
-            self.send_or_park(jobs, share);
+            self.send_or_park(jobs, share, Suspects::Apart);
             // A full list stops all dealing, so a free worker would wait for the next heartbeat.
             if self.parking.is_full() {
-                self.deal_parked();
+                self.deal_parked(Suspects::Together);
             }
         }
         self.held -= jobs.batch.load();
@@ -124,7 +124,7 @@ impl Dispatcher {
 
     /// For a relay, at the end of a turn: tells the receivers whether jobs wait for their credit.
     pub fn request_credit(&mut self) {
-        self.report_backlog(false);
+        self.end_turn(false);
     }
 
     /// [`handle_news`](Self::handle_news), and then [`request_credit`](Self::request_credit).
@@ -169,11 +169,25 @@ impl Dispatcher {
         self.held
     }
 
-    /// Tells each receiver whether to set credit aside for us. `has_queue` says that the owner has
-    /// jobs waiting. Those that wait upstream count too, as credit will fetch them from there.
-    pub(super) fn report_backlog(&mut self, has_queue: bool) {
+    /// `has_queue` says that the owner has jobs waiting.
+    pub(super) fn end_turn(&mut self, has_queue: bool) {
+        // Suspects are kept apart only while other jobs can fill the slots.
+        let others_can_go = self.is_open() && (has_queue || self.is_fetching());
+        if self.parking.has_suspects() && !others_can_go {
+            self.deal_parked(Suspects::Together);
+        }
+        self.report_backlog(has_queue);
+    }
+
+    /// Whether the credit that this relay passes on will fetch jobs from upstream.
+    fn is_fetching(&self) -> bool {
+        self.upstream_has_backlog && !self.offer().credit.is_spent()
+    }
+
+    /// Tells each receiver whether to set credit aside for us.
+    fn report_backlog(&mut self, has_queue: bool) {
         let backlog = has_queue || self.upstream_has_backlog || !self.parking.is_empty();
-        let is_fetching = self.upstream_has_backlog && !self.offer().credit.is_spent();
+        let is_fetching = self.is_fetching();
         for (&link, receiver) in &mut self.receivers.by_link {
             let want = match receiver.credit.available().is_spent() {
                 // The end of a backlog is not worth a packet until some credit goes unused.
@@ -196,7 +210,7 @@ impl Dispatcher {
             }
             (Event::Received(Packet::Crew(crew)), Some(receiver)) => receiver.crew = crew,
             (Event::Received(_), _) => return Err(Fault::Bad("a message that only senders send")),
-            (Event::Joined(peer), _) => {
+            (Event::Joined(peer, _), _) => {
                 self.producers.announce_to_new(link, peer.age, &mut self.sessions);
                 self.receivers.by_link.insert(link, Receiver::new(peer));
                 if self.receivers() >= self.wait_for {
@@ -214,19 +228,23 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn deal_parked(&mut self) {
-        self.parking.relax_oldest_if_full(&self.receivers);
+    fn deal_parked(&mut self, suspects: Suspects) {
+        self.parking.relax_first_if_full(&self.receivers);
+        self.receivers.end_draining();
         for mut job in self.parking.take_all() {
             match self.crew.workers.is_empty() {
                 true => self.complete(job.ended(Verdict::Returned)),
-                false => self.send_or_park(&mut job, 1),
+                false => self.send_or_park(&mut job, 1, suspects),
             }
         }
     }
 
     /// Sends one batch of at most `share` jobs, or else parks or fails the first job.
-    fn send_or_park(&mut self, jobs: &mut Jobs, share: u64) {
-        let placement = placement::choose(jobs, &self.receivers);
+    fn send_or_park(&mut self, jobs: &mut Jobs, share: u64, suspects: Suspects) {
+        let placement = placement::choose(jobs, &self.receivers, suspects);
+        if let Placement::Drain(link) = placement {
+            self.receivers.drain(link);
+        }
         if let Placement::To(link) = placement
             && let Some(receiver) = self.receivers.by_link.get_mut(&link)
             && let Some(batch) = placement::cut_batch(jobs, share, receiver)

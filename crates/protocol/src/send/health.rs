@@ -25,10 +25,14 @@ impl Health {
         *self = Self::default();
     }
 
-    /// `ran_for` is `None` for a device, which may have healthy workers and so never backs off.
-    pub fn record_failure(&mut self, ran_for: Option<Duration>, now: Instant) {
+    /// A job has failed on its first attempt. One that fails again says little about the receiver.
+    pub fn record_first_failure(&mut self) {
         self.failures = self.failures.saturating_add(1);
-        if ran_for.is_some_and(|duration| duration < QUICK_FAILURE) {
+    }
+
+    /// For a worker only. A device may have healthy workers, and so never backs off.
+    pub fn record_run_time_of_failure(&mut self, ran_for: Duration, now: Instant) {
+        if ran_for < QUICK_FAILURE {
             self.quick_failures = self.quick_failures.saturating_add(1);
             if let Some(doublings) = self.quick_failures.checked_sub(UNHEALTHY_AFTER) {
                 let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(doublings));

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Span, Verdict};
+use fanpipe_message::{History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
 
 use crate::packet::MOST_AVOIDED;
 use crate::{Dispatcher, News};
 
 /// A job fails once this many workers have been lost while they held it.
-const MOST_LOSSES: u32 = 5;
+const MOST_LOSSES: u32 = History::ALONE_AFTER + 1;
 
 /// The queue and the retries of a tool that is responsible for its jobs. A job is *settled* once
 /// it has succeeded or failed for good.
@@ -125,7 +125,8 @@ impl Owner {
             });
             self.retry_or_settle();
         };
-        self.dispatcher.report_backlog(has_queue);
+        self.dispatcher.end_turn(has_queue);
+        self.retry_or_settle();
     }
 
     /// [`handle_news`](Self::handle_news), and then [`dispatch`](Self::dispatch).

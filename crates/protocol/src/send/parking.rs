@@ -9,7 +9,7 @@ const CAPACITY: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Parking {
-    /// The oldest first.
+    /// In the order in which they are dealt.
     jobs: Vec<Jobs>,
 }
 
@@ -26,7 +26,13 @@ impl Parking {
         self.jobs.push(job);
     }
 
+    pub fn has_suspects(&self) -> bool {
+        self.jobs.iter().any(|job| job.history.is_suspect())
+    }
+
+    /// Those that must run alone come first, so that no other takes the worker that they wait for.
     pub fn take_all(&mut self) -> Vec<Jobs> {
+        self.jobs.sort_by_key(|job| !job.history.runs_alone());
         std::mem::take(&mut self.jobs)
     }
 
@@ -35,9 +41,9 @@ impl Parking {
         self.jobs.extract_if(.., |job| lanes.contains(&job.ticket.lane)).collect()
     }
 
-    /// A full list would hold up every new job. So its oldest job may then go back to a worker on
+    /// A full list would hold up every new job. So its first job may then go back to a worker on
     /// which it has failed, provided that other jobs succeed there.
-    pub fn relax_oldest_if_full(&mut self, receivers: &Receivers) {
+    pub fn relax_first_if_full(&mut self, receivers: &Receivers) {
         if self.is_full() {
             let working = receivers.free().filter(|(_, free)| free.health.has_succeeded_lately());
             let working: Vec<_> = working.flat_map(|(_, free)| &free.crew.workers).collect();

@@ -17,12 +17,21 @@ pub(super) enum Placement {
     To(LinkId),
     /// Only receivers that are busy would do.
     Wait,
+    /// The job must run alone, and this worker is the closest to being empty.
+    Drain(LinkId),
     /// The job is over every receiver's size limit.
     TooLarge,
 }
 
+/// Whether a worker that holds a suspect may be sent another.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Suspects {
+    Apart,
+    Together,
+}
+
 /// Where the first of `jobs` should go.
-pub(super) fn choose(jobs: &Jobs, receivers: &Receivers) -> Placement {
+pub(super) fn choose(jobs: &Jobs, receivers: &Receivers, suspects: Suspects) -> Placement {
     let size = jobs.batch.first().size();
     let suits = |receiver: &Receiver, avoid: &[u64]| {
         size <= receiver.peer.max_size && receiver.crew.workers.iter().any(|id| !avoid.contains(id))
@@ -36,18 +45,34 @@ pub(super) fn choose(jobs: &Jobs, receivers: &Receivers) -> Placement {
     else {
         return Placement::TooLarge;
     };
+    if jobs.history.runs_alone() {
+        let all = receivers.by_link.iter().map(|(&link, receiver)| (link, receiver));
+        return isolate(all.filter(|(_, receiver)| suits(receiver, avoid)));
+    }
     let mut suitable = receivers.free().filter(|(_, receiver)| suits(receiver, avoid));
-    let chosen = match jobs.history.runs_alone() {
-        true => suitable.min_by_key(|(_, receiver)| receiver.in_flight.len()),
+    let chosen = match jobs.history.is_suspect() {
+        true => suitable
+            .min_by_key(|(_, receiver)| receiver.suspects)
+            .filter(|(_, receiver)| receiver.suspects == 0 || suspects == Suspects::Together),
         false => suitable.next(),
     };
     chosen.map_or(Placement::Wait, |(link, _)| Placement::To(link))
 }
 
+/// A job that must run alone waits here, and not on a busy worker. That worker's loss would be held
+/// against it although it had not started.
+fn isolate<'a>(suitable: impl Iterator<Item = (LinkId, &'a Receiver)>) -> Placement {
+    let candidates = suitable.filter(|(_, it)| it.is_free_for_isolation() || it.is_worker());
+    match candidates.min_by_key(|(_, it)| (!it.is_free_for_isolation(), it.in_flight.len())) {
+        Some((link, receiver)) if receiver.is_free_for_isolation() => Placement::To(link),
+        Some((link, _)) => Placement::Drain(link),
+        None => Placement::Wait,
+    }
+}
+
 /// The most of `jobs` that one receiver gets in its turn.
 pub(super) fn share(jobs: &Jobs, receivers: &Receivers) -> u64 {
     match jobs.len() {
-        _ if jobs.history.runs_alone() => 1,
         count @ 2.. if jobs.batch.bytes().len() < LARGEST_DIVIDED_BATCH => {
             count.div_ceil(receivers.free().count().max(1) as u64)
         }
@@ -58,6 +83,9 @@ pub(super) fn share(jobs: &Jobs, receivers: &Receivers) -> u64 {
 /// Takes the next batch for `receiver` off `jobs`. It may overdraw the credit in bytes, which
 /// keeps batches whole and lets a large job through.
 pub(super) fn cut_batch(jobs: &mut Jobs, share: u64, receiver: &Receiver) -> Option<Jobs> {
+    let history = &jobs.history;
+    let goes_singly = history.runs_alone() || (history.is_suspect() && receiver.is_worker());
+    let share = if goes_singly { 1 } else { share };
     let most = Load::new(share.min(receiver.credit.available().messages), HEAVIEST_PACKET);
     let mut rest = jobs.clone();
     let batch = rest.take_front(Room::under(most, Load::ZERO))?;

@@ -18,6 +18,10 @@ pub(super) struct Receiver {
     pub in_flight: InFlight,
     /// Whether the receiver believes that we have a backlog; `None` if that is uncertain.
     pub expects_backlog: Option<bool>,
+    /// Whether this worker gets no new job, because one that must run alone waits for it.
+    pub is_draining: bool,
+    /// How many suspects this worker holds.
+    pub suspects: u64,
     holds_isolated_job: bool,
 }
 
@@ -31,6 +35,8 @@ impl Receiver {
             health: Health::default(),
             in_flight: InFlight::default(),
             expects_backlog: Some(false),
+            is_draining: false,
+            suspects: 0,
             holds_isolated_job: false,
         }
     }
@@ -39,8 +45,17 @@ impl Receiver {
         !self.crew.workers.is_empty()
     }
 
-    /// Whether it may be sent a job now.
+    /// Whether it may be sent an ordinary job now.
     pub fn is_free(&self) -> bool {
+        self.is_ready() && !self.is_draining
+    }
+
+    /// Whether it may be sent a job that must run alone now.
+    pub fn is_free_for_isolation(&self) -> bool {
+        self.is_ready() && (!self.is_worker() || self.in_flight.len() == 0)
+    }
+
+    fn is_ready(&self) -> bool {
         self.has_workers()
             && !self.holds_isolated_job
             && self.health.backoff_until().is_none()
@@ -49,6 +64,7 @@ impl Receiver {
 
     pub fn record_sent(&mut self, jobs: Jobs) {
         self.holds_isolated_job |= jobs.history.runs_alone() && self.is_worker();
+        self.suspects += self.count_suspects(&jobs);
         self.credit.spend(jobs.batch.load());
         self.in_flight.push(jobs);
     }
@@ -66,8 +82,8 @@ impl Receiver {
                 // A receiver that returns jobs assumes that we want to send them again.
                 Verdict::Returned => self.expects_backlog = None,
                 Verdict::Done => self.health.record_success(),
-                Verdict::Failed(_) => {
-                    self.health.record_failure(self.is_worker().then_some(detail.duration), now);
+                Verdict::Failed(_) if self.is_worker() => {
+                    self.health.record_run_time_of_failure(detail.duration, now);
                 }
                 _ => {}
             }
@@ -75,6 +91,10 @@ impl Receiver {
                 let jobs = self.in_flight.remove(first, count);
                 let jobs = jobs.ok_or(Fault::Bad("an outcome for a job that it does not hold"))?;
                 (first, count) = (first + jobs.len(), count - jobs.len());
+                if matches!(verdict, Verdict::Failed(_)) && jobs.history.attempt == 1 {
+                    self.health.record_first_failure();
+                }
+                self.suspects -= self.count_suspects(&jobs);
                 on_outcome(Outcome { jobs, verdict: verdict.clone(), detail: detail.clone() });
             }
         }
@@ -101,7 +121,12 @@ impl Receiver {
         })
     }
 
-    fn is_worker(&self) -> bool {
+    pub fn is_worker(&self) -> bool {
         self.peer.role == Role::Worker
+    }
+
+    /// A device keeps suspects apart by itself, and no job can kill a printer.
+    fn count_suspects(&self, jobs: &Jobs) -> u64 {
+        if self.is_worker() && jobs.history.is_suspect() { jobs.len() } else { 0 }
     }
 }

@@ -26,6 +26,17 @@ impl Receivers {
         round_robin(&self.by_link, self.last_served).filter(|(_, receiver)| receiver.is_free())
     }
 
+    /// Stops giving new jobs to this worker. Only one drains at a time, so that the others work on.
+    pub fn drain(&mut self, link: LinkId) {
+        if !self.all().any(|receiver| receiver.is_draining) {
+            self.by_link.entry(link).and_modify(|receiver| receiver.is_draining = true);
+        }
+    }
+
+    pub fn end_draining(&mut self) {
+        self.by_link.values_mut().for_each(|receiver| receiver.is_draining = false);
+    }
+
     pub fn total_credit(&self) -> Load {
         self.free().fold(Load::ZERO, |sum, (_, receiver)| sum + receiver.credit.available())
     }

@@ -1,5 +1,7 @@
-//! A job that may have killed a worker runs with no other beside it, so that the next loss can be
-//! blamed on it alone.
+//! Runs a job with no other beside it, so that the loss of this worker can be blamed on it alone.
+//!
+//! A sender gives such a job to a worker that holds none of its own. So the job waits here only for
+//! the jobs of other senders.
 
 use std::time::{Duration, Instant};
 

@@ -4,9 +4,12 @@
 //! The [`Scheduler`] decides, and an [`Executor`] runs the jobs. The consumer's executor starts
 //! processes, and the simulation's lets virtual time pass.
 
+mod backlog;
+mod backoff;
 mod isolation;
 mod prefetch;
 mod scheduler;
+mod slots;
 
 use fanpipe_message::{Batch, Jobs, Outcome};
 
@@ -18,10 +21,16 @@ pub type Slot = u64;
 /// Runs jobs. No method may wait for a job.
 pub trait Executor {
     /// Starts a job in a free slot. When it ends, the executor calls [`Scheduler::finished`].
-    fn start(&mut self, slot: Slot, job: Jobs);
+    ///
+    /// If the worker is at fault, the executor gives the job the verdict `Returned`, or
+    /// `Interrupted` if it has started. A job that cannot even be attempted comes back as the error.
+    fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>>;
 
-    /// Ends the job in this slot at once.
+    /// Ends the job in this slot at once, if it still runs. The slot may be used again.
     fn kill(&mut self, slot: Slot);
+
+    /// Stops all running jobs, or lets them go on.
+    fn set_suspended(&mut self, is_suspended: bool);
 }
 
 /// A job that has ended here.
@@ -29,10 +38,12 @@ pub struct Finished {
     pub outcome: Outcome,
     /// The messages that its output holds, if they are to be forwarded.
     pub messages: Vec<Batch>,
+    /// Whether it failed because something told it to stop, as with SIGTERM.
+    pub was_signalled: bool,
 }
 
 impl From<Outcome> for Finished {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, messages: Vec::new() }
+        Self { outcome, messages: Vec::new(), was_signalled: false }
     }
 }

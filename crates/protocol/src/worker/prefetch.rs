@@ -1,47 +1,93 @@
-//! Lets a worker fetch a few jobs early, while its jobs take less time than fetching them does.
+//! Decides how many jobs a worker fetches early, from the time that a job and a round trip take.
 //!
-//! A slot that waits for the network after each 1 ms job stands idle half of the time.
+//! A slot that waits 80 ms for the network after each 20 ms job works a fifth of the time. So a
+//! worker keeps as many jobs on order as it finishes while the next ones are on their way.
 
 use std::time::{Duration, Instant};
 
 use fanpipe_message::{Outcome, Verdict};
 
-/// A job is quick if it succeeds within this time.
-const QUICK: Duration = Duration::from_millis(10);
+/// Waking the threads of two or three tools takes about this long, even on one machine.
+const LEAST_ROUND_TRIP: Duration = Duration::from_millis(1);
 
-/// One more job is fetched early for every so many quick ones in a row, up to a limit.
-const STREAK_PER_JOB: u64 = 4;
-const MOST_PER_SLOT: u64 = 8;
+/// Nothing is fetched early for a job that takes this many round trips. The wait costs little then,
+/// and an early job would be stuck for a long time.
+const SLOW_JOB: u32 = 10;
 
-/// Early jobs go back when no job has started or ended for this long.
-const RETURN_AFTER: Duration = Duration::from_millis(20);
+/// Jobs are fetched for this many round trips, as the times vary.
+const MARGIN: f64 = 1.5;
+
+/// The jobs that end within this time are reported together, which costs every tool far less.
+const REPORT_INTERVAL: Duration = Duration::from_millis(3);
+
+/// A worker that fails this many jobs in a row may be broken, and should not hold more.
+const MOST_FAILURES: u32 = 3;
+
+/// How much later than expected a slot may become free before early jobs go back.
+const SLACK: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Prefetch {
-    streak: u64,
+    /// The average of recent jobs, or `None` if they are no guide to the next ones.
+    job_time: Option<Duration>,
+    round_trip: Duration,
+    failures_in_a_row: u32,
     last_progress: Option<Instant>,
 }
 
 impl Prefetch {
-    /// How many jobs may wait for one of `slots`.
+    /// How many jobs may wait for one of `slots`, or be on their way.
     pub fn depth(&self, slots: u64) -> u64 {
-        (self.streak / STREAK_PER_JOB).min(slots.saturating_mul(MOST_PER_SLOT))
+        self.low_water(slots).saturating_add(self.jobs_in(REPORT_INTERVAL, slots) as u64)
+    }
+
+    /// More jobs must be asked for when only this many are left.
+    pub fn low_water(&self, slots: u64) -> u64 {
+        (self.jobs_in(self.round_trip(), slots) * MARGIN).ceil() as u64
+    }
+
+    pub fn set_round_trip(&mut self, round_trip: Duration) {
+        self.round_trip = round_trip;
     }
 
     pub fn record_start(&mut self, now: Instant) {
         self.last_progress = Some(now);
     }
 
-    /// Returns whether the job was quick.
-    pub fn record_end(&mut self, outcome: &Outcome, now: Instant) -> bool {
-        let was_quick = outcome.verdict == Verdict::Done && outcome.detail.duration < QUICK;
-        self.streak = if was_quick { self.streak + 1 } else { 0 };
+    pub fn record_end(&mut self, outcome: &Outcome, now: Instant) {
         self.last_progress = Some(now);
-        was_quick
+        if outcome.verdict == Verdict::Done {
+            let time = outcome.detail.duration.max(Duration::from_micros(1));
+            self.job_time = Some(self.job_time.map_or(time, |average| (average * 7 + time) / 8));
+            self.failures_in_a_row = 0;
+        } else {
+            self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+            self.job_time.take_if(|_| self.failures_in_a_row >= MOST_FAILURES);
+        }
     }
 
-    /// When early jobs go back, unless a job starts or ends first.
+    /// Fetches nothing early until another job has succeeded.
+    pub fn reset(&mut self) {
+        self.job_time = None;
+    }
+
+    /// When early jobs go back, unless a job starts or ends first. Handing a job to another worker
+    /// takes a round trip too, so it is worth waiting longer on a slow link.
     pub fn deadline(&self) -> Option<Instant> {
-        self.last_progress.map(|time| time + RETURN_AFTER)
+        let expected = self.quick_job_time().unwrap_or_default() + self.round_trip();
+        self.last_progress.map(|time| time + 2 * expected + SLACK)
+    }
+
+    /// How many jobs the slots finish in this time, or 0 if jobs are too slow to fetch early.
+    fn jobs_in(&self, time: Duration, slots: u64) -> f64 {
+        self.quick_job_time().map_or(0.0, |job_time| slots as f64 * time.div_duration_f64(job_time))
+    }
+
+    fn quick_job_time(&self) -> Option<Duration> {
+        self.job_time.filter(|&job_time| job_time < self.round_trip() * SLOW_JOB)
+    }
+
+    fn round_trip(&self) -> Duration {
+        self.round_trip.max(LEAST_ROUND_TRIP)
     }
 }

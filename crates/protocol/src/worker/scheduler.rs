@@ -1,14 +1,24 @@
 //! A worker's scheduling policy, as a state machine with no threads and no clock.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::time::Instant;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Load, Queue, Room, Verdict};
+use fanpipe_message::{Jobs, Load, Room, Verdict};
 
+use super::backlog::Backlog;
+use super::backoff::Backoff;
 use super::isolation::IsolatedJob;
 use super::prefetch::Prefetch;
+use super::slots::Slots;
 use super::{Executor, Finished, Slot};
-use crate::Offer;
+use crate::{News, Offer, Standing};
+
+/// A supervisor may signal a worker's commands a moment before the worker. So a job that a signal
+/// has ended fails only if the worker is not told to stop within this time.
+const SIGNAL_GRACE: Duration = Duration::from_secs(1);
+
+/// After a suspension, a worker has read within this time whether a sender has given it up.
+const RESUME_GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -21,18 +31,25 @@ pub struct Settings {
     pub can_return: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Suspension {
+    None,
+    Suspended,
+    /// The worker runs again, and its jobs go on at this time.
+    ResumesAt(Instant),
+}
+
 pub struct Scheduler<E> {
     pub executor: E,
     settings: Settings,
-    queue: Queue,
+    backlog: Backlog,
+    slots: Slots,
     prefetch: Prefetch,
     isolated: IsolatedJob,
+    backoff: Backoff,
+    suspension: Suspension,
     is_paused: bool,
-    busy: BTreeSet<Slot>,
-    /// Slots that have been used before and are free. The others are numbered after all of these.
-    idle: BTreeSet<Slot>,
-    /// Jobs that have ended since `collect`, each with its slot unless that has moved on.
-    uncollected: Vec<(Option<Slot>, Finished)>,
+    is_stopping: bool,
     collected: VecDeque<Finished>,
 }
 
@@ -41,13 +58,14 @@ impl<E: Executor> Scheduler<E> {
         Self {
             executor,
             settings,
-            queue: Queue::default(),
+            backlog: Backlog::default(),
+            slots: Slots::default(),
             prefetch: Prefetch::default(),
             isolated: IsolatedJob::default(),
+            backoff: Backoff::default(),
+            suspension: Suspension::None,
             is_paused: false,
-            busy: BTreeSet::new(),
-            idle: BTreeSet::new(),
-            uncollected: Vec::new(),
+            is_stopping: false,
             collected: VecDeque::new(),
         }
     }
@@ -56,53 +74,65 @@ impl<E: Executor> Scheduler<E> {
     pub fn put(&mut self, jobs: Jobs, now: Instant) {
         match jobs.history.runs_alone() {
             true => self.isolated.put(jobs, now),
-            false => self.queue.push(jobs),
+            false => self.backlog.push(jobs),
         }
         self.advance(now);
     }
 
     /// The job in `slot` has ended. Returns whether the tool should take a turn now.
     ///
-    /// After a quick job the slot starts the next one at once, and no turn is needed until few are
-    /// left. Outcomes and new jobs then travel in groups, which costs every tool far less.
-    pub fn finished(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
-        let was_quick = self.prefetch.record_end(&finished.outcome, now);
-        let moves_on = was_quick && self.settings.can_return && self.may_start();
-        let next = moves_on.then(|| self.queue.take_first(1)).flatten();
-        self.uncollected.push((next.is_none().then_some(slot), finished));
-        let Some(next) = next else { return true };
-        self.executor.start(slot, next);
-        self.is_running_low()
+    /// After a success the slot starts the next early job at once, and no turn is needed until few
+    /// are left.
+    pub fn finished(&mut self, slot: Slot, mut finished: Finished, now: Instant) -> bool {
+        let can_return = self.settings.can_return;
+        self.prefetch.record_end(&finished.outcome, now);
+        match finished.outcome.verdict {
+            Verdict::Done => return self.succeeded(slot, finished, now),
+            _ if can_return && (self.is_stopping || self.slots.was_killed(slot)) => {
+                finished = interrupted(finished);
+            }
+            Verdict::Returned | Verdict::Interrupted => self.back_off(now),
+            _ if can_return && finished.was_signalled => {
+                self.slots.hold(slot, finished, now + SIGNAL_GRACE);
+                return true;
+            }
+            _ => self.backoff = Backoff::default(),
+        }
+        self.slots.finish(Some(slot), finished);
+        true
     }
 
     /// Frees the slots whose jobs have ended, and passes those jobs to `next_finished`. As both
     /// happen together, a job's outcome is reported no later than the credit for its slot.
     pub fn collect(&mut self) {
-        for (slot, finished) in self.uncollected.drain(..) {
-            if let Some(slot) = slot {
-                self.busy.remove(&slot);
-                self.idle.insert(slot);
+        for finished in self.slots.collect() {
+            let is_unfinished =
+                matches!(finished.outcome.verdict, Verdict::Returned | Verdict::Interrupted);
+            match is_unfinished && !self.settings.can_return {
+                true => self.backlog.put_back(finished.outcome.jobs),
+                false => self.collected.push_back(finished),
             }
-            self.collected.push_back(finished);
         }
     }
 
-    /// Starts the jobs that can start, and returns those that have waited too long.
+    /// Acts on the time, and starts the jobs that can start.
     pub fn advance(&mut self, now: Instant) {
-        if self.busy.is_empty()
-            && let Some(job) = self.isolated.take_to_start()
-        {
-            self.start(job, now);
-        }
-        while self.may_start()
-            && self.running() < self.settings.slots
-            && let Some(job) = self.queue.take_first(1)
-        {
-            self.start(job, now);
-        }
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|due| now >= due);
+        self.backoff.advance(now);
+        if is_due(self.resume_deadline()) {
+            self.suspension = Suspension::None;
+            self.executor.set_suspended(false);
+        }
+        while (self.is_stopping || is_due(self.slots.deadline()))
+            && let Some((slot, finished)) = self.slots.take_held()
+        {
+            let finished = if self.is_stopping { interrupted(finished) } else { finished };
+            self.slots.finish(Some(slot), finished);
+            self.collect();
+        }
+        self.start_waiting_jobs(now);
         if is_due(self.early_jobs_deadline()) {
-            self.prefetch = Prefetch::default();
+            self.prefetch.reset();
             self.return_queued();
         }
         if is_due(self.isolated.deadline()) {
@@ -112,7 +142,34 @@ impl<E: Executor> Scheduler<E> {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Option<Instant> {
-        self.early_jobs_deadline().into_iter().chain(self.isolated.deadline()).min()
+        [
+            self.early_jobs_deadline(),
+            self.isolated.deadline(),
+            self.backoff.deadline(),
+            self.slots.deadline(),
+            self.resume_deadline(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    /// Takes note of what has changed upstream.
+    pub fn handle_news(&mut self, news: &News) {
+        // Early jobs all go back when an owner may have gone. Those that still have one come again.
+        let lost_producer = news.producers.iter().any(|&(_, standing)| standing == Standing::Lost);
+        if lost_producer || !news.closed.is_empty() {
+            self.return_queued();
+        }
+        // Jobs that were given up during a suspension have long been dealt to other workers.
+        if self.suspension != Suspension::None {
+            self.kill(|lane| news.closed.contains(&lane));
+        }
+    }
+
+    /// Tells it how long fetching a job takes.
+    pub fn set_round_trip(&mut self, round_trip: Duration) {
+        self.prefetch.set_round_trip(round_trip);
     }
 
     pub fn has_finished_jobs(&self) -> bool {
@@ -130,7 +187,7 @@ impl<E: Executor> Scheduler<E> {
         if !self.settings.can_return {
             return room;
         }
-        let capacity = self.settings.slots.saturating_add(self.prefetch_depth());
+        let capacity = self.settings.slots.saturating_add(self.prefetch.depth(self.settings.slots));
         let free = capacity.saturating_sub(self.running() + self.queued().messages);
         if self.may_start() { room.at_most(free) } else { Room::NONE }
     }
@@ -145,49 +202,124 @@ impl<E: Executor> Scheduler<E> {
         self.is_paused = is_paused;
     }
 
+    /// The worker has been told to stop. Its jobs may have been told too, so one that fails from
+    /// now on is handed back.
+    pub fn begin_shutdown(&mut self) {
+        self.is_stopping = true;
+    }
+
+    /// The worker's process is about to be suspended, as by Ctrl-Z.
+    pub fn suspend(&mut self) {
+        self.suspension = Suspension::Suspended;
+        self.executor.set_suspended(true);
+    }
+
+    /// The worker's process runs again.
+    pub fn resume(&mut self, now: Instant) {
+        let grace = if self.settings.can_return { RESUME_GRACE } else { Duration::ZERO };
+        self.suspension = Suspension::ResumesAt(now + grace);
+    }
+
     /// Gives back every job that has not started.
     pub fn return_queued(&mut self) {
-        let jobs = self.isolated.take_to_return().into_iter().chain(self.queue.drain());
+        let jobs = self.isolated.take_to_return().into_iter().chain(self.backlog.drain());
         self.collected.extend(jobs.map(|jobs| jobs.ended(Verdict::Returned).into()));
     }
 
     /// Ends the running jobs, and starts no other.
     pub fn kill_all(&mut self) {
         self.return_queued();
-        self.busy.iter().for_each(|&slot| self.executor.kill(slot));
+        self.kill(|_| true);
     }
 
     pub fn queued(&self) -> Load {
-        self.queue.load()
+        self.backlog.load()
     }
 
     /// How many slots are in use.
     pub fn running(&self) -> u64 {
-        self.busy.len() as u64
+        self.slots.in_use()
     }
 
-    fn start(&mut self, job: Jobs, now: Instant) {
-        let slot = self.idle.pop_first().unwrap_or(self.running() + 1);
-        self.busy.insert(slot);
+    fn succeeded(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
+        self.backoff = Backoff::default();
+        let moves_on = self.settings.can_return && self.may_start();
+        let next = moves_on.then(|| self.backlog.pop()).flatten();
+        self.slots.finish(next.is_none().then_some(slot), finished);
+        let Some(next) = next else { return true };
+        !self.start(slot, next, now) || self.is_running_low()
+    }
+
+    fn start_waiting_jobs(&mut self, now: Instant) {
+        if self.running() == 0
+            && self.suspension == Suspension::None
+            && let Some(job) = self.isolated.take_to_start()
+        {
+            self.start_in_free_slot(job, now);
+        }
+        while self.may_start()
+            && self.running() < self.settings.slots
+            && let Some(job) = self.backlog.pop()
+        {
+            self.start_in_free_slot(job, now);
+        }
+    }
+
+    fn start_in_free_slot(&mut self, job: Jobs, now: Instant) {
+        let slot = self.slots.take_free();
+        if !self.start(slot, job, now) {
+            self.collect();
+        }
+    }
+
+    /// Returns whether the executor took the job.
+    fn start(&mut self, slot: Slot, job: Jobs, now: Instant) -> bool {
+        self.slots.occupy(slot, job.ticket.lane);
         self.prefetch.record_start(now);
-        self.executor.start(slot, job);
+        let Err(job) = self.executor.start(slot, job) else { return true };
+        self.finished(slot, job.ended(Verdict::Returned).into(), now);
+        false
+    }
+
+    fn back_off(&mut self, now: Instant) {
+        self.backoff.record_fault(now);
+        if self.settings.can_return {
+            self.return_queued();
+        }
+    }
+
+    fn kill(&mut self, is_chosen_lane: impl Fn(u64) -> bool) {
+        self.slots.kill(is_chosen_lane).into_iter().for_each(|slot| self.executor.kill(slot));
     }
 
     fn may_start(&self) -> bool {
-        !self.is_paused && !self.isolated.is_present()
+        !self.is_paused
+            && !self.isolated.is_present()
+            && self.backoff.deadline().is_none()
+            && self.suspension == Suspension::None
     }
 
-    fn prefetch_depth(&self) -> u64 {
-        self.prefetch.depth(self.settings.slots)
-    }
-
-    /// More jobs are requested only when half of the early ones are gone, so that they arrive in
-    /// one batch.
     fn is_running_low(&self) -> bool {
-        self.queued().messages <= self.prefetch_depth() / 2
+        self.queued().messages <= self.prefetch.low_water(self.settings.slots)
     }
 
     fn early_jobs_deadline(&self) -> Option<Instant> {
-        self.prefetch.deadline().filter(|_| self.settings.can_return && !self.queue.is_empty())
+        self.prefetch.deadline().filter(|_| self.settings.can_return && self.queued().messages > 0)
     }
+
+    fn resume_deadline(&self) -> Option<Instant> {
+        match self.suspension {
+            Suspension::ResumesAt(time) => Some(time),
+            _ => None,
+        }
+    }
+}
+
+/// Hands a failed job back, so that it uses up no try.
+fn interrupted(mut finished: Finished) -> Finished {
+    if let Verdict::Failed(_) = finished.outcome.verdict {
+        finished.outcome.verdict = Verdict::Interrupted;
+        finished.outcome.detail.discard_output();
+    }
+    finished
 }

@@ -10,6 +10,9 @@ pub struct Checker {
     pub reruns: u64,
     /// How many jobs their producers know to have succeeded.
     pub done: u64,
+    /// The positions of the jobs that have failed for good.
+    pub failed: Vec<u64>,
+    pub starts: u64,
     pub producers_ended: u64,
     pub violation: Option<String>,
 }
@@ -40,6 +43,7 @@ impl Checker {
         let record = self.jobs.entry(id).or_default();
         let is_allowed = record.attempts_run.len() <= record.reruns_allowed;
         let is_new_attempt = !record.attempts_run.contains(&attempt);
+        self.starts += 1;
         self.reruns += u64::from(!record.attempts_run.is_empty());
         record.attempts_run.push(attempt);
         self.check(is_allowed, || format!("{id} ran twice with no loss or failure"));
@@ -50,6 +54,10 @@ impl Checker {
 
     pub fn succeeded(&mut self, id: JobId) {
         self.jobs.entry(id).or_default().has_succeeded = true;
+    }
+
+    pub fn has_succeeded(&self, position: u64) -> bool {
+        self.jobs.iter().any(|(id, record)| id.position == position && record.has_succeeded)
     }
 
     pub fn allow_rerun(&mut self, id: JobId) {
@@ -64,6 +72,9 @@ impl Checker {
                 _ => record.reruns_allowed > 0,
             };
             self.done += u64::from(outcome.verdict == Verdict::Done);
+            if let Verdict::Failed(_) = outcome.verdict {
+                self.failed.push(id.position);
+            }
             let is_first = !std::mem::replace(&mut record.is_settled, true);
             self.check(is_first, || format!("{id} was settled twice"));
             self.check(is_true, || {

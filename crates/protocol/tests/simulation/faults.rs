@@ -31,11 +31,12 @@ pub fn run_schedule(seed: u64, bug: Option<Bug>, is_traced: bool) -> Result<Worl
 fn inject_fault(world: &mut World, rng: &mut Rng) {
     let (host, wire) = (rng.usize(..world.host_count()), rng.usize(..world.wire_count()));
     let pause = (2 * PEER_TIMEOUT).mul_f32(rng.f32());
-    match rng.u8(..5) {
+    match rng.u8(..6) {
         0 => world.cut(wire),
         1 => world.silence(wire),
         2 => world.freeze(host, pause),
         3 => world.kill(host, pause / 4),
+        4 => world.suspend(host, pause),
         _ => world.stop(host, pause / 4),
     }
 }

@@ -36,7 +36,24 @@ pub struct ProducerPlan {
 pub struct WorkerPlan {
     pub slots: u64,
     pub job_time: fn(&Jobs, &mut Rng) -> Duration,
-    pub fails: fn(&Jobs, &mut Rng) -> bool,
+    pub ending: fn(&Jobs, &mut Rng) -> Ending,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Success,
+    Failure,
+    /// The worker cannot finish the job, for a reason of its own.
+    WorkerFault,
+    /// The job kills its worker.
+    Crash,
+}
+
+impl Ending {
+    /// This ending if `condition` holds, and otherwise a success.
+    pub fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::Success }
+    }
 }
 
 /// Nodes of one kind, each of which is connected to every node of the layer before.
@@ -60,7 +77,7 @@ impl ProducerPlan {
 
 impl WorkerPlan {
     pub fn of(slots: u64, job_time: fn(&Jobs, &mut Rng) -> Duration) -> Self {
-        Self { slots, job_time, fails: |_, _| false }
+        Self { slots, job_time, ending: |_, _| Ending::Success }
     }
 }
 
@@ -106,10 +123,12 @@ fn random_worker(rng: &mut Rng) -> NodePlan {
             0 => |_, rng| up_to(8, rng),
             _ => |_, rng| up_to(400, rng),
         },
-        fails: match rng.u8(..5) {
-            0 => |_, _| true,
-            1 => |_, rng| rng.u8(..5) == 0,
-            _ => |_, _| false,
+        ending: match rng.u8(..8) {
+            0 => |_, _| Ending::Failure,
+            1 | 2 => |_, rng| Ending::Failure.when(rng.u8(..5) == 0),
+            3 => |_, rng| Ending::WorkerFault.when(rng.u8(..10) == 0),
+            4 => |job, _| Ending::Crash.when(job.id.position % 16 == 7),
+            _ => |_, _| Ending::Success,
         },
     })
 }

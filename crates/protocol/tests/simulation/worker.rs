@@ -4,26 +4,32 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use fanpipe_message::{Jobs, Load, Room, Verdict};
-use fanpipe_protocol::worker::{Executor, Scheduler, Settings, Slot};
+use fanpipe_protocol::worker::{Executor, Finished, Scheduler, Settings, Slot};
 use fanpipe_protocol::{Intake, Role};
 
-use crate::plan::{Bug, WorkerPlan};
+use crate::plan::{Bug, Ending, WorkerPlan};
 use crate::turn::{Turn, hello};
 
 /// Keeps the scheduler's requests until the worker carries them out.
 #[derive(Default)]
-struct Requests {
+pub struct Requests {
     starts: Vec<(Slot, Jobs)>,
     kills: Vec<Slot>,
+    is_suspended: bool,
 }
 
 impl Executor for Requests {
-    fn start(&mut self, slot: Slot, job: Jobs) {
+    fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>> {
         self.starts.push((slot, job));
+        Ok(())
     }
 
     fn kill(&mut self, slot: Slot) {
         self.kills.push(slot);
+    }
+
+    fn set_suspended(&mut self, is_suspended: bool) {
+        self.is_suspended = is_suspended;
     }
 }
 
@@ -31,16 +37,19 @@ struct Run {
     job: Jobs,
     duration: Duration,
     ends: Instant,
+    was_signalled: bool,
 }
 
 pub struct Worker {
     pub intake: Intake,
-    scheduler: Scheduler<Requests>,
+    pub scheduler: Scheduler<Requests>,
     plan: WorkerPlan,
     running: BTreeMap<Slot, Run>,
     /// Its loop sleeps until then, unless a packet or the scheduler wakes it.
     sleeps_until: Instant,
     has_worked: bool,
+    /// Whether a job has killed it.
+    pub has_crashed: bool,
 }
 
 impl Worker {
@@ -53,6 +62,7 @@ impl Worker {
             running: BTreeMap::new(),
             sleeps_until: now,
             has_worked: false,
+            has_crashed: false,
         }
     }
 
@@ -60,12 +70,41 @@ impl Worker {
         self.running.is_empty()
     }
 
+    /// Sends SIGTERM to its commands.
+    pub fn signal_jobs(&mut self, now: Instant) {
+        self.running.values_mut().for_each(|run| (run.ends, run.was_signalled) = (now, true));
+    }
+
+    /// Sends SIGTERM to the worker itself. Like the real loop, it then takes no more jobs.
+    pub fn signal(&mut self, now: Instant) {
+        self.scheduler.begin_shutdown();
+        self.scheduler.set_paused(true);
+        self.sleeps_until = now;
+    }
+
+    pub fn suspects(&self) -> usize {
+        self.running.values().filter(|run| run.job.history.is_suspect()).count()
+    }
+
+    /// Ctrl-Z, and `fg` after `time`.
+    pub fn suspend(&mut self, time: Duration, now: Instant) {
+        self.scheduler.suspend();
+        if self.scheduler.executor.is_suspended {
+            self.running.values_mut().for_each(|run| run.ends += time);
+        }
+        self.scheduler.resume(now + time);
+    }
+
     pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
-        if self.finish_jobs(turn) || turn.has_input || turn.now >= self.sleeps_until {
+        let wakes = self.finish_jobs(turn);
+        if self.has_crashed {
+            return turn.now;
+        }
+        if wakes || turn.has_input || turn.now >= self.sleeps_until {
             self.run_loop_once(turn);
         }
         self.carry_out_requests(turn);
-        self.running.values().map(|run| run.ends).fold(self.sleeps_until, Instant::min)
+        self.unsuspended().map(|(_, run)| run.ends).fold(self.sleeps_until, Instant::min)
     }
 
     /// The same steps, in the same order, as the real loop.
@@ -83,7 +122,8 @@ impl Worker {
             turn.checker.started(&job);
             intake.settle(job.ended(Verdict::Returned));
         }
-        intake.news();
+        scheduler.set_round_trip(intake.round_trip());
+        scheduler.handle_news(&intake.news());
         while let Some(finished) = scheduler.next_finished() {
             intake.settle(finished.outcome);
         }
@@ -93,35 +133,55 @@ impl Worker {
         self.sleeps_until = scheduler.deadline().into_iter().fold(intake.deadline(), Instant::min);
     }
 
+    fn unsuspended(&self) -> impl Iterator<Item = (&Slot, &Run)> {
+        self.running
+            .iter()
+            .filter(|(_, run)| run.was_signalled || !self.scheduler.executor.is_suspended)
+    }
+
     /// Returns whether the scheduler wakes the loop.
     fn finish_jobs(&mut self, turn: &mut Turn) -> bool {
         let mut wakes = false;
-        while let Some((&slot, _)) = self.running.iter().find(|(_, run)| run.ends <= turn.now) {
-            let Run { job, duration, .. } = self.running.remove(&slot).unwrap();
+        while let Some((&slot, _)) = { self.unsuspended().find(|(_, run)| run.ends <= turn.now) } {
+            let Run { job, duration, was_signalled, .. } = self.running.remove(&slot).unwrap();
             self.has_worked = true;
-            let mut outcome = if (self.plan.fails)(&job, turn.rng) {
-                turn.checker.allow_rerun(job.id);
-                job.ended(Verdict::Failed("the plan says so".into()))
-            } else {
-                turn.checker.succeeded(job.id);
-                job.ended(Verdict::Done)
+            let ending =
+                if was_signalled { Ending::Failure } else { (self.plan.ending)(&job, turn.rng) };
+            let verdict = match ending {
+                Ending::Success => Verdict::Done,
+                Ending::Failure => Verdict::Failed("the plan says so".into()),
+                Ending::WorkerFault => Verdict::Interrupted,
+                Ending::Crash => {
+                    self.has_crashed = true;
+                    continue;
+                }
             };
+            match verdict {
+                Verdict::Done => turn.checker.succeeded(job.id),
+                _ => turn.checker.allow_rerun(job.id),
+            }
+            let mut outcome = job.ended(verdict);
             outcome.detail.duration = duration;
-            wakes |= self.scheduler.finished(slot, outcome.into(), turn.now);
+            let finished = Finished { was_signalled, ..outcome.into() };
+            wakes |= self.scheduler.finished(slot, finished, turn.now);
         }
         wakes
     }
 
     fn carry_out_requests(&mut self, turn: &mut Turn) {
-        let Requests { starts, kills } = std::mem::take(&mut self.scheduler.executor);
-        turn.checker.check(kills.is_empty(), || "a job was killed".into());
-        for (slot, job) in starts {
+        for slot in std::mem::take(&mut self.scheduler.executor.kills) {
+            self.running
+                .entry(slot)
+                .and_modify(|run| (run.ends, run.was_signalled) = (turn.now, true));
+        }
+        for (slot, job) in std::mem::take(&mut self.scheduler.executor.starts) {
             turn.checker.started(&job);
             let is_free =
                 (1..=self.plan.slots).contains(&slot) && !self.running.contains_key(&slot);
             turn.checker.check(is_free && job.len() == 1, || format!("slot {slot} is overfull"));
             let duration = (self.plan.job_time)(&job, turn.rng);
-            self.running.insert(slot, Run { job, duration, ends: turn.now + duration });
+            let ends = turn.now + duration;
+            self.running.insert(slot, Run { job, duration, ends, was_signalled: false });
         }
         let is_isolating = self.running.values().any(|run| run.job.history.runs_alone());
         let is_alone = !is_isolating || self.running.len() == 1;

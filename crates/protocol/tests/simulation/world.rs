@@ -10,6 +10,7 @@ use crate::node::Node;
 use crate::plan::{Bug, Layer, NodePlan, millis};
 use crate::turn::Turn;
 use crate::wire::{Connection, Wire};
+use crate::worker::Worker;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -124,6 +125,26 @@ impl World {
         self.hosts[host].frozen_until = self.now + time;
     }
 
+    /// Ctrl-Z for a worker. Any other node is merely frozen.
+    pub fn suspend(&mut self, host: usize, time: Duration) {
+        if let Node::Worker(worker) = &mut self.hosts[host].node {
+            worker.suspend(time, self.now);
+        }
+        self.freeze(host, time);
+    }
+
+    /// Lets a test look at a worker or signal it.
+    pub fn with_worker<T>(
+        &mut self,
+        host: usize,
+        act: impl FnOnce(&mut Worker, Instant) -> T,
+    ) -> T {
+        let Node::Worker(worker) = &mut self.hosts[host].node else { panic!("not a worker") };
+        let result = act(worker, self.now);
+        self.hosts[host].next_turn = self.now;
+        result
+    }
+
     /// Stops a node in an orderly way. A new one takes its place after `downtime`.
     pub fn stop(&mut self, host: usize, downtime: Duration) {
         self.hosts[host].node.leave();
@@ -219,7 +240,10 @@ impl World {
         let Self { now, bug, ref mut rng, ref mut checker, .. } = *self;
         let mut turn = Turn { now, has_input, rng, checker, bug };
         self.hosts[host].next_turn = self.hosts[host].node.take_turn(&mut turn);
-        self.carry_out_actions(host);
+        match &self.hosts[host].node {
+            Node::Worker(worker) if worker.has_crashed => self.kill(host, Duration::ZERO),
+            _ => self.carry_out_actions(host),
+        }
     }
 
     fn carry_out_actions(&mut self, host: usize) {

@@ -1,7 +1,7 @@
 //! The source for reliable mode. It receives jobs, and sends back their outcomes and new credit.
 
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fanpipe_message::{Jobs, Room};
 use fanpipe_protocol::{Intake, News, Offer, Role};
@@ -100,6 +100,10 @@ impl Source for ReliableSource {
         if let Feedback::Outcome(outcome) = feedback {
             self.intake.settle(outcome);
         }
+    }
+
+    fn round_trip(&self) -> Duration {
+        self.intake.round_trip()
     }
 
     fn news(&mut self) -> News {

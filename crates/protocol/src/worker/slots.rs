@@ -1,0 +1,81 @@
+//! Which slots are in use, and what has become of their jobs.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Instant;
+
+use super::{Finished, Slot};
+
+struct Busy {
+    /// The connection that the job came from.
+    lane: u64,
+    was_killed: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Slots {
+    /// A slot stays here until its job's outcome has been collected.
+    busy: BTreeMap<Slot, Busy>,
+    /// Slots that have been used before and are free. The others are numbered after all of these.
+    idle: BTreeSet<Slot>,
+    /// Jobs that have ended since `collect`, each with its slot unless that has moved on.
+    uncollected: Vec<(Option<Slot>, Finished)>,
+    /// Jobs that have ended, and that count as running until the given time.
+    held: VecDeque<(Instant, Slot, Finished)>,
+}
+
+impl Slots {
+    pub fn in_use(&self) -> u64 {
+        self.busy.len() as u64
+    }
+
+    pub fn take_free(&mut self) -> Slot {
+        self.idle.pop_first().unwrap_or(self.in_use() + 1)
+    }
+
+    pub fn occupy(&mut self, slot: Slot, lane: u64) {
+        self.busy.insert(slot, Busy { lane, was_killed: false });
+    }
+
+    /// Marks the slots whose jobs came from the chosen lanes as killed, and returns them.
+    pub fn kill(&mut self, is_chosen: impl Fn(u64) -> bool) -> Vec<Slot> {
+        let chosen = self.busy.iter_mut().filter(|(_, busy)| is_chosen(busy.lane));
+        let mark = |(&slot, busy): (&Slot, &mut Busy)| {
+            busy.was_killed = true;
+            slot
+        };
+        chosen.map(mark).collect()
+    }
+
+    pub fn was_killed(&self, slot: Slot) -> bool {
+        self.busy.get(&slot).is_some_and(|busy| busy.was_killed)
+    }
+
+    /// `slot` is `None` if it has another job already.
+    pub fn finish(&mut self, slot: Option<Slot>, finished: Finished) {
+        self.uncollected.push((slot, finished));
+    }
+
+    pub fn hold(&mut self, slot: Slot, finished: Finished, until: Instant) {
+        self.held.push_back((until, slot, finished));
+    }
+
+    /// When the first held job is due.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.held.front().map(|&(until, ..)| until)
+    }
+
+    pub fn take_held(&mut self) -> Option<(Slot, Finished)> {
+        self.held.pop_front().map(|(_, slot, finished)| (slot, finished))
+    }
+
+    /// Frees the slots whose jobs have ended, and returns those jobs.
+    pub fn collect(&mut self) -> impl Iterator<Item = Finished> {
+        self.uncollected.drain(..).map(|(slot, finished)| {
+            if let Some(slot) = slot {
+                self.busy.remove(&slot);
+                self.idle.insert(slot);
+            }
+            finished
+        })
+    }
+}
