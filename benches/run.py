@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import chart
+from adversity import churn, distance
 from harness import (
     SETTLE_SECONDS,
     Harness,
@@ -217,7 +218,7 @@ def idle(_folder: Path, runs: int) -> None:
                 print(f"  {mode:<14}{name:<10}{share:.2%} of a core, {peak:.1f} MB")
 
 
-SPEED = (throughput, commands, uneven, latency, workers, spool, gateway)
+SPEED = (throughput, commands, uneven, churn, distance, latency, workers, spool, gateway)
 COSTS = (reports, memory, resume, startup, idle)
 CASES = {case.__name__: case for case in (*SPEED, *COSTS)}
 

@@ -1,4 +1,4 @@
-"""Kills workers and a spooling device at random, and counts what became of each job."""
+"""Kills and stops workers and a spooling device at random, and counts what became of each job."""
 
 import argparse
 import os
@@ -12,10 +12,15 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from harness import Harness, Process, status_megabytes
+from harness import Harness, Process, free_ports, status_megabytes
 
 # The flags of each worker. The last is never killed, so that a leak would show.
-WORKERS = ["", "", "", "-j 2 -- echo {}", "-j 2 -- echo {}"]
+WORKERS = ["", "", "-j 32 -- echo {}", "-j 2 --forward NEXT -- echo {}", "-j 2 -- echo {}"]
+
+SIGNALS = [signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP, signal.SIGTSTP]
+
+# Short, so that some pauses outlast it.
+PEER_TIMEOUT_SECONDS = 1
 
 
 class Soak:
@@ -23,6 +28,9 @@ class Soak:
         self.harness, self.spool = harness, spool
         self.runs: Counter[bytes] = Counter()
         self.unread: dict[int, bytes] = {}
+        self.paused: dict[Process, float] = {}
+        self.next_stage = free_ports()[0]
+        self.start_consumer(f"-b {self.next_stage}")
         self.device = self.start_device()
         self.workers = [self.start_worker(flags) for flags in WORKERS]
         self.producer = harness.spawn(
@@ -30,11 +38,16 @@ class Soak:
         )
 
     def start_device(self) -> Process:
-        return self.harness.start_device(f"--spool {self.spool}")
+        return self.harness.start_device(
+            f"--spool {self.spool} --peer-timeout {PEER_TIMEOUT_SECONDS}s"
+        )
 
     def start_worker(self, flags: str) -> Process:
-        line = f"fanpipe-consumer -c {self.harness.backend} {flags}"
-        worker = self.harness.spawn(line, stdout=subprocess.PIPE)
+        flags = flags.replace("NEXT", str(self.next_stage))
+        return self.start_consumer(f"-c {self.harness.backend} {flags}")
+
+    def start_consumer(self, flags: str) -> Process:
+        worker = self.harness.spawn(f"fanpipe-consumer {flags}", stdout=subprocess.PIPE)
         assert worker.stdout
         self.unread[os.dup(worker.stdout.fileno())] = b""
         worker.stdout.close()
@@ -44,9 +57,18 @@ class Soak:
         self.harness.kill(self.device)
         self.device = self.start_device()
 
-    def kill_worker(self, index: int) -> None:
-        self.harness.kill(self.workers[index])
+    def replace_worker(self, index: int, how: signal.Signals) -> None:
+        self.workers[index].send_signal(how)
         self.workers[index] = self.start_worker(WORKERS[index])
+
+    def pause_worker(self, index: int, how: signal.Signals, seconds: float) -> None:
+        self.workers[index].send_signal(how)
+        self.paused[self.workers[index]] = time.monotonic() + seconds
+
+    def resume_workers(self) -> None:
+        for worker in [worker for worker, due in self.paused.items() if due < time.monotonic()]:
+            worker.send_signal(signal.SIGCONT)
+            del self.paused[worker]
 
     def submit(self, jobs: range) -> None:
         assert self.producer.stdin
@@ -58,6 +80,7 @@ class Soak:
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             time.sleep(0.002)
+            self.resume_workers()
             for pipe in select.select(self.unread, [], [], 0)[0]:
                 more = os.read(pipe, 8192)
                 *lines, self.unread[pipe] = (self.unread[pipe] + more).split(b"\n")
@@ -66,11 +89,8 @@ class Soak:
                     del self.unread[pipe]
                     os.close(pipe)
 
-    def spool_command(self, action: str) -> str:
-        return subprocess.check_output(["fanpipe", "spool", action, self.spool], text=True)
-
     def finish(self) -> None:
-        """Drains the spool, and retries any job that failed because five of its workers died."""
+        """Drains the spool. A job that has failed on the way stays there, and so counts as lost."""
         assert self.producer.stdin
         self.producer.stdin.close()
         while self.producer.poll() is None or not self.is_drained():
@@ -78,10 +98,8 @@ class Soak:
         self.read_for(0.5)
 
     def is_drained(self) -> bool:
-        status = self.spool_command("status")
-        if "failed 0\n" not in status:
-            self.spool_command("retry")
-        return status.startswith("waiting 0\nfailed 0\n")
+        status = subprocess.check_output(["fanpipe", "spool", "status", self.spool], text=True)
+        return status.startswith("waiting 0\n")
 
     def print_resources(self, when: str, **others: Process) -> None:
         tools = {"device": self.device, "worker": self.workers[-1], **others}
@@ -95,7 +113,7 @@ class Soak:
 
 def run(soak: Soak, jobs: int, kills: int, rng: random.Random) -> None:
     """The device is killed only in the first half, so that a leak would show in the second."""
-    device_kills = 0
+    faults: Counter[str] = Counter()
     for kill in range(kills):
         if kill in (0, kills // 2):
             soak.read_for(1)
@@ -104,19 +122,24 @@ def run(soak: Soak, jobs: int, kills: int, rng: random.Random) -> None:
         soak.read_for(rng.uniform(0, 0.2))
         if kill < kills // 2 and rng.random() < 0.5:
             soak.kill_device()
-            device_kills += 1
+            faults["SIGKILL of the device"] += 1
+            continue
+        worker, how = rng.randrange(len(WORKERS) - 1), rng.choice(SIGNALS)
+        faults[f"{how.name} of a worker"] += 1
+        if how in (signal.SIGSTOP, signal.SIGTSTP):
+            soak.pause_worker(worker, how, rng.uniform(0, 2 * PEER_TIMEOUT_SECONDS))
         else:
-            soak.kill_worker(rng.randrange(len(WORKERS) - 1))
+            soak.replace_worker(worker, how)
     soak.read_for(1)
     soak.print_resources("end", producer=soak.producer)
     soak.finish()
-    print(f"{kills} kills, {device_kills} of them of the device")
+    print(", ".join(f"{count} {fault}" for fault, count in sorted(faults.items())))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="soak", description=__doc__)
     parser.add_argument("--jobs", type=int, default=1_000_000)
-    parser.add_argument("--kills", type=int, default=250)
+    parser.add_argument("--kills", type=int, default=250, help="kills, stops and pauses")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=600, help="fail after this long")
     arguments = parser.parse_args()
