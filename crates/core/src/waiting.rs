@@ -18,6 +18,7 @@ pub struct Wait {
 
 impl Wait {
     pub(crate) fn too_few(wanted: u64, noun: &str, present: u64) -> Self {
+        let noun = if wanted == 1 { noun.trim_end_matches('s') } else { noun };
         WaitKind::TooFewPeers
             .because(format!("waiting for {wanted} {noun} (--wait-for); {present} so far"))
     }

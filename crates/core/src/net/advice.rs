@@ -3,6 +3,7 @@
 use super::address::{Address, Endpoint};
 use super::handshake::Cause;
 use super::ports::{Ports, Side};
+use super::security::credentials::{CREDENTIALS, Credentials};
 use super::security::refusal::flags_to_check;
 use crate::process::identity;
 use crate::settings::Mode;
@@ -35,9 +36,14 @@ impl Ports {
         }
         let endpoint = &empty.next()?.endpoint;
         Some(WaitKind::NoPeer.because(format!(
-            "waiting for a {peer} on {}{}",
+            "waiting for a {peer} on {}{}{}",
             endpoint.address(),
-            self.how_to_meet(endpoint)
+            self.how_to_meet(endpoint),
+            match CREDENTIALS.get() {
+                None => "",
+                Some(Credentials::Password(_)) => ", with the same --password-file",
+                Some(Credentials::Curve { .. }) => ", with its --key and the keys that it trusts",
+            }
         )))
     }
 

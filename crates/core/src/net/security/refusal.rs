@@ -25,7 +25,7 @@ impl Refusal {
             (Self::Denied, _) if is_server => "it has another password; check its --password-file",
             (Self::Denied, _) => "it does not accept our password; check --password-file",
             (Self::OtherMechanism, None) => {
-                "it needs a password or a key; give this tool --password-file or --key"
+                "it needs a password or a key; give this tool --password-file or --key with --server-key"
             }
             (Self::OtherMechanism, Some(Credentials::Password(_))) => {
                 "it uses no password; give it the same --password-file, or give both ends --key"
