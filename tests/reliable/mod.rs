@@ -4,6 +4,7 @@ mod dealing;
 mod joining;
 mod losses;
 mod records;
+mod signals;
 mod stages;
 mod strangers;
 

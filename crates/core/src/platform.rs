@@ -4,9 +4,11 @@
 //! feature chooses the POSIX way on Linux too, so that it can be tested there. The few things that
 //! POSIX cannot do at all are in `native`, once for each system.
 
+use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -65,6 +67,19 @@ pub fn unsent_bytes(connection: BorrowedFd<'_>) -> usize {
         return bytes;
     }
     native::send_queue(connection).unwrap_or(0)
+}
+
+/// An empty file with no name, for a little data. It does not depend on `TMPDIR`.
+#[doc(hidden)]
+pub fn anonymous_file() -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    if !POSIX {
+        return Ok(rustix::fs::memfd_create("fanpipe", rustix::fs::MemfdFlags::CLOEXEC)?.into());
+    }
+    let path = format!("/tmp/fanpipe-{:x}", crate::random_id());
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    std::fs::remove_file(path)?;
+    Ok(file)
 }
 
 /// Starts a command while other threads may be starting theirs.

@@ -40,6 +40,12 @@ impl Screen {
         signals::count_quit_too();
         let _log_hold = io::stderr().is_terminal().then(LogHold::begin);
         let terminal = ManuallyDrop::new(ratatui::try_init()?);
+        // A panic ends the process with no drop, and ratatui's hook leaves the cursor hidden.
+        let restore_and_exit = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            let _ = ratatui::crossterm::execute!(io::stdout(), ratatui::crossterm::cursor::Show);
+            restore_and_exit(panic);
+        }));
         // Keys are read on their own thread, because crossterm's read never returns once the
         // terminal has closed, and that must not prevent our exit.
         let (sender, events) = mpsc::sync_channel(16);

@@ -1,12 +1,16 @@
 //! Runs a command for each message.
 
 mod capture;
+mod groups;
 mod process;
 mod runner;
 mod shell;
 mod slots;
+mod status;
+mod suspension;
 mod template;
 mod threads;
+mod watchdog;
 
 pub use fanpipe_protocol::worker::Finished;
 pub use runner::Runner;

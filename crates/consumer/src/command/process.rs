@@ -1,69 +1,37 @@
 //! One running command: its process group, its pipes and its time limit.
 
-use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
-use std::sync::{Mutex, RwLock};
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use fanpipe_protocol::worker::Slot;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 
+use super::groups::Groups;
+
 /// How long a process group has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
-
-/// The process groups of all running commands.
-#[derive(Default)]
-pub struct Groups {
-    running: Mutex<HashMap<Slot, Pid>>,
-    /// The slots that may start no command. It is read-locked while one starts, so that none slips
-    /// past `kill`.
-    killed: RwLock<HashSet<Slot>>,
-}
-
-impl Groups {
-    /// In a group of its own, a command is spared the terminal's Ctrl-C and can be ended whole.
-    pub fn spawn(&self, slot: Slot, command: &mut Command) -> io::Result<Process<'_>> {
-        let killed = self.killed.read().expect("no holder panics");
-        if killed.contains(&slot) {
-            return Err(ErrorKind::Interrupted.into());
-        }
-        let child = fanpipe_core::spawn(command.process_group(0))?;
-        self.running.lock().expect("no holder panics").insert(slot, Pid::from_child(&child));
-        Ok(Process { child, slot, groups: self })
-    }
-
-    pub fn reopen(&self, slot: Slot) {
-        if self.killed.read().expect("no holder panics").contains(&slot) {
-            self.killed.write().expect("no holder panics").remove(&slot);
-        }
-    }
-
-    pub fn signal_all(&self, signal: Signal) {
-        for &group in self.running.lock().expect("no holder panics").values() {
-            let _ = kill_process_group(group, signal);
-        }
-    }
-
-    pub fn kill(&self, slot: Slot) {
-        self.killed.write().expect("no holder panics").insert(slot);
-        if let Some(&group) = self.running.lock().expect("no holder panics").get(&slot) {
-            let _ = kill_process_group(group, Signal::KILL);
-        }
-    }
-}
 
 pub struct Process<'a> {
     child: Child,
     slot: Slot,
     groups: &'a Groups,
+    suspended_before: Duration,
 }
 
-impl Process<'_> {
+impl<'a> Process<'a> {
+    pub(super) fn new(child: Child, slot: Slot, groups: &'a Groups) -> Self {
+        Self { child, slot, groups, suspended_before: groups.time_suspended() }
+    }
+
+    /// Moves a deadline back by the time for which the command has been suspended.
+    fn postponed(&self, deadline: Instant) -> Instant {
+        deadline + self.groups.time_suspended().saturating_sub(self.suspended_before)
+    }
+
     /// Feeds it `input` and copies out its stdout and stderr, as far as they are pipes, until it
     /// has ended. On any error, `TimedOut` among them, its whole group is ended first.
     pub fn finish(
@@ -95,7 +63,7 @@ impl Process<'_> {
         pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         let mut buffer = Vec::new();
         while pipes.iter().any(Option::is_some) {
-            wait_for_pipes(&pipes, deadline)?;
+            wait_for_pipes(&pipes, deadline.map(|deadline| self.postponed(deadline)))?;
             let [readers @ .., writer] = &mut pipes;
             buffer.resize(32 * 1024, 0);
             for (reader, output) in readers.iter_mut().zip(&mut outputs) {
@@ -117,10 +85,12 @@ impl Process<'_> {
     }
 
     fn wait(&mut self, deadline: Option<Instant>) -> io::Result<ExitStatus> {
-        if let Some(deadline) = deadline
-            && !poll_until(deadline, || !matches!(self.child.try_wait(), Ok(None)))
+        while let Some(deadline) = deadline
+            && !poll_until(self.postponed(deadline), || !matches!(self.child.try_wait(), Ok(None)))
         {
-            return Err(ErrorKind::TimedOut.into());
+            if self.postponed(deadline) <= Instant::now() {
+                return Err(ErrorKind::TimedOut.into());
+            }
         }
         self.child.wait()
     }
@@ -145,7 +115,7 @@ impl Process<'_> {
 
 impl Drop for Process<'_> {
     fn drop(&mut self) {
-        self.groups.running.lock().expect("no holder panics").remove(&self.slot);
+        self.groups.forget(self.slot);
     }
 }
 

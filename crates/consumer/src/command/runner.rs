@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Once;
@@ -17,7 +17,8 @@ use fanpipe_message::{Batch, Detail, Jobs, Message, Outcome, Verdict};
 use fanpipe_protocol::worker::{Finished, Slot};
 
 use super::capture::{Capture, deliver_together};
-use super::process::Groups;
+use super::groups::Groups;
+use super::status::BadStatus;
 use super::{shell, template};
 use crate::Cli;
 
@@ -89,6 +90,8 @@ impl Runner {
         let started = Instant::now();
         let result = self.execute(slot, &job, &mut captures);
         let duration = started.elapsed();
+        let status = result.as_ref().err().and_then(|error| error.downcast_ref());
+        let was_signalled = status.is_some_and(BadStatus::was_signalled);
         if result.is_err() && !self.captures_output(&job) && stdout_reader_is_gone() {
             return Err(Halt::ReaderGone);
         }
@@ -100,11 +103,7 @@ impl Runner {
             Err(error) => (Verdict::Failed(format!("{error:#}")), Vec::new()),
         };
         let detail = Detail { duration, stdout, stderr, ..Detail::default() };
-        Ok(Finished {
-            outcome: Outcome { jobs: job, verdict, detail },
-            messages,
-            was_signalled: false,
-        })
+        Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages, was_signalled })
     }
 
     /// Whether the command's output is collected. Otherwise the command writes straight to the
@@ -137,11 +136,7 @@ impl Runner {
                     _ => error.into(),
                 }
             })?;
-        match status.code() {
-            Some(0) => Ok(()),
-            Some(code) => bail!("exit status {code}"),
-            None => bail!("killed by signal {}", status.signal().unwrap_or_default()),
-        }
+        if status.success() { Ok(()) } else { Err(BadStatus(status).into()) }
     }
 
     fn command_for(&self, job: &Jobs) -> anyhow::Result<Command> {

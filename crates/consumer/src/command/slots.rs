@@ -1,6 +1,6 @@
 //! The sink that runs up to `-j` commands at once. The scheduler makes every decision.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
@@ -21,6 +21,9 @@ impl Slots {
         let scheduler = Arc::new_cyclic(|shared| {
             Mutex::new(Scheduler::new(settings, Threads::new(runner, shared.clone())))
         });
+        if let Err(error) = suspend_on_ctrl_z(Arc::downgrade(&scheduler)) {
+            log::warn!("commands will run on while this worker is suspended: {error}");
+        }
         Self { scheduler, settings }
     }
 
@@ -63,6 +66,17 @@ impl Slots {
     fn scheduler(&self) -> MutexGuard<'_, Scheduler<Threads>> {
         self.scheduler.lock().expect("no holder panics")
     }
+}
+
+fn suspend_on_ctrl_z(scheduler: Weak<SharedScheduler>) -> std::io::Result<()> {
+    fanpipe_core::on_suspend(move |stop_process| {
+        let Some(scheduler) = scheduler.upgrade() else { return stop_process() };
+        let mut scheduler = scheduler.lock().expect("no holder panics");
+        scheduler.suspend();
+        stop_process();
+        scheduler.resume(Instant::now());
+        fanpipe_core::wake();
+    })
 }
 
 impl Stage for Slots {

@@ -10,7 +10,6 @@ use std::time::Instant;
 use fanpipe_core::{Halt, wake};
 use fanpipe_message::Jobs;
 use fanpipe_protocol::worker::{Executor, Scheduler, Slot};
-use rustix::process::Signal;
 
 use super::Runner;
 
@@ -64,7 +63,7 @@ impl Executor for Threads {
     }
 
     fn set_suspended(&mut self, is_suspended: bool) {
-        self.runner.groups.signal_all(if is_suspended { Signal::STOP } else { Signal::CONT });
+        self.runner.groups.set_suspended(is_suspended);
     }
 }
 

@@ -16,6 +16,9 @@ static RECEIVED: AtomicU32 = AtomicU32::new(0);
 
 /// Starts counting signals. SIGHUP stays ignored under `nohup`.
 pub fn install() -> Result<(), ctrlc::Error> {
+    // A parent may leave SIGCHLD ignored, and then the system discards each child's exit status.
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let under_nohup = ignore_hangup() == libc::SIG_IGN;
     let mut last: Option<Instant> = None;
     ctrlc::set_handler(move || {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{limits, logging, signals, watch};
+use super::{limits, logging, panics, signals, watch};
 
 /// The exit code of a tool that could not start, or whose flags or input are wrong.
 pub const BAD_USAGE: u8 = 2;
@@ -14,6 +14,7 @@ pub fn run_main(
     level: log::LevelFilter,
     body: impl FnOnce() -> anyhow::Result<u8>,
 ) -> ExitCode {
+    panics::install();
     logging::install(name.into(), level);
     let run = || {
         limits::require_open_files()?;
