@@ -5,7 +5,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use anyhow::anyhow;
-use fanpipe_message::{Jobs, Outcome, Room, Verdict};
+use fanpipe_message::{Jobs, Load, Outcome, Room, Verdict};
 use fanpipe_protocol::{Dispatcher, News, Offer, Owner, Standing};
 
 use super::downstream::Downstream;
@@ -75,11 +75,23 @@ impl OwningSink {
                 for job in outcome.jobs.batch.iter() {
                     log::warn!("{job} failed{place}: {reason}{attempt}");
                 }
-                self.failed.iter_mut().try_for_each(|file| file.add(&outcome.jobs.batch))?;
+                if let Some(file) = &mut self.failed {
+                    file.add(outcome);
+                    continue;
+                }
             }
             self.settled.push_back(outcome);
         }
+        while let Some(file) = &mut self.failed
+            && let Some(outcome) = file.next_written()?
+        {
+            self.settled.push_back(outcome);
+        }
         Ok(())
+    }
+
+    fn unwritten(&self) -> Load {
+        self.failed.as_ref().map_or(Load::ZERO, FailedFile::unwritten)
     }
 }
 
@@ -125,13 +137,19 @@ impl Stage for OwningSink {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.downstream.close(self.owner.dispatcher_mut(), now)
+        self.collect_settled()?;
+        let closed = self.downstream.close(self.owner.dispatcher_mut(), now)?;
+        Ok(if self.failed.iter().all(FailedFile::is_idle) { closed } else { Poll::Pending })
     }
 }
 
 impl Sink for OwningSink {
     fn room(&self) -> Room {
-        self.owner.room()
+        // Taking no new jobs is what bounds the queue of a `--failed` file that has stalled.
+        let (mark, unwritten) = (self.owner.dispatcher().mark(), self.unwritten());
+        let is_full = unwritten != Load::ZERO
+            && (unwritten.messages >= mark.messages || unwritten.bytes >= mark.bytes);
+        if is_full { Room::under(mark, unwritten) } else { self.owner.room() }
     }
 
     fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
@@ -141,7 +159,7 @@ impl Sink for OwningSink {
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
         if news.end == Some(Standing::Ended) {
-            self.failed.iter_mut().try_for_each(FailedFile::forget_earlier_run)?;
+            self.failed.iter_mut().for_each(FailedFile::forget_earlier_run);
         }
         let news = self.downstream.outgoing_news(news, self.owner.dispatcher());
         self.congested = news.congested;
@@ -170,6 +188,8 @@ impl Sink for OwningSink {
     fn held(&self) -> Held {
         let dispatcher = self.owner.dispatcher();
         let (mark, dealt) = (dispatcher.mark(), dispatcher.held().messages);
-        Held { queued: self.owner.held(), mark, dealt, ..Held::default() }
+        let mut queued = self.owner.held();
+        queued += self.unwritten();
+        Held { queued, mark, dealt, ..Held::default() }
     }
 }
