@@ -7,6 +7,7 @@ mod records;
 mod signals;
 mod stages;
 mod strangers;
+mod worker_faults;
 
 use crate::support::*;
 

@@ -6,6 +6,8 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use tempfile::SpooledTempFile;
 
+use super::fault::shortage;
+
 /// Output that is held back for printing goes to a temporary file beyond this.
 const HELD_IN_MEMORY: usize = 1 << 20;
 
@@ -22,6 +24,10 @@ impl Capture {
             true => Self::ToSend { bytes: Vec::new(), limit },
             false => Self::ToPrint(SpooledTempFile::new(HELD_IN_MEMORY)),
         }
+    }
+
+    pub fn is_in_file(&self) -> bool {
+        matches!(self, Self::ToPrint(held) if held.is_rolled())
     }
 
     /// Prints what is to be printed, and returns what is to be sent.
@@ -44,10 +50,19 @@ pub fn deliver_together([stdout, stderr]: [Capture; 2]) -> io::Result<[Bytes; 2]
     Ok([stdout.deliver(&mut out)?, stderr.deliver(&mut io::stderr()).unwrap_or_default()])
 }
 
+/// Every failure of the temporary file has the kind `StorageFull`.
 impl Write for Capture {
     fn write(&mut self, more: &[u8]) -> io::Result<usize> {
         match self {
-            Self::ToPrint(held) => held.write(more),
+            Self::ToPrint(held) => held.write(more).map_err(|error| {
+                let folder = tempfile::env::temp_dir();
+                // The error's own text would name a different random file each time.
+                let cause = shortage(&error).map_or_else(|| error.kind().to_string(), String::from);
+                io::Error::new(
+                    io::ErrorKind::StorageFull,
+                    format!("cannot hold a command's output in {folder:?} (set TMPDIR): {cause}"),
+                )
+            }),
             Self::ToSend { bytes, limit } if (bytes.len() + more.len()) as u64 > *limit => {
                 *bytes = Vec::new();
                 Err(io::Error::other(format!(

@@ -1,9 +1,12 @@
 //! Runs a command for each message.
 
 mod capture;
+mod fault;
 mod groups;
 mod process;
+mod program;
 mod runner;
+mod script;
 mod shell;
 mod slots;
 mod status;

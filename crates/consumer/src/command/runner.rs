@@ -2,8 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Once;
 use std::time::{Duration, Instant};
@@ -17,15 +15,17 @@ use fanpipe_message::{Batch, Detail, Jobs, Message, Outcome, Verdict};
 use fanpipe_protocol::worker::{Finished, Slot};
 
 use super::capture::{Capture, deliver_together};
+use super::fault::{Fault, FaultPolicy, shortage};
 use super::groups::Groups;
+use super::program::Program;
 use super::status::BadStatus;
 use super::{shell, template};
 use crate::Cli;
 
 pub struct Runner {
     command: Vec<OsString>,
-    /// The executable, found once in `PATH`. It is `None` if the command's name has a placeholder.
-    program: Option<PathBuf>,
+    program: Program,
+    faults: FaultPolicy,
     message_on_stdin: bool,
     /// Whether commands are told their job's id and attempt.
     names_jobs: bool,
@@ -47,29 +47,14 @@ impl Runner {
         if !message_on_stdin {
             shell::refuse_placeholder_in_script(&cli.command)?;
         }
-        let name = &cli.command[0];
-        let spaced = name.to_string_lossy().contains(' ');
-        let program = (spaced || !is_template(name))
-            .then(|| which::which(name))
-            .transpose()
-            .map_err(|_| {
-                let advice = match shell::suggest_wrapper(&cli.command) {
-                    Some(wrapped) => {
-                        format!("no shell reads the command, so ask for one: {wrapped}")
-                    }
-                    None if spaced => {
-                        "give each argument separately, without quotes around them all".into()
-                    }
-                    None => "check its spelling, its permissions and PATH".into(),
-                };
-                anyhow!("cannot run {name:?}: no such executable was found; {advice}")
-            })?;
+        let program = Program::find(&cli.command, is_template(&cli.command[0]))?;
         if message_on_stdin && !cli.stdin {
             log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
         Ok(Self {
             command: cli.command.clone(),
             program,
+            faults: FaultPolicy::new(cli.common.mode == Mode::Reliable),
             message_on_stdin,
             names_jobs: cli.common.mode == Mode::Reliable,
             expects_topics: cli.common.mode == Mode::Pubsub,
@@ -96,11 +81,31 @@ impl Runner {
             return Err(Halt::ReaderGone);
         }
 
+        let result = match result {
+            Err(Fault::Job(error))
+                if std::env::current_dir()
+                    .is_err_and(|error| error.kind() == ErrorKind::NotFound) =>
+            {
+                log::debug!("a command failed: {error:#}");
+                Err(Fault::Wasted(
+                    "a command failed, and the working folder has been deleted".into(),
+                ))
+            }
+            result => result,
+        };
+        match result {
+            Ok(()) if captures.iter().any(Capture::is_in_file) => self.faults.forget_wasted_runs(),
+            // The next run prints its output in full.
+            Err(Fault::Wasted(_)) if self.names_jobs => {
+                captures = to_send.map(|to_send| Capture::new(to_send, 0))
+            }
+            _ => {}
+        }
         let [mut stdout, stderr] = deliver_together(captures).map_err(Halt::from_stdout)?;
         let to_forward = if self.forwards { std::mem::take(&mut stdout) } else { Bytes::new() };
-        let (verdict, messages) = match result.and_then(|()| self.split(&to_forward)) {
+        let (verdict, messages) = match result.and_then(|()| Ok(self.split(&to_forward)?)) {
             Ok(messages) => (Verdict::Done, messages),
-            Err(error) => (Verdict::Failed(format!("{error:#}")), Vec::new()),
+            Err(fault) => (self.faults.verdict(fault)?, Vec::new()),
         };
         let detail = Detail { duration, stdout, stderr, ..Detail::default() };
         Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages, was_signalled })
@@ -117,29 +122,35 @@ impl Runner {
         slot: Slot,
         job: &Jobs,
         [stdout, stderr]: &mut [Capture; 2],
-    ) -> anyhow::Result<()> {
+    ) -> Result<(), Fault> {
         let mut input = Vec::new();
         if self.message_on_stdin {
-            Encoder::new(self.format, false).write(&mut input, job.batch.first())?;
+            Encoder::new(self.format, false)
+                .write(&mut input, job.batch.first())
+                .map_err(anyhow::Error::from)?;
         }
-        let process = self
-            .groups
-            .spawn(slot, &mut self.command_for(job)?)
-            .context("the command could not start")?;
+        let process = self.program.start(&self.words_for(job)?, |command| {
+            self.prepare(command, job);
+            self.groups.spawn(slot, command)
+        })?;
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout);
         let status =
             process.finish(&input, [stdout, stderr], deadline).map_err(|error| {
                 match (error.kind(), self.timeout) {
                     (ErrorKind::TimedOut, Some(timeout)) => {
-                        anyhow!("timed out after {}", humantime::format_duration(timeout))
+                        anyhow!("timed out after {}", humantime::format_duration(timeout)).into()
                     }
-                    _ => error.into(),
+                    (ErrorKind::StorageFull, _) => Fault::Wasted(error.to_string()),
+                    _ => match shortage(&error) {
+                        Some(cause) => Fault::Wasted(cause.into()),
+                        None => Fault::Job(error.into()),
+                    },
                 }
             })?;
-        if status.success() { Ok(()) } else { Err(BadStatus(status).into()) }
+        if status.success() { Ok(()) } else { Err(Fault::Job(BadStatus(status).into())) }
     }
 
-    fn command_for(&self, job: &Jobs) -> anyhow::Result<Command> {
+    fn words_for(&self, job: &Jobs) -> anyhow::Result<Vec<OsString>> {
         if !self.message_on_stdin && !self.expects_topics {
             warn_once_of_joined_frames(job.batch.first());
         }
@@ -152,9 +163,11 @@ impl Runner {
             true => word.clone(),
             false => template::fill(word, &text),
         };
-        let name = fill(&self.command[0]);
-        let mut command = Command::new(self.program.as_deref().unwrap_or(name.as_ref()));
-        command.arg0(&name).args(self.command[1..].iter().map(fill));
+        Ok(self.command.iter().map(fill).collect())
+    }
+
+    /// Sets the streams and the environment of a job's command.
+    fn prepare(&self, command: &mut Command, job: &Jobs) {
         command.stdin(if self.message_on_stdin { Stdio::piped() } else { Stdio::null() });
         if self.captures_output(job) {
             command.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -163,7 +176,6 @@ impl Runner {
             command.env("FANPIPE_JOB_ID", job.id.to_string());
             command.env("FANPIPE_ATTEMPT", job.history.attempt.to_string());
         }
-        Ok(command)
     }
 
     /// Splits a command's output into messages.

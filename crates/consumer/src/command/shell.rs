@@ -1,7 +1,7 @@
 //! Catches two mistakes with shells: a placeholder that a shell would run as code, and shell syntax
 //! in a command that no shell reads.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::template::has_placeholder;
@@ -14,6 +14,10 @@ const LONG_OPTIONS_WITH_VALUE: [&str; 2] = ["--rcfile", "--init-file"];
 
 /// Characters that a shell would interpret, and that are rare in the name of a program.
 const SHELL_SYNTAX: [char; 8] = ['|', '&', ';', '<', '>', '$', '`', '*'];
+
+pub fn is_shell(program: &OsStr) -> bool {
+    SHELLS.iter().any(|shell| Path::new(program).ends_with(shell))
+}
 
 /// If the command's first word looks like a shell script, returns the `sh -c` command to use instead.
 pub fn suggest_wrapper(command: &[OsString]) -> Option<String> {

@@ -52,7 +52,7 @@ impl Executor for Threads {
         match self.inbox(slot) {
             Ok(inbox) => inbox.send(job).map_err(|unsent| unsent.0.into()),
             Err(error) => {
-                log::warn!("cannot start a thread for slot {slot}: {error}");
+                super::fault::warn(&format!("cannot start a thread (see ulimit -u): {error}"));
                 Err(job.into())
             }
         }

@@ -1,0 +1,91 @@
+//! Tells a job's own failures from the worker's, and decides what happens after the worker's.
+
+use std::io;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use fanpipe_core::Halt;
+use fanpipe_message::Verdict;
+use rustix::io::Errno;
+
+/// A worker gives up at this many wasted runs, so that it does not repeat a job for ever.
+const MAX_WASTED_RUNS: u32 = 3;
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Why a job was not done.
+pub enum Fault {
+    /// The job would fail on any worker.
+    Job(anyhow::Error),
+    /// This worker could not start the job.
+    NotStarted(String),
+    /// This worker started the job and then wasted the run.
+    Wasted(String),
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Job(error)
+    }
+}
+
+/// Names the resource that the worker has run out of, if that is what `error` means.
+pub fn shortage(error: &io::Error) -> Option<&'static str> {
+    Some(match Errno::from_io_error(error)? {
+        Errno::AGAIN => "the limit on processes and threads is reached (see ulimit -u)",
+        Errno::NOMEM => "there is not enough memory",
+        Errno::MFILE | Errno::NFILE => "too many files are open (see ulimit -n)",
+        _ => return None,
+    })
+}
+
+/// Says why jobs are put off. The same cause is repeated only once in a while.
+pub fn warn(cause: &str) {
+    static RECENT: Mutex<Vec<(String, Instant)>> = Mutex::new(Vec::new());
+    let mut recent = RECENT.lock().expect("no holder panics");
+    recent.retain(|(_, at)| at.elapsed() < WARNING_INTERVAL);
+    if recent.len() < 16 && recent.iter().all(|(known, _)| known != cause) {
+        recent.push((cause.into(), Instant::now()));
+        log::warn!("{cause}; the job goes back in the queue");
+    }
+}
+
+/// Turns faults into verdicts.
+pub struct FaultPolicy {
+    /// Whether another worker could take a job that this one gives up.
+    can_return: bool,
+    wasted_runs: AtomicU32,
+}
+
+impl FaultPolicy {
+    pub fn new(can_return: bool) -> Self {
+        Self { can_return, wasted_runs: AtomicU32::new(0) }
+    }
+
+    pub fn forget_wasted_runs(&self) {
+        self.wasted_runs.store(0, Relaxed);
+    }
+
+    pub fn verdict(&self, fault: Fault) -> Result<Verdict, Halt> {
+        match fault {
+            Fault::Job(error) => Ok(Verdict::Failed(format!("{error:#}"))),
+            Fault::NotStarted(cause) => {
+                warn(&cause);
+                Ok(Verdict::Returned)
+            }
+            // A second run would meet the same fault, and an exit would lose the queued jobs.
+            Fault::Wasted(cause) if !self.can_return => Ok(Verdict::Failed(cause)),
+            Fault::Wasted(cause)
+                if self.wasted_runs.fetch_add(1, Relaxed) + 1 < MAX_WASTED_RUNS =>
+            {
+                warn(&cause);
+                Ok(Verdict::Interrupted)
+            }
+            Fault::Wasted(cause) => Err(Halt::Refused(anyhow!(
+                "{cause}; this worker has wasted {MAX_WASTED_RUNS} runs, so it stops"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Finds the command's program, starts it, and says whose fault it is if that fails.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{anyhow, bail};
+use rustix::io::Errno;
+
+use super::fault::{Fault, shortage};
+use super::{script, shell};
+
+pub struct Program {
+    /// The executable, found once in `PATH`. It is `None` if each job names its own.
+    path: Option<PathBuf>,
+}
+
+impl Program {
+    pub fn find(command: &[OsString], name_has_placeholder: bool) -> anyhow::Result<Self> {
+        let name = &command[0];
+        let spaced = name.to_string_lossy().contains(' ');
+        if name_has_placeholder && !spaced {
+            return Ok(Self { path: None });
+        }
+        let Ok(path) = which::which(name) else {
+            let advice = match shell::suggest_wrapper(command) {
+                Some(wrapped) => format!("no shell reads the command, so ask for one: {wrapped}"),
+                None if spaced => {
+                    "give each argument separately, without quotes around them all".into()
+                }
+                None => "check its spelling, its permissions and PATH".into(),
+            };
+            bail!("cannot run {name:?}: no such executable was found; {advice}");
+        };
+        if let Some(defect) = script::defect(&path) {
+            bail!("cannot run {name:?}: {defect}");
+        }
+        Ok(Self { path: Some(path) })
+    }
+
+    /// Starts the command line `words`. `spawn` adds the streams and the environment. It is called
+    /// again for a script without `#!`, which `sh` runs, as `execvp` would have it.
+    pub fn start<T>(
+        &self,
+        words: &[OsString],
+        spawn: impl Fn(&mut Command) -> io::Result<T>,
+    ) -> Result<T, Fault> {
+        let (name, arguments) = (&words[0], &words[1..]);
+        let path = self.path.as_deref().unwrap_or(name.as_ref());
+        let mut result = spawn(Command::new(path).arg0(name).args(arguments));
+        if result.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::NOEXEC))
+            && let Some(path) = self.locate(name)
+            && !script::is_binary(&path)
+            && script::defect(&path).is_none()
+        {
+            result = spawn(Command::new("/bin/sh").arg("--").arg(path).args(arguments));
+        }
+        result.map_err(|error| self.classify(name, &error))
+    }
+
+    fn locate(&self, name: &OsStr) -> Option<PathBuf> {
+        self.path.clone().or_else(|| which::which(name).ok())
+    }
+
+    fn classify(&self, name: &OsStr, error: &io::Error) -> Fault {
+        if let Some(cause) = shortage(error) {
+            return Fault::NotStarted(format!("cannot start a command: {cause}"));
+        }
+        let cause = match Errno::from_io_error(error) {
+            // These errors do not come from the system, so they say nothing about the program.
+            None => return anyhow!("the command could not start: {error}").into(),
+            Some(Errno::TOOBIG) => {
+                return anyhow!(
+                    "it is too long for a command line; without {{}} it would go to stdin"
+                )
+                .into();
+            }
+            Some(Errno::TXTBSY) => "it is open for writing".into(),
+            Some(errno) => match self.locate(name).as_deref().and_then(script::defect) {
+                Some(defect) => defect,
+                None if errno == Errno::NOEXEC => "it is not a program for this machine".into(),
+                None if self.path.as_deref().is_some_and(is_missing) => {
+                    "it has been deleted or moved".into()
+                }
+                None => error.to_string(),
+            },
+        };
+        match self.path {
+            Some(_) => Fault::NotStarted(format!("cannot run {name:?}: {cause}")),
+            None => anyhow!("the command could not start: {name:?}: {cause}").into(),
+        }
+    }
+}
+
+fn is_missing(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
