@@ -39,6 +39,7 @@ mod process;
 pub mod report;
 mod settings;
 mod stage;
+mod thread;
 mod waiting;
 
 /// Passwords and keys, which decide who may connect.
@@ -66,4 +67,6 @@ pub use process::terminal::{above_progress, stdout_may_reach_terminal};
 pub use process::watch::{Watch, wake};
 pub use settings::{SenderSettings, Settings};
 pub use stage::{End, Feedback, Halt, Held, Sink, Skipped, Source, Stage};
+#[doc(hidden)]
+pub use thread::start_thread;
 pub use waiting::{Explainer, Wait, WaitKind};

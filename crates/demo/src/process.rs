@@ -73,12 +73,12 @@ impl Process {
 
         let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
         let (sender, printed) = mpsc::sync_channel(MAX_LINES);
-        std::thread::spawn(move || {
+        fanpipe_core::start_thread("output", move || {
             stdout
                 .lines()
                 .map_while(Result::ok)
                 .try_for_each(|line| sender.send((Instant::now(), line)))
-        });
+        })?;
         Ok(Self { spec, lines: Vec::new(), is_running: true, child, printed })
     }
 

@@ -56,7 +56,7 @@ impl ReaderThread {
             next_id: JobId::first_of(process_id()),
             messages: 0,
         };
-        std::thread::Builder::new().name("reader".into()).spawn(move || {
+        fanpipe_core::start_thread("reader", move || {
             let result = read_loop.read(&origin);
             read_loop.total.store(read_loop.messages, Relaxed);
             read_loop.send(ReadEvent::End(

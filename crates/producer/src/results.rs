@@ -46,7 +46,7 @@ impl ResultWriter {
         // Both channels are bounded, because no new job starts while `held` is above the mark.
         let (to_write, entries) = mpsc::channel();
         let (report, written) = mpsc::channel();
-        std::thread::Builder::new().name("results".into()).spawn(move || {
+        fanpipe_core::start_thread("results", move || {
             while let Ok(first) = entries.recv() {
                 let waiting = std::iter::once(first).chain(entries.try_iter().take(1000));
                 let _ = report.send(write(waiting, &mut stdout, &mut joblog));

@@ -81,7 +81,7 @@ impl StoreThread {
             read_ahead: 0,
             write_error: None,
         };
-        let thread = std::thread::Builder::new().name("spool".into()).spawn(move || {
+        let thread = fanpipe_core::start_thread("spool", move || {
             if let Err(error) = store_loop.run(&inbox, &outbox) {
                 let _ = outbox.send(Err(explain(error, &store_loop.store.database.folder)));
                 wake();

@@ -49,9 +49,9 @@ impl Screen {
         // Keys are read on their own thread, because crossterm's read never returns once the
         // terminal has closed, and that must not prevent our exit.
         let (sender, events) = mpsc::sync_channel(16);
-        std::thread::spawn(move || {
+        fanpipe_core::start_thread("keyboard", move || {
             std::iter::from_fn(|| event::read().ok()).try_for_each(|event| sender.send(event))
-        });
+        })?;
         Ok(Self { terminal, events, scroll: Position::ORIGIN, colour, _log_hold })
     }
 

@@ -22,7 +22,12 @@ const BLOCKED_AFTER: Duration = Duration::from_millis(200);
 
 static TASKS: LazyLock<SyncSender<Task>> = LazyLock::new(|| {
     let (sender, tasks) = mpsc::sync_channel::<Task>(MAX_QUEUED_TASKS);
-    std::thread::spawn(move || tasks.into_iter().for_each(|task| task()));
+    if let Err(error) =
+        crate::start_thread("log", move || tasks.into_iter().for_each(|task| task()))
+    {
+        let _ = writeln!(io::stderr(), "error: {error}");
+        std::process::exit(2);
+    }
     sender
 });
 
@@ -30,6 +35,7 @@ static TASKS: LazyLock<SyncSender<Task>> = LazyLock::new(|| {
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) fn install(name: String, level: LevelFilter) {
+    LazyLock::force(&TASKS);
     env_logger::Builder::new()
         .filter_level(level)
         .parse_default_env()
@@ -77,7 +83,14 @@ impl LogHold {
 /// Waits until every line has been written. After a signal, it waits for a second at most.
 pub(crate) fn flush() {
     let (done, written) = mpsc::channel::<()>();
-    std::thread::spawn(move || TASKS.send(Box::new(move || drop(done))).is_ok());
+    let (mut task, start): (Task, _) = (Box::new(move || drop(done)), Instant::now());
+    while let Err(TrySendError::Full(refused)) = TASKS.try_send(task) {
+        if signals::received() > 0 && start.elapsed() > 5 * BLOCKED_AFTER {
+            return;
+        }
+        task = refused;
+        std::thread::sleep(Duration::from_millis(10));
+    }
     while written.recv_timeout(5 * BLOCKED_AFTER) == Err(RecvTimeoutError::Timeout)
         && signals::received() == 0
     {}

@@ -19,7 +19,10 @@ pub fn run_main(
     let run = || {
         limits::require_open_files()?;
         watch::install_wake_fd()?;
-        signals::install()?;
+        anyhow::Context::context(
+            signals::install(),
+            "cannot start the signal thread (see ulimit -u)",
+        )?;
         body()
     };
     let code = run().unwrap_or_else(|error| {
