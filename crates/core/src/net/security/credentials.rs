@@ -13,9 +13,9 @@ use crate::net::address::Address;
 const USER: &str = "fanpipe";
 
 /// There is one set for the whole process, because libzmq has only one ZAP handler.
-pub(super) static CREDENTIALS: OnceLock<Credentials> = OnceLock::new();
+pub(crate) static CREDENTIALS: OnceLock<Credentials> = OnceLock::new();
 
-pub(super) enum Credentials {
+pub(crate) enum Credentials {
     Password(String),
     Curve { own: KeyPair, server: Option<Key>, authorized: Option<Vec<Key>> },
 }
