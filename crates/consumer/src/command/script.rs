@@ -19,9 +19,10 @@ pub fn defect(path: &Path) -> Option<String> {
     if line.contains(&0) {
         return None;
     }
-    let words: Vec<&Path> = (line.strip_prefix(b"#!").unwrap_or(b"/bin/sh").fields())
-        .map(|word| Path::new(OsStr::from_bytes(word)))
-        .collect();
+    let words: Vec<&Path> =
+        (line.strip_prefix(b"#!").unwrap_or(b"/bin/sh").fields_with(|c| c.is_ascii_whitespace()))
+            .map(|word| Path::new(OsStr::from_bytes(word)))
+            .collect();
     let interpreter = words.first()?;
     // Some interpreters, such as Perl, accept a carriage return after an option.
     let ends_in_name = !line.ends_with(b" \r")
