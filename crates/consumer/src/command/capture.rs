@@ -57,7 +57,11 @@ impl Write for Capture {
             Self::ToPrint(held) => held.write(more).map_err(|error| {
                 let folder = tempfile::env::temp_dir();
                 // The error's own text would name a different random file each time.
-                let cause = shortage(&error).map_or_else(|| error.kind().to_string(), String::from);
+                let cause = match (shortage(&error), error.kind()) {
+                    (Some(cause), _) => cause.into(),
+                    (None, io::ErrorKind::NotFound) => "the folder does not exist".into(),
+                    (None, kind) => kind.to_string(),
+                };
                 io::Error::new(
                     io::ErrorKind::StorageFull,
                     format!("cannot hold a command's output in {folder:?} (set TMPDIR): {cause}"),

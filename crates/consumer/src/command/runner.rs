@@ -75,8 +75,8 @@ impl Runner {
         let started = Instant::now();
         let result = self.execute(slot, &job, &mut captures);
         let duration = started.elapsed();
-        let status = result.as_ref().err().and_then(|error| error.downcast_ref());
-        let was_signalled = status.is_some_and(BadStatus::was_signalled);
+        let was_signalled = matches!(&result, Err(Fault::Job(error))
+            if error.downcast_ref().is_some_and(BadStatus::was_signalled));
         if result.is_err() && !self.captures_output(&job) && stdout_reader_is_gone() {
             return Err(Halt::ReaderGone);
         }
