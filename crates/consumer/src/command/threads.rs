@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use fanpipe_core::{Halt, wake};
-use fanpipe_message::Jobs;
+use fanpipe_message::{Jobs, Verdict};
 use fanpipe_protocol::worker::{Executor, Scheduler, Slot};
 
 use super::Runner;
@@ -71,6 +71,10 @@ fn run(slot: Slot, job: Jobs, runner: &Runner, scheduler: &Weak<SharedScheduler>
     let result = runner.run(slot, job);
     let Some(scheduler) = scheduler.upgrade() else { return };
     let mut scheduler = scheduler.lock().expect("no holder panics");
+    if matches!(&result, Ok(finished) if finished.outcome.verdict == Verdict::Returned) {
+        // This ends the thread, which counts towards the same limit as commands do.
+        scheduler.executor.inboxes.remove(&slot);
+    }
     let needs_turn = match result {
         Ok(finished) => scheduler.finished(slot, finished, Instant::now()),
         Err(halt) => {

@@ -96,7 +96,7 @@ impl<E: Executor> Scheduler<E> {
                 self.slots.hold(slot, finished, now + SIGNAL_GRACE);
                 return true;
             }
-            _ => self.backoff = Backoff::default(),
+            _ => self.backoff.record_run(),
         }
         self.slots.finish(Some(slot), finished);
         true
@@ -187,8 +187,8 @@ impl<E: Executor> Scheduler<E> {
         if !self.settings.can_return {
             return room;
         }
-        let capacity = self.settings.slots.saturating_add(self.prefetch.depth(self.settings.slots));
-        let free = capacity.saturating_sub(self.running() + self.queued().messages);
+        let starts = self.free_slots().saturating_add(self.prefetch.depth(self.settings.slots));
+        let free = starts.saturating_sub(self.queued().messages);
         if self.may_start() { room.at_most(free) } else { Room::NONE }
     }
 
@@ -242,7 +242,7 @@ impl<E: Executor> Scheduler<E> {
     }
 
     fn succeeded(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
-        self.backoff = Backoff::default();
+        self.backoff.record_run();
         let moves_on = self.settings.can_return && self.may_start();
         let next = moves_on.then(|| self.backlog.pop()).flatten();
         self.slots.finish(next.is_none().then_some(slot), finished);
@@ -258,7 +258,7 @@ impl<E: Executor> Scheduler<E> {
             self.start_in_free_slot(job, now);
         }
         while self.may_start()
-            && self.running() < self.settings.slots
+            && self.free_slots() > 0
             && let Some(job) = self.backlog.pop()
         {
             self.start_in_free_slot(job, now);
@@ -282,7 +282,7 @@ impl<E: Executor> Scheduler<E> {
     }
 
     fn back_off(&mut self, now: Instant) {
-        self.backoff.record_fault(now);
+        self.backoff.record_fault(self.running(), now);
         if self.settings.can_return {
             self.return_queued();
         }
@@ -292,10 +292,14 @@ impl<E: Executor> Scheduler<E> {
         self.slots.kill(is_chosen_lane).into_iter().for_each(|slot| self.executor.kill(slot));
     }
 
+    fn free_slots(&self) -> u64 {
+        self.settings.slots.min(self.backoff.most_running()).saturating_sub(self.running())
+    }
+
     fn may_start(&self) -> bool {
         !self.is_paused
             && !self.isolated.is_present()
-            && self.backoff.deadline().is_none()
+            && !self.backoff.is_paused()
             && self.suspension == Suspension::None
     }
 

@@ -20,7 +20,7 @@ const LONGEST_FILE: u64 = 1 << 20;
 
 pub(super) type Key = [u8; 32];
 
-pub(super) struct KeyPair {
+pub(crate) struct KeyPair {
     pub secret: Key,
     pub public: Key,
 }

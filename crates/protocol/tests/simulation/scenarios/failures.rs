@@ -37,3 +37,16 @@ fn a_worker_that_is_at_fault_hands_its_jobs_back_and_backs_off() {
         assert!(world.checker.reruns < 12, "{}", world.checker.reruns);
     });
 }
+
+#[test]
+fn a_worker_uses_fewer_slots_for_a_while_after_a_fault() {
+    let worker = WorkerPlan {
+        ending: |job, _| Ending::WorkerFault.when(job.id.position == 1 && job.history.attempt == 1),
+        ..WorkerPlan::of(8, |job, _| millis(if job.id.position == 1 { 10 } else { 60_000 }))
+    };
+    let mut world = direct(ProducerPlan::of(1000), [worker]);
+    for (time, slots) in [(3000, 7), (9000, 8)] {
+        world.run_for(millis(time)).unwrap();
+        assert_eq!(running(&mut world, 1), slots);
+    }
+}
