@@ -21,8 +21,6 @@ pub struct Forward {
     next_lane: u64,
     max_size: u64,
     ended: VecDeque<Outcome>,
-    /// Whether the run is over, so that no more commands may start.
-    is_closing: bool,
 }
 
 impl Forward {
@@ -35,7 +33,6 @@ impl Forward {
             next_lane: 0,
             max_size,
             ended: VecDeque::new(),
-            is_closing: false,
         }
     }
 
@@ -98,9 +95,7 @@ impl Stage for Forward {
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
         self.next_stage.transmit(now)?;
         self.collect_child_outcomes();
-        if !self.is_closing {
-            self.pace_commands(now);
-        }
+        self.pace_commands(now);
         Ok(())
     }
 
@@ -123,7 +118,6 @@ impl Sink for Forward {
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        self.is_closing = news.end.is_some();
         self.slots.handle_news(&news);
         self.next_stage.hear(news, now)
     }

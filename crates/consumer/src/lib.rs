@@ -17,6 +17,7 @@ use fanpipe_core::{
     Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, run_tool_with_transform,
     stdout_may_reach_terminal,
 };
+use fanpipe_protocol::worker::{Grouping, Settings};
 
 pub use crate::cli::Cli;
 use crate::command::{Runner, Slots};
@@ -103,5 +104,11 @@ fn build_slots(cli: &Cli) -> anyhow::Result<Slots> {
             "in plain mode the jobs dealt to this worker die with it; -m reliable gives them to another"
         );
     }
-    Ok(Slots::new(runner, cli.jobs, cli.common.mark(mode), mode == Mode::Reliable))
+    let settings = Settings {
+        slots: cli.jobs,
+        grouping: Grouping::Batch(1),
+        mark: cli.common.mark(mode),
+        can_return: mode == Mode::Reliable,
+    };
+    Ok(Slots::new(runner, settings))
 }

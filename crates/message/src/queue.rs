@@ -30,6 +30,15 @@ impl Queue {
         }
     }
 
+    /// Adds jobs before all the others.
+    #[doc(hidden)]
+    pub fn push_front(&mut self, jobs: Jobs) {
+        if !jobs.is_empty() {
+            self.load += jobs.batch.load();
+            self.waiting.push_front(jobs);
+        }
+    }
+
     /// The first batch.
     pub fn front(&self) -> Option<&Jobs> {
         self.waiting.front()
@@ -52,10 +61,7 @@ impl Queue {
         if let Some(mut first) = self.waiting.pop_front() {
             self.load -= first.batch.load();
             take(&mut first);
-            if !first.is_empty() {
-                self.load += first.batch.load();
-                self.waiting.push_front(first);
-            }
+            self.push_front(first);
         }
     }
 

@@ -13,18 +13,19 @@ use super::threads::{SharedScheduler, Threads};
 pub struct Slots {
     scheduler: Arc<SharedScheduler>,
     settings: Settings,
+    /// Whether the run is over, so that no more commands may start.
+    is_closing: bool,
 }
 
 impl Slots {
-    pub fn new(runner: Runner, slots: u64, mark: Load, can_return: bool) -> Self {
-        let settings = Settings { slots, mark, can_return };
+    pub fn new(runner: Runner, settings: Settings) -> Self {
         let scheduler = Arc::new_cyclic(|shared| {
             Mutex::new(Scheduler::new(settings, Threads::new(runner, shared.clone())))
         });
         if let Err(error) = suspend_on_ctrl_z(Arc::downgrade(&scheduler)) {
             log::warn!("commands will run on while this worker is suspended: {error}");
         }
-        Self { scheduler, settings }
+        Self { scheduler, settings, is_closing: false }
     }
 
     pub fn limit(&self) -> u64 {
@@ -48,12 +49,12 @@ impl Slots {
 
     /// Stops or resumes the starting of commands.
     pub fn hold_back(&mut self, hold: bool, now: Instant) {
-        let mut scheduler = self.scheduler();
-        scheduler.set_paused(hold);
-        scheduler.advance(now);
+        self.scheduler().set_paused(hold);
+        self.start_commands(now);
     }
 
     pub fn handle_news(&mut self, news: &News) {
+        self.is_closing = news.end.is_some();
         self.scheduler().handle_news(news);
     }
 
@@ -61,6 +62,12 @@ impl Slots {
         let scheduler = self.scheduler();
         let at_once = scheduler.has_finished_jobs().then(Instant::now);
         at_once.into_iter().chain(scheduler.deadline()).for_each(|due| watch.deadline(due));
+    }
+
+    fn start_commands(&self, now: Instant) {
+        if !self.is_closing {
+            self.scheduler().advance(now);
+        }
     }
 
     fn scheduler(&self) -> MutexGuard<'_, Scheduler<Threads>> {
@@ -86,6 +93,12 @@ impl Stage for Slots {
             return Err(Halt::ReaderGone);
         }
         self.scheduler().advance(now);
+        Ok(())
+    }
+
+    /// A batch starts here, when it has all that arrived in this turn.
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.start_commands(now);
         Ok(())
     }
 

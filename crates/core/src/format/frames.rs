@@ -28,6 +28,29 @@ impl Frame<'_> {
     }
 }
 
+/// A job of one frame is written without array brackets, so that `jq -r .job` prints it.
+#[doc(hidden)]
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Job<'a> {
+    Many(Vec<Frame<'a>>),
+    One(Frame<'a>),
+}
+
+impl<'a> Job<'a> {
+    pub fn of(message: Message<'a>) -> Self {
+        let mut frames = to_json(message);
+        if frames.len() == 1 { Self::One(frames.remove(0)) } else { Self::Many(frames) }
+    }
+
+    pub fn into_frames(self) -> anyhow::Result<Vec<Vec<u8>>> {
+        match self {
+            Self::One(frame) => Ok(vec![frame.into_bytes()?]),
+            Self::Many(frames) => frames.into_iter().map(Frame::into_bytes).collect(),
+        }
+    }
+}
+
 /// The frames of a message, ready to be serialised.
 pub fn to_json(message: Message<'_>) -> Vec<Frame<'_>> {
     let frame = |bytes| match str::from_utf8(bytes) {

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Context;
+use fanpipe_core::format::frames::Job;
 use fanpipe_message::{Outcome, Verdict};
 
-use super::row::{self, Job, Row, VERSION};
+use super::row::{self, Row, VERSION};
 use super::successes::{Successes, SuccessesBuilder};
 
 /// The log is read in blocks of this size, and written at the latest when one has gathered.

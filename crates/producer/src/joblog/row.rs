@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, bail, ensure};
-use fanpipe_core::format::frames::{self, Frame};
-use fanpipe_message::Message;
+use fanpipe_core::format::frames::Job;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -41,28 +40,6 @@ struct PastRow<'a> {
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// A job of one frame is written without array brackets, so that `jq -r .job` prints it.
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Job<'a> {
-    Many(Vec<Frame<'a>>),
-    One(Frame<'a>),
-}
-
-impl<'a> Job<'a> {
-    pub fn of(message: Message<'a>) -> Self {
-        let mut frames = frames::to_json(message);
-        if frames.len() == 1 { Self::One(frames.remove(0)) } else { Self::Many(frames) }
-    }
-
-    fn into_frames(self) -> anyhow::Result<Vec<Vec<u8>>> {
-        match self {
-            Self::One(frame) => Ok(vec![frame.into_bytes()?]),
-            Self::Many(frames) => frames.into_iter().map(Frame::into_bytes).collect(),
-        }
-    }
-}
 
 /// Reads one line of a log. If it shows a success, `on_success` gets that job's frames.
 pub fn read(line: &[u8], on_success: impl FnOnce(&[&[u8]])) -> anyhow::Result<()> {

@@ -10,6 +10,9 @@ use crate::{Crew, Hello, Packet, Range, Report};
 /// A report ends once it is this long, so that many results never make one oversize frame.
 const REPORT_SIZE: u64 = 256 * 1024;
 
+/// The fields of a fixed size in one outcome take less than this.
+const RANGE_SIZE: u64 = 64;
+
 pub(super) struct Sender {
     pub peer: Hello,
     /// Whether the sender has jobs that wait for credit.
@@ -62,6 +65,22 @@ impl Sender {
         }
         self.has_backlog |= verdict == Verdict::Returned;
         let (first, count) = (jobs.ticket.index, jobs.len());
+        // An outcome with output covers one job, so a batch's output travels with its first.
+        if count > 1 && detail.output_size() > 0 {
+            self.add_range(Range {
+                first,
+                count: 1,
+                verdict: verdict.clone(),
+                detail: detail.clone(),
+            });
+            detail.discard_output();
+            self.add_range(Range { first: first + 1, count: count - 1, verdict, detail });
+        } else {
+            self.add_range(Range { first, count, verdict, detail });
+        }
+    }
+
+    fn add_range(&mut self, Range { first, count, verdict, detail }: Range) {
         match self.unreported.last_mut() {
             Some(last)
                 if last.first + last.count == first
@@ -103,8 +122,10 @@ impl Sender {
             while size < REPORT_SIZE
                 && let Some(range) = ranges.next()
             {
-                // The fixed fields, a name and a reason take less than 8 KiB.
-                size += 8 * 1024 + range.detail.output_size();
+                let reason =
+                    if let Verdict::Failed(reason) = &range.verdict { reason.len() } else { 0 };
+                let text = range.detail.worker_name.len() + reason;
+                size += RANGE_SIZE + text as u64 + range.detail.output_size();
                 outcomes.push(range);
             }
             send(Packet::Report(Report { seen: self.seen, credit: self.granted, outcomes }));

@@ -1,6 +1,6 @@
 //! The jobs that wait for a slot.
 
-use fanpipe_message::{Jobs, Load, Queue};
+use fanpipe_message::{BatchBuilder, Jobs, Load, Queue};
 
 /// A job that has been tried before goes first. If it waited behind others, the loss of this worker
 /// could be held against it again without its having started.
@@ -15,13 +15,20 @@ impl Backlog {
         if jobs.history.attempt > 1 { self.retries.push(jobs) } else { self.fresh.push(jobs) }
     }
 
-    /// Puts back a job that could not start.
-    pub fn put_back(&mut self, job: Jobs) {
-        self.retries.push(job);
+    /// Puts back jobs that could not start. Each then starts by itself.
+    pub fn put_back(&mut self, jobs: Jobs) {
+        self.retries.push(jobs);
     }
 
-    pub fn pop(&mut self) -> Option<Jobs> {
-        self.retries.take_first(1).or_else(|| self.fresh.take_first(1))
+    /// Takes up to `most` consecutive jobs, and of those as many as `fitting` allows.
+    pub fn pop(&mut self, most: u64, fitting: impl FnOnce(&Jobs) -> u64) -> Option<Jobs> {
+        if !self.retries.is_empty() {
+            return self.retries.take_first(1);
+        }
+        let mut jobs = self.take_consecutive(most)?;
+        let taken = jobs.take_first(if jobs.len() > 1 { fitting(&jobs).max(1) } else { 1 });
+        self.fresh.push_front(jobs);
+        taken
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = Jobs> + use<> {
@@ -31,4 +38,31 @@ impl Backlog {
     pub fn load(&self) -> Load {
         self.retries.load() + self.fresh.load()
     }
+
+    /// Joins jobs that arrived in separate packets. A batch has one output, which could not be put
+    /// in its place among the results if other jobs lay in between.
+    fn take_consecutive(&mut self, most: u64) -> Option<Jobs> {
+        let mut first = self.fresh.take_first(most)?;
+        let (mut count, mut later) = (first.len(), Vec::new());
+        while self.fresh.front().is_some_and(|next| follows(next, &first, count))
+            && let Some(next) = self.fresh.take_first(most - count)
+        {
+            count += next.len();
+            later.push(next.batch);
+        }
+        if !later.is_empty() {
+            let mut joined = BatchBuilder::default();
+            let messages = first.batch.iter().chain(later.iter().flat_map(|batch| batch.iter()));
+            messages.for_each(|message| joined.push(message.frames()));
+            first.batch = joined.finish();
+        }
+        Some(first)
+    }
+}
+
+/// Whether `next` goes on where `count` jobs from the start of `first` end.
+fn follows(next: &Jobs, first: &Jobs, count: u64) -> bool {
+    next.id == first.id.after(count)
+        && (next.ticket.lane, next.ticket.index) == (first.ticket.lane, first.ticket.index + count)
+        && (&next.history, next.wants_output) == (&first.history, first.wants_output)
 }

@@ -11,20 +11,47 @@ mod prefetch;
 mod scheduler;
 mod slots;
 
-use fanpipe_message::{Batch, Jobs, Outcome};
+use fanpipe_message::{Batch, Jobs, Load, Outcome};
 
-pub use scheduler::{Scheduler, Settings};
+pub use scheduler::Scheduler;
 
 /// A place for one running job. Slots are numbered from 1.
 pub type Slot = u64;
 
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// How many commands or programs run at once.
+    pub slots: u64,
+    pub grouping: Grouping,
+    /// The most that may wait for a slot.
+    pub mark: Load,
+    /// Whether jobs can go back to their sender. If so, only those that were fetched early wait
+    /// here. If not, the queue fills up to the mark.
+    pub can_return: bool,
+}
+
+/// How many jobs a slot is given at once. They are always consecutive jobs of one producer, and a
+/// job that is tried again is always given by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grouping {
+    /// Whatever is waiting, up to this many. They end together, with one outcome.
+    Batch(u64),
+    /// Many while jobs are quick, and one while they are slow. Each has its own outcome.
+    Stream,
+}
+
 /// Runs jobs. No method may wait for a job.
 pub trait Executor {
-    /// Starts a job in a free slot. When it ends, the executor calls [`Scheduler::finished`].
+    /// How many of these jobs, counted from the first, it could start together. It is at least 1.
+    fn fitting(&self, jobs: &Jobs) -> u64 {
+        jobs.len()
+    }
+
+    /// Starts jobs in a free slot. When the last ends, the executor calls [`Scheduler::finished`].
     ///
     /// If the worker is at fault, the executor gives the job the verdict `Returned`, or
     /// `Interrupted` if it has started. A job that cannot even be attempted comes back as the error.
-    fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>>;
+    fn start(&mut self, slot: Slot, jobs: Jobs) -> Result<(), Box<Jobs>>;
 
     /// Ends the job in this slot at once, if it still runs. The slot may be used again.
     fn kill(&mut self, slot: Slot);

@@ -2,6 +2,7 @@
 //!
 //! A slot that waits 80 ms for the network after each 20 ms job works a fifth of the time. So a
 //! worker keeps as many jobs on order as it finishes while the next ones are on their way.
+//! With `--batch`, each batch counts as one job here.
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,9 @@ const MARGIN: f64 = 1.5;
 
 /// The jobs that end within this time are reported together, which costs every tool far less.
 const REPORT_INTERVAL: Duration = Duration::from_millis(3);
+
+/// Jobs that a program has been sent cannot go back, even if they turn out to be slow.
+const LONGEST_STREAM: u64 = 256;
 
 /// A worker that fails this many jobs in a row may be broken, and should not hold more.
 const MOST_FAILURES: u32 = 3;
@@ -44,6 +48,11 @@ impl Prefetch {
     /// More jobs must be asked for when only this many are left.
     pub fn low_water(&self, slots: u64) -> u64 {
         (self.jobs_in(self.round_trip(), slots) * MARGIN).ceil() as u64
+    }
+
+    /// How many jobs a program is sent without waiting for their answers.
+    pub fn stream_length(&self) -> u64 {
+        (self.jobs_in(REPORT_INTERVAL, 1) as u64).clamp(1, LONGEST_STREAM)
     }
 
     pub fn set_round_trip(&mut self, round_trip: Duration) {

@@ -10,7 +10,7 @@ use super::backoff::Backoff;
 use super::isolation::IsolatedJob;
 use super::prefetch::Prefetch;
 use super::slots::Slots;
-use super::{Executor, Finished, Slot};
+use super::{Executor, Finished, Grouping, Settings, Slot};
 use crate::{News, Offer, Standing};
 
 /// A supervisor may signal a worker's commands a moment before the worker. So a job that a signal
@@ -19,17 +19,6 @@ const SIGNAL_GRACE: Duration = Duration::from_secs(1);
 
 /// After a suspension, a worker has read within this time whether a sender has given it up.
 const RESUME_GRACE: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Copy)]
-pub struct Settings {
-    /// How many jobs run at once.
-    pub slots: u64,
-    /// The most that may wait for a slot.
-    pub mark: Load,
-    /// Whether jobs can go back to their sender. If so, only those that were fetched early wait
-    /// here. If not, the queue fills up to the mark.
-    pub can_return: bool,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Suspension {
@@ -70,16 +59,31 @@ impl<E: Executor> Scheduler<E> {
         }
     }
 
-    /// Takes jobs that fit its `room`, and starts as many as it can.
+    /// Takes jobs that fit its `room`. A batch starts only at the next `advance`, so that it gets
+    /// all that arrives in this turn.
     pub fn put(&mut self, jobs: Jobs, now: Instant) {
         match jobs.history.runs_alone() {
             true => self.isolated.put(jobs, now),
             false => self.backlog.push(jobs),
         }
-        self.advance(now);
+        if self.batch_size() == 1 {
+            self.advance(now);
+        }
     }
 
-    /// The job in `slot` has ended. Returns whether the tool should take a turn now.
+    /// Some of the jobs in `slot` have ended, and others still run there.
+    pub fn answered(&mut self, slot: Slot, finished: Finished, now: Instant) {
+        self.prefetch.record_end(&finished.outcome, now);
+        let finished = if self.hands_back(slot) { interrupted(finished) } else { finished };
+        self.slots.finish(None, finished);
+    }
+
+    /// A slot gets no job while its program loads. A job that it holds already stays there.
+    pub fn set_loading(&mut self, slot: Slot, is_loading: bool) {
+        self.slots.set_loading(slot, is_loading);
+    }
+
+    /// The last jobs in `slot` have ended. Returns whether the tool should take a turn now.
     ///
     /// After a success the slot starts the next early job at once, and no turn is needed until few
     /// are left.
@@ -88,9 +92,7 @@ impl<E: Executor> Scheduler<E> {
         self.prefetch.record_end(&finished.outcome, now);
         match finished.outcome.verdict {
             Verdict::Done => return self.succeeded(slot, finished, now),
-            _ if can_return && (self.is_stopping || self.slots.was_killed(slot)) => {
-                finished = interrupted(finished);
-            }
+            _ if self.hands_back(slot) => finished = interrupted(finished),
             Verdict::Returned | Verdict::Interrupted => self.back_off(now),
             _ if can_return && finished.was_signalled => {
                 self.slots.hold(slot, finished, now + SIGNAL_GRACE);
@@ -187,8 +189,8 @@ impl<E: Executor> Scheduler<E> {
         if !self.settings.can_return {
             return room;
         }
-        let starts = self.free_slots().saturating_add(self.prefetch.depth(self.settings.slots));
-        let free = starts.saturating_sub(self.queued().messages);
+        let starts = self.free_slots().saturating_add(self.prefetch.depth(self.ready_slots()));
+        let free = starts.saturating_mul(self.batch_size()).saturating_sub(self.queued().messages);
         if self.may_start() { room.at_most(free) } else { Room::NONE }
     }
 
@@ -243,8 +245,8 @@ impl<E: Executor> Scheduler<E> {
 
     fn succeeded(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
         self.backoff.record_run();
-        let moves_on = self.settings.can_return && self.may_start();
-        let next = moves_on.then(|| self.backlog.pop()).flatten();
+        let moves_on = self.settings.can_return && self.may_start() && !self.slots.is_loading(slot);
+        let next = moves_on.then(|| self.next_jobs()).flatten();
         self.slots.finish(next.is_none().then_some(slot), finished);
         let Some(next) = next else { return true };
         !self.start(slot, next, now) || self.is_running_low()
@@ -252,6 +254,7 @@ impl<E: Executor> Scheduler<E> {
 
     fn start_waiting_jobs(&mut self, now: Instant) {
         if self.running() == 0
+            && self.free_slots() > 0
             && self.suspension == Suspension::None
             && let Some(job) = self.isolated.take_to_start()
         {
@@ -259,10 +262,22 @@ impl<E: Executor> Scheduler<E> {
         }
         while self.may_start()
             && self.free_slots() > 0
-            && let Some(job) = self.backlog.pop()
+            && let Some(job) = self.next_jobs()
         {
             self.start_in_free_slot(job, now);
         }
+    }
+
+    fn next_jobs(&mut self) -> Option<Jobs> {
+        let most = match self.settings.grouping {
+            Grouping::Batch(most) => most,
+            // One slot does not take what the others could start at the same moment.
+            Grouping::Stream => self
+                .prefetch
+                .stream_length()
+                .min(self.queued().messages.div_ceil(self.settings.slots)),
+        };
+        self.backlog.pop(most, |jobs| self.executor.fitting(jobs))
     }
 
     fn start_in_free_slot(&mut self, job: Jobs, now: Instant) {
@@ -292,8 +307,25 @@ impl<E: Executor> Scheduler<E> {
         self.slots.kill(is_chosen_lane).into_iter().for_each(|slot| self.executor.kill(slot));
     }
 
+    /// Whether a failure in this slot is not the job's own.
+    fn hands_back(&self, slot: Slot) -> bool {
+        self.settings.can_return && (self.is_stopping || self.slots.was_killed(slot))
+    }
+
     fn free_slots(&self) -> u64 {
-        self.settings.slots.min(self.backoff.most_running()).saturating_sub(self.running())
+        let allowed = self.backoff.most_running().saturating_sub(self.running());
+        self.slots.free(self.settings.slots).min(allowed)
+    }
+
+    fn ready_slots(&self) -> u64 {
+        self.slots.ready(self.settings.slots)
+    }
+
+    fn batch_size(&self) -> u64 {
+        match self.settings.grouping {
+            Grouping::Batch(most) => most,
+            Grouping::Stream => 1,
+        }
     }
 
     fn may_start(&self) -> bool {
@@ -304,7 +336,8 @@ impl<E: Executor> Scheduler<E> {
     }
 
     fn is_running_low(&self) -> bool {
-        self.queued().messages <= self.prefetch.low_water(self.settings.slots)
+        self.queued().messages
+            <= self.prefetch.low_water(self.ready_slots()).saturating_mul(self.batch_size())
     }
 
     fn early_jobs_deadline(&self) -> Option<Instant> {

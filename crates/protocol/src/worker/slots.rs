@@ -15,8 +15,12 @@ struct Busy {
 pub(super) struct Slots {
     /// A slot stays here until its job's outcome has been collected.
     busy: BTreeMap<Slot, Busy>,
-    /// Slots that have been used before and are free. The others are numbered after all of these.
+    /// Slots that have been used before and are free.
     idle: BTreeSet<Slot>,
+    /// Slots whose programs are not ready for a job.
+    loading: BTreeSet<Slot>,
+    /// The slots after this one have never been used.
+    highest: Slot,
     /// Jobs that have ended since `collect`, each with its slot unless that has moved on.
     uncollected: Vec<(Option<Slot>, Finished)>,
     /// Jobs that have ended, and that count as running until the given time.
@@ -28,8 +32,36 @@ impl Slots {
         self.busy.len() as u64
     }
 
+    /// How many of `total` slots could start a job.
+    pub fn free(&self, total: u64) -> u64 {
+        self.idle.len() as u64 + (total - self.highest)
+    }
+
+    /// How many of `total` slots run a job or could start one.
+    pub fn ready(&self, total: u64) -> u64 {
+        total - self.loading.len() as u64
+    }
+
     pub fn take_free(&mut self) -> Slot {
-        self.idle.pop_first().unwrap_or(self.in_use() + 1)
+        self.idle.pop_first().unwrap_or_else(|| {
+            self.highest += 1;
+            self.highest
+        })
+    }
+
+    pub fn set_loading(&mut self, slot: Slot, is_loading: bool) {
+        self.idle.extend(self.highest + 1..=slot);
+        self.highest = self.highest.max(slot);
+        if is_loading {
+            self.loading.insert(slot);
+            self.idle.remove(&slot);
+        } else if self.loading.remove(&slot) && !self.busy.contains_key(&slot) {
+            self.idle.insert(slot);
+        }
+    }
+
+    pub fn is_loading(&self, slot: Slot) -> bool {
+        self.loading.contains(&slot)
     }
 
     pub fn occupy(&mut self, slot: Slot, lane: u64) {
@@ -73,7 +105,7 @@ impl Slots {
         self.uncollected.drain(..).map(|(slot, finished)| {
             if let Some(slot) = slot {
                 self.busy.remove(&slot);
-                self.idle.insert(slot);
+                self.idle.extend(Some(slot).filter(|slot| !self.loading.contains(slot)));
             }
             finished
         })

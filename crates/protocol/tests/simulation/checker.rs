@@ -12,6 +12,7 @@ pub struct Checker {
     pub done: u64,
     /// The positions of the jobs that have failed for good.
     pub failed: Vec<u64>,
+    /// How often a slot was given one or more jobs.
     pub starts: u64,
     pub producers_ended: u64,
     pub violation: Option<String>,
@@ -43,7 +44,6 @@ impl Checker {
         let record = self.jobs.entry(id).or_default();
         let is_allowed = record.attempts_run.len() <= record.reruns_allowed;
         let is_new_attempt = !record.attempts_run.contains(&attempt);
-        self.starts += 1;
         self.reruns += u64::from(!record.attempts_run.is_empty());
         record.attempts_run.push(attempt);
         self.check(is_allowed, || format!("{id} ran twice with no loss or failure"));

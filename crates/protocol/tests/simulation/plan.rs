@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fanpipe_message::{Jobs, Load};
+use fanpipe_protocol::worker::Grouping;
 use fastrand::Rng;
 
 /// A mistake planted in a node, to show that the checks would find it.
@@ -35,6 +36,7 @@ pub struct ProducerPlan {
 #[derive(Clone)]
 pub struct WorkerPlan {
     pub slots: u64,
+    pub grouping: Grouping,
     pub job_time: fn(&Jobs, &mut Rng) -> Duration,
     pub ending: fn(&Jobs, &mut Rng) -> Ending,
 }
@@ -77,7 +79,7 @@ impl ProducerPlan {
 
 impl WorkerPlan {
     pub fn of(slots: u64, job_time: fn(&Jobs, &mut Rng) -> Duration) -> Self {
-        Self { slots, job_time, ending: |_, _| Ending::Success }
+        Self { slots, grouping: Grouping::Batch(1), job_time, ending: |_, _| Ending::Success }
     }
 }
 
@@ -119,6 +121,8 @@ fn random_worker(rng: &mut Rng) -> NodePlan {
     }
     NodePlan::Worker(WorkerPlan {
         slots: rng.u64(1..4),
+        grouping: [Grouping::Batch(1), Grouping::Batch(1), Grouping::Batch(5), Grouping::Stream]
+            [rng.usize(..4)],
         job_time: match rng.u8(..3) {
             0 => |_, rng| up_to(8, rng),
             _ => |_, rng| up_to(400, rng),

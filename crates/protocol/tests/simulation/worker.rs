@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use fanpipe_message::{Jobs, Load, Room, Verdict};
-use fanpipe_protocol::worker::{Executor, Finished, Scheduler, Settings, Slot};
+use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, Settings, Slot};
 use fanpipe_protocol::{Intake, Role};
 
+use crate::checker::ids;
 use crate::plan::{Bug, Ending, WorkerPlan};
 use crate::turn::{Turn, hello};
 
@@ -54,7 +55,12 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(plan: WorkerPlan, id: u64, now: Instant) -> Self {
-        let settings = Settings { slots: plan.slots, mark: Load::UNLIMITED, can_return: true };
+        let settings = Settings {
+            slots: plan.slots,
+            grouping: plan.grouping,
+            mark: Load::UNLIMITED,
+            can_return: true,
+        };
         Self {
             intake: Intake::new(hello(Role::Worker, id), now),
             scheduler: Scheduler::new(settings, Requests::default()),
@@ -79,6 +85,11 @@ impl Worker {
     pub fn signal(&mut self, now: Instant) {
         self.scheduler.begin_shutdown();
         self.scheduler.set_paused(true);
+        self.sleeps_until = now;
+    }
+
+    pub fn set_loading(&mut self, slot: Slot, is_loading: bool, now: Instant) {
+        self.scheduler.set_loading(slot, is_loading);
         self.sleeps_until = now;
     }
 
@@ -124,6 +135,7 @@ impl Worker {
         }
         scheduler.set_round_trip(intake.round_trip());
         scheduler.handle_news(&intake.news());
+        scheduler.advance(turn.now);
         while let Some(finished) = scheduler.next_finished() {
             intake.settle(finished.outcome);
         }
@@ -143,7 +155,8 @@ impl Worker {
     fn finish_jobs(&mut self, turn: &mut Turn) -> bool {
         let mut wakes = false;
         while let Some((&slot, _)) = { self.unsuspended().find(|(_, run)| run.ends <= turn.now) } {
-            let Run { job, duration, was_signalled, .. } = self.running.remove(&slot).unwrap();
+            let Run { mut job, mut duration, was_signalled, .. } =
+                self.running.remove(&slot).unwrap();
             self.has_worked = true;
             let ending =
                 if was_signalled { Ending::Failure } else { (self.plan.ending)(&job, turn.rng) };
@@ -156,14 +169,26 @@ impl Worker {
                     continue;
                 }
             };
-            match verdict {
-                Verdict::Done => turn.checker.succeeded(job.id),
-                _ => turn.checker.allow_rerun(job.id),
+            ids(&job).for_each(|id| match verdict {
+                Verdict::Done => turn.checker.succeeded(id),
+                _ => turn.checker.allow_rerun(id),
+            });
+            let finish = |jobs: Jobs, duration| {
+                let mut outcome = jobs.ended(verdict.clone());
+                outcome.detail.duration = duration;
+                Finished { was_signalled, ..outcome.into() }
+            };
+            if self.plan.grouping == Grouping::Stream {
+                duration /= job.len() as u32;
+                while job.len() > 1 {
+                    self.scheduler.answered(
+                        slot,
+                        finish(job.take_first(1).unwrap(), duration),
+                        turn.now,
+                    );
+                }
             }
-            let mut outcome = job.ended(verdict);
-            outcome.detail.duration = duration;
-            let finished = Finished { was_signalled, ..outcome.into() };
-            wakes |= self.scheduler.finished(slot, finished, turn.now);
+            wakes |= self.scheduler.finished(slot, finish(job, duration), turn.now);
         }
         wakes
     }
@@ -175,11 +200,18 @@ impl Worker {
                 .and_modify(|run| (run.ends, run.was_signalled) = (turn.now, true));
         }
         for (slot, job) in std::mem::take(&mut self.scheduler.executor.starts) {
-            turn.checker.started(&job);
+            turn.checker.starts += 1;
+            let mut each = job.clone();
+            std::iter::from_fn(|| each.take_first(1)).for_each(|job| turn.checker.started(&job));
+            let (most, runs) = match self.plan.grouping {
+                _ if job.history.attempt > 1 => (1, 1),
+                Grouping::Batch(most) => (most, 1),
+                Grouping::Stream => (u64::MAX, job.len() as u32),
+            };
             let is_free =
                 (1..=self.plan.slots).contains(&slot) && !self.running.contains_key(&slot);
-            turn.checker.check(is_free && job.len() == 1, || format!("slot {slot} is overfull"));
-            let duration = (self.plan.job_time)(&job, turn.rng);
+            turn.checker.check(is_free && job.len() <= most, || format!("slot {slot} is overfull"));
+            let duration = (self.plan.job_time)(&job, turn.rng) * runs;
             let ends = turn.now + duration;
             self.running.insert(slot, Run { job, duration, ends, was_signalled: false });
         }

@@ -1,6 +1,7 @@
 //! Pipelines built to show one rule of scheduling each. Without its rule, each test fails.
 
 mod failures;
+mod grouping;
 mod losses;
 mod prefetch;
 mod signals;

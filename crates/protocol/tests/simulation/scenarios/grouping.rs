@@ -1,0 +1,54 @@
+//! Slots that are given several jobs at once.
+
+use fanpipe_protocol::worker::Grouping;
+
+use super::*;
+
+#[test]
+fn a_batch_takes_all_that_waits_although_it_came_in_pieces() {
+    let worker =
+        WorkerPlan { grouping: Grouping::Batch(100), ..WorkerPlan::of(2, |_, _| millis(500)) };
+    let mut layers = relayed_layers(2000, [worker]);
+    layers.iter_mut().for_each(|layer| layer.latency = 100..101);
+    let mut world = World::new(layers, 1);
+    assert_eq!(done_in(&mut world, millis(5800)), 2000);
+    assert!(world.checker.starts <= 22, "{}", world.checker.starts);
+}
+
+#[test]
+fn a_second_try_finds_the_bad_job_in_a_batch() {
+    let worker = WorkerPlan {
+        grouping: Grouping::Batch(10),
+        ending: |jobs, _| {
+            Ending::Failure.when(crate::checker::ids(jobs).any(|id| id.position == 15))
+        },
+        ..WorkerPlan::of(1, |_, _| millis(20))
+    };
+    let mut world = direct(ProducerPlan { tries: 2, ..ProducerPlan::of(50) }, [worker]);
+    assert_eq!(done_in(&mut world, millis(2000)), 49);
+    assert_eq!(world.checker.failed, [15]);
+}
+
+#[test]
+fn a_program_is_sent_quick_jobs_ahead_and_slow_ones_singly() {
+    let starts = |plan: WorkerPlan| {
+        let plan = WorkerPlan { grouping: Grouping::Stream, ..plan };
+        let mut world = direct(ProducerPlan::of(2000), [plan]);
+        assert_eq!(done_in(&mut world, millis(20_000)), 2000);
+        world.checker.starts
+    };
+    assert!(starts(WorkerPlan::of(2, |_, _| Duration::from_micros(20))) < 100);
+    assert_eq!(starts(WorkerPlan::of(2, |_, _| millis(5))), 2000);
+}
+
+#[test]
+fn a_slot_gets_no_job_while_its_program_loads() {
+    let mut world = direct(ProducerPlan::of(100), [WorkerPlan::of(2, |_, _| millis(1000))]);
+    let set_loading = |world: &mut World, slot, is_loading| {
+        world.with_worker(1, |worker, now| worker.set_loading(slot, is_loading, now));
+    };
+    (1..=2).for_each(|slot| set_loading(&mut world, slot, true));
+    assert_eq!((done_in(&mut world, millis(30_000)), world.checker.starts), (0, 0));
+    set_loading(&mut world, 2, false);
+    assert_eq!(done_in(&mut world, millis(3100)), 3);
+}
