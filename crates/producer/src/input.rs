@@ -99,6 +99,11 @@ impl Stage for Input {
         }
     }
 
+    fn transmit(&mut self, _now: Instant) -> Result<(), Halt> {
+        self.results.iter_mut().for_each(ResultWriter::transmit);
+        Ok(())
+    }
+
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         self.results.iter_mut().for_each(ResultWriter::stop_ordering);
         self.advance(now)?;

@@ -4,6 +4,7 @@ mod cli;
 mod input;
 mod joblog;
 mod origin;
+mod output;
 mod reader;
 mod results;
 
@@ -19,6 +20,7 @@ pub use crate::cli::Cli;
 use crate::input::Input;
 use crate::joblog::JobLog;
 use crate::origin::{Origin, file_id};
+use crate::output::Output;
 use crate::reader::ReaderThread;
 use crate::results::ResultWriter;
 
@@ -68,7 +70,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let shares_terminal = origin.is_typed() || (prints && stdout_may_reach_terminal());
     let echo = cli.echo.then(|| Printer::start(format, common.mark(mode))).transpose()?;
     let results = writes_results
-        .then(|| ResultWriter::start(cli.keep_order, joblog, results_mark))
+        .then(|| ResultWriter::start(cli.keep_order, Output::new(joblog)?, results_mark))
         .transpose()?;
     let reader = ReaderThread::start(origin, done_before, cli)?;
     Ok(Pipeline {
