@@ -13,6 +13,12 @@ use rustix::io::Errno;
 /// A worker gives up at this many wasted runs, so that it does not repeat a job for ever.
 const MAX_WASTED_RUNS: u32 = 3;
 
+/// A job that wastes this attempt is the likely cause, as when its output fills every disk.
+const LAST_WASTED_ATTEMPT: u32 = 5;
+
+/// A worker gives up once its program has been broken for this long. An upgrade takes less.
+const LONGEST_BROKEN: Duration = Duration::from_secs(10);
+
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Why a job was not done.
@@ -21,6 +27,8 @@ pub enum Fault {
     Job(anyhow::Error),
     /// This worker could not start the job.
     NotStarted(String),
+    /// The same, because its program cannot run. That passes only if somebody mends it.
+    Broken(String),
     /// This worker started the job and then wasted the run.
     Wasted(String),
 }
@@ -57,18 +65,20 @@ pub struct FaultPolicy {
     /// Whether another worker could take a job that this one gives up.
     can_return: bool,
     wasted_runs: AtomicU32,
+    /// The first and the latest of a series of times at which the program was broken.
+    broken: Mutex<Option<(Instant, Instant)>>,
 }
 
 impl FaultPolicy {
     pub fn new(can_return: bool) -> Self {
-        Self { can_return, wasted_runs: AtomicU32::new(0) }
+        Self { can_return, wasted_runs: AtomicU32::new(0), broken: Mutex::default() }
     }
 
     pub fn forget_wasted_runs(&self) {
         self.wasted_runs.store(0, Relaxed);
     }
 
-    pub fn verdict(&self, fault: Fault) -> Result<Verdict, Halt> {
+    pub fn verdict(&self, fault: Fault, attempt: u32) -> Result<Verdict, Halt> {
         match fault {
             Fault::Job(error) => Ok(Verdict::Failed(format!("{error:#}"))),
             Fault::NotStarted(cause) => {
@@ -76,7 +86,21 @@ impl FaultPolicy {
                 Ok(Verdict::Returned)
             }
             // A second run would meet the same fault, and an exit would lose the queued jobs.
-            Fault::Wasted(cause) if !self.can_return => Ok(Verdict::Failed(cause)),
+            Fault::Wasted(cause) | Fault::Broken(cause) if !self.can_return => {
+                Ok(Verdict::Failed(cause))
+            }
+            Fault::Broken(cause) => {
+                let (mut broken, now) =
+                    (self.broken.lock().expect("no holder panics"), Instant::now());
+                let series = broken.filter(|&(_, latest)| now - latest < LONGEST_BROKEN);
+                let (first, _) = *broken.insert((series.map_or(now, |(first, _)| first), now));
+                if now - first >= LONGEST_BROKEN {
+                    return Err(Halt::Refused(anyhow!(cause)));
+                }
+                warn(&cause);
+                Ok(Verdict::Returned)
+            }
+            Fault::Wasted(cause) if attempt >= LAST_WASTED_ATTEMPT => Ok(Verdict::Failed(cause)),
             Fault::Wasted(cause)
                 if self.wasted_runs.fetch_add(1, Relaxed) + 1 < MAX_WASTED_RUNS =>
             {

@@ -77,7 +77,9 @@ impl Program {
                 )
                 .into();
             }
-            Some(Errno::TXTBSY) => "it is open for writing".into(),
+            Some(Errno::TXTBSY) => {
+                return Fault::NotStarted(format!("cannot run {name:?}: it is open for writing"));
+            }
             Some(errno) => match self.locate(name).as_deref().and_then(script::defect) {
                 Some(defect) => defect,
                 None if errno == Errno::NOEXEC => "it is not a program for this machine".into(),
@@ -88,7 +90,7 @@ impl Program {
             },
         };
         match self.path {
-            Some(_) => Fault::NotStarted(format!("cannot run {name:?}: {cause}")),
+            Some(_) => Fault::Broken(format!("cannot run {name:?}: {cause}")),
             None => anyhow!("the command could not start: {name:?}: {cause}").into(),
         }
     }

@@ -105,7 +105,7 @@ impl Runner {
         let to_forward = if self.forwards { std::mem::take(&mut stdout) } else { Bytes::new() };
         let (verdict, messages) = match result.and_then(|()| Ok(self.split(&to_forward)?)) {
             Ok(messages) => (Verdict::Done, messages),
-            Err(fault) => (self.faults.verdict(fault)?, Vec::new()),
+            Err(fault) => (self.faults.verdict(fault, job.history.attempt)?, Vec::new()),
         };
         let detail = Detail { duration, stdout, stderr, ..Detail::default() };
         Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages, was_signalled })

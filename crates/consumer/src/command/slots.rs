@@ -61,7 +61,8 @@ impl Slots {
     pub fn watch_queue(&self, watch: &mut Watch<'_>) {
         let scheduler = self.scheduler();
         let at_once = scheduler.has_finished_jobs().then(Instant::now);
-        at_once.into_iter().chain(scheduler.deadline()).for_each(|due| watch.deadline(due));
+        let deadlines = at_once.into_iter().chain(scheduler.deadline());
+        deadlines.filter(|_| !self.is_closing).for_each(|due| watch.deadline(due));
     }
 
     fn start_commands(&self, now: Instant) {

@@ -248,8 +248,9 @@ impl<'a> EventLoop<'a> {
         loop {
             let now = Instant::now();
             self.handle_signals(now)?;
-            let source = self.parts.source.close(now)?;
             let sink = self.parts.sink.close(now)?;
+            self.pass_feedback(now);
+            let source = self.parts.source.close(now)?;
             if source.is_ready() && sink.is_ready() {
                 return Ok(());
             }

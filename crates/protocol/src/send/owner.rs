@@ -147,7 +147,11 @@ impl Owner {
                 let may_have_run = outcome.verdict != Verdict::Returned;
                 history.attempt = history.attempt.saturating_add(may_have_run.into());
                 self.journal.iter_mut().for_each(|journal| journal.push_back(outcome.jobs.span()));
-                self.retries.push(outcome.jobs);
+                // Between jobs that run alone, any other would have to run by itself as well.
+                match outcome.jobs.history.runs_alone() {
+                    true => self.retries.push_front(outcome.jobs),
+                    false => self.retries.push(outcome.jobs),
+                }
             } else {
                 self.settled.push_back(outcome);
             }

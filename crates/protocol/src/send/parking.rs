@@ -41,13 +41,15 @@ impl Parking {
         self.jobs.extract_if(.., |job| lanes.contains(&job.ticket.lane)).collect()
     }
 
-    /// A full list would hold up every new job. So its first job may then go back to a worker on
+    /// A full list would hold up every new job. So its oldest retry may then go back to a worker on
     /// which it has failed, provided that other jobs succeed there.
     pub fn relax_first_if_full(&mut self, receivers: &Receivers) {
-        if self.is_full() {
+        if self.is_full()
+            && let Some(job) = self.jobs.iter_mut().find(|job| !job.history.avoid.is_empty())
+        {
             let working = receivers.free().filter(|(_, free)| free.health.has_succeeded_lately());
             let working: Vec<_> = working.flat_map(|(_, free)| &free.crew.workers).collect();
-            self.jobs[0].history.avoid.retain(|worker| !working.contains(&worker));
+            job.history.avoid.retain(|worker| !working.contains(&worker));
         }
     }
 }

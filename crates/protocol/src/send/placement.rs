@@ -63,7 +63,10 @@ pub(super) fn choose(jobs: &Jobs, receivers: &Receivers, suspects: Suspects) -> 
 /// against it although it had not started.
 fn isolate<'a>(suitable: impl Iterator<Item = (LinkId, &'a Receiver)>) -> Placement {
     let candidates = suitable.filter(|(_, it)| it.is_free_for_isolation() || it.is_worker());
-    match candidates.min_by_key(|(_, it)| (!it.is_free_for_isolation(), it.in_flight.len())) {
+    // A worker that cannot run jobs is always empty, and waiting for it would lead nowhere.
+    let is_stuck = |it: &Receiver| it.hands_back || it.health.backoff_until().is_some();
+    let rank = |it: &Receiver| (!it.is_free_for_isolation(), is_stuck(it), it.in_flight.len());
+    match candidates.min_by_key(|(_, it)| rank(it)) {
         Some((link, receiver)) if receiver.is_free_for_isolation() => Placement::To(link),
         Some((link, _)) => Placement::Drain(link),
         None => Placement::Wait,

@@ -20,6 +20,8 @@ pub(super) struct Receiver {
     pub expects_backlog: Option<bool>,
     /// Whether this worker gets no new job, because one that must run alone waits for it.
     pub is_draining: bool,
+    /// Whether its latest outcome handed a job back, as a worker that cannot run jobs does.
+    pub hands_back: bool,
     /// How many suspects this worker holds.
     pub suspects: u64,
     holds_isolated_job: bool,
@@ -36,6 +38,7 @@ impl Receiver {
             in_flight: InFlight::default(),
             expects_backlog: Some(false),
             is_draining: false,
+            hands_back: false,
             suspects: 0,
             holds_isolated_job: false,
         }
@@ -78,6 +81,7 @@ impl Receiver {
     ) -> Result<(), Fault> {
         self.credit.replace(report.seen, report.credit)?;
         for Range { mut first, mut count, verdict, detail } in report.outcomes {
+            self.hands_back = matches!(verdict, Verdict::Returned | Verdict::Interrupted);
             match verdict {
                 // A receiver that returns jobs assumes that we want to send them again.
                 Verdict::Returned => self.expects_backlog = None,

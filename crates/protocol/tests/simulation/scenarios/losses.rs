@@ -79,26 +79,35 @@ fn only_the_jobs_that_kill_their_workers_fail() {
 
 #[test]
 fn a_job_that_waits_to_run_alone_drains_one_worker_and_is_not_charged_for_it() {
-    let plan = WorkerPlan {
-        ending: |job, _| Ending::Crash.when(job.id.position == 1 && !job.history.runs_alone()),
-        ..WorkerPlan::of(4, |job, _| {
-            millis(if job.id.position == 1 { 10 } else { 1000 + job.id.position % 4 * 700 })
-        })
-    };
-    on_both_routes(1000, &[plan.clone(), plan.clone(), plan], |mut world, hosts| {
-        let mut has_drained = false;
-        for _ in 0..100 {
-            world.run_for(millis(333)).unwrap();
-            let mut loads: Vec<_> =
-                hosts.clone().map(|host| (running(&mut world, host), host)).collect();
-            loads.sort_unstable();
-            if let [(1..4, draining), (4, _), (4, _)] = loads[..]
-                && !std::mem::replace(&mut has_drained, true)
-            {
-                world.kill(draining, Duration::ZERO);
-            }
+    let doomed = WorkerPlan::of(1, |_, _| millis(60_000));
+    let busy = WorkerPlan::of(4, |job, _| millis(8000 + job.id.position % 4 * 2000));
+    on_both_routes(1000, &[doomed, busy.clone(), busy], |mut world, hosts| {
+        hosts.clone().skip(1).for_each(|host| world.freeze(host, millis(500)));
+        for downtime in [0, 0, 0, 600_000] {
+            world.run_for(millis(1000)).unwrap();
+            world.kill(hosts.start, millis(downtime));
         }
-        assert!(has_drained && world.checker.failed.is_empty());
+        world.run_for(millis(7000)).unwrap();
+        let mut loads: Vec<_> =
+            hosts.skip(1).map(|host| (running(&mut world, host), host)).collect();
+        loads.sort_unstable();
+        let [(1..4, draining), (4, _)] = loads[..] else { panic!("{loads:?}") };
+        world.kill(draining, Duration::ZERO);
+        world.run_for(millis(30_000)).unwrap();
+        assert!(world.checker.has_succeeded(1) && world.checker.failed.is_empty());
+    });
+}
+
+#[test]
+fn a_job_that_must_run_alone_does_not_wait_for_a_worker_that_is_at_fault() {
+    let healthy = WorkerPlan {
+        ending: |job, _| Ending::Crash.when(job.id.position == 1 && !job.history.runs_alone()),
+        ..WorkerPlan::of(4, |job, _| millis(200 + job.id.position % 4 * 170))
+    };
+    let faulty =
+        WorkerPlan { ending: |_, _| Ending::WorkerFault, ..WorkerPlan::of(1, |_, _| millis(1)) };
+    on_both_routes(5000, &[healthy, faulty], |mut world, _| {
+        world.run_for(millis(30_000)).unwrap();
         assert!(world.checker.has_succeeded(1));
     });
 }
