@@ -13,13 +13,17 @@ use crate::decode::Feed;
 const EXAMPLES: &str = r#"Placeholders, in any argument of COMMAND:
   {}  the message       {/}   its file name    {//}  its folder
   {.} without extension {/.}  its file name without extension
-With none, the message is the command's stdin. No shell is started.
-In reliable mode a command also gets FANPIPE_JOB_ID and FANPIPE_ATTEMPT.
+  {1} {name} {1/.}  with --columns: a column, or a part of it
+With none of those, the message is the command's stdin. No shell is started.
+  {%} the slot's number {#}   reliable: the job's position in the input
+A command gets FANPIPE_SLOT, and in reliable mode FANPIPE_JOB_ID and FANPIPE_ATTEMPT.
 
 Examples:
   fanpipe-consumer                                   print what the device on 9999 deals out
   fanpipe-consumer -j 4 -- gzip -9 -- {}             run four commands at a time
   fanpipe-consumer -- sh -c 'wc -l < "$1"' _ {}      use a shell, safely
+  fanpipe-consumer --columns -- cp -- {from} {to}    take arguments from JSON lines
+  fanpipe-consumer --batch 100 -- wc -l -- {}        give one command many jobs
   fanpipe-consumer --forward 7000 -- sha256sum {}    send the output to a next stage
   fanpipe-consumer -m reliable -- gzip -9kf -- {}    take a job only when free, and lose none
   fanpipe-consumer -m pubsub --topic app             subscribe to one topic
@@ -46,6 +50,14 @@ pub struct Cli {
     /// Give the command each message on its stdin, and leave any braces in it alone
     #[arg(long, requires = "command", help_heading = "Work")]
     pub(crate) stdin: bool,
+
+    /// Replace {1}, {2}, ... and {name} by a job's columns; {{ and }} are then literal braces
+    #[arg(long, requires = "command", conflicts_with = "stdin", help_heading = "Work")]
+    pub(crate) columns: bool,
+
+    /// Give one command up to N of the jobs that are waiting; they succeed or fail together
+    #[arg(long, value_name = "N", value_parser = positive, default_value = "1", requires = "command", conflicts_with = "delay", help_heading = "Work")]
+    pub(crate) batch: u64,
 
     /// Send the output here instead of printing it; repeatable
     #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Work")]

@@ -106,7 +106,7 @@ fn build_slots(cli: &Cli) -> anyhow::Result<Slots> {
     }
     let settings = Settings {
         slots: cli.jobs,
-        grouping: Grouping::Batch(1),
+        grouping: Grouping::Batch(cli.batch),
         mark: cli.common.mark(mode),
         can_return: mode == Mode::Reliable,
     };

@@ -1,8 +1,10 @@
 //! Runs a command for each message.
 
 mod capture;
+mod columns;
 mod fault;
 mod groups;
+mod line;
 mod process;
 mod program;
 mod runner;

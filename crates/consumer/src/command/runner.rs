@@ -1,12 +1,11 @@
-//! Runs the command for one job, and turns its exit status and output into an outcome.
+//! Runs the command for a job or a batch, and turns its exit status and output into an outcome.
 
-use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::process::{Command, Stdio};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use fanpipe_core::format::{Decoder, Encoder, Format, Piece};
 use fanpipe_core::modes::Mode;
@@ -17,13 +16,13 @@ use fanpipe_protocol::worker::{Finished, Slot};
 use super::capture::{Capture, deliver_together};
 use super::fault::{Fault, FaultPolicy, shortage};
 use super::groups::Groups;
+use super::line::CommandLine;
 use super::program::Program;
 use super::status::BadStatus;
-use super::{shell, template};
 use crate::Cli;
 
 pub struct Runner {
-    command: Vec<OsString>,
+    pub(super) line: CommandLine,
     program: Program,
     faults: FaultPolicy,
     message_on_stdin: bool,
@@ -42,17 +41,14 @@ pub struct Runner {
 
 impl Runner {
     pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
-        let is_template = |word: &OsString| !cli.stdin && template::has_placeholder(word);
-        let message_on_stdin = !cli.command.iter().any(is_template);
-        if !message_on_stdin {
-            shell::refuse_placeholder_in_script(&cli.command)?;
-        }
-        let program = Program::find(&cli.command, is_template(&cli.command[0]))?;
+        let line = CommandLine::from_flags(cli)?;
+        let program = Program::find(&cli.command, line.program_varies())?;
+        let message_on_stdin = !line.uses_message();
         if message_on_stdin && !cli.stdin {
             log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
         Ok(Self {
-            command: cli.command.clone(),
+            line,
             program,
             faults: FaultPolicy::new(cli.common.mode == Mode::Reliable),
             message_on_stdin,
@@ -67,8 +63,8 @@ impl Runner {
         })
     }
 
-    /// Runs a single job until its command ends. A failed command is an outcome; an error means
-    /// that the consumer itself cannot go on.
+    /// Runs a job or a batch until its command ends. A failed command is an outcome; an error
+    /// means that the consumer itself cannot go on.
     pub(super) fn run(&self, slot: Slot, job: Jobs) -> Result<Finished, Halt> {
         let to_send = [self.forwards || job.wants_output, job.wants_output];
         let mut captures = to_send.map(|to_send| Capture::new(to_send, self.max_size));
@@ -125,12 +121,15 @@ impl Runner {
     ) -> Result<(), Fault> {
         let mut input = Vec::new();
         if self.message_on_stdin {
-            Encoder::new(self.format, false)
-                .write(&mut input, job.batch.first())
-                .map_err(anyhow::Error::from)?;
+            let encoder = Encoder::new(self.format, false);
+            for message in job.batch.iter() {
+                encoder.write(&mut input, message).map_err(anyhow::Error::from)?;
+            }
+        } else if self.line.uses_whole_message() && !self.expects_topics {
+            job.batch.iter().for_each(warn_once_of_joined_frames);
         }
-        let process = self.program.start(&self.words_for(job)?, |command| {
-            self.prepare(command, job);
+        let process = self.program.start(&self.line.words(job, slot)?, |command| {
+            self.prepare(command, slot, job);
             self.groups.spawn(slot, command)
         })?;
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout);
@@ -150,28 +149,13 @@ impl Runner {
         if status.success() { Ok(()) } else { Err(Fault::Job(BadStatus(status).into())) }
     }
 
-    fn words_for(&self, job: &Jobs) -> anyhow::Result<Vec<OsString>> {
-        if !self.message_on_stdin && !self.expects_topics {
-            warn_once_of_joined_frames(job.batch.first());
-        }
-        let text = job.batch.first().joined();
-        ensure!(
-            self.message_on_stdin || !text.contains(&0),
-            "it holds a NUL byte, which no argument can; without {{}} it would go to stdin"
-        );
-        let fill = |word: &OsString| match self.message_on_stdin {
-            true => word.clone(),
-            false => template::fill(word, &text),
-        };
-        Ok(self.command.iter().map(fill).collect())
-    }
-
     /// Sets the streams and the environment of a job's command.
-    fn prepare(&self, command: &mut Command, job: &Jobs) {
+    fn prepare(&self, command: &mut Command, slot: Slot, job: &Jobs) {
         command.stdin(if self.message_on_stdin { Stdio::piped() } else { Stdio::null() });
         if self.captures_output(job) {
             command.stdout(Stdio::piped()).stderr(Stdio::piped());
         }
+        command.env("FANPIPE_SLOT", slot.to_string());
         if self.names_jobs {
             command.env("FANPIPE_JOB_ID", job.id.to_string());
             command.env("FANPIPE_ATTEMPT", job.history.attempt.to_string());

@@ -4,7 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::template::has_placeholder;
+use super::template::{Braces, Template};
 
 const SHELLS: [&str; 11] =
     ["sh", "ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "tcsh", "zsh"];
@@ -26,7 +26,7 @@ pub fn suggest_wrapper(command: &[OsString]) -> Option<String> {
     // Rewriting anything more would take a shell parser, so the general form is shown instead.
     let is_simple = command.len() == 1
         && !script.contains(|c: char| c.is_control() || matches!(c, '\'' | '"' | '\\'))
-        && !has_placeholder(rewritten.as_ref());
+        && !uses_message(rewritten.as_ref(), Braces::Message);
     Some(match is_simple {
         true if rewritten == script => format!("sh -c '{script}'"),
         true => format!("sh -c '{rewritten}' _ {{}}"),
@@ -34,36 +34,48 @@ pub fn suggest_wrapper(command: &[OsString]) -> Option<String> {
     })
 }
 
-/// Fails if a placeholder is inside the script of `sh -c`. The shell may be anywhere in the command,
-/// for example after `env`, `sudo` or `timeout 5`.
-pub fn refuse_placeholder_in_script(command: &[OsString]) -> anyhow::Result<()> {
+/// Parses a command's words, and fails if a job's text would go into the script of `sh -c`. The
+/// shell may be anywhere in the command, for example after `env`, `sudo` or `timeout 5`.
+pub fn parse_command(command: &[OsString], braces: Braces) -> anyhow::Result<Vec<Template>> {
+    let mut words: Vec<_> = command.iter().map(|word| Template::parse(word, braces)).collect();
+    let (in_script, own_braces) = match braces {
+        Braces::Columns => (Braces::ColumnsInScript, "double them: {{ and }}"),
+        other => (other, "add --stdin"),
+    };
     for (index, word) in command.iter().enumerate() {
         let name = Path::new(word).file_name().unwrap_or_default();
         if let Some(shell) = SHELLS.iter().find(|shell| name == **shell)
-            && script(&command[index + 1..]).is_some_and(|script| has_placeholder(script))
+            && let Some(offset) = script(&command[index + 1..], braces)
         {
-            anyhow::bail!(
+            let script = index + 1 + offset;
+            words[script] = Template::parse(&command[script], in_script);
+            anyhow::ensure!(
+                !words[script].uses_message(),
                 "a placeholder inside the script of `{shell} -c` would run messages as code; \
                  pass it as an argument: sh -c '... \"$1\"' _ {{}}. If the braces are the \
-                 script's own, add --stdin"
+                 script's own, {own_braces}"
             );
         }
     }
-    Ok(())
+    Ok(words)
 }
 
-/// Finds the script among a shell's arguments. It is the first argument that is not an option,
-/// provided that `-c` came before it.
-fn script(arguments: &[OsString]) -> Option<&OsString> {
+fn uses_message(word: &OsStr, braces: Braces) -> bool {
+    Template::parse(word, braces).uses_message()
+}
+
+/// Finds the script's index among a shell's arguments. It is the first argument that is not an
+/// option, provided that `-c` came before it.
+fn script(arguments: &[OsString], braces: Braces) -> Option<usize> {
     let mut has_c = false;
-    let mut arguments = arguments.iter();
-    while let Some(argument) = arguments.next() {
+    let mut arguments = arguments.iter().enumerate();
+    while let Some((index, argument)) = arguments.next() {
         let word = argument.to_string_lossy();
         if word.starts_with("--command=") {
-            return Some(argument);
+            return Some(index);
         }
-        if !word.starts_with(['-', '+']) || has_placeholder(argument) {
-            return has_c.then_some(argument);
+        if !word.starts_with(['-', '+']) || uses_message(argument, braces) {
+            return has_c.then_some(index);
         }
         let is_short = !word.starts_with("--");
         has_c |= word == "--command" || (is_short && word.contains('c'));
@@ -79,8 +91,8 @@ mod tests {
     use super::*;
 
     fn is_refused(command: &str) -> bool {
-        refuse_placeholder_in_script(&command.split(' ').map(OsString::from).collect::<Vec<_>>())
-            .is_err()
+        let words: Vec<_> = command.split(' ').map(OsString::from).collect();
+        parse_command(&words, Braces::Message).is_err()
     }
 
     #[test]

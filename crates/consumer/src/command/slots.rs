@@ -42,7 +42,13 @@ impl Slots {
     pub fn next_finished(&mut self) -> Option<Finished> {
         let finished = self.scheduler().next_finished()?;
         if let Verdict::Failed(reason) = &finished.outcome.verdict {
-            log::warn!("{} failed: {reason}", finished.outcome.jobs.batch.first());
+            let batch = &finished.outcome.jobs.batch;
+            match batch.len() {
+                1 => log::warn!("{} failed: {reason}", batch.first()),
+                count => {
+                    log::warn!("a batch of {count} jobs from {} failed: {reason}", batch.first())
+                }
+            }
         }
         Some(finished)
     }

@@ -1,41 +1,184 @@
-//! A command line with placeholders, as in GNU parallel.
+//! One word of a command, with placeholders as in GNU parallel.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
+use anyhow::ensure;
 use bstr::ByteSlice;
+use fanpipe_message::Message;
+use fanpipe_protocol::worker::Slot;
+
+use super::columns::Columns;
 
 type Part = fn(&[u8]) -> &[u8];
 
-const PLACEHOLDERS: [(&str, Part); 5] = [
-    ("{}", |message| message),
-    ("{.}", without_extension),
-    ("{/}", file_name),
-    ("{//}", folder),
-    ("{/.}", |message| without_extension(file_name(message))),
+/// The endings of a placeholder that take a part of a path. Each comes before its own endings.
+const PATH_FORMS: [(&str, Part); 5] = [
+    ("/.", |path| without_extension(file_name(path))),
+    ("//", folder),
+    ("/", file_name),
+    (".", without_extension),
+    ("", |path| path),
 ];
 
-pub fn has_placeholder(argument: &OsStr) -> bool {
-    PLACEHOLDERS.iter().any(|(name, _)| argument.as_bytes().contains_str(name))
+/// Which braces in a word are placeholders.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Braces {
+    /// None are.
+    Literal,
+    /// `{}` and its path forms, `{#}` and `{%}`.
+    Message,
+    /// Those and columns. Doubled braces are literal.
+    Columns,
+    /// The same in a shell's script, where `${name}` is the shell's.
+    ColumnsInScript,
 }
 
-/// Fills in the placeholders in one pass, so that braces in the message stay as they are.
-pub fn fill(argument: &OsStr, message: &[u8]) -> OsString {
-    let mut filled = Vec::new();
-    let mut rest = argument.as_bytes();
-    while let Some(&byte) = rest.first() {
-        match PLACEHOLDERS.iter().find(|(name, _)| rest.starts_with_str(name)) {
-            Some((name, part)) => {
-                filled.extend_from_slice(part(message));
-                rest = &rest[name.len()..];
+enum Piece {
+    Text(Vec<u8>),
+    Position,
+    Slot,
+    Message(Part),
+    Column(Column),
+}
+
+/// A placeholder such as `{file/.}`.
+pub struct Column {
+    pub name: String,
+    /// The path form after the name. It may be empty.
+    pub ending: &'static str,
+    part: Part,
+}
+
+/// What placeholders stand for in one job.
+pub struct Values<'a> {
+    message: Message<'a>,
+    columns: OnceCell<Columns<'a>>,
+    position: u64,
+    slot: Slot,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(message: Message<'a>, position: u64, slot: Slot) -> Self {
+        Self { message, columns: OnceCell::new(), position, slot }
+    }
+
+    fn column(&self, Column { name, ending, part }: &Column) -> anyhow::Result<Cow<'a, [u8]>> {
+        let columns = self.columns.get_or_init(|| Columns::of(self.message));
+        // A key may itself end like a path form, as "No." does.
+        if let Some(value) = columns.get(&format!("{name}{ending}"))? {
+            return Ok(value);
+        }
+        let value = columns.get(name)?.ok_or_else(|| columns.lacks(name))?;
+        Ok(part(&value).to_vec().into())
+    }
+}
+
+pub struct Template(Vec<Piece>);
+
+impl Template {
+    pub fn parse(word: &OsStr, braces: Braces) -> Self {
+        let (word, mut pieces, mut at) = (word.as_bytes(), Vec::new(), 0);
+        while at < word.len() {
+            let (piece, length) = first_piece(&word[at..], word[..at].ends_with(b"$"), braces);
+            match (pieces.last_mut(), piece) {
+                (Some(Piece::Text(text)), Piece::Text(more)) => text.extend(more),
+                (_, piece) => pieces.push(piece),
             }
-            None => {
-                filled.push(byte);
-                rest = &rest[1..];
+            at += length;
+        }
+        Self(pieces)
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.0.iter().all(|piece| matches!(piece, Piece::Text(_)))
+    }
+
+    /// Whether any of a job's text goes into the word. `{#}` and `{%}` are only digits.
+    pub fn uses_message(&self) -> bool {
+        self.uses_whole_message() || self.columns().next().is_some()
+    }
+
+    pub fn uses_whole_message(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Message(_)))
+    }
+
+    pub fn uses_position(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Position))
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Column(column) => Some(column),
+            _ => None,
+        })
+    }
+
+    /// Fills in the placeholders. Braces in the job stay as they are.
+    pub fn fill(&self, job: &Values<'_>) -> anyhow::Result<OsString> {
+        let mut word = Vec::new();
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => word.extend_from_slice(text),
+                Piece::Position => word.extend(job.position.to_string().bytes()),
+                Piece::Slot => word.extend(job.slot.to_string().bytes()),
+                Piece::Message(part) => {
+                    let text = job.message.joined();
+                    ensure!(
+                        !text.contains(&0),
+                        "it holds a NUL byte, which no argument can; without {{}} it would go to stdin"
+                    );
+                    word.extend_from_slice(part(&text));
+                }
+                Piece::Column(column) => {
+                    let text = job.column(column)?;
+                    ensure!(
+                        !text.contains(&0),
+                        "its column {{{}}} holds a NUL byte, which no argument can",
+                        column.name
+                    );
+                    word.extend_from_slice(&text);
+                }
             }
         }
+        Ok(OsString::from_vec(word))
     }
-    OsString::from_vec(filled)
+}
+
+/// The piece at the start of `rest`, and how many bytes it takes up.
+fn first_piece(rest: &[u8], follows_dollar: bool, braces: Braces) -> (Piece, usize) {
+    let has_columns = matches!(braces, Braces::Columns | Braces::ColumnsInScript);
+    let first_byte = || Piece::Text(rest[..1].into());
+    if has_columns && (rest.starts_with(b"{{") || rest.starts_with(b"}}")) {
+        return (first_byte(), 2);
+    }
+    let Some(inside) = inside_braces(rest).filter(|_| braces != Braces::Literal) else {
+        return (first_byte(), 1);
+    };
+    let length = inside.len() + 2;
+    let (name, ending, part) = PATH_FORMS
+        .iter()
+        .find_map(|&(ending, part)| Some((inside.strip_suffix(ending)?, ending, part)))
+        .expect("the last ending is empty");
+    let is_the_shells = follows_dollar && (inside == "#" || braces == Braces::ColumnsInScript);
+    let piece = match inside {
+        _ if name.is_empty() => Piece::Message(part),
+        _ if is_the_shells => Piece::Text(rest[..length].into()),
+        "#" => Piece::Position,
+        "%" => Piece::Slot,
+        _ if has_columns => Piece::Column(Column { name: name.into(), ending, part }),
+        _ => Piece::Text(rest[..length].into()),
+    };
+    (piece, length)
+}
+
+/// The text in the pair of braces that `rest` starts with, unless it holds another brace.
+fn inside_braces(rest: &[u8]) -> Option<&str> {
+    let rest = rest.strip_prefix(b"{")?;
+    let end = rest.find_byteset("{}").filter(|&end| rest[end] == b'}')?;
+    rest[..end].to_str().ok()
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
@@ -64,6 +207,50 @@ fn folder(path: &[u8]) -> &[u8] {
 mod tests {
     use super::*;
 
+    /// The filled word, or the reason why the job fails.
+    fn fill(word: &str, braces: Braces, message: &str) -> String {
+        let job = Values::new(Message::single(message.as_bytes()), 7, 2);
+        match Template::parse(word.as_ref(), braces).fill(&job) {
+            Ok(word) => word.into_string().unwrap(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn braces_mean_what_the_flags_say() {
+        for (braces, word, expected) in [
+            (Braces::Literal, "{} {#} {%} {1}", "{} {#} {%} {1}"),
+            (Braces::Message, "{#} {%} ${#} a{2} {print} {{}}", "7 2 ${#} a{2} {print} {x/a.b\t}"),
+            (Braces::Columns, "{1/.}|{1//}|{2}|${1}|${#}|{#}", "a|x||$x/a.b|${#}|7"),
+            (Braces::Columns, "{{}} {{1}} {{{1/}}} {a {1/}} {", "{} {1} {a.b} {a a.b} {"),
+            (Braces::ColumnsInScript, "${1} ${a:-${b}} ${{c}} {%}", "${1} ${a:-${b}} ${c} 2"),
+        ] {
+            assert_eq!(fill(word, braces, "x/a.b\t"), expected);
+        }
+    }
+
+    #[test]
+    fn a_column_is_found_by_position_or_by_key() {
+        for (word, message, expected) in [
+            ("{2}|{B}|{ a }", r#"{"a":1.50,"b":[1e3, null]}"#, "[1e3, null]|[1e3, null]|1.50"),
+            ("{id}{ID}", r#"{"id":"a","ID":"b"}"#, "ab"),
+            ("{été}", r#"{" ÉTÉ ":"\u00e9"}"#, "é"),
+            ("{Id}", r#"{"id":1,"ID":2}"#, r#"{Id} matches several of its columns: "id", "ID""#),
+            ("{a}", r#"{"a":1,"a":2}"#, r#"{a} matches several of its columns: "a", "a""#),
+            ("{1}{2}", r#"{"a":1,"a":2}"#, "12"),
+            ("{2020}{1}{ 1}", r#"{"2020":"a","1":"b"}"#, "aab"),
+            ("{No.}|{f.}", r#"{"No.":"1.5","f":"a.b"}"#, "1.5|a"),
+            ("{a}", "\u{feff}{\"a\":\t1}\r", "1"),
+            ("{a}", r#"{"a":"\ud800"}"#, "its column {a} is not valid text"),
+            ("{c/}", r#"{"a":1,"b":2}"#, r#"it has no column {c}; it has "a", "b""#),
+            ("{3}", "a\tb", "it has no column {3}; it has {1} to {2}"),
+            ("{1}", "[1,2]", "[1,2]"),
+        ] {
+            assert_eq!(fill(word, Braces::Columns, message), expected);
+        }
+        assert!(fill("{a}", Braces::Columns, r#"{"a":007}"#).contains("not valid JSON"));
+    }
+
     #[test]
     fn placeholders_cut_a_path_as_gnu_parallel_does() {
         for (message, expected) in [
@@ -75,7 +262,7 @@ mod tests {
             ("/", "/||/|"),
             ("{}.x", "{}|{}.x|.|{}"),
         ] {
-            assert_eq!(fill("{.}|{/}|{//}|{/.}".as_ref(), message.as_bytes()), *expected);
+            assert_eq!(fill("{.}|{/}|{//}|{/.}", Braces::Message, message), expected);
         }
     }
 }

@@ -47,6 +47,10 @@ impl Threads {
 }
 
 impl Executor for Threads {
+    fn fitting(&self, jobs: &Jobs) -> u64 {
+        self.runner.line.fitting(jobs)
+    }
+
     fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>> {
         self.runner.groups.reopen(slot);
         match self.inbox(slot) {
