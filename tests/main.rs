@@ -1,6 +1,8 @@
 //! The real binaries, over real sockets.
 
 mod advice;
+mod batches;
+mod columns;
 mod commands;
 mod crowds;
 mod delivery;
