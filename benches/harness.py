@@ -48,7 +48,7 @@ class Harness:
     ) -> Process:
         words = shlex.split(line)
         process = subprocess.Popen(words, stdin=stdin, stdout=stdout, env=self.environment)
-        self.processes.append((words[0].removeprefix("fanpipe-"), process))
+        self.processes.append((Path(words[0]).name.removeprefix("fanpipe-"), process))
         return process
 
     def start(self, line: str, stdin: Path = Path(os.devnull)) -> Process:
@@ -121,3 +121,20 @@ def summarise(results: list[Result]) -> Result:
         for name, peak in result.peak_megabytes.items():
             peaks[name] = max(peaks.get(name, 0), peak)
     return Result(statistics.median(result.seconds for result in results), peaks)
+
+
+def directly(line: str, jobs: Path) -> Result:
+    with Harness() as harness:
+        return harness.time(line, jobs)
+
+
+def describe_memory(result: Result) -> str:
+    return ", ".join(f"{name} {peak:.0f} MB" for name, peak in result.peak_megabytes.items())
+
+
+def print_rates(results: dict[str, Result], count: int) -> None:
+    """Prints each rate, and its ratio to the first one."""
+    baseline = next(iter(results.values())).seconds
+    for name, result in results.items():
+        rate, ratio = count / result.seconds, baseline / result.seconds
+        print(f"  {name:<14}{rate:>12,.0f}/s {ratio:6.2f}x   {describe_memory(result)}")

@@ -15,12 +15,16 @@ from harness import (
     Harness,
     Result,
     cpu_seconds,
+    describe_memory,
+    directly,
     interleave,
+    print_rates,
     status_megabytes,
     summarise,
 )
 from per_job import latency, workers
 from resume import resume
+from small_jobs import batches, functions
 from subscribers import gateway
 
 ROOT = Path(__file__).parent.parent
@@ -73,18 +77,6 @@ def through_fanpipe(mode: str, lines: Path, count: int, watched: bool = False) -
         return harness.time(f"fanpipe-producer -c {harness.frontend}", lines, consumer)
 
 
-def describe_memory(result: Result) -> str:
-    return ", ".join(f"{name} {peak:.0f} MB" for name, peak in result.peak_megabytes.items())
-
-
-def print_rates(results: dict[str, Result], count: int) -> None:
-    """Prints each rate, and its ratio to the first one."""
-    baseline = next(iter(results.values())).seconds
-    for name, result in results.items():
-        rate, ratio = count / result.seconds, baseline / result.seconds
-        print(f"  {name:<14}{rate:>12,.0f}/s {ratio:6.2f}x   {describe_memory(result)}")
-
-
 def throughput(folder: Path, runs: int) -> None:
     """Lines from a file through a device to /dev/null; draws docs/performance.svg"""
     rates = {}
@@ -126,11 +118,6 @@ def on_workers(mode: str, worker_flags: list[str], jobs: Path) -> Result:
             for flags in worker_flags
         ]
         return harness.time(f"fanpipe-producer -c {harness.frontend}", jobs, *started)
-
-
-def directly(line: str, jobs: Path) -> Result:
-    with Harness() as harness:
-        return harness.time(line, jobs)
 
 
 def commands(folder: Path, runs: int) -> None:
@@ -218,9 +205,10 @@ def idle(_folder: Path, runs: int) -> None:
                 print(f"  {mode:<14}{name:<10}{share:.2%} of a core, {peak:.1f} MB")
 
 
-SPEED = (throughput, commands, uneven, churn, distance, latency, workers, spool, gateway)
+SPEED = (throughput, distance, latency, workers, spool, gateway)
+JOBS = (commands, functions, batches, uneven, churn)
 COSTS = (reports, memory, resume, startup, idle)
-CASES = {case.__name__: case for case in (*SPEED, *COSTS)}
+CASES = {case.__name__: case for case in (*SPEED, *JOBS, *COSTS)}
 
 
 def main() -> None:
