@@ -3,6 +3,7 @@
 mod dealing;
 mod joining;
 mod losses;
+mod persistent;
 mod records;
 mod signals;
 mod stages;

@@ -59,6 +59,10 @@ pub struct Cli {
     #[arg(long, value_name = "N", value_parser = positive, default_value = "1", requires = "command", conflicts_with = "delay", help_heading = "Work")]
     pub(crate) batch: u64,
 
+    /// Start the command once for each slot, and exchange jobs and results with it as lines of JSON
+    #[arg(long, requires = "command", conflicts_with_all = ["batch", "columns"], help_heading = "Work")]
+    pub(crate) persistent: bool,
+
     /// Send the output here instead of printing it; repeatable
     #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Work")]
     pub(crate) forward: Vec<Address>,

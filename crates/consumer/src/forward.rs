@@ -1,6 +1,7 @@
 //! `--forward` with a command: each job's output becomes jobs for the next stage.
 
 use std::collections::{HashMap, VecDeque};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, process_id};
@@ -97,6 +98,11 @@ impl Stage for Forward {
         self.collect_child_outcomes();
         self.pace_commands(now);
         Ok(())
+    }
+
+    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        let (slots, next_stage) = (self.slots.close(now)?, self.next_stage.close(now)?);
+        Ok(if slots.is_ready() { next_stage } else { Poll::Pending })
     }
 
     fn inner_sink(&self) -> Option<&dyn Sink> {

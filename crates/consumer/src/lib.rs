@@ -106,9 +106,9 @@ fn build_slots(cli: &Cli) -> anyhow::Result<Slots> {
     }
     let settings = Settings {
         slots: cli.jobs,
-        grouping: Grouping::Batch(cli.batch),
+        grouping: if cli.persistent { Grouping::Stream } else { Grouping::Batch(cli.batch) },
         mark: cli.common.mark(mode),
         can_return: mode == Mode::Reliable,
     };
-    Ok(Slots::new(runner, settings))
+    Ok(Slots::new(runner, settings)?)
 }

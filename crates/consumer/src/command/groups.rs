@@ -68,8 +68,13 @@ impl Groups {
         self.running.lock().expect("no holder panics").remove(&slot);
     }
 
+    pub fn is_killed(&self, slot: Slot) -> bool {
+        self.killed.read().expect("no holder panics").contains(&slot)
+    }
+
+    /// Lets a slot that was killed start commands again.
     pub fn reopen(&self, slot: Slot) {
-        if self.killed.read().expect("no holder panics").contains(&slot) {
+        if self.is_killed(slot) {
             self.killed.write().expect("no holder panics").remove(&slot);
         }
     }

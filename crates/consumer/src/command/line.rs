@@ -91,7 +91,6 @@ impl CommandLine {
     }
 
     /// The words for a program that is started before it has a job. Only `{%}` can be filled in.
-    #[allow(dead_code)]
     pub fn words_for_slot(&self, slot: Slot) -> anyhow::Result<Vec<OsString>> {
         ensure!(
             !self.uses_message() && !self.words.iter().any(Template::uses_position),

@@ -5,6 +5,7 @@ mod columns;
 mod fault;
 mod groups;
 mod line;
+mod persistent;
 mod process;
 mod program;
 mod runner;

@@ -32,6 +32,23 @@ impl<'a> Process<'a> {
         deadline + self.groups.time_suspended().saturating_sub(self.suspended_before)
     }
 
+    /// The time, on a clock that stands still while the command is suspended.
+    pub fn clock(&self) -> Instant {
+        Instant::now() - self.groups.time_suspended().saturating_sub(self.suspended_before)
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Gives it `grace` to exit, and then ends its whole group. Returns its status if it had exited.
+    pub fn end_after(&mut self, grace: Duration) -> Option<ExitStatus> {
+        poll_until(Instant::now() + grace, || self.has_exited());
+        let status = self.child.try_wait().ok().flatten();
+        self.end_group();
+        status
+    }
+
     /// Feeds it `input` and copies out its stdout and stderr, as far as they are pipes, until it
     /// has ended. On any error, `TimedOut` among them, its whole group is ended first.
     pub fn finish(
@@ -86,7 +103,7 @@ impl<'a> Process<'a> {
 
     fn wait(&mut self, deadline: Option<Instant>) -> io::Result<ExitStatus> {
         while let Some(deadline) = deadline
-            && !poll_until(self.postponed(deadline), || !matches!(self.child.try_wait(), Ok(None)))
+            && !poll_until(self.postponed(deadline), || self.has_exited())
         {
             if self.postponed(deadline) <= Instant::now() {
                 return Err(ErrorKind::TimedOut.into());

@@ -32,10 +32,10 @@ pub struct Runner {
     expects_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,
-    forwards: bool,
+    pub(super) forwards: bool,
     format: Format,
-    max_size: u64,
-    timeout: Option<Duration>,
+    pub(super) max_size: u64,
+    pub(super) timeout: Option<Duration>,
     pub(super) groups: Groups,
 }
 
@@ -44,7 +44,9 @@ impl Runner {
         let line = CommandLine::from_flags(cli)?;
         let program = Program::find(&cli.command, line.program_varies())?;
         let message_on_stdin = !line.uses_message();
-        if message_on_stdin && !cli.stdin {
+        if cli.persistent {
+            line.words_for_slot(1)?;
+        } else if message_on_stdin && !cli.stdin {
             log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
         Ok(Self {
@@ -107,6 +109,17 @@ impl Runner {
         Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages, was_signalled })
     }
 
+    /// Starts the program of `--persistent`. `spawn` adds its streams.
+    pub(super) fn start_persistent<T>(
+        &self,
+        slot: Slot,
+        spawn: impl Fn(&mut Command) -> std::io::Result<T>,
+    ) -> Result<T, Fault> {
+        self.program.start(&self.line.words_for_slot(slot)?, |command| {
+            spawn(command.env("FANPIPE_SLOT", slot.to_string()))
+        })
+    }
+
     /// Whether the command's output is collected. Otherwise the command writes straight to the
     /// consumer's own stdout and stderr.
     fn captures_output(&self, job: &Jobs) -> bool {
@@ -163,7 +176,7 @@ impl Runner {
     }
 
     /// Splits a command's output into messages.
-    fn split(&self, output: &[u8]) -> anyhow::Result<Vec<Batch>> {
+    pub(super) fn split(&self, output: &[u8]) -> anyhow::Result<Vec<Batch>> {
         let mut batches = Vec::new();
         if output.is_empty() {
             return Ok(batches);

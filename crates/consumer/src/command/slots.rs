@@ -1,14 +1,15 @@
 //! The sink that runs up to `-j` commands at once. The scheduler makes every decision.
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
 use fanpipe_message::{Jobs, Load, Room, Verdict};
-use fanpipe_protocol::worker::{Finished, Scheduler, Settings};
+use fanpipe_protocol::worker::{Finished, Grouping, Scheduler, Settings};
 
-use super::Runner;
-use super::threads::{SharedScheduler, Threads};
+use super::threads::{SharedScheduler, Threads, run_commands};
+use super::{Runner, persistent};
 
 pub struct Slots {
     scheduler: Arc<SharedScheduler>,
@@ -18,14 +19,22 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn new(runner: Runner, settings: Settings) -> Self {
+    pub fn new(runner: Runner, settings: Settings) -> std::io::Result<Self> {
+        let is_persistent = settings.grouping == Grouping::Stream;
+        let serve = if is_persistent { persistent::serve } else { run_commands };
         let scheduler = Arc::new_cyclic(|shared| {
-            Mutex::new(Scheduler::new(settings, Threads::new(runner, shared.clone())))
+            Mutex::new(Scheduler::new(settings, Threads::new(runner, serve, shared.clone())))
         });
         if let Err(error) = suspend_on_ctrl_z(Arc::downgrade(&scheduler)) {
             log::warn!("commands will run on while this worker is suspended: {error}");
         }
-        Self { scheduler, settings, is_closing: false }
+        let slots = Self { scheduler, settings, is_closing: false };
+        for slot in (1..=settings.slots).take_while(|_| is_persistent) {
+            let mut scheduler = slots.scheduler();
+            scheduler.set_loading(slot, true);
+            scheduler.executor.inbox(slot)?;
+        }
+        Ok(slots)
     }
 
     pub fn limit(&self) -> u64 {
@@ -107,6 +116,13 @@ impl Stage for Slots {
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
         self.start_commands(now);
         Ok(())
+    }
+
+    /// Persistent programs get to finish. Commands that still run are killed when this is dropped.
+    fn close(&mut self, _now: Instant) -> Result<Poll<()>, Halt> {
+        let mut scheduler = self.scheduler();
+        let is_over = scheduler.executor.close() || scheduler.running() > 0;
+        Ok(if is_over { Poll::Ready(()) } else { Poll::Pending })
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

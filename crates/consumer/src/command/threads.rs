@@ -1,13 +1,14 @@
-//! The executor that runs a command for each job, with a thread for each slot.
+//! The executor with a thread for each slot. The thread runs a command for each job or batch, or
+//! else serves a persistent program.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use fanpipe_core::{Halt, wake};
+use fanpipe_core::{Halt, start_thread, wake};
 use fanpipe_message::{Jobs, Verdict};
 use fanpipe_protocol::worker::{Executor, Scheduler, Slot};
 
@@ -17,32 +18,58 @@ use super::Runner;
 /// job without waiting for the main thread to wake up.
 pub type SharedScheduler = Mutex<Scheduler<Threads>>;
 
+/// What a slot's thread does, until its inbox is closed. An error is the consumer's own.
+pub type Serve = fn(Slot, &Receiver<Jobs>, &Runner, &Weak<SharedScheduler>) -> Result<(), Halt>;
+
 pub struct Threads {
     runner: Arc<Runner>,
+    serve: Serve,
     scheduler: Weak<SharedScheduler>,
     /// A thread starts when its slot is first used.
     inboxes: BTreeMap<Slot, Sender<Jobs>>,
+    alive: u64,
     /// An error that is the consumer's own, and not a job's.
     pub halt: Option<Halt>,
 }
 
 impl Threads {
-    pub fn new(runner: Runner, scheduler: Weak<SharedScheduler>) -> Self {
-        Self { runner: Arc::new(runner), scheduler, inboxes: BTreeMap::new(), halt: None }
+    pub fn new(runner: Runner, serve: Serve, scheduler: Weak<SharedScheduler>) -> Self {
+        Self {
+            runner: Arc::new(runner),
+            serve,
+            scheduler,
+            inboxes: BTreeMap::new(),
+            alive: 0,
+            halt: None,
+        }
     }
 
-    fn inbox(&mut self, slot: Slot) -> io::Result<&Sender<Jobs>> {
+    /// The way to a slot's thread, which is started if necessary.
+    pub fn inbox(&mut self, slot: Slot) -> io::Result<&Sender<Jobs>> {
         Ok(match self.inboxes.entry(slot) {
             Entry::Occupied(inbox) => inbox.into_mut(),
             Entry::Vacant(place) => {
                 let (inbox, jobs) = mpsc::channel();
-                let (runner, scheduler) = (Arc::clone(&self.runner), self.scheduler.clone());
-                std::thread::Builder::new().name("slot".into()).spawn(move || {
-                    jobs.into_iter().for_each(|job| run(slot, job, &runner, &scheduler));
+                let (runner, serve, scheduler) =
+                    (Arc::clone(&self.runner), self.serve, self.scheduler.clone());
+                start_thread("slot", move || {
+                    let result = serve(slot, &jobs, &runner, &scheduler);
+                    update(&scheduler, |Scheduler { executor, .. }| {
+                        executor.alive -= 1;
+                        executor.halt = executor.halt.take().or(result.err());
+                        true
+                    });
                 })?;
+                self.alive += 1;
                 place.insert(inbox)
             }
         })
+    }
+
+    /// Tells the threads that no more jobs will come. Returns whether they have all ended.
+    pub fn close(&mut self) -> bool {
+        self.inboxes.clear();
+        self.alive == 0
     }
 }
 
@@ -56,7 +83,7 @@ impl Executor for Threads {
         match self.inbox(slot) {
             Ok(inbox) => inbox.send(job).map_err(|unsent| unsent.0.into()),
             Err(error) => {
-                super::fault::warn(&format!("cannot start a thread (see ulimit -u): {error}"));
+                super::fault::warn(&error.to_string());
                 Err(job.into())
             }
         }
@@ -71,21 +98,32 @@ impl Executor for Threads {
     }
 }
 
-fn run(slot: Slot, job: Jobs, runner: &Runner, scheduler: &Weak<SharedScheduler>) {
-    let result = runner.run(slot, job);
-    let Some(scheduler) = scheduler.upgrade() else { return };
-    let mut scheduler = scheduler.lock().expect("no holder panics");
-    if matches!(&result, Ok(finished) if finished.outcome.verdict == Verdict::Returned) {
-        // This ends the thread, which counts towards the same limit as commands do.
-        scheduler.executor.inboxes.remove(&slot);
+/// Runs a command for each job or batch in `inbox`.
+pub fn run_commands(
+    slot: Slot,
+    inbox: &Receiver<Jobs>,
+    runner: &Runner,
+    scheduler: &Weak<SharedScheduler>,
+) -> Result<(), Halt> {
+    for jobs in inbox {
+        let finished = runner.run(slot, jobs)?;
+        update(scheduler, |scheduler| {
+            if finished.outcome.verdict == Verdict::Returned {
+                // This ends the thread, which counts towards the same limit as commands do.
+                scheduler.executor.inboxes.remove(&slot);
+            }
+            scheduler.finished(slot, finished, Instant::now())
+        });
     }
-    let needs_turn = match result {
-        Ok(finished) => scheduler.finished(slot, finished, Instant::now()),
-        Err(halt) => {
-            scheduler.executor.halt = Some(halt);
-            true
-        }
-    };
-    drop(scheduler);
+    Ok(())
+}
+
+/// `change` returns whether the main thread should take a turn.
+pub fn update(
+    scheduler: &Weak<SharedScheduler>,
+    change: impl FnOnce(&mut Scheduler<Threads>) -> bool,
+) {
+    let Some(scheduler) = scheduler.upgrade() else { return };
+    let needs_turn = change(&mut scheduler.lock().expect("no holder panics"));
     needs_turn.then(wake);
 }

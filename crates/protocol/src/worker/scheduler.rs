@@ -183,20 +183,16 @@ impl<E: Executor> Scheduler<E> {
         self.collected.pop_front()
     }
 
-    /// How much `put` takes now.
+    /// How much `put` takes now. That is more than it asks for, so that a small change in the
+    /// measured times does not send back jobs that were on their way.
     pub fn room(&self) -> Room {
-        let room = Room::under(self.settings.mark, self.queued());
-        if !self.settings.can_return {
-            return room;
-        }
-        let starts = self.free_slots().saturating_add(self.prefetch.depth(self.ready_slots()));
-        let free = starts.saturating_mul(self.batch_size()).saturating_sub(self.queued().messages);
-        if self.may_start() { room.at_most(free) } else { Room::NONE }
+        self.room_with(self.prefetch.depth(self.ready_slots()).saturating_mul(2))
     }
 
     /// What to ask the senders for.
     pub fn offer(&self) -> Offer {
-        Offer::window(if self.is_running_low() { self.room() } else { Room::NONE }, self.queued())
+        let room = self.room_with(self.prefetch.depth(self.ready_slots()));
+        Offer::window(if self.is_running_low() { room } else { Room::NONE }, self.queued())
     }
 
     /// While it is paused, no queued job starts.
@@ -241,6 +237,17 @@ impl<E: Executor> Scheduler<E> {
     /// How many slots are in use.
     pub fn running(&self) -> u64 {
         self.slots.in_use()
+    }
+
+    /// The room for the free slots and for this many early jobs or batches.
+    fn room_with(&self, early: u64) -> Room {
+        let room = Room::under(self.settings.mark, self.queued());
+        if !self.settings.can_return {
+            return room;
+        }
+        let wanted = self.free_slots().saturating_add(early).saturating_mul(self.batch_size());
+        let free = wanted.saturating_sub(self.queued().messages);
+        if self.may_start() { room.at_most(free) } else { Room::NONE }
     }
 
     fn succeeded(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {

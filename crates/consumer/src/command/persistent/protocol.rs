@@ -17,7 +17,11 @@ pub enum Line {
     Ready(u64),
     /// It has an id, and so may be an answer. `is_explicit` says that it has an output or an error
     /// too, which a program's own JSON seldom has.
-    Answer { id: u64, result: Result<Vec<u8>, String>, is_explicit: bool },
+    Answer {
+        id: u64,
+        result: Result<Vec<u8>, String>,
+        is_explicit: bool,
+    },
     Other,
 }
 

@@ -1,0 +1,190 @@
+//! One running program: the requests that it has been sent, and what comes out of it.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::ops::Range;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use fanpipe_message::Jobs;
+use fanpipe_protocol::worker::Slot;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::lines::{Lines, Piece};
+use super::protocol::{self, Line};
+use crate::command::Runner;
+use crate::command::fault::Fault;
+use crate::command::process::Process;
+
+/// Ids start at a random place in this range, so that a program's own JSON is never taken for an
+/// answer. They all fit in a signed 32-bit integer.
+const IDS: Range<u64> = 1_000_000_000..2_000_000_000;
+
+pub type Answer = (Jobs, Result<Vec<u8>, String>);
+
+pub struct Exchange<'a> {
+    process: Process<'a>,
+    stdin: Option<PipeWriter>,
+    /// The program's end of its stdin, which tells how much it has not read.
+    unread: PipeReader,
+    stdout: Option<PipeReader>,
+    unwritten: Vec<u8>,
+    buffer: Vec<u8>,
+    lines: Lines,
+    next_id: u64,
+    pub state: State,
+}
+
+/// What the program has said so far.
+#[derive(Default)]
+pub struct State {
+    /// The version in its first line.
+    pub version: Option<u64>,
+    pub unanswered: BTreeMap<u64, Jobs>,
+    pub answers: Vec<Answer>,
+    pub has_answered: bool,
+    has_warned: bool,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn start(runner: &'a Runner, slot: Slot) -> Result<Self, Fault> {
+        let (process, (unread, stdin), stdout) = runner.start_persistent(slot, |command| {
+            let (input, (stdout, writer)) = (io::pipe()?, io::pipe()?);
+            rustix::io::ioctl_fionbio(&input.1, true)?;
+            rustix::io::ioctl_fionbio(&stdout, true)?;
+            command.stdin(input.0.try_clone()?).stdout(writer);
+            Ok((runner.groups.spawn(slot, command)?, input, stdout))
+        })?;
+        Ok(Self {
+            process,
+            stdin: Some(stdin),
+            unread,
+            stdout: Some(stdout),
+            unwritten: Vec::new(),
+            buffer: vec![0; 64 * 1024],
+            lines: Lines::new(runner.max_size),
+            next_id: IDS.start + fanpipe_core::random_id() % (IDS.end - IDS.start),
+            state: State::default(),
+        })
+    }
+
+    pub fn send(&mut self, mut jobs: Jobs) -> io::Result<()> {
+        if self.next_id >= IDS.end {
+            self.next_id = IDS.start;
+        }
+        while let Some(job) = jobs.take_first(1) {
+            protocol::write_request(&mut self.unwritten, self.next_id, job.batch.first())?;
+            self.state.unanswered.insert(self.next_id, job);
+            self.next_id += 1;
+        }
+        self.write()
+    }
+
+    pub fn close_stdin(&mut self) {
+        self.stdin = None;
+    }
+
+    /// Waits up to `limit` for something to happen. Returns whether the program is still there.
+    pub fn advance(&mut self, limit: Duration) -> io::Result<bool> {
+        let Some(stdout) = &self.stdout else { return Ok(false) };
+        let mut watched = vec![PollFd::new(stdout, PollFlags::IN)];
+        let stdin = self.stdin.iter().filter(|_| !self.unwritten.is_empty());
+        watched.extend(stdin.map(|stdin| PollFd::new(stdin, PollFlags::OUT)));
+        let is_quiet =
+            match rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref()) {
+                Err(rustix::io::Errno::INTR) => false,
+                result => result? == 0,
+            };
+        self.write()?;
+        // A process that the program started may keep its stdout open after its death.
+        let has_exited = is_quiet && self.process.has_exited();
+        while self.read()? && has_exited {}
+        Ok(self.stdout.is_some() && !has_exited)
+    }
+
+    /// Whether the program has yet to read some of its requests.
+    pub fn has_unread_requests(&self) -> bool {
+        rustix::io::ioctl_fionread(&self.unread).is_ok_and(|bytes| bytes > 0)
+    }
+
+    /// Whether this much time has passed since `start`, not counting a suspension.
+    pub fn has_taken(&self, time: Duration, start: Instant) -> bool {
+        self.process.clock().saturating_duration_since(start) >= time
+    }
+
+    /// The time, on a clock that stands still while the program is suspended.
+    pub fn clock(&self) -> Instant {
+        self.process.clock()
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.process.has_exited()
+    }
+
+    /// Ends the program and all that it started. Returns its status if it had exited by itself.
+    pub fn end(&mut self, grace: Duration) -> Option<ExitStatus> {
+        self.process.end_after(grace)
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        if let Some(stdin) = self.stdin.as_mut().filter(|_| !self.unwritten.is_empty()) {
+            match stdin.write(&self.unwritten) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                written => drop(self.unwritten.drain(..written?)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was anything to read.
+    fn read(&mut self) -> io::Result<bool> {
+        let Some(stdout) = &mut self.stdout else { return Ok(false) };
+        let length = match stdout.read(&mut self.buffer) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+            length => length?,
+        };
+        self.lines.push(&self.buffer[..length], |piece| self.state.handle(piece));
+        if length == 0 {
+            self.lines.finish(|piece| self.state.handle(piece));
+            self.stdout = None;
+        }
+        Ok(length > 0)
+    }
+}
+
+impl State {
+    fn handle(&mut self, piece: Piece<'_>) {
+        let line = match piece {
+            Piece::Line(line) => line,
+            Piece::Oversize(ends) => return self.handle_oversize(ends),
+        };
+        match protocol::parse(line) {
+            Line::Ready(version) if self.version.is_none() => return self.version = Some(version),
+            Line::Answer { id, result, .. } if self.unanswered.contains_key(&id) => {
+                return self.answer(id, result);
+            }
+            Line::Answer { id, is_explicit: true, .. } if !self.has_warned => {
+                self.has_warned = true;
+                log::warn!(
+                    "the program answered id {id}, which no waiting request has; such lines go to stderr"
+                );
+            }
+            _ => {}
+        }
+        // A job is none the worse for a broken stderr.
+        let _ = io::stderr().write_all(&[line, b"\n"].concat());
+    }
+
+    fn handle_oversize(&mut self, ends: &[u8]) {
+        match self.unanswered.keys().find(|id| ends.contains_str(id.to_string())) {
+            Some(&id) => self.answer(id, Err("its answer is over --max-size".into())),
+            None => log::warn!("dropped a line from the program, as it is over --max-size"),
+        }
+    }
+
+    fn answer(&mut self, id: u64, result: Result<Vec<u8>, String>) {
+        self.answers.extend(self.unanswered.remove(&id).map(|job| (job, result)));
+        self.has_answered = true;
+    }
+}

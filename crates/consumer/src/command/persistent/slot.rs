@@ -1,0 +1,295 @@
+//! The thread of one slot. It keeps a program running, and finds the job that made it crash or hang.
+
+use std::io::{self, Write};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
+use std::sync::{Once, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use fanpipe_core::{Halt, signals};
+use fanpipe_message::{Jobs, Queue, Verdict};
+use fanpipe_protocol::worker::{Finished, Slot};
+use humantime::format_duration;
+
+use super::exchange::{Answer, Exchange};
+use super::protocol::VERSION;
+use crate::command::Runner;
+use crate::command::fault::Fault;
+use crate::command::status::BadStatus;
+use crate::command::threads::{SharedScheduler, update};
+
+/// How often a quiet program is checked on. Answers wait no longer for the rest of their group.
+const TICK: Duration = Duration::from_millis(20);
+const IDLE_TICK: Duration = Duration::from_millis(250);
+
+/// After this long without a line that is due, the user is told what the consumer waits for.
+const EXPLAIN_AFTER: Duration = Duration::from_secs(5);
+
+/// A program that has closed its stdout gets this long to exit with a status of its own.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+/// Serves the jobs in `inbox` until it is closed. An error means that the consumer cannot go on.
+pub fn serve(
+    slot: Slot,
+    inbox: &Receiver<Jobs>,
+    runner: &Runner,
+    scheduler: &Weak<SharedScheduler>,
+) -> Result<(), Halt> {
+    let mut server = Server { slot, inbox, runner, scheduler, held: 0, singly: Queue::default() };
+    while let Some(mut exchange) = server.load()? {
+        let ending = server.work(&mut exchange);
+        let status = exchange.end(if matches!(ending, Ok(Ending::Gone)) {
+            EXIT_GRACE
+        } else {
+            Duration::ZERO
+        });
+        let reason = match (ending?, status) {
+            (Ending::Closed, _) => break,
+            (Ending::TimedOut(limit), _) => format!("timed out after {}", format_duration(limit)),
+            (Ending::Gone, Some(status)) => format!("the program ended: {}", BadStatus(status)),
+            (Ending::Gone, None) => "the program closed its stdout".into(),
+        };
+        let was_signalled = status.is_some_and(|status| BadStatus(status).was_signalled());
+        server.recover(exchange, reason, was_signalled);
+    }
+    Ok(())
+}
+
+/// Why a program is no longer used.
+enum Ending {
+    /// The consumer has no more jobs for it.
+    Closed,
+    Gone,
+    TimedOut(Duration),
+}
+
+struct Server<'a> {
+    slot: Slot,
+    inbox: &'a Receiver<Jobs>,
+    runner: &'a Runner,
+    scheduler: &'a Weak<SharedScheduler>,
+    /// How many jobs the scheduler has given this slot and not got back.
+    held: u64,
+    /// Jobs that an earlier program left unanswered, which are sent one at a time.
+    singly: Queue,
+}
+
+impl<'a> Server<'a> {
+    /// Starts a program and waits for its first line. It is `None` if the consumer ends first.
+    fn load(&mut self) -> Result<Option<Exchange<'a>>, Halt> {
+        static EXPLAINED: Once = Once::new();
+        let refusal = |cause: String| Halt::Refused(anyhow!(cause));
+        if self.is_closed() || signals::received() > 0 {
+            self.give_up("the consumer was stopped");
+            return Ok(None);
+        }
+        self.runner.groups.reopen(self.slot);
+        let mut exchange =
+            Exchange::start(self.runner, self.slot).map_err(|fault| match fault {
+                Fault::Job(error) => Halt::Refused(error),
+                Fault::NotStarted(cause) | Fault::Broken(cause) | Fault::Wasted(cause) => {
+                    refusal(cause)
+                }
+            })?;
+        let started = exchange.clock();
+        while exchange.state.version.is_none() {
+            let is_there = exchange.advance(TICK)?;
+            if self.is_closed()
+                || signals::received() > 0
+                || self.runner.groups.is_killed(self.slot)
+            {
+                exchange.end(Duration::ZERO);
+                self.give_up("the consumer was stopped");
+                drop(exchange);
+                return self.load();
+            }
+            if !is_there && exchange.state.version.is_none() {
+                let status = exchange.end(EXIT_GRACE).map(|status| BadStatus(status).to_string());
+                return Err(refusal(format!(
+                    r#"the program ended ({}) before it printed {{"fanpipe":1}}; --persistent needs a program that answers in lines of JSON"#,
+                    status.as_deref().unwrap_or("it closed its stdout")
+                )));
+            }
+            if exchange.has_taken(EXPLAIN_AFTER, started) {
+                EXPLAINED.call_once(|| log::info!(r#"waiting for the program to print {{"fanpipe":1}}; if it has loaded, it may not have flushed its stdout"#));
+            }
+        }
+        if let Some(version) = exchange.state.version.filter(|&version| version != VERSION) {
+            exchange.end(Duration::ZERO);
+            return Err(refusal(format!(
+                "the program speaks version {version} of the lines, and this fanpipe only {VERSION}"
+            )));
+        }
+        update(self.scheduler, |scheduler| {
+            scheduler.set_loading(self.slot, false);
+            true
+        });
+        Ok(Some(exchange))
+    }
+
+    fn work(&mut self, exchange: &mut Exchange<'_>) -> Result<Ending, Halt> {
+        loop {
+            let next = self.singly.take_first(1).map_or_else(|| self.receive(), Ok);
+            let ending = match next {
+                Ok(jobs) => self.run(exchange, jobs)?,
+                Err(RecvTimeoutError::Timeout) => {
+                    (!exchange.advance(Duration::ZERO)?).then_some(Ending::Gone)
+                }
+                Err(RecvTimeoutError::Disconnected) => Some(self.close(exchange)?),
+            };
+            if let Some(ending) = ending {
+                return Ok(ending);
+            }
+        }
+    }
+
+    fn receive(&mut self) -> Result<Jobs, RecvTimeoutError> {
+        self.inbox.recv_timeout(IDLE_TICK).inspect(|jobs| self.held += jobs.len())
+    }
+
+    /// Sends the jobs, and returns when all are answered or the program has to be ended.
+    fn run(&mut self, exchange: &mut Exchange<'_>, jobs: Jobs) -> Result<Option<Ending>, Halt> {
+        static EXPLAINED: Once = Once::new();
+        let (mut reported, mut last_answer) = (exchange.clock(), exchange.clock());
+        exchange.send(jobs)?;
+        while !exchange.state.unanswered.is_empty() {
+            let answers = exchange.state.answers.len();
+            let is_there = exchange.advance(TICK)?;
+            let now = exchange.clock();
+            if exchange.state.answers.len() > answers {
+                last_answer = now;
+            }
+            let is_over = |limit: &Duration| exchange.has_taken(*limit, last_answer);
+            let ending = match is_there {
+                true => self.runner.timeout.filter(is_over).map(Ending::TimedOut),
+                false => Some(Ending::Gone),
+            };
+            if !exchange.state.has_answered && is_over(&EXPLAIN_AFTER) {
+                EXPLAINED.call_once(|| log::info!("waiting for the program's first answer; if the job is not slow, the program may not have flushed its stdout"));
+            }
+            let is_due =
+                ending.is_some() || exchange.state.unanswered.is_empty() || now >= reported + TICK;
+            if is_due && !exchange.state.answers.is_empty() {
+                self.deliver(
+                    std::mem::take(&mut exchange.state.answers),
+                    now.saturating_duration_since(reported),
+                )?;
+                reported = now;
+            }
+            if ending.is_some() {
+                return Ok(ending);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Closes the program's stdin, and lets it finish.
+    fn close(&self, exchange: &mut Exchange<'_>) -> Result<Ending, Halt> {
+        static EXPLAINED: Once = Once::new();
+        let started = exchange.clock();
+        exchange.close_stdin();
+        while !self.runner.timeout.is_some_and(|limit| exchange.has_taken(limit, started)) {
+            if !exchange.advance(TICK)? {
+                if exchange.has_exited() {
+                    break;
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            if exchange.has_taken(EXPLAIN_AFTER, started) {
+                EXPLAINED.call_once(|| log::info!("waiting for the program to exit, now that its stdin is closed; Ctrl-C ends it"));
+            }
+        }
+        Ok(Ending::Closed)
+    }
+
+    /// Prints what is to be printed here, and gives the jobs back to the scheduler.
+    fn deliver(&mut self, answers: Vec<Answer>, elapsed: Duration) -> Result<(), Halt> {
+        let duration = elapsed / answers.len() as u32;
+        let mut to_print = Vec::new();
+        let finish = |(job, result): Answer| {
+            let mut finished = Finished::from(job.ended(Verdict::Done));
+            let Finished { outcome, messages, .. } = &mut finished;
+            outcome.detail.duration = duration;
+            match result {
+                Err(reason) => outcome.verdict = Verdict::Failed(reason),
+                Ok(output) if self.runner.forwards => match self.runner.split(&output) {
+                    Ok(batches) => *messages = batches,
+                    Err(error) => outcome.verdict = Verdict::Failed(format!("{error:#}")),
+                },
+                Ok(output) if outcome.jobs.wants_output => outcome.detail.stdout = output.into(),
+                Ok(output) => to_print.extend(output),
+            }
+            finished
+        };
+        let finished = answers.into_iter().map(finish).collect();
+        if !to_print.is_empty() {
+            let mut stdout = io::stdout().lock();
+            stdout.write_all(&to_print).and_then(|()| stdout.flush()).map_err(Halt::from_stdout)?;
+        }
+        self.give_back(finished);
+        Ok(())
+    }
+
+    /// Decides what becomes of the jobs that a program has left unanswered.
+    fn recover(&mut self, mut exchange: Exchange<'_>, reason: String, was_signalled: bool) {
+        update(self.scheduler, |scheduler| {
+            scheduler.set_loading(self.slot, true);
+            false
+        });
+        let unanswered = std::mem::take(&mut exchange.state.unanswered);
+        // A program may end between two jobs, and then the one that it has not read is innocent.
+        let is_innocent = exchange.state.has_answered && exchange.has_unread_requests();
+        let is_guilty = unanswered.len() == 1 && !is_innocent;
+        let was_idle = unanswered.is_empty() && !exchange.state.has_answered;
+        drop(exchange);
+        unanswered.into_values().rev().for_each(|job| self.singly.push_front(job));
+        if self.runner.groups.is_killed(self.slot) {
+            return self.give_up(&reason);
+        }
+        match is_guilty.then(|| self.singly.take_first(1)).flatten() {
+            Some(job) => {
+                let failed = job.ended(Verdict::Failed(reason)).into();
+                self.give_back(vec![Finished { was_signalled, ..failed }]);
+            }
+            None if signals::received() > 0 => {}
+            None => log::warn!("slot {}: {reason}; starting it again", self.slot),
+        }
+        if was_idle {
+            // This keeps a program that always exits at once from being started in a tight loop.
+            std::thread::sleep(EXIT_GRACE);
+        }
+    }
+
+    /// Fails the jobs that wait here. The scheduler hands them back, as it knows that it has killed
+    /// them or that the consumer is stopping.
+    fn give_up(&mut self, reason: &str) {
+        let failed =
+            self.singly.drain().map(|jobs| jobs.ended(Verdict::Failed(reason.into())).into());
+        let stops = signals::received() > 0;
+        update(self.scheduler, |scheduler| {
+            stops.then(|| scheduler.begin_shutdown());
+            false
+        });
+        self.give_back(failed.collect());
+    }
+
+    fn give_back(&mut self, mut finished: Vec<Finished>) {
+        self.held -= finished.iter().map(|each| each.outcome.jobs.len()).sum::<u64>();
+        let last = (self.held == 0).then(|| finished.pop()).flatten();
+        let (slot, now) = (self.slot, Instant::now());
+        update(self.scheduler, |scheduler| {
+            let has_failure = finished.iter().any(|each| each.outcome.verdict != Verdict::Done);
+            finished.into_iter().for_each(|each| scheduler.answered(slot, each, now));
+            last.is_none_or(|last| scheduler.finished(slot, last, now)) || has_failure
+        });
+    }
+
+    /// Whether the consumer has ended. Jobs that were sent just before the program died are kept.
+    fn is_closed(&mut self) -> bool {
+        let next = self.inbox.try_recv().map(|jobs| {
+            self.held += jobs.len();
+            self.singly.push(jobs);
+        });
+        next == Err(TryRecvError::Disconnected)
+    }
+}
