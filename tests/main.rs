@@ -5,6 +5,7 @@ mod batches;
 mod columns;
 mod commands;
 mod crowds;
+mod csv;
 mod delivery;
 mod endpoints;
 mod formats;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::ensure;
 use fanpipe_message::Load;
 
+use crate::format::csv::Csv;
+
 /// The default high-water mark in messages, and the most that ZeroMQ may queue for one peer.
 pub const DEFAULT_HWM: u64 = 1000;
 
@@ -111,6 +113,9 @@ pub struct SenderSettings {
     pub tries: Option<u32>,
     /// In reliable mode, the file to which failed jobs are written.
     pub failed: Option<PathBuf>,
+    /// Set if the jobs were read as CSV, so that failed jobs are written as CSV too.
+    #[doc(hidden)]
+    pub csv: Option<Csv>,
 }
 
 impl SenderSettings {

@@ -7,6 +7,8 @@ use std::time::Duration;
 use clap::Parser;
 use fanpipe_core::Address;
 use fanpipe_core::flags::{CommonFlags, FormatFlags, SenderFlags, duration, output_file};
+use fanpipe_core::format::Format;
+use fanpipe_core::format::csv::Csv;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,6 +24,7 @@ An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ip
 /// Send lines, or a counter, into a pipeline.
 #[derive(Parser)]
 #[command(name = "fanpipe-producer", version, after_help = EXAMPLES)]
+#[command(mut_arg("format", FormatFlags::allow_csv))]
 pub struct Cli {
     /// Files to send; - or none means stdin
     #[arg(value_name = "FILE", conflicts_with_all = ["message", "counter"])]
@@ -83,9 +86,22 @@ pub struct Cli {
 
     #[command(flatten)]
     pub(crate) format: FormatFlags,
+
+    /// csv: the first row names the columns, and each row is sent as a JSON object
+    #[arg(long, help_heading = "Format")]
+    pub(crate) header: bool,
 }
 
 impl Cli {
+    /// A row of CSV is echoed as the JSON object or the frames that it has become.
+    pub(crate) fn echo_format(&self) -> Format {
+        if self.format.is_csv() && !self.header { Format::Frames } else { self.format.format() }
+    }
+
+    pub(crate) fn csv(&self) -> Option<Csv> {
+        self.format.is_csv().then_some(Csv { has_header: self.header })
+    }
+
     /// The flag that asks for the jobs' output, if one does.
     pub(crate) fn results_flag(&self) -> Option<&'static str> {
         self.keep_order.then_some("-k").or(self.results.then_some("--results"))

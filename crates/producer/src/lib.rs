@@ -7,6 +7,7 @@ mod origin;
 mod output;
 mod reader;
 mod results;
+mod tables;
 
 use std::process::ExitCode;
 
@@ -64,11 +65,14 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         has_spool: false,
     };
     let custody = Custody { ownership: Some(ownership), is_producer: true };
-    let sink = mode.sink(&endpoints, &common, &cli.sender, custody)?;
+    let mut sender = cli.sender.settings();
+    sender.csv = cli.csv();
+    let sink = mode.open_sink(&endpoints, &common.settings(), &sender, custody)?;
 
     let prints = cli.echo || results_flag.is_some();
     let shares_terminal = origin.is_typed() || (prints && stdout_may_reach_terminal());
-    let echo = cli.echo.then(|| Printer::start(format, common.mark(mode))).transpose()?;
+    let echo =
+        cli.echo.then(|| Printer::start(cli.echo_format(), common.mark(mode))).transpose()?;
     let results = writes_results
         .then(|| ResultWriter::start(cli.keep_order, Output::new(joblog)?, results_mark))
         .transpose()?;

@@ -7,12 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bstr::ByteSlice;
 use fanpipe_core::format::{Format, frames};
 use fanpipe_message::{Batch, BatchBuilder};
 
 use crate::cli::Cli;
+use crate::tables::Tables;
 
 const STDIN: &str = "-";
 const NUMBER: &[u8] = b"{n}";
@@ -21,7 +22,7 @@ const NUMBER: &[u8] = b"{n}";
 const BATCH_BYTES: u64 = 256 * 1024;
 
 /// A message as its frames.
-type Frames = Vec<Vec<u8>>;
+pub type Frames = Vec<Vec<u8>>;
 
 pub enum Origin {
     Files(Vec<InputFile>),
@@ -33,15 +34,25 @@ pub enum Origin {
 impl Origin {
     /// Checks the files and messages now, so that a mistake is reported before anything is sent.
     pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
+        ensure!(!cli.header || cli.format.is_csv(), "--header needs --format csv");
         let parse = |text: &[u8]| match cli.format.format() {
             Format::Frames => {
                 frames::from_json(text, u64::MAX).context("--message with --format frames")
             }
             _ => Ok(vec![text.to_vec()]),
         };
-        let messages: Vec<_> =
-            cli.message.iter().map(|text| parse(text.as_bytes())).collect::<Result<_, _>>()?;
-        Ok(match (cli.counter, messages.is_empty()) {
+        let mut tables = Tables::from_flags(cli);
+        let texts: Vec<_> = cli.message.iter().map(|text| text.as_bytes()).collect();
+        let messages = match &mut tables {
+            Some(tables) if !texts.is_empty() => {
+                tables.parse_messages(&texts).context("--message with --format csv")?
+            }
+            _ => texts.into_iter().map(parse).collect::<Result<_, _>>()?,
+        };
+        let origin = match (cli.counter, messages.is_empty()) {
+            (true, true) if cli.header => {
+                bail!("--counter with --header needs the header and a row, each as a --message")
+            }
             (true, true) => Self::Counter(vec![vec![NUMBER.to_vec()]]),
             (true, false) => Self::Counter(messages),
             (false, false) => Self::Messages(messages),
@@ -51,7 +62,11 @@ impl Origin {
             (false, true) => Self::Files(
                 cli.files.iter().map(|path| InputFile::check(path)).collect::<Result<_, _>>()?,
             ),
-        })
+        };
+        if let (Self::Files(files), Some(tables)) = (&origin, &mut tables) {
+            tables.check(files, cli.common.max_size)?;
+        }
+        Ok(origin)
     }
 
     pub fn reads(&self, id: FileId) -> bool {
@@ -117,6 +132,12 @@ impl InputFile {
 
     pub fn name(&self) -> String {
         if self.is_stdin() { "stdin".into() } else { self.path.display().to_string() }
+    }
+
+    /// Whether the file starts from its beginning each time that it is opened.
+    pub fn can_be_reread(&self) -> bool {
+        // On macOS, opening a name such as /dev/stdin shares the position of the open file.
+        self.id.is_some() && !self.is_stdin() && !self.path.starts_with("/dev")
     }
 
     fn is_stdin(&self) -> bool {

@@ -15,6 +15,7 @@ use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
 use crate::cli::Cli;
 use crate::joblog::Successes;
 use crate::origin::{self, InputFile, Origin};
+use crate::tables::Tables;
 
 /// How many events may wait between the reader thread and the main thread.
 const READ_AHEAD: usize = 2;
@@ -48,6 +49,7 @@ impl ReaderThread {
             sender,
             total: Arc::clone(&total),
             format: cli.format.format(),
+            tables: Tables::from_flags(cli),
             max_size: cli.common.max_size,
             max_body: cli.common.max_size.saturating_sub(topic_size),
             topic,
@@ -80,6 +82,8 @@ struct ReadLoop {
     sender: SyncSender<ReadEvent>,
     total: Arc<AtomicU64>,
     format: Format,
+    /// Takes the place of `format` if the input is CSV.
+    tables: Option<Tables>,
     topic: Option<Vec<u8>>,
     max_size: u64,
     /// The largest message that still fits into `max_size` once the topic is added.
@@ -109,7 +113,15 @@ impl ReadLoop {
             let name = file.name();
             let context = || format!("cannot read {name}");
             let input = CountingReader(file.open().with_context(context)?, &bytes_read);
-            for piece in Decoder::new(input, self.format, self.max_body).with_context(context)? {
+            let pieces: Box<dyn Iterator<Item = _>> = match &mut self.tables {
+                Some(tables) => {
+                    Box::new(tables.open(&name, input, self.max_body).with_context(context)?)
+                }
+                None => {
+                    Box::new(Decoder::new(input, self.format, self.max_body).with_context(context)?)
+                }
+            };
+            for piece in pieces {
                 match piece.with_context(context)? {
                     Piece::Messages(batch) => self.process(batch),
                     Piece::EmptyLines(count) => self.send(ReadEvent::EmptyLines(count)),

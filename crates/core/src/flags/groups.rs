@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, ValueEnum};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Arg, ArgAction, Args, ValueEnum};
 use fanpipe_message::Load;
 use log::LevelFilter;
 
@@ -117,7 +118,8 @@ impl CommonFlags {
         self.settings().mark(mode)
     }
 
-    pub(super) fn settings(&self) -> Settings {
+    #[doc(hidden)]
+    pub fn settings(&self) -> Settings {
         Settings {
             name: self.name.clone(),
             connect_timeout: self.connect_timeout,
@@ -167,9 +169,10 @@ pub struct SenderFlags {
 }
 
 impl SenderFlags {
-    pub(super) fn settings(&self) -> SenderSettings {
+    #[doc(hidden)]
+    pub fn settings(&self) -> SenderSettings {
         let Self { wait_for, when_full, tries, failed } = self.clone();
-        SenderSettings { wait_for, when_full, tries, failed }
+        SenderSettings { wait_for, when_full, tries, failed, ..SenderSettings::default() }
     }
 }
 
@@ -206,9 +209,27 @@ pub struct FormatFlags {
 enum FormatName {
     Lines,
     Frames,
+    /// Only a tool that calls `FormatFlags::allow_csv` accepts this.
+    #[value(skip)]
+    Csv,
 }
 
 impl FormatFlags {
+    /// Adds `csv` to the values of the argument `format`.
+    #[doc(hidden)]
+    pub fn allow_csv(format: Arg) -> Arg {
+        let names = PossibleValuesParser::new(["lines", "frames", "csv"]);
+        format
+            .value_parser(names.map(|name| FormatName::from_str(&name, true).unwrap_or(FormatName::Csv)))
+            .help("A message is a line of text, a JSON array of frames on a line, or a row of CSV [default: lines]")
+    }
+
+    /// Whether the input is CSV, which [`Format`] cannot express.
+    #[doc(hidden)]
+    pub fn is_csv(&self) -> bool {
+        matches!(self.format, Some(FormatName::Csv))
+    }
+
     /// The format that these flags choose.
     pub fn format(&self) -> Format {
         match (self.format, self.delimiter.or(self.null.then_some(0))) {

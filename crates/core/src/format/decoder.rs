@@ -12,7 +12,7 @@ use super::frames;
 use super::kind::Format;
 
 /// How much is read at once, and so the usual size of a batch.
-const BLOCK: usize = 256 * 1024;
+pub(super) const BLOCK: usize = 256 * 1024;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

@@ -1,5 +1,7 @@
 //! How messages are written in a file or a pipe.
 
+#[doc(hidden)]
+pub mod csv;
 pub(crate) mod decoder;
 pub(crate) mod encoder;
 pub mod frames;

@@ -12,6 +12,7 @@ use anyhow::Context;
 use fanpipe_message::{Batch, BatchBuilder, Load, Outcome};
 
 use super::ownership::Ownership;
+use crate::format::csv::{Csv, CsvEncoder};
 use crate::format::encoder::Encoder;
 use crate::process::watch::wake;
 
@@ -27,7 +28,7 @@ pub struct FailedFile {
 }
 
 impl FailedFile {
-    pub fn create(path: &Path, ownership: &Ownership) -> anyhow::Result<Self> {
+    pub fn create(path: &Path, ownership: &Ownership, csv: Option<Csv>) -> anyhow::Result<Self> {
         // Opening a FIFO waits for its reader. Any other file is opened now, to report a bad path early.
         let is_fifo = path.metadata().is_ok_and(|file| file.file_type().is_fifo());
         let opened = (!is_fifo).then(|| open(path)).transpose()?;
@@ -44,7 +45,8 @@ impl FailedFile {
                 Ok(file) => file,
                 Err(error) => return answer(Err(error)),
             };
-            let mut writer = Writer { path, file, encoder, has_topic, is_stale: true };
+            let csv = csv.map(CsvEncoder::new);
+            let mut writer = Writer { path, file, encoder, csv, has_topic, is_stale: true };
             for request in queue {
                 answer(match request {
                     Some(jobs) => writer.add(&jobs),
@@ -119,6 +121,8 @@ struct Writer {
     path: PathBuf,
     file: File,
     encoder: Encoder,
+    /// Takes the place of `encoder` if the jobs were read as CSV.
+    csv: Option<CsvEncoder>,
     has_topic: bool,
     /// Whether the file still holds an earlier run's jobs. They stay until a job fails or this run
     /// ends well.
@@ -139,7 +143,10 @@ impl Writer {
         jobs.iter().for_each(|job| as_read.push(job.frames().skip(self.has_topic.into())));
         // A single write means that killing the tool leaves no job cut in half.
         let mut bytes = Vec::new();
-        self.encoder.write_batch(&mut bytes, &as_read.finish())?;
+        match &mut self.csv {
+            Some(csv) => csv.write_batch(&mut bytes, &as_read.finish())?,
+            None => self.encoder.write_batch(&mut bytes, &as_read.finish())?,
+        }
         self.file.write_all(&bytes).with_context(|| cannot_write(&self.path))
     }
 }

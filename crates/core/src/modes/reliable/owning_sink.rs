@@ -37,7 +37,8 @@ impl OwningSink {
         sender: &SenderSettings,
         ownership: Ownership,
     ) -> anyhow::Result<Self> {
-        let failed = sender.failed.as_deref().map(|path| FailedFile::create(path, &ownership));
+        let failed =
+            sender.failed.as_deref().map(|path| FailedFile::create(path, &ownership, sender.csv));
         let mut owner = Owner::new(dispatcher, sender.tries.unwrap_or(1));
         if ownership.has_spool {
             owner.keep_journal();
