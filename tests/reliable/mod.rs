@@ -3,6 +3,7 @@
 mod dealing;
 mod joining;
 mod losses;
+mod outcomes;
 mod persistent;
 mod records;
 mod signals;

@@ -60,6 +60,8 @@ pub use printer::{Printer, stdout_reader_is_gone, unbuffered_stdout};
 pub use process::identity::{process_id, random_id};
 pub use process::limits::allow_open_files;
 pub use process::logging::LogHold;
+#[doc(hidden)]
+pub use process::logging::flush as flush_log;
 pub use process::signals;
 pub use process::startup::run_main;
 pub use process::suspend::on_suspend;

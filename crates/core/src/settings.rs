@@ -116,12 +116,24 @@ pub struct SenderSettings {
     /// Set if the jobs were read as CSV, so that failed jobs are written as CSV too.
     #[doc(hidden)]
     pub csv: Option<Csv>,
+    /// In reliable mode, how long a job waits after its first failure. It doubles with each try.
+    pub retry_delay: Option<Duration>,
+    /// In reliable mode, the dealing stops once this many jobs have failed for good.
+    pub max_fails: Option<u64>,
+    /// Whether the source logs the failed jobs, so that it can print each one's stderr there too.
+    #[doc(hidden)]
+    pub source_logs_failures: bool,
 }
 
 impl SenderSettings {
     /// The flags that only the owner of a job can act on, and whether each is given.
-    pub(crate) fn owner_flags(&self) -> [(&'static str, bool); 2] {
-        [("--tries", self.tries.is_some()), ("--failed", self.failed.is_some())]
+    pub(crate) fn owner_flags(&self) -> [(&'static str, bool); 4] {
+        [
+            ("--tries", self.tries.is_some()),
+            ("--failed", self.failed.is_some()),
+            ("--retry-delay", self.retry_delay.is_some()),
+            ("--max-fails", self.max_fails.is_some()),
+        ]
     }
 
     pub(crate) fn first_owner_flag(&self) -> Option<&'static str> {

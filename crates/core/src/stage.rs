@@ -169,6 +169,21 @@ pub trait Sink: Stage {
         }
     }
 
+    /// Tells a sink that owns its jobs to start no more of them, not even retries. It hands back
+    /// those that wait, and the tool ends when the running ones have their outcomes.
+    #[doc(hidden)]
+    fn stop_dealing(&mut self) {
+        if let Some(inner) = self.inner_sink_mut() {
+            inner.stop_dealing();
+        }
+    }
+
+    /// Whether `stop_dealing` has been called, by the loop or by the sink itself.
+    #[doc(hidden)]
+    fn has_stopped_dealing(&self) -> bool {
+        self.inner_sink().is_some_and(|inner| inner.has_stopped_dealing())
+    }
+
     /// Hands back the jobs that have not started, because `--linger` has run out.
     fn return_queued(&mut self) {
         if let Some(inner) = self.inner_sink_mut() {

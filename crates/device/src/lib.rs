@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use clap::Parser;
-use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags, WhenFull, size_up_to};
+use fanpipe_core::flags::{
+    CommonFlags, ReceiverFlags, RetryFlags, SenderFlags, WhenFull, size_up_to,
+};
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::report::Kind;
 use fanpipe_core::{Address, Endpoint, Pipeline, allow_open_files, run_tool};
@@ -68,6 +70,9 @@ pub struct Cli {
     sender: SenderFlags,
 
     #[command(flatten)]
+    retry: RetryFlags,
+
+    #[command(flatten)]
     receiver: ReceiverFlags,
 }
 
@@ -99,8 +104,8 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         (is_producer || has_spool).then(|| Ownership { has_spool, ..Ownership::default() });
 
     // The sink is opened first, so that no message is sent to a device that then fails to start.
-    let mut sink =
-        out_mode.sink(&outputs, &cli.common, &cli.sender, Custody { ownership, is_producer })?;
+    let (sender, custody) = (cli.retry.settings(&cli.sender), Custody { ownership, is_producer });
+    let mut sink = out_mode.open_sink(&outputs, &cli.common.settings(), &sender, custody)?;
     if let Some(store) = store {
         sink = Box::new(Spool::start(store, sink, cli.common.mark(Mode::Reliable))?);
     }

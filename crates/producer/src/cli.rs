@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use clap::Parser;
 use fanpipe_core::Address;
-use fanpipe_core::flags::{CommonFlags, FormatFlags, SenderFlags, duration, output_file};
+use fanpipe_core::flags::{
+    CommonFlags, FormatFlags, RetryFlags, SenderFlags, duration, output_file, positive,
+};
 use fanpipe_core::format::Format;
 use fanpipe_core::format::csv::Csv;
 
@@ -62,6 +64,14 @@ pub struct Cli {
     #[arg(short, long, help_heading = "Outcomes")]
     pub(crate) keep_order: bool,
 
+    /// reliable: like --results, with the job and a tab before each line
+    #[arg(long, help_heading = "Outcomes")]
+    pub(crate) tag: bool,
+
+    /// reliable: once N jobs have failed for good, let the running ones finish and exit 1
+    #[arg(long, value_name = "N", value_parser = positive, help_heading = "Outcomes")]
+    pub(crate) max_fails: Option<u64>,
+
     /// reliable: append a row of JSON to FILE for each finished job
     #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
     pub(crate) joblog: Option<PathBuf>,
@@ -85,6 +95,9 @@ pub struct Cli {
     pub(crate) sender: SenderFlags,
 
     #[command(flatten)]
+    pub(crate) retry: RetryFlags,
+
+    #[command(flatten)]
     pub(crate) format: FormatFlags,
 
     /// csv: the first row names the columns, and each row is sent as a JSON object
@@ -104,6 +117,8 @@ impl Cli {
 
     /// The flag that asks for the jobs' output, if one does.
     pub(crate) fn results_flag(&self) -> Option<&'static str> {
-        self.keep_order.then_some("-k").or(self.results.then_some("--results"))
+        [("-k", self.keep_order), ("--results", self.results), ("--tag", self.tag)]
+            .into_iter()
+            .find_map(|(flag, given)| given.then_some(flag))
     }
 }

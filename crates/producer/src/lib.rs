@@ -8,6 +8,7 @@ mod output;
 mod reader;
 mod results;
 mod tables;
+mod tag;
 
 use std::process::ExitCode;
 
@@ -65,8 +66,10 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         has_spool: false,
     };
     let custody = Custody { ownership: Some(ownership), is_producer: true };
-    let mut sender = cli.sender.settings();
+    let mut sender = cli.retry.settings(&cli.sender);
+    sender.max_fails = cli.max_fails;
     sender.csv = cli.csv();
+    sender.source_logs_failures = results_flag.is_some();
     let sink = mode.open_sink(&endpoints, &common.settings(), &sender, custody)?;
 
     let prints = cli.echo || results_flag.is_some();
@@ -74,7 +77,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     let echo =
         cli.echo.then(|| Printer::start(cli.echo_format(), common.mark(mode))).transpose()?;
     let results = writes_results
-        .then(|| ResultWriter::start(cli.keep_order, Output::new(joblog)?, results_mark))
+        .then(|| ResultWriter::start(cli.keep_order, Output::new(cli, joblog)?, results_mark))
         .transpose()?;
     let reader = ReaderThread::start(origin, done_before, cli)?;
     Ok(Pipeline {

@@ -4,10 +4,13 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::time::SystemTime;
 
-use fanpipe_core::{Halt, above_progress, unbuffered_stdout};
-use fanpipe_message::Outcome;
+use fanpipe_core::modes::log_failure;
+use fanpipe_core::{Halt, above_progress, flush_log, unbuffered_stdout};
+use fanpipe_message::{Outcome, Verdict};
 
+use crate::cli::Cli;
 use crate::joblog::JobLog;
+use crate::tag::Tag;
 
 /// Roughly the memory that an entry takes, apart from its jobs and their output.
 const ENTRY_WEIGHT: u64 = 512;
@@ -39,29 +42,50 @@ impl Entry {
 pub struct Output {
     stdout: BufWriter<File>,
     joblog: Option<JobLog>,
+    tags: bool,
+    /// With results, a failure is logged here, right after the job's stderr.
+    logs_failures: bool,
+    /// The flag that asks for results, until the warning about a consumer with no command is out.
+    unwarned_flag: Option<&'static str>,
 }
 
 impl Output {
-    pub fn new(joblog: Option<JobLog>) -> io::Result<Self> {
-        Ok(Self { stdout: BufWriter::with_capacity(SHARED_WRITE, unbuffered_stdout()?), joblog })
+    pub fn new(cli: &Cli, joblog: Option<JobLog>) -> io::Result<Self> {
+        Ok(Self {
+            stdout: BufWriter::with_capacity(SHARED_WRITE, unbuffered_stdout()?),
+            joblog,
+            tags: cli.tag,
+            logs_failures: cli.results_flag().is_some(),
+            unwarned_flag: cli.results_flag(),
+        })
     }
 
     /// Writes the entries, and leaves nothing in a buffer.
     pub fn write(&mut self, entries: &[Entry]) -> Result<(), Halt> {
         let mut unlogged = 0;
         for (index, entry) in entries.iter().enumerate() {
-            let detail = &entry.outcome.detail;
-            let fits = self.stdout.buffer().len() + detail.stdout.len() < SHARED_WRITE;
-            if !fits || !detail.stderr.is_empty() {
+            let Outcome { jobs, verdict, detail } = &entry.outcome;
+            self.warn_of_missing_command(&entry.outcome);
+            let is_tagged = self.tags && detail.output_size() > 0;
+            let tag = if is_tagged { Tag::of(jobs.batch.first()) } else { Tag::default() };
+            let size = tag.added_size(&detail.stdout).saturating_add(detail.stdout.len());
+            let is_failure = self.logs_failures && matches!(verdict, Verdict::Failed(_));
+            let uses_stderr = is_failure || !detail.stderr.is_empty();
+            if size >= SHARED_WRITE - self.stdout.buffer().len() || uses_stderr {
                 // This entry may block for a long time, so the earlier ones are finished first.
                 self.finish(&entries[unlogged..index])?;
                 unlogged = index;
             }
-            self.stdout.write_all(&detail.stdout).map_err(Halt::from_stdout)?;
-            if !detail.stderr.is_empty() {
+            tag.write(&mut self.stdout, &detail.stdout).map_err(Halt::from_stdout)?;
+            if uses_stderr {
                 self.stdout.flush().map_err(Halt::from_stdout)?;
                 // A broken stderr does not make the job a failure.
-                let _ = above_progress(|| io::stderr().write_all(&detail.stderr));
+                let _ = above_progress(|| write_stderr(&detail.stderr, &tag, is_failure));
+            }
+            if is_failure {
+                log_failure(&entry.outcome);
+                // The log has its own thread, which the next job's stderr must not overtake.
+                flush_log();
             }
             if self.stdout.buffer().is_empty() {
                 self.add_rows(&entries[unlogged..=index])?;
@@ -71,6 +95,19 @@ impl Output {
             }
         }
         self.finish(&entries[unlogged..])
+    }
+
+    /// Outcomes do not say what kind of consumer they come from, but any command takes some time.
+    fn warn_of_missing_command(&mut self, Outcome { verdict, detail, .. }: &Outcome) {
+        let ran_nothing =
+            *verdict == Verdict::Done && detail.duration.is_zero() && detail.output_size() == 0;
+        if let Some(flag) = self.unwarned_flag.take_if(|_| ran_nothing) {
+            log::warn!(
+                "{flag} gets no output from {}, which seems to run no command; start that consumer \
+                 with -- COMMAND",
+                detail.worker_name
+            );
+        }
     }
 
     /// A job's row is written after its output, so that `--resume` never skips a job whose output
@@ -85,4 +122,13 @@ impl Output {
         let Some(log) = &mut self.joblog else { return Ok(()) };
         entries.iter().try_for_each(|entry| log.add(&entry.outcome, entry.ended))
     }
+}
+
+fn write_stderr(text: &[u8], tag: &Tag, precedes_warning: bool) -> io::Result<()> {
+    let mut stderr = BufWriter::new(io::stderr().lock());
+    tag.write(&mut stderr, text)?;
+    if precedes_warning && tag.leaves_line_open(text) && log::log_enabled!(log::Level::Warn) {
+        stderr.write_all(b"\n")?;
+    }
+    stderr.flush()
 }

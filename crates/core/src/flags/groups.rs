@@ -169,10 +169,25 @@ pub struct SenderFlags {
 }
 
 impl SenderFlags {
-    #[doc(hidden)]
-    pub fn settings(&self) -> SenderSettings {
+    pub(super) fn settings(&self) -> SenderSettings {
         let Self { wait_for, when_full, tries, failed } = self.clone();
         SenderSettings { wait_for, when_full, tries, failed, ..SenderSettings::default() }
+    }
+}
+
+/// More flags of the tools that send. `SenderFlags` is public, and so cannot gain a field.
+#[doc(hidden)]
+#[derive(Args, Clone, Debug)]
+pub struct RetryFlags {
+    /// reliable: wait this long before a job's second try, then twice as long each time
+    #[arg(long, value_name = "DUR", value_parser = duration, requires = "tries", help_heading = "Outcomes")]
+    retry_delay: Option<Duration>,
+}
+
+impl RetryFlags {
+    /// The settings that both groups give together.
+    pub fn settings(&self, sender: &SenderFlags) -> SenderSettings {
+        SenderSettings { retry_delay: self.retry_delay, ..sender.settings() }
     }
 }
 

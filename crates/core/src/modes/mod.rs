@@ -6,6 +6,8 @@ mod stock;
 
 pub use fanpipe_protocol::Role;
 pub use reliable::custody::Custody;
+#[doc(hidden)]
+pub use reliable::failure_log::log_failure;
 pub use reliable::ownership::Ownership;
 
 pub use crate::settings::Mode;

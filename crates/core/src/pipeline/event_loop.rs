@@ -169,6 +169,7 @@ impl<'a> EventLoop<'a> {
     fn still_wanted(&self) -> u64 {
         match (self.stopping, self.settings.count) {
             (Some(_), _) => 0,
+            _ if self.parts.sink.has_stopped_dealing() => 0,
             (None, Some(count)) => count - (self.counts.taken - self.counts.returned),
             (None, None) => u64::MAX,
         }
@@ -234,7 +235,8 @@ impl<'a> EventLoop<'a> {
         let input_was_whole = matches!(ending.input, None | Some(End::Complete));
         let left = self.counts.left() + self.parts.sink.held().stored();
         let nothing_left = left == 0 || self.counts.hands_back;
-        match ending.result.is_ok() && input_was_whole && nothing_left && !ending.cut_input_short {
+        let cut_short = ending.cut_input_short || self.parts.sink.has_stopped_dealing();
+        match ending.result.is_ok() && input_was_whole && nothing_left && !cut_short {
             true => Standing::Ended,
             false => Standing::Lost,
         }

@@ -81,7 +81,7 @@ impl LogHold {
 }
 
 /// Waits until every line has been written. After a signal, it waits for a second at most.
-pub(crate) fn flush() {
+pub fn flush() {
     let (done, written) = mpsc::channel::<()>();
     let (mut task, start): (Task, _) = (Box::new(move || drop(done)), Instant::now());
     while let Err(TrySendError::Full(refused)) = TASKS.try_send(task) {

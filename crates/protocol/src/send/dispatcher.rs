@@ -54,6 +54,11 @@ impl Dispatcher {
 
     /// Acts on the packets that have arrived and on the time, and deals parked jobs that can go.
     pub fn advance(&mut self, now: Instant) {
+        self.handle_events(now);
+        self.deal_parked(Suspects::Apart);
+    }
+
+    pub(super) fn handle_events(&mut self, now: Instant) {
         self.sessions.advance(now);
         while let Some((link, event)) = self.sessions.next_event() {
             if let Err(fault) = self.handle_event(link, event, now) {
@@ -61,7 +66,13 @@ impl Dispatcher {
             }
         }
         self.receivers.end_backoffs(now);
-        self.deal_parked(Suspects::Apart);
+    }
+
+    /// Gives back the parked jobs as outcomes.
+    pub(super) fn return_parked(&mut self) {
+        for job in self.parking.take_all() {
+            self.complete(job.ended(Verdict::Returned));
+        }
     }
 
     /// When `advance` next has something to do.
@@ -114,6 +125,10 @@ impl Dispatcher {
     /// For a relay: takes note of what has changed upstream.
     pub fn handle_news(&mut self, news: News) {
         for (id, standing) in news.producers {
+            // A producer may have stopped dealing. The jobs that are still wanted come again.
+            if standing == Standing::Lost {
+                self.return_parked();
+            }
             self.announce(id, standing);
         }
         for job in self.parking.take_from(&news.closed) {
@@ -228,7 +243,7 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn deal_parked(&mut self, suspects: Suspects) {
+    pub(super) fn deal_parked(&mut self, suspects: Suspects) {
         self.parking.relax_first_if_full(&self.receivers);
         self.receivers.end_draining();
         for mut job in self.parking.take_all() {

@@ -10,6 +10,7 @@ mod placement;
 mod producers;
 mod receiver;
 mod receivers;
+mod retry_delay;
 
 pub use dispatcher::Dispatcher;
 pub use owner::Owner;

@@ -1,10 +1,12 @@
 //! Keeps each job until it has succeeded or failed for good, and deals it again as needed.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fanpipe_message::{History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
 
+use super::placement::Suspects;
+use super::retry_delay::RetryDelay;
 use crate::packet::MOST_AVOIDED;
 use crate::{Dispatcher, News};
 
@@ -20,6 +22,10 @@ pub struct Owner {
     fresh: Queue,
     /// Jobs that have come back, which go first.
     retries: Queue,
+    delayed: RetryDelay,
+    /// How many more jobs may fail for good before the dealing stops.
+    failures_left: u64,
+    has_stopped_dealing: bool,
     settled: VecDeque<Outcome>,
     /// Changes to the histories of jobs, if `keep_journal` has asked for them.
     journal: Option<VecDeque<Span>>,
@@ -36,12 +42,52 @@ impl Owner {
             tries,
             fresh: Queue::default(),
             retries: Queue::default(),
+            delayed: RetryDelay::default(),
+            failures_left: u64::MAX,
+            has_stopped_dealing: false,
             settled: VecDeque::new(),
             journal: None,
             is_congested: false,
             is_stopping: false,
             has_ended: false,
         }
+    }
+
+    /// A job waits this long after its first failure, and twice as long after each further one.
+    #[doc(hidden)]
+    pub fn set_retry_delay(&mut self, delay: Duration) {
+        self.delayed.set_first(delay);
+    }
+
+    /// The dealing stops once this many jobs have failed for good.
+    #[doc(hidden)]
+    pub fn set_max_failures(&mut self, count: u64) {
+        self.failures_left = count;
+    }
+
+    /// Whether as many jobs have failed as `set_max_failures` allows.
+    #[doc(hidden)]
+    pub fn has_too_many_failures(&self) -> bool {
+        self.failures_left == 0
+    }
+
+    /// From now on it sends nothing, not even retries. The jobs that are out end as usual, and
+    /// every other job comes out of `next_outcome` as returned.
+    #[doc(hidden)]
+    pub fn stop_dealing(&mut self) {
+        self.has_stopped_dealing = true;
+        self.retry_or_settle();
+    }
+
+    #[doc(hidden)]
+    pub fn has_stopped_dealing(&self) -> bool {
+        self.has_stopped_dealing
+    }
+
+    /// When `advance` next has something to do.
+    #[doc(hidden)]
+    pub fn deadline(&self) -> Instant {
+        self.delayed.deadline().into_iter().fold(self.dispatcher.deadline(), Instant::min)
     }
 
     /// Starts to record the changes that `next_progress` returns, for a spool to store.
@@ -72,10 +118,10 @@ impl Owner {
 
     /// Every job that is not settled, whether waiting or dealt.
     pub fn held(&self) -> Load {
-        self.waiting() + self.dispatcher.held()
+        self.waiting() + self.delayed.load() + self.dispatcher.held()
     }
 
-    /// The jobs that wait to be dealt.
+    /// The jobs that wait to be dealt, apart from retries whose time has not come.
     pub fn waiting(&self) -> Load {
         self.fresh.load() + self.retries.load()
     }
@@ -87,7 +133,13 @@ impl Owner {
 
     /// Acts on the packets that have arrived, and on the time.
     pub fn advance(&mut self, now: Instant) {
-        self.dispatcher.advance(now);
+        // The outcomes are read before a parked job goes out, as they may stop the dealing.
+        self.dispatcher.handle_events(now);
+        self.retry_or_settle();
+        while let Some(jobs) = self.delayed.pop_due(now) {
+            self.retries.push(jobs);
+        }
+        self.dispatcher.deal_parked(Suspects::Apart);
         self.retry_or_settle();
     }
 
@@ -108,7 +160,7 @@ impl Owner {
     /// Sends as many waiting jobs as there is credit for, and asks for credit for the rest.
     pub fn dispatch(&mut self) {
         let has_queue = loop {
-            if self.has_ended {
+            if self.has_ended || self.has_stopped_dealing {
                 break false;
             }
             // Retries go on despite congestion, as the results may be waiting for one of them.
@@ -141,18 +193,37 @@ impl Owner {
     }
 
     fn retry_or_settle(&mut self) {
+        self.read_outcomes();
+        self.has_stopped_dealing |= self.has_too_many_failures();
+        if self.has_stopped_dealing {
+            self.dispatcher.return_parked();
+            self.read_outcomes();
+            let delayed = std::iter::from_fn(|| self.delayed.pop());
+            let waiting = self.retries.drain().chain(delayed).chain(self.fresh.drain());
+            self.settled.extend(waiting.map(|jobs| jobs.ended(Verdict::Returned)));
+        }
+    }
+
+    fn read_outcomes(&mut self) {
         while let Some(mut outcome) = self.dispatcher.next_outcome() {
             if self.record_attempt(&mut outcome) {
                 let history = &mut outcome.jobs.history;
                 let may_have_run = outcome.verdict != Verdict::Returned;
                 history.attempt = history.attempt.saturating_add(may_have_run.into());
                 self.journal.iter_mut().for_each(|journal| journal.push_back(outcome.jobs.span()));
+                if matches!(outcome.verdict, Verdict::Failed(_)) && self.delayed.is_enabled() {
+                    self.delayed.push(outcome.jobs, self.dispatcher.sessions().now());
+                    continue;
+                }
                 // Between jobs that run alone, any other would have to run by itself as well.
                 match outcome.jobs.history.runs_alone() {
                     true => self.retries.push_front(outcome.jobs),
                     false => self.retries.push(outcome.jobs),
                 }
             } else {
+                if matches!(outcome.verdict, Verdict::Failed(_)) {
+                    self.failures_left = self.failures_left.saturating_sub(outcome.jobs.len());
+                }
                 self.settled.push_back(outcome);
             }
         }

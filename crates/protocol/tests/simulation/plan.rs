@@ -28,6 +28,8 @@ pub enum NodePlan {
 pub struct ProducerPlan {
     pub jobs: u64,
     pub tries: u32,
+    pub retry_delay: Duration,
+    pub max_failures: u64,
     pub mark: Load,
     /// As under `-k`: it is congested while this many results wait for an earlier one.
     pub most_out_of_order: u64,
@@ -73,7 +75,14 @@ impl Layer {
 
 impl ProducerPlan {
     pub fn of(jobs: u64) -> Self {
-        Self { jobs, tries: 1, mark: Load::UNLIMITED, most_out_of_order: u64::MAX }
+        Self {
+            jobs,
+            tries: 1,
+            retry_delay: Duration::ZERO,
+            max_failures: u64::MAX,
+            mark: Load::UNLIMITED,
+            most_out_of_order: u64::MAX,
+        }
     }
 }
 
@@ -104,6 +113,8 @@ fn random_producer(rng: &mut Rng) -> NodePlan {
     NodePlan::Producer(ProducerPlan {
         jobs: rng.u64(..40),
         tries: rng.u32(1..4),
+        retry_delay: millis(rng.choice([0, 0, 30, 500]).unwrap()),
+        max_failures: u64::MAX,
         mark: Load::new(rng.u64(1..40), rng.u64(1..4000)),
         most_out_of_order: rng.choice([1, 5, u64::MAX, u64::MAX]).unwrap(),
     })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use fanpipe_message::{Batch, JobId, Jobs, Layout, Load, Queue, Room};
+use fanpipe_message::{Batch, JobId, Jobs, Layout, Load, Queue, Room, Verdict};
 use fanpipe_protocol::{Dispatcher, News, Owner, Role, Standing};
 
 use crate::checker::ids;
@@ -33,6 +33,8 @@ impl Producer {
         dispatcher.announce(id, Standing::Active);
         let mut owner = Owner::new(dispatcher, plan.tries);
         owner.keep_journal();
+        owner.set_retry_delay(plan.retry_delay);
+        owner.set_max_failures(plan.max_failures);
         let out_of_order = BTreeSet::new();
         Self {
             owner,
@@ -54,6 +56,9 @@ impl Producer {
     pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
         self.owner.advance(turn.now);
         while let Some(outcome) = self.owner.next_outcome() {
+            if outcome.verdict == Verdict::Returned {
+                continue;
+            }
             turn.checker.settled(&outcome);
             self.out_of_order.extend(ids(&outcome.jobs).map(|id| id.position));
         }
@@ -67,7 +72,7 @@ impl Producer {
         self.owner.handle_news(news);
         self.owner.dispatch();
         self.check(turn);
-        self.owner.dispatcher().deadline()
+        self.owner.deadline()
     }
 
     fn news(&mut self, turn: &mut Turn) -> News {

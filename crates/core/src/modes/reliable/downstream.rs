@@ -64,6 +64,14 @@ impl Downstream {
         news
     }
 
+    /// Tells the receivers early that this producer will not finish its work. Workers then hand
+    /// back the jobs that they have fetched early, and devices those that they have parked.
+    pub fn announce_stop(&self, dispatcher: &mut Dispatcher) {
+        if self.is_producer {
+            dispatcher.announce(identity::process_id(), Standing::Lost);
+        }
+    }
+
     pub fn waiting(&self, dispatcher: &Dispatcher, has_jobs: bool) -> Option<Wait> {
         match (dispatcher.receivers(), dispatcher.waits_for()) {
             (0, _) => self.sockets.waiting(),

@@ -3,6 +3,7 @@
 pub mod custody;
 mod downstream;
 mod failed;
+pub mod failure_log;
 mod fallback;
 mod hello;
 pub mod ownership;

@@ -10,6 +10,7 @@ use fanpipe_protocol::{Dispatcher, News, Offer, Owner, Standing};
 
 use super::downstream::Downstream;
 use super::failed::FailedFile;
+use super::failure_log::log_failure;
 use super::fallback::TransmitFallback;
 use super::ownership::Ownership;
 use crate::net::wiring::Attachment;
@@ -24,6 +25,9 @@ pub struct OwningSink {
     failed: Option<FailedFile>,
     needs_outcomes: Option<&'static str>,
     has_spool: bool,
+    logs_failures: bool,
+    /// The value of `--max-fails`, until it has been reached.
+    max_fails: Option<u64>,
     /// Whether the source has asked that no new job starts, because its results are piling up.
     congested: bool,
     fallback: TransmitFallback,
@@ -40,6 +44,8 @@ impl OwningSink {
         let failed =
             sender.failed.as_deref().map(|path| FailedFile::create(path, &ownership, sender.csv));
         let mut owner = Owner::new(dispatcher, sender.tries.unwrap_or(1));
+        owner.set_retry_delay(sender.retry_delay.unwrap_or_default());
+        owner.set_max_failures(sender.max_fails.unwrap_or(u64::MAX));
         if ownership.has_spool {
             owner.keep_journal();
         }
@@ -49,6 +55,8 @@ impl OwningSink {
             failed: failed.transpose()?,
             needs_outcomes: ownership.needs_outcomes.or(sender.first_owner_flag()),
             has_spool: ownership.has_spool,
+            logs_failures: !sender.source_logs_failures,
+            max_fails: sender.max_fails,
             congested: false,
             fallback: TransmitFallback::default(),
             settled: VecDeque::new(),
@@ -64,17 +72,9 @@ impl OwningSink {
     /// Logs the jobs that have failed for good, and queues every final outcome for `feedback`.
     fn collect_settled(&mut self) -> anyhow::Result<()> {
         while let Some(outcome) = self.owner.next_outcome() {
-            if let Verdict::Failed(reason) = &outcome.verdict {
-                let place = match outcome.detail.worker_name.as_str() {
-                    "" => String::new(),
-                    name => format!(" on {name}"),
-                };
-                let attempt = match outcome.jobs.history.attempt {
-                    1 => String::new(),
-                    attempt => format!(" (attempt {attempt})"),
-                };
-                for job in outcome.jobs.batch.iter() {
-                    log::warn!("{job} failed{place}: {reason}{attempt}");
+            if let Verdict::Failed(_) = outcome.verdict {
+                if self.logs_failures {
+                    log_failure(&outcome);
                 }
                 if let Some(file) = &mut self.failed {
                     file.add(outcome);
@@ -82,6 +82,12 @@ impl OwningSink {
                 }
             }
             self.settled.push_back(outcome);
+        }
+        if let Some(limit) = self.max_fails.take_if(|_| self.owner.has_too_many_failures()) {
+            log::error!(
+                "--max-fails {limit} is reached, so no more jobs start; running ones finish"
+            );
+            self.stop_dealing();
         }
         while let Some(file) = &mut self.failed
             && let Some(outcome) = file.next_written()?
@@ -113,7 +119,7 @@ impl Stage for OwningSink {
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.downstream.sockets.watch(watch);
-        watch.deadline(self.owner.dispatcher().deadline());
+        watch.deadline(self.owner.deadline());
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
@@ -184,6 +190,15 @@ impl Sink for OwningSink {
         if self.has_spool {
             self.owner.stop_new_jobs();
         }
+    }
+
+    fn stop_dealing(&mut self) {
+        self.owner.stop_dealing();
+        self.downstream.announce_stop(self.owner.dispatcher_mut());
+    }
+
+    fn has_stopped_dealing(&self) -> bool {
+        self.owner.has_stopped_dealing()
     }
 
     fn held(&self) -> Held {

@@ -4,6 +4,7 @@ mod failures;
 mod grouping;
 mod losses;
 mod prefetch;
+mod retries;
 mod signals;
 
 use std::ops::Range;
