@@ -204,7 +204,8 @@ impl<'a> Server<'a> {
 
     /// Prints what is to be printed here, and gives the jobs back to the scheduler.
     fn deliver(&mut self, answers: Vec<Answer>, elapsed: Duration) -> Result<(), Halt> {
-        let duration = elapsed / answers.len() as u32;
+        // To a producer, a job that took no time at all was not run by any command.
+        let duration = (elapsed / answers.len() as u32).max(Duration::from_micros(1));
         let mut to_print = Vec::new();
         let finish = |(job, result): Answer| {
             let mut finished = Finished::from(job.ended(Verdict::Done));
