@@ -93,6 +93,25 @@ fn a_bad_row_stops_the_producer_after_what_came_before() {
 }
 
 #[test]
+fn doubtful_rows_are_sent_unchanged_with_a_warning() {
+    let producer = echo(&[b"a, b\n1, 2\n"], "--header").exits(0);
+    assert_eq!(
+        producer.logs("a space after each separator").output,
+        "{\"a\":\"1\",\" b\":\" 2\"}\n"
+    );
+    let producer = echo(&[b"a,b\n1,2\na,b\n"], "--header").exits(0);
+    producer.logs("line 3 looks like another header").counts("2 sent");
+}
+
+#[test]
+fn several_lines_above_the_header_are_named_as_a_title() {
+    for input in ["Report\nMarch\na,b\n", "Report\nMarch\n\na;b\n", "Report,\nMarch,\na,b\n"] {
+        let producer = echo(&[input.as_bytes()], "--header").exits(2);
+        assert_eq!(producer.logs("if line 1 is a title").output, "");
+    }
+}
+
+#[test]
 fn a_row_over_the_size_limit_is_skipped() {
     let input = format!("a,b\n1,\"{}\"\n3,4\n", "x\n".repeat(500_000));
     let producer = echo(&[input.as_bytes()], "--header --max-size 100").exits(1);

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, ensure};
 use fanpipe_core::format::Piece;
-use fanpipe_core::format::csv::{Columns, Csv, CsvDecoder};
+use fanpipe_core::format::csv::{Columns, Csv, CsvDecoder, LONGEST_TITLE};
 
 use crate::cli::Cli;
 use crate::origin::{Frames, InputFile};
@@ -51,7 +51,17 @@ impl Tables {
             let name = file.name();
             let mut check = || {
                 let mut pieces = self.open(&name, file.open()?, max_size)?;
-                pieces.find(|piece| !matches!(piece, Ok(Piece::EmptyLines(_)))).transpose()
+                // Rows of a single field may be the lines of a title, which only a later row shows.
+                let may_be_title = pieces.columns().is_some_and(|columns| columns.count() == 1);
+                let mut rows_left = if may_be_title { LONGEST_TITLE } else { 1 };
+                while rows_left > 0
+                    && let Some(piece) = pieces.next().transpose()?
+                {
+                    if let Piece::Messages(batch) = piece {
+                        rows_left = rows_left.saturating_sub(batch.len());
+                    }
+                }
+                anyhow::Ok(())
             };
             check().with_context(|| format!("cannot read {name}"))?;
         }

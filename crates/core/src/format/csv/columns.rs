@@ -1,6 +1,7 @@
 //! The columns that a table's first row sets, and the jobs that the rows become.
 
 use std::collections::HashMap;
+use std::sync::Once;
 
 use anyhow::{bail, ensure};
 use serde::Serializer;
@@ -37,6 +38,15 @@ impl Columns {
                 ),
             }
         }
+        if used > 1 && header[1..used].iter().all(|name| name.starts_with(' ')) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                log::warn!(
+                    "line {line} has a space after each separator; in CSV such spaces are part of \
+                     the values, so remove them unless they are meant"
+                );
+            });
+        }
         let names = header[..used].iter().map(|&name| name.into()).collect();
         Ok(Self { names: Some(names), width: header.len(), line })
     }
@@ -55,11 +65,11 @@ impl Columns {
         self.width > 1
     }
 
-    /// Fails unless the row fits these columns. If it is the second row, the first is as likely to
-    /// be the wrong one.
+    /// Fails unless the row fits these columns. The first row is as likely to be the wrong one if
+    /// this is the second, or if it has a single field.
     pub(super) fn check(&self, fields: &[&str], is_second: bool) -> anyhow::Result<()> {
         let Self { width, line, .. } = *self;
-        let title = || match is_second {
+        let title = || match is_second || self.count() == 1 {
             true => format!("if line {line} is a title, remove it; otherwise "),
             false => String::new(),
         };

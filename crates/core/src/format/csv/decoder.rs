@@ -8,10 +8,10 @@ use anyhow::{Context, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use fanpipe_message::{BatchBuilder, Message};
 
-use super::Csv;
 use super::columns::{self, Columns};
 use super::rows::{Row, RowParser};
 use super::separator::{Detector, Finding};
+use super::{Csv, LONGEST_TITLE};
 use crate::format::decoder::{BLOCK, Piece};
 
 /// A header can make a job far larger than its row, so a block of input may fill many batches.
@@ -129,8 +129,10 @@ impl<'a> CsvDecoder<'a> {
         }
         let Some(row) = self.rows.parse(self.is_all_read)? else { return Ok(false) };
         self.table.add(row)?;
-        // A first row with one field may be a title, which the second row's separators then show.
-        if self.table.rows_read > 1 || self.columns().is_some_and(Columns::has_separator) {
+        // Rows of one field may be a title, which the separators in a later row then show.
+        if self.table.rows_read > LONGEST_TITLE
+            || self.columns().is_some_and(Columns::has_separator)
+        {
             self.detector = None;
         }
         Ok(true)

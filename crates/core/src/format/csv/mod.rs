@@ -10,6 +10,9 @@ pub use columns::Columns;
 pub use decoder::CsvDecoder;
 pub(crate) use encoder::CsvEncoder;
 
+/// The most rows that are taken for a title above a table, if each has a single value.
+pub const LONGEST_TITLE: u64 = 10;
+
 /// How the rows of a table become jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Csv {
