@@ -3,6 +3,6 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**", "examples/**"], languageOptions: { globals: globals.node } },
   { files: ["crates/**"], languageOptions: { globals: globals.browser } },
 ];

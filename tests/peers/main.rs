@@ -1,6 +1,7 @@
 //! Programs that other people wrote, talking to the real binaries. `.ci/run` installs them.
 
 mod gateway;
+mod persistent;
 mod secure;
 mod stock;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]
