@@ -124,3 +124,15 @@ fn running_jobs_never_share_a_slot() {
         assert!(!worker.log().contains("failed") && !scene.path("used4").exists());
     }
 }
+
+#[test]
+fn the_fields_of_a_csv_file_are_columns() {
+    let rows = "007,\"a\tb, \"\"c\"\"\nd\"\r\n1234567890123456789012345,\r\n";
+    let expected = "[007][a\tb, \"c\"\nd]\n[1234567890123456789012345][]\n";
+    for (flag, header, columns) in [("", "", "{1} {2}"), ("--header", "ID,Note\r\n", "{id} {2}")] {
+        let producer = format!("-k --format csv {flag}");
+        let worker = format!(r"--columns -- printf '[%s][%s]\n' {columns}");
+        let (producer, _) = run(&Scene::new(), &producer, &worker, &format!("{header}{rows}"));
+        assert_eq!(producer.exits(0).output, expected);
+    }
+}
