@@ -141,6 +141,40 @@ fn a_program_that_never_gets_ready_is_refused() {
 }
 
 #[test]
+fn a_signal_does_not_wait_for_all_that_was_sent_ahead() {
+    let (scene, port) = (scene(), free_port());
+    let _producer = scene.feed(format!("producer -b {port}"), numbers(0..5000));
+    let slow = "[ $job -lt 3000 ] || { echo $job >> slow; sleep 0.5; }";
+    let worker = worker(&scene, &format!("-c {port}"), "", slow);
+    eventually("a slow job", || scene.path("slow").exists());
+    let ended = worker.interrupt().exits(0);
+    assert!(
+        scene.read("slow").lines().count() < 10 && !ended.log.contains("failed"),
+        "{}",
+        ended.log
+    );
+}
+
+#[test]
+fn a_signal_during_loading_loses_no_job_in_plain_mode() {
+    let (scene, port) = (Scene::new(), free_port());
+    let worker = worker(
+        &scene,
+        &format!("-b {port} -n 5 --linger 1m"),
+        "until [ -e go ]; do sleep 0.01; done",
+        "",
+    );
+    scene.feed(format!("producer -c {port}"), numbers(0..5)).finish().exits(0);
+    eventually("the queue", || {
+        scene.run("fanpipe top --once --json").output.contains(r#""queue":5"#)
+    });
+    worker.signal(Signal::TERM);
+    worker.await_log("stopping");
+    scene.write("go", "");
+    assert_eq!(worker.finish().exits(0).output, results(0..5));
+}
+
+#[test]
 fn only_the_slots_number_can_be_an_argument() {
     let scene = scene();
     scene.run("consumer -b 0 --persistent -- cat {}").exits(2).logs("{%} is its only placeholder");

@@ -27,7 +27,7 @@ pub const LONGEST_IPC_PATH: usize =
 
 /// The most open files to ask for. macOS may refuse more than its `OPEN_MAX`, although it reports
 /// the hard limit as infinite.
-pub const MOST_OPEN_FILES: u64 = if POSIX { 10_240 } else { u64::MAX };
+pub const MOST_OPEN_FILES: Option<u64> = if POSIX { Some(10_240) } else { None };
 
 /// How often to call [`has_hung_up`], if a sleep cannot wait for a hang-up alone. The `poll` of
 /// macOS ignores a descriptor for which no event is asked.

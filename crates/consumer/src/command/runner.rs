@@ -26,8 +26,8 @@ pub struct Runner {
     program: Program,
     faults: FaultPolicy,
     message_on_stdin: bool,
-    /// Whether commands are told their job's id and attempt.
-    names_jobs: bool,
+    /// Only in reliable mode do jobs have an id and an attempt, and can they be handed back.
+    pub(super) is_reliable: bool,
     /// A subscriber expects a topic in front of each message, and is not warned about it.
     expects_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
@@ -54,7 +54,7 @@ impl Runner {
             program,
             faults: FaultPolicy::new(cli.common.mode == Mode::Reliable),
             message_on_stdin,
-            names_jobs: cli.common.mode == Mode::Reliable,
+            is_reliable: cli.common.mode == Mode::Reliable,
             expects_topics: cli.common.mode == Mode::Pubsub,
             groups_output: cli.jobs > 1,
             forwards: !cli.forward.is_empty(),
@@ -94,7 +94,7 @@ impl Runner {
         match result {
             Ok(()) if captures.iter().any(Capture::is_in_file) => self.faults.forget_wasted_runs(),
             // The next run prints its output in full.
-            Err(Fault::Wasted(_)) if self.names_jobs => {
+            Err(Fault::Wasted(_)) if self.is_reliable => {
                 captures = to_send.map(|to_send| Capture::new(to_send, 0))
             }
             _ => {}
@@ -169,7 +169,7 @@ impl Runner {
             command.stdout(Stdio::piped()).stderr(Stdio::piped());
         }
         command.env("FANPIPE_SLOT", slot.to_string());
-        if self.names_jobs {
+        if self.is_reliable {
             command.env("FANPIPE_JOB_ID", job.id.to_string());
             command.env("FANPIPE_ATTEMPT", job.history.attempt.to_string());
         }

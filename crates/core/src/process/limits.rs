@@ -9,7 +9,7 @@ const LEAST: u64 = 64;
 /// Raises the limit on open files towards `wanted`, and returns the new limit. Commands inherit it,
 /// and some old programs break under a high one, so a tool asks for no more than it needs.
 pub fn allow_open_files(wanted: u64) -> u64 {
-    let wanted = wanted.min(MOST_OPEN_FILES);
+    let wanted = MOST_OPEN_FILES.map_or(wanted, |most| wanted.min(most));
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.current.map(|now| now.max(wanted.min(limit.maximum.unwrap_or(wanted))));
     let _ = setrlimit(Resource::Nofile, limit);

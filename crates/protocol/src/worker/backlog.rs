@@ -31,6 +31,10 @@ impl Backlog {
         taken
     }
 
+    pub fn has_retries(&self) -> bool {
+        !self.retries.is_empty()
+    }
+
     pub fn drain(&mut self) -> impl Iterator<Item = Jobs> + use<> {
         self.retries.drain().chain(self.fresh.drain())
     }

@@ -37,6 +37,7 @@ pub struct Scheduler<E> {
     isolated: IsolatedJob,
     backoff: Backoff,
     suspension: Suspension,
+    sender_has_backlog: bool,
     is_paused: bool,
     is_stopping: bool,
     collected: VecDeque<Finished>,
@@ -53,6 +54,7 @@ impl<E: Executor> Scheduler<E> {
             isolated: IsolatedJob::default(),
             backoff: Backoff::default(),
             suspension: Suspension::None,
+            sender_has_backlog: false,
             is_paused: false,
             is_stopping: false,
             collected: VecDeque::new(),
@@ -158,6 +160,7 @@ impl<E: Executor> Scheduler<E> {
 
     /// Takes note of what has changed upstream.
     pub fn handle_news(&mut self, news: &News) {
+        self.sender_has_backlog = news.backlog;
         // Early jobs all go back when an owner may have gone. Those that still have one come again.
         let lost_producer = news.producers.iter().any(|&(_, standing)| standing == Standing::Lost);
         if lost_producer || !news.closed.is_empty() {
@@ -253,7 +256,7 @@ impl<E: Executor> Scheduler<E> {
     fn succeeded(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
         self.backoff.record_run();
         let moves_on = self.settings.can_return && self.may_start() && !self.slots.is_loading(slot);
-        let next = moves_on.then(|| self.next_jobs()).flatten();
+        let next = moves_on.then(|| self.next_jobs(now)).flatten();
         self.slots.finish(next.is_none().then_some(slot), finished);
         let Some(next) = next else { return true };
         !self.start(slot, next, now) || self.is_running_low()
@@ -269,14 +272,15 @@ impl<E: Executor> Scheduler<E> {
         }
         while self.may_start()
             && self.free_slots() > 0
-            && let Some(job) = self.next_jobs()
+            && let Some(job) = self.next_jobs(now)
         {
             self.start_in_free_slot(job, now);
         }
     }
 
-    fn next_jobs(&mut self) -> Option<Jobs> {
+    fn next_jobs(&mut self, now: Instant) -> Option<Jobs> {
         let most = match self.settings.grouping {
+            Grouping::Batch(most) if self.is_batch_arriving(most, now) => return None,
             Grouping::Batch(most) => most,
             // One slot does not take what the others could start at the same moment.
             Grouping::Stream => self
@@ -285,6 +289,15 @@ impl<E: Executor> Scheduler<E> {
                 .min(self.queued().messages.div_ceil(self.settings.slots)),
         };
         self.backlog.pop(most, |jobs| self.executor.fitting(jobs))
+    }
+
+    /// A large batch comes in several packets. It waits for the rest only while its sender has said
+    /// that more jobs are there, and no longer than an early job would stay.
+    fn is_batch_arriving(&self, size: u64, now: Instant) -> bool {
+        self.sender_has_backlog
+            && self.queued().messages < size
+            && !self.backlog.has_retries()
+            && self.early_jobs_deadline().is_some_and(|due| now < due)
     }
 
     fn start_in_free_slot(&mut self, job: Jobs, now: Instant) {

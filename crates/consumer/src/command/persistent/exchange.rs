@@ -170,6 +170,10 @@ impl State {
                     "the program answered id {id}, which no waiting request has; such lines go to stderr"
                 );
             }
+            Line::Other if !self.has_warned && self.seems_to_answer(line).is_some() => {
+                self.has_warned = true;
+                log::warn!("this line is not an answer, which is a JSON object with an integer id");
+            }
             _ => {}
         }
         // A job is none the worse for a broken stderr.
@@ -177,10 +181,17 @@ impl State {
     }
 
     fn handle_oversize(&mut self, ends: &[u8]) {
-        match self.unanswered.keys().find(|id| ends.contains_str(id.to_string())) {
-            Some(&id) => self.answer(id, Err("its answer is over --max-size".into())),
+        match self.seems_to_answer(ends) {
+            Some(id) => self.answer(id, Err("its answer is over --max-size".into())),
             None => log::warn!("dropped a line from the program, as it is over --max-size"),
         }
+    }
+
+    /// The waiting request that a line which cannot be parsed is probably meant for.
+    fn seems_to_answer(&self, text: &[u8]) -> Option<u64> {
+        let has_result = text.contains_str("\"output\"") || text.contains_str("\"error\"");
+        let mut ids = self.unanswered.keys().copied().take_while(|_| has_result);
+        ids.find(|id| text.contains_str(id.to_string()))
     }
 
     fn answer(&mut self, id: u64, result: Result<Vec<u8>, String>) {

@@ -1,6 +1,7 @@
 //! The thread of one slot. It keeps a program running, and finds the job that made it crash or hang.
 
 use std::io::{self, Write};
+use std::process::ExitStatus;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::sync::{Once, Weak};
 use std::time::{Duration, Instant};
@@ -28,6 +29,8 @@ const EXPLAIN_AFTER: Duration = Duration::from_secs(5);
 /// A program that has closed its stdout gets this long to exit with a status of its own.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
+const STOPPED: &str = "the consumer was stopped";
+
 /// Serves the jobs in `inbox` until it is closed. An error means that the consumer cannot go on.
 pub fn serve(
     slot: Slot,
@@ -45,12 +48,12 @@ pub fn serve(
         });
         let reason = match (ending?, status) {
             (Ending::Closed, _) => break,
+            (Ending::Stopped, _) => STOPPED.into(),
             (Ending::TimedOut(limit), _) => format!("timed out after {}", format_duration(limit)),
             (Ending::Gone, Some(status)) => format!("the program ended: {}", BadStatus(status)),
             (Ending::Gone, None) => "the program closed its stdout".into(),
         };
-        let was_signalled = status.is_some_and(|status| BadStatus(status).was_signalled());
-        server.recover(exchange, reason, was_signalled);
+        server.recover(exchange, reason, status);
     }
     Ok(())
 }
@@ -60,6 +63,8 @@ enum Ending {
     /// The consumer has no more jobs for it.
     Closed,
     Gone,
+    /// The consumer is stopping, and the program would take long over its other requests.
+    Stopped,
     TimedOut(Duration),
 }
 
@@ -79,8 +84,8 @@ impl<'a> Server<'a> {
     fn load(&mut self) -> Result<Option<Exchange<'a>>, Halt> {
         static EXPLAINED: Once = Once::new();
         let refusal = |cause: String| Halt::Refused(anyhow!(cause));
-        if self.is_closed() || signals::received() > 0 {
-            self.give_up("the consumer was stopped");
+        if self.is_closed() || self.hands_back() {
+            self.give_up(STOPPED);
             return Ok(None);
         }
         self.runner.groups.reopen(self.slot);
@@ -94,12 +99,9 @@ impl<'a> Server<'a> {
         let started = exchange.clock();
         while exchange.state.version.is_none() {
             let is_there = exchange.advance(TICK)?;
-            if self.is_closed()
-                || signals::received() > 0
-                || self.runner.groups.is_killed(self.slot)
-            {
+            if self.is_closed() || self.hands_back() || self.runner.groups.is_killed(self.slot) {
                 exchange.end(Duration::ZERO);
-                self.give_up("the consumer was stopped");
+                self.give_up(STOPPED);
                 drop(exchange);
                 return self.load();
             }
@@ -150,7 +152,8 @@ impl<'a> Server<'a> {
     /// Sends the jobs, and returns when all are answered or the program has to be ended.
     fn run(&mut self, exchange: &mut Exchange<'_>, jobs: Jobs) -> Result<Option<Ending>, Halt> {
         static EXPLAINED: Once = Once::new();
-        let (mut reported, mut last_answer) = (exchange.clock(), exchange.clock());
+        let sent = exchange.clock();
+        let (mut reported, mut last_answer) = (sent, sent);
         exchange.send(jobs)?;
         while !exchange.state.unanswered.is_empty() {
             let answers = exchange.state.answers.len();
@@ -160,7 +163,11 @@ impl<'a> Server<'a> {
                 last_answer = now;
             }
             let is_over = |limit: &Duration| exchange.has_taken(*limit, last_answer);
+            let is_long = last_answer == now
+                && !exchange.state.unanswered.is_empty()
+                && now > sent + EXIT_GRACE;
             let ending = match is_there {
+                true if is_long && self.hands_back() => Some(Ending::Stopped),
                 true => self.runner.timeout.filter(is_over).map(Ending::TimedOut),
                 false => Some(Ending::Gone),
             };
@@ -232,14 +239,17 @@ impl<'a> Server<'a> {
     }
 
     /// Decides what becomes of the jobs that a program has left unanswered.
-    fn recover(&mut self, mut exchange: Exchange<'_>, reason: String, was_signalled: bool) {
+    fn recover(&mut self, mut exchange: Exchange<'_>, reason: String, status: Option<ExitStatus>) {
         update(self.scheduler, |scheduler| {
             scheduler.set_loading(self.slot, true);
             false
         });
         let unanswered = std::mem::take(&mut exchange.state.unanswered);
-        // A program may end between two jobs, and then the one that it has not read is innocent.
-        let is_innocent = exchange.state.has_answered && exchange.has_unread_requests();
+        let was_signalled = status.is_some_and(|status| BadStatus(status).was_signalled());
+        // A program may end between two jobs. The next one is then tried on a new program.
+        let is_between_jobs =
+            exchange.has_unread_requests() || status.is_some_and(|status| status.success());
+        let is_innocent = exchange.state.has_answered && is_between_jobs;
         let is_guilty = unanswered.len() == 1 && !is_innocent;
         let was_idle = unanswered.is_empty() && !exchange.state.has_answered;
         drop(exchange);
@@ -252,7 +262,7 @@ impl<'a> Server<'a> {
                 let failed = job.ended(Verdict::Failed(reason)).into();
                 self.give_back(vec![Finished { was_signalled, ..failed }]);
             }
-            None if signals::received() > 0 => {}
+            None if self.hands_back() => {}
             None => log::warn!("slot {}: {reason}; starting it again", self.slot),
         }
         if was_idle {
@@ -266,7 +276,7 @@ impl<'a> Server<'a> {
     fn give_up(&mut self, reason: &str) {
         let failed =
             self.singly.drain().map(|jobs| jobs.ended(Verdict::Failed(reason.into())).into());
-        let stops = signals::received() > 0;
+        let stops = self.hands_back();
         update(self.scheduler, |scheduler| {
             stops.then(|| scheduler.begin_shutdown());
             false
@@ -283,6 +293,11 @@ impl<'a> Server<'a> {
             finished.into_iter().for_each(|each| scheduler.answered(slot, each, now));
             last.is_none_or(|last| scheduler.finished(slot, last, now)) || has_failure
         });
+    }
+
+    /// Whether the consumer is stopping, and other workers can take its jobs.
+    fn hands_back(&self) -> bool {
+        self.runner.is_reliable && signals::received() > 0
     }
 
     /// Whether the consumer has ended. Jobs that were sent just before the program died are kept.

@@ -8,11 +8,10 @@ use super::*;
 fn a_batch_takes_all_that_waits_although_it_came_in_pieces() {
     let worker =
         WorkerPlan { grouping: Grouping::Batch(100), ..WorkerPlan::of(2, |_, _| millis(500)) };
-    let mut layers = relayed_layers(2000, [worker]);
-    layers.iter_mut().for_each(|layer| layer.latency = 100..101);
-    let mut world = World::new(layers, 1);
-    assert_eq!(done_in(&mut world, millis(5800)), 2000);
-    assert!(world.checker.starts <= 22, "{}", world.checker.starts);
+    on_both_routes(2000, &[worker], |mut world, _| {
+        assert_eq!(done_in(&mut world, millis(6300)), 2000);
+        assert!(world.checker.starts <= 23, "{}", world.checker.starts);
+    });
 }
 
 #[test]
