@@ -1,4 +1,4 @@
-//! `fanpipe`: the commands for watching and managing pipelines, which carry no messages themselves.
+//! `fanpipe`: `run`, and the commands for watching and managing pipelines.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -13,10 +13,22 @@ const NAME: &str = "fanpipe";
 
 const SEE_ALSO: &str = "The pipeline itself is made of fanpipe-producer, fanpipe-device and fanpipe-consumer.\nfanpipe-gateway serves ZeroMQ sockets to the web.";
 
-/// Watch pipelines, look after them, and learn how they work.
+/// Run jobs, watch pipelines, look after them, and learn how they work.
 #[derive(Parser)]
 #[command(name = NAME, version, after_help = SEE_ALSO, disable_help_subcommand = true)]
 enum Cli {
+    /// Run a command for each line of input, on this machine or on hosts that ssh reaches
+    Run(Box<fanpipe_run::Flags>),
+    /// Be a worker of `fanpipe run`, which starts this itself
+    #[command(hide = true)]
+    Worker(fanpipe_run::WorkerFlags),
+    #[command(flatten)]
+    Other(Other),
+}
+
+/// The commands that carry no messages.
+#[derive(clap::Subcommand)]
+enum Other {
     /// Show the running tools, their queues, and who gets which message
     Top(fanpipe_top::Flags),
     /// Run a lesson on the real tools
@@ -39,15 +51,22 @@ enum Cli {
 
 /// Runs the subcommand that the command line names.
 pub fn main() -> ExitCode {
-    let cli: Cli = fanpipe_core::flags::parse();
+    match fanpipe_core::flags::parse() {
+        Cli::Run(flags) => fanpipe_run::main(&flags),
+        Cli::Worker(flags) => flags.run(),
+        Cli::Other(other) => run_other(other),
+    }
+}
+
+fn run_other(command: Other) -> ExitCode {
     fanpipe_core::run_main(NAME, log::LevelFilter::Info, || {
-        let result = match cli {
-            Cli::Top(flags) => fanpipe_top::run(&flags),
-            Cli::Demo(flags) => fanpipe_demo::run(&flags),
-            Cli::Spool(action) => fanpipe_spool::command::run(&action),
-            Cli::Keygen { file } => fanpipe_core::security::generate_keys(&file),
-            Cli::Completions { shell, tool } => print_completions(shell, tool.as_deref()),
-            Cli::Man { folder } => write_man_pages(&folder),
+        let result = match command {
+            Other::Top(flags) => fanpipe_top::run(&flags),
+            Other::Demo(flags) => fanpipe_demo::run(&flags),
+            Other::Spool(action) => fanpipe_spool::command::run(&action),
+            Other::Keygen { file } => fanpipe_core::security::generate_keys(&file),
+            Other::Completions { shell, tool } => print_completions(shell, tool.as_deref()),
+            Other::Man { folder } => write_man_pages(&folder),
         };
         let is_broken_pipe = |error: &anyhow::Error| {
             error

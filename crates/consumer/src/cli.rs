@@ -87,6 +87,10 @@ pub struct Cli {
     #[arg(long, value_name = "FEED", ignore_case = true, help_heading = "Format")]
     pub(crate) decode: Option<Feed>,
 
+    /// Whether this is a worker of `fanpipe run`, which warns of the command and of failures itself.
+    #[arg(skip)]
+    pub(crate) is_for_run: bool,
+
     #[command(flatten)]
     pub(crate) common: CommonFlags,
 

@@ -10,7 +10,7 @@ mod parent;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use fanpipe_core::flags::SenderFlags;
+use fanpipe_core::flags::{CommonFlags, SenderFlags};
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::report::Kind;
 use fanpipe_core::{
@@ -20,6 +20,8 @@ use fanpipe_core::{
 use fanpipe_protocol::worker::{Grouping, Settings};
 
 pub use crate::cli::Cli;
+#[doc(hidden)]
+pub use crate::command::Preview;
 use crate::command::{Runner, Slots};
 use crate::decode::Feed;
 use crate::delay::Delay;
@@ -34,6 +36,22 @@ pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
     let transform = cli.decode.map(Feed::transform);
     run_tool_with_transform(Kind::Consumer, &cli.common, transform, || build(&cli))
+}
+
+/// The workers of `fanpipe run` are consumers too, and use these.
+#[doc(hidden)]
+impl Cli {
+    pub fn for_run(self) -> Self {
+        Self { is_for_run: true, ..self }
+    }
+
+    pub fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+
+    pub fn build(&self) -> anyhow::Result<Pipeline> {
+        build(self)
+    }
 }
 
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
@@ -110,5 +128,5 @@ fn build_slots(cli: &Cli) -> anyhow::Result<Slots> {
         mark: cli.common.mark(mode),
         can_return: mode == Mode::Reliable,
     };
-    Ok(Slots::new(runner, settings)?)
+    Ok(Slots::new(runner, settings, !cli.is_for_run)?)
 }

@@ -50,6 +50,8 @@ pub mod security {
 
 pub use fanpipe_protocol::{Crew, News, Offer, Standing};
 pub use flags::tool::{run_tool, run_tool_with_transform};
+#[doc(hidden)]
+pub use net::address::make_private;
 pub use net::address::{Address, Endpoint, resolve};
 pub use net::raw::keep_descriptors_private;
 pub use net::wiring::{Attachment, Sender};
@@ -65,6 +67,8 @@ pub use process::logging::flush as flush_log;
 pub use process::signals;
 pub use process::startup::run_main;
 pub use process::suspend::on_suspend;
+#[doc(hidden)]
+pub use process::terminal::{ProgressPause, in_foreground};
 pub use process::terminal::{above_progress, stdout_may_reach_terminal};
 pub use process::watch::{Watch, wake};
 pub use settings::{SenderSettings, Settings};

@@ -10,12 +10,14 @@ mod results;
 mod tables;
 mod tag;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use fanpipe_core::flags::CommonFlags;
 use fanpipe_core::modes::{Custody, Mode, Ownership};
 use fanpipe_core::report::Kind;
-use fanpipe_core::{Address, Endpoint, Pipeline, Printer};
+use fanpipe_core::{Address, Endpoint, Pipeline, Printer, Sink};
 use fanpipe_core::{allow_open_files, run_tool, stdout_may_reach_terminal};
 
 pub use crate::cli::Cli;
@@ -29,7 +31,38 @@ use crate::results::ResultWriter;
 /// Runs `fanpipe-producer` with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
-    run_tool(Kind::Producer, &cli.common, || build(&cli))
+    run_tool(Kind::Producer, &cli.common, || cli.build())
+}
+
+/// `fanpipe run` is a producer too, and uses these.
+#[doc(hidden)]
+impl Cli {
+    pub fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+
+    pub fn build(&self) -> anyhow::Result<Pipeline> {
+        build(self)
+    }
+
+    /// A pipeline that reads the same jobs into another sink, and writes no file.
+    pub fn build_with_sink(&self, sink: Box<dyn Sink>) -> anyhow::Result<Pipeline> {
+        let joblog = self.joblog.as_deref().filter(|path| self.resume && path.exists());
+        let done_before = joblog.map(|path| JobLog::open(path)?.read_successes()).transpose()?;
+        let reader = ReaderThread::start(Origin::from_flags(self)?, done_before, self)?;
+        let source = Box::new(Input::new(reader, None, None, None));
+        Ok(Pipeline { source, sink, success: "printed", idle_timeout: None, show_progress: false })
+    }
+
+    /// Whether a progress line could be kept apart from the results. It cannot if they reach the
+    /// terminal through a pipe, or if the jobs are being typed.
+    pub fn can_draw_above_results(&self) -> bool {
+        let is_typed = self.files.is_empty()
+            && self.message.is_empty()
+            && !self.counter
+            && std::io::stdin().is_terminal();
+        !is_typed && (std::io::stdout().is_terminal() || !stdout_may_reach_terminal())
+    }
 }
 
 fn build(cli: &Cli) -> anyhow::Result<Pipeline> {

@@ -1,11 +1,11 @@
 //! Writes what became of each job: first its output, and then its row in the job log.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::SystemTime;
 
 use fanpipe_core::modes::log_failure;
-use fanpipe_core::{Halt, above_progress, flush_log, unbuffered_stdout};
+use fanpipe_core::{Halt, ProgressPause, above_progress, flush_log, unbuffered_stdout};
 use fanpipe_message::{Outcome, Verdict};
 
 use crate::cli::Cli;
@@ -43,6 +43,9 @@ pub struct Output {
     stdout: BufWriter<File>,
     joblog: Option<JobLog>,
     tags: bool,
+    is_terminal: bool,
+    /// It is kept between writes while the last output lacks its newline.
+    pause: Option<ProgressPause>,
     /// With results, a failure is logged here, right after the job's stderr.
     logs_failures: bool,
     /// The flag that asks for results, until the warning about a consumer with no command is out.
@@ -55,6 +58,8 @@ impl Output {
             stdout: BufWriter::with_capacity(SHARED_WRITE, unbuffered_stdout()?),
             joblog,
             tags: cli.tag,
+            is_terminal: io::stdout().is_terminal(),
+            pause: None,
             logs_failures: cli.results_flag().is_some(),
             unwarned_flag: cli.results_flag(),
         })
@@ -62,6 +67,19 @@ impl Output {
 
     /// Writes the entries, and leaves nothing in a buffer.
     pub fn write(&mut self, entries: &[Entry]) -> Result<(), Halt> {
+        let mut outputs = entries.iter().map(|entry| &entry.outcome.detail.stdout);
+        let last_byte = outputs
+            .rfind(|output| self.is_terminal && !output.is_empty())
+            .map(|output| output[output.len() - 1]);
+        if last_byte.is_some() {
+            self.pause.get_or_insert_with(ProgressPause::begin);
+        }
+        let result = self.write_entries(entries);
+        self.pause.take_if(|_| last_byte == Some(b'\n'));
+        result
+    }
+
+    fn write_entries(&mut self, entries: &[Entry]) -> Result<(), Halt> {
         let mut unlogged = 0;
         for (index, entry) in entries.iter().enumerate() {
             let Outcome { jobs, verdict, detail } = &entry.outcome;

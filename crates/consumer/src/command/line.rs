@@ -44,12 +44,13 @@ impl CommandLine {
             "with --batch, the program's name cannot come from a job"
         );
         if braces == Braces::Message
+            && !cli.is_for_run
             && let Some(word) = meant_as_column(&cli.command)
         {
             log::warn!("the braces in {word:?} stay as they are; to mean a column, add --columns");
         }
-        for name in line.column_names() {
-            log::debug!("the command needs the column {name:?}");
+        if cli.persistent {
+            line.words_for_slot(1)?;
         }
         Ok(line)
     }

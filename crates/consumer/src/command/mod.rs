@@ -6,6 +6,7 @@ mod fault;
 mod groups;
 mod line;
 mod persistent;
+mod preview;
 mod process;
 mod program;
 mod runner;
@@ -19,5 +20,6 @@ mod threads;
 mod watchdog;
 
 pub use fanpipe_protocol::worker::Finished;
+pub use preview::Preview;
 pub use runner::Runner;
 pub use slots::Slots;

@@ -28,7 +28,7 @@ pub struct Runner {
     message_on_stdin: bool,
     /// Only in reliable mode do jobs have an id and an attempt, and can they be handed back.
     pub(super) is_reliable: bool,
-    /// A subscriber expects a topic in front of each message, and is not warned about it.
+    /// A subscriber expects a topic in front of each message, and a run has none. Neither is warned.
     expects_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,
@@ -44,9 +44,7 @@ impl Runner {
         let line = CommandLine::from_flags(cli)?;
         let program = Program::find(&cli.command, line.program_varies())?;
         let message_on_stdin = !line.uses_message();
-        if cli.persistent {
-            line.words_for_slot(1)?;
-        } else if message_on_stdin && !cli.stdin {
+        if message_on_stdin && !cli.stdin && !cli.persistent {
             log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
         Ok(Self {
@@ -55,7 +53,7 @@ impl Runner {
             faults: FaultPolicy::new(cli.common.mode == Mode::Reliable),
             message_on_stdin,
             is_reliable: cli.common.mode == Mode::Reliable,
-            expects_topics: cli.common.mode == Mode::Pubsub,
+            expects_topics: cli.common.mode == Mode::Pubsub || cli.is_for_run,
             groups_output: cli.jobs > 1,
             forwards: !cli.forward.is_empty(),
             format: cli.format.format(),

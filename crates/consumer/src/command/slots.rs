@@ -14,12 +14,13 @@ use super::{Runner, persistent};
 pub struct Slots {
     scheduler: Arc<SharedScheduler>,
     settings: Settings,
+    logs_failures: bool,
     /// Whether the run is over, so that no more commands may start.
     is_closing: bool,
 }
 
 impl Slots {
-    pub fn new(runner: Runner, settings: Settings) -> std::io::Result<Self> {
+    pub fn new(runner: Runner, settings: Settings, logs_failures: bool) -> std::io::Result<Self> {
         let is_persistent = settings.grouping == Grouping::Stream;
         let serve = if is_persistent { persistent::serve } else { run_commands };
         let scheduler = Arc::new_cyclic(|shared| {
@@ -28,7 +29,7 @@ impl Slots {
         if let Err(error) = suspend_on_ctrl_z(Arc::downgrade(&scheduler)) {
             log::warn!("commands will run on while this worker is suspended: {error}");
         }
-        let slots = Self { scheduler, settings, is_closing: false };
+        let slots = Self { scheduler, settings, logs_failures, is_closing: false };
         for slot in (1..=settings.slots).take_while(|_| is_persistent) {
             let mut scheduler = slots.scheduler();
             scheduler.set_loading(slot, true);
@@ -50,7 +51,9 @@ impl Slots {
 
     pub fn next_finished(&mut self) -> Option<Finished> {
         let finished = self.scheduler().next_finished()?;
-        if let Verdict::Failed(reason) = &finished.outcome.verdict {
+        if let Verdict::Failed(reason) = &finished.outcome.verdict
+            && self.logs_failures
+        {
             let batch = &finished.outcome.jobs.batch;
             match batch.len() {
                 1 => log::warn!("{} failed: {reason}", batch.first()),

@@ -18,7 +18,19 @@ pub enum Address {
     Ipc(String),
 }
 
+static PRIVATE: std::sync::OnceLock<Address> = std::sync::OnceLock::new();
+
+/// Marks the one address that only this process's own workers can reach. A bind there needs no
+/// password or key, is not announced, and does not wait for late peers at the end.
+pub fn make_private(address: Address) {
+    PRIVATE.get_or_init(|| address);
+}
+
 impl Address {
+    pub(crate) fn is_private(&self) -> bool {
+        PRIVATE.get() == Some(self)
+    }
+
     /// The default port on which a device receives messages.
     pub const IN_PORT: u16 = 9998;
     /// The default port on which a device sends messages.

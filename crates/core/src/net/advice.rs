@@ -18,8 +18,9 @@ impl Ports {
     /// The same, for a caller that knows better which ports are `in_use`.
     pub fn waiting_for(&self, in_use: &[bool]) -> Option<Wait> {
         let peer = self.peer_name();
-        let mut empty =
-            self.all.iter().zip(in_use).filter_map(|(port, used)| (!used).then_some(port));
+        let mut empty = self.all.iter().zip(in_use).filter_map(|(port, used)| {
+            (!used && !port.endpoint.address().is_private()).then_some(port)
+        });
         if in_use.contains(&true) {
             let address = empty.find(|port| !port.is_bound())?.endpoint.address();
             return Some(WaitKind::OnePeerAbsent.because(format!(

@@ -95,6 +95,7 @@ impl Port {
     }
 
     fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
+        let options = if address.is_private() { &options.private() } else { options };
         let mut current = MonitoredSocket::new(options, true)?;
         let (address, file) = match address {
             Address::Ipc(path) => {
@@ -122,6 +123,11 @@ impl Port {
 
     pub fn peers(&self) -> usize {
         self.current.peers
+    }
+
+    /// Whether it is a bind that peers may come to at any time.
+    pub fn is_public(&self) -> bool {
+        self.is_bound() && !self.endpoint.address().is_private()
     }
 
     pub fn is_bound(&self) -> bool {

@@ -43,7 +43,7 @@ impl Ports {
             .collect::<Result<_, _>>()?;
         await_lookups(&mut all)?;
         let ports = Self { all, options, side, mode, turn: (0, 0) };
-        for port in ports.all.iter().filter(|port| port.is_bound()) {
+        for port in ports.all.iter().filter(|port| port.is_public()) {
             log::info!(
                 "listening for {}s on {} ({mode})",
                 ports.peer_name(),

@@ -49,6 +49,13 @@ pub fn count_quit_too() {
     }
 }
 
+/// Acts as if two signals had arrived.
+#[doc(hidden)]
+pub fn stop_at_once() {
+    RECEIVED.fetch_max(2, Ordering::Relaxed);
+    wake();
+}
+
 /// How many signals have arrived.
 pub fn received() -> u32 {
     RECEIVED.load(Ordering::Relaxed)

@@ -1,13 +1,16 @@
 //! Writes to a terminal safely: draws the progress line, and escapes control codes.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rustix::fs::FileType;
 
 /// The progress line. It is global because log lines from any thread must be written above it.
 static LINE: OnceLock<ProgressBar> = OnceLock::new();
+
+/// How many `ProgressPause`s there are. It is locked while the line is drawn.
+static PAUSES: Mutex<u32> = Mutex::new(0);
 
 const OPEN_ENDED: &str = "{wide_msg}";
 const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
@@ -20,6 +23,10 @@ pub fn stdout_may_reach_terminal() -> bool {
 }
 
 pub fn draw_progress(position: u64, total: Option<u64>, message: String) {
+    let pauses = PAUSES.lock().expect("no holder panics");
+    if *pauses > 0 {
+        return;
+    }
     let line =
         LINE.get_or_init(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
     let template = if total.is_some() { WITH_TOTAL } else { OPEN_ENDED };
@@ -32,6 +39,34 @@ pub fn draw_progress(position: u64, total: Option<u64>, message: String) {
 
 pub fn clear_progress() {
     LINE.get().into_iter().for_each(ProgressBar::finish_and_clear);
+}
+
+/// Keeps the progress line away for as long as it lives, because something else has the cursor's
+/// line: a question, or output that lacks its newline.
+pub struct ProgressPause(());
+
+impl ProgressPause {
+    pub fn begin() -> Self {
+        let mut pauses = PAUSES.lock().expect("no holder panics");
+        *pauses += 1;
+        if let Some(line) = LINE.get().filter(|_| *pauses == 1) {
+            // An empty line takes the place of the old one, and then nothing is drawn at all.
+            line.set_style(ProgressStyle::with_template("").expect("the template is valid"));
+            line.force_draw();
+            line.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        Self(())
+    }
+}
+
+impl Drop for ProgressPause {
+    fn drop(&mut self) {
+        let mut pauses = PAUSES.lock().expect("no holder panics");
+        *pauses -= 1;
+        if let Some(line) = LINE.get().filter(|_| *pauses == 0) {
+            line.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    }
 }
 
 /// Hides the progress line while `write` runs.

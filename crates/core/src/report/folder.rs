@@ -23,3 +23,8 @@ pub fn open() -> anyhow::Result<PathBuf> {
     );
     Ok(folder)
 }
+
+/// Where this process offers its reports.
+pub fn own_socket() -> anyhow::Result<PathBuf> {
+    Ok(open()?.join(std::process::id().to_string()))
+}

@@ -8,5 +8,7 @@ mod listener;
 pub(crate) mod reporter;
 pub(crate) mod schema;
 
+#[doc(hidden)]
+pub use folder::own_socket;
 pub use listener::{Heard, Listener};
 pub use schema::{Arrival, Figures, Kind, PORT, Report, VERSION};

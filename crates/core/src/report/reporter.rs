@@ -35,8 +35,7 @@ impl Reporter {
     /// without it.
     pub fn open(kind: Kind, name: Option<String>, remote: &[Address], now: Instant) -> Self {
         let options = SocketOptions::for_reports(Pattern::Broadcast);
-        let local = folder::open().and_then(|folder| {
-            let path = folder.join(std::process::id().to_string());
+        let local = folder::own_socket().and_then(|path| {
             Port::open(
                 &Endpoint::Bind(Address::Ipc(path.to_string_lossy().into())),
                 &options.private(),

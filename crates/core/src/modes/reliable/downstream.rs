@@ -93,13 +93,13 @@ impl Downstream {
         // A receiver with --until-done would wait for ever if it never learnt of our end. So the
         // sockets stay open for a while if a receiver may still connect.
         let stay_until = match self.has_had_receiver && dispatcher.waits_for().is_none() {
+            _ if !self.sockets.may_get_peers() && dispatcher.waits_for().is_none() => now,
             false => {
                 let timeout_left =
                     self.connect_timeout.saturating_sub(closing_since - self.started);
                 closing_since + self.linger.min(timeout_left)
             }
-            true if self.sockets.may_get_peers() => self.started + STARTUP_CONNECT_WINDOW,
-            true => now,
+            true => self.started + STARTUP_CONNECT_WINDOW,
         };
         if (now >= stay_until || signals::received() > 0) && self.sockets.begin_closing(now) {
             dispatcher.leave();

@@ -118,9 +118,13 @@ impl SessionSockets {
         }
     }
 
-    /// Whether another peer may still arrive: on any bind, or on a connect that has none yet.
+    /// Whether another peer may still arrive: on a public bind, or on a connect that has none yet.
     pub fn may_get_peers(&self) -> bool {
-        self.ports.all.iter().zip(&self.in_use).any(|(port, in_use)| port.is_bound() || !in_use)
+        self.ports
+            .all
+            .iter()
+            .zip(&self.in_use)
+            .any(|(port, in_use)| port.is_public() || !(port.is_bound() || *in_use))
     }
 
     pub fn attachments(&self) -> Vec<Attachment> {

@@ -1,0 +1,76 @@
+//! The sink of `--dry-run`, which prints each command in place of running it.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use anyhow::Context;
+use fanpipe_consumer::Preview;
+use fanpipe_core::flags::CommonFlags;
+use fanpipe_core::format::Format;
+use fanpipe_core::modes::Mode;
+use fanpipe_core::{Feedback, Halt, Held, Printer, Sink, Stage, Watch};
+use fanpipe_message::{BatchBuilder, Jobs, Outcome, Room, Verdict};
+
+use crate::quote;
+
+pub struct DryRun {
+    preview: Preview,
+    printer: Printer,
+    /// For each batch of lines at the printer, the jobs that it stands for.
+    printing: VecDeque<Jobs>,
+    failed: VecDeque<Outcome>,
+}
+
+impl DryRun {
+    pub fn new(preview: Preview, common: &CommonFlags) -> anyhow::Result<Self> {
+        let printer = Printer::start(Format::Delimited(b'\n'), common.mark(Mode::Reliable))
+            .context("cannot print")?;
+        Ok(Self { preview, printer, printing: VecDeque::new(), failed: VecDeque::new() })
+    }
+}
+
+impl Stage for DryRun {
+    fn advance(&mut self, now: Instant) -> Result<(), Halt> {
+        self.printer.advance(now)
+    }
+
+    fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.printer.watch(watch);
+    }
+}
+
+impl Sink for DryRun {
+    fn room(&self) -> Room {
+        self.printer.room()
+    }
+
+    fn put(&mut self, mut jobs: Jobs, now: Instant) -> Result<(), Halt> {
+        while let Some((taken, words)) = self.preview.next_command(&mut jobs) {
+            match words {
+                Ok(words) => {
+                    let mut lines = BatchBuilder::default();
+                    quote::join(words)
+                        .split(|&byte| byte == b'\n')
+                        .for_each(|line| lines.push([line]));
+                    self.printer.put(Jobs::new(lines.finish(), taken.id), now)?;
+                    self.printing.push_back(taken);
+                }
+                Err(error) => {
+                    log::warn!("{} would fail: {error:#}", taken.batch.first());
+                    self.failed.push_back(taken.ended(Verdict::Failed(error.to_string())));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn feedback(&mut self) -> Option<Feedback> {
+        let printed = self.printer.feedback().and_then(|_| self.printing.pop_front());
+        let outcome = printed.map(|jobs| jobs.ended(Verdict::Done));
+        outcome.or_else(|| self.failed.pop_front()).map(Feedback::Outcome)
+    }
+
+    fn held(&self) -> Held {
+        self.printer.held()
+    }
+}

@@ -1,0 +1,58 @@
+//! `fanpipe run`: one command that is a reliable producer and its workers.
+//!
+//! This process is the producer, with a socket in a private folder. Each worker is a consumer in a
+//! process of its own, `fanpipe worker`. A local one connects to that socket. A remote one is
+//! started through ssh, whose stdin and stdout carry its connection.
+//!
+//! This crate serves the fanpipe tools alone, and exports nothing for other programs.
+
+#![doc(hidden)]
+
+mod dry_run;
+mod flags;
+mod fleet;
+mod hosts;
+mod local;
+mod process;
+mod quote;
+mod remote;
+mod sink;
+mod socket;
+mod supervisor;
+mod worker;
+
+use std::process::ExitCode;
+
+use fanpipe_consumer::Preview;
+use fanpipe_core::report::Kind;
+use fanpipe_core::{Pipeline, run_tool};
+
+use crate::dry_run::DryRun;
+pub use crate::flags::Flags;
+use crate::fleet::Fleet;
+use crate::sink::RunSink;
+use crate::socket::PrivateSocket;
+pub use crate::worker::WorkerFlags;
+
+/// Runs `fanpipe run`.
+pub fn main(flags: &Flags) -> ExitCode {
+    let path = PrivateSocket::new_path();
+    let producer = flags.producer(&path);
+    let consumer = flags.consumer();
+    run_tool(Kind::Producer, producer.common(), || {
+        let hosts = hosts::from_flags(&flags.own)?;
+        let preview = Preview::new(&consumer)?;
+        if flags.own.dry_run {
+            return producer.build_with_sink(Box::new(DryRun::new(preview, producer.common())?));
+        }
+        if hosts.iter().any(|host| host.is_local()) {
+            preview.find_program()?;
+        }
+        let socket = PrivateSocket::create(path)?;
+        let mut pipeline = producer.build()?;
+        let fleet = Fleet::start(hosts, flags, producer.common(), socket)?;
+        let check = flags.reads_csv().then_some(preview);
+        pipeline.sink = Box::new(RunSink::new(pipeline.sink, fleet, check));
+        Ok(Pipeline { show_progress: producer.can_draw_above_results(), ..pipeline })
+    })
+}

@@ -1,0 +1,23 @@
+//! Starts the worker on this machine.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::process::{Exit, Process, READY};
+use crate::supervisor::{Launcher, Supervisor};
+
+pub struct Local;
+
+impl Launcher for Local {
+    fn run(&self, supervisor: &Supervisor) -> anyhow::Result<Exit> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["worker", "--socket"]).arg(&supervisor.socket).args(&supervisor.words);
+        // In a group of its own it is spared Ctrl-C, and the run decides when it stops.
+        let mut process = Process::start(command.process_group(0), &supervisor.process)?;
+        if process.next_message().as_deref() == Some(READY) {
+            let stdin = process.stdin.take();
+            supervisor.set_ready(move || drop(stdin));
+        }
+        Ok(process.wait()?)
+    }
+}

@@ -1,0 +1,122 @@
+//! The process behind one worker, which is the worker itself or ssh, and the lines that it prints.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::Context;
+use bstr::ByteSlice;
+use fanpipe_core::{above_progress, start_thread};
+use rustix::process::{Pid, Signal, kill_process};
+
+/// A line with this in it is meant for the run. Any other comes from a login shell.
+pub const MARKER: &str = "@fanpipe-run ";
+
+/// A worker says this on stdout and on stderr, once it has found its command.
+pub const READY: &str = "ready";
+
+const LONGEST_LINE: u64 = 64 * 1024;
+
+/// How many of the last lines on stderr explain a worker that did not start.
+const LAST_LINES: usize = 3;
+
+/// Something that the process started may keep its stderr open for longer than this.
+const STDERR_GRACE: Duration = Duration::from_millis(500);
+
+/// Lets other threads signal the process, for as long as it has not been reaped.
+#[derive(Default)]
+pub struct Handle(Mutex<Option<Pid>>);
+
+impl Handle {
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.pid().map(|pid| kill_process(pid, signal));
+    }
+
+    fn pid(&self) -> MutexGuard<'_, Option<Pid>> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+pub struct Process<'a> {
+    child: Child,
+    handle: &'a Handle,
+    pub stdin: Option<ChildStdin>,
+    pub stdout: BufReader<ChildStdout>,
+    last_lines: Arc<Mutex<Vec<String>>>,
+    /// It is disconnected at the end of stderr.
+    stderr_ended: Receiver<()>,
+}
+
+/// How a process ended, and what it said last if it never became ready.
+pub struct Exit {
+    pub status: ExitStatus,
+    pub last_words: String,
+}
+
+impl<'a> Process<'a> {
+    pub fn start(command: &mut Command, handle: &'a Handle) -> anyhow::Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = fanpipe_core::spawn(command).context("cannot start a process")?;
+        *handle.pid() = Some(Pid::from_child(&child));
+        let (stdout, stderr) =
+            child.stdout.take().zip(child.stderr.take()).expect("both are pipes");
+        let (last_lines, (alive, stderr_ended)) = (Arc::default(), mpsc::channel());
+        let kept = Arc::clone(&last_lines);
+        start_thread("stderr", move || {
+            pass_on(stderr, &kept);
+            drop(alive);
+        })?;
+        let (stdin, stdout) = (child.stdin.take(), BufReader::with_capacity(1 << 16, stdout));
+        Ok(Self { child, handle, stdin, stdout, last_lines, stderr_ended })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        // If the process has gone, its exit says why.
+        let _ = self.stdin.as_mut().map(|stdin| stdin.write_all(bytes));
+    }
+
+    /// What follows the next marker on stdout, or `None` at the end.
+    pub fn next_message(&mut self) -> Option<String> {
+        std::iter::from_fn(|| read_line(&mut self.stdout)).find_map(|line| message_in(&line))
+    }
+
+    pub fn wait(mut self) -> io::Result<Exit> {
+        self.stdin = None;
+        let _ = io::copy(&mut self.stdout, &mut io::sink());
+        // Its stdout is closed, so it is about to exit and needs no more signals.
+        *self.handle.pid() = None;
+        let status = self.child.wait()?;
+        let _ = self.stderr_ended.recv_timeout(STDERR_GRACE);
+        Ok(Exit { status, last_words: self.last_lines.lock().expect("no holder panics").join(" ") })
+    }
+}
+
+/// Keeps the last lines until the worker is ready, and copies all later ones to our own stderr.
+fn pass_on(stderr: ChildStderr, last_lines: &Mutex<Vec<String>>) {
+    let mut stderr = BufReader::new(stderr);
+    let mut lines = std::iter::from_fn(|| read_line(&mut stderr));
+    for line in lines.by_ref().take_while(|line| message_in(line).as_deref() != Some(READY)) {
+        let (text, mut kept) =
+            (line.trim_ascii().to_str_lossy(), last_lines.lock().expect("no holder panics"));
+        if !text.is_empty() {
+            log::debug!("{text}");
+            kept.push(text.into());
+            let extra = kept.len().saturating_sub(LAST_LINES);
+            kept.drain(..extra);
+        }
+    }
+    lines.for_each(|line| drop(above_progress(|| io::stderr().write_all(&line))));
+}
+
+fn read_line(input: &mut impl BufRead) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    input.take(LONGEST_LINE).read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
+    Some(line)
+}
+
+/// A banner may lack its last newline, so the marker need not be at the start.
+fn message_in(line: &[u8]) -> Option<String> {
+    line.rsplit_once_str(MARKER).map(|(_, message)| message.trim_ascii().to_str_lossy().into())
+}

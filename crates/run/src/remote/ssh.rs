@@ -1,0 +1,125 @@
+//! One ssh connection for each host. Its stdin and stdout are joined to the run's socket.
+
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use fanpipe_core::{ProgressPause, in_foreground, start_thread};
+
+use super::permits::Permits;
+use super::start_script::{self, Binary, COPY};
+use crate::flags::OwnFlags;
+use crate::process::{Exit, Process, READY};
+use crate::socket::copy;
+use crate::supervisor::{Launcher, Supervisor};
+
+/// By default sshd starts to refuse connections once ten are logging in, as on a jump host.
+const MOST_STARTING: usize = 8;
+
+/// What ssh says when it could have gone on by asking a question.
+const NEEDS_AN_ANSWER: [&str; 2] = ["Host key verification failed", "Permission denied"];
+
+/// ssh exits with this if it failed itself.
+const SSH_FAILED: i32 = 255;
+
+pub struct Ssh {
+    command: String,
+    workdir: Option<PathBuf>,
+    peer_timeout: Duration,
+    binary: OnceLock<anyhow::Result<Binary>>,
+    starting: Permits,
+    /// Only one ssh at a time may ask questions on the terminal.
+    asking: Permits,
+}
+
+impl Ssh {
+    pub fn new(flags: &OwnFlags, peer_timeout: Duration) -> Self {
+        Self {
+            command: flags.ssh.clone(),
+            workdir: flags.workdir.clone(),
+            peer_timeout,
+            binary: OnceLock::new(),
+            starting: Permits::new(MOST_STARTING),
+            asking: Permits::new(1),
+        }
+    }
+
+    /// Returns the process once its worker is ready, or else how it ended.
+    fn start<'a>(
+        &self,
+        supervisor: &'a Supervisor,
+        may_ask: bool,
+    ) -> anyhow::Result<Result<Process<'a>, Exit>> {
+        let binary =
+            self.binary.get_or_init(Binary::read).as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        let workdir = self.workdir.clone().map_or_else(std::env::current_dir, Ok)?;
+        anyhow::ensure!(!supervisor.is_ending(), "the run is over");
+        let mut process =
+            Process::start(&mut self.command(&supervisor.name, may_ask), &supervisor.process)?;
+        process.write(&start_script::compose(binary, &workdir, &supervisor.words));
+        loop {
+            match process.next_message().as_deref() {
+                Some(READY) => return Ok(Ok(process)),
+                Some(COPY) => process.write(&binary.bytes),
+                _ => return Ok(Err(process.wait()?)),
+            }
+        }
+    }
+
+    fn command(&self, host: &str, may_ask: bool) -> Command {
+        // ssh must stay in the terminal's foreground to ask questions, and so would get its Ctrl-C.
+        let script = format!(r#"trap '' INT; exec {} "$@""#, self.command);
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", &script, "sh", "-T"]);
+        // ssh gives a silent link up at about the time that the producer gives up its worker.
+        let seconds = self.peer_timeout.as_secs();
+        let options = [
+            format!("ConnectTimeout={}", seconds.max(10)),
+            format!("ServerAliveInterval={}", seconds.div_ceil(3).max(1)),
+        ];
+        for option in options.into_iter().chain((!may_ask).then(|| "BatchMode=yes".into())) {
+            command.arg("-o").arg(option);
+        }
+        command.args([host, "exec sh"]);
+        command
+    }
+}
+
+impl Launcher for Ssh {
+    fn run(&self, supervisor: &Supervisor) -> anyhow::Result<Exit> {
+        let permit = self.starting.take();
+        let mut started = self.start(supervisor, false)?;
+        drop(permit);
+        if started.as_ref().is_err_and(needs_an_answer) && in_foreground() {
+            let _alone = (self.asking.take(), ProgressPause::begin());
+            started = self.start(supervisor, true)?;
+        }
+        match started {
+            Ok(process) => carry(process, supervisor),
+            Err(exit) => Ok(exit),
+        }
+    }
+}
+
+fn needs_an_answer(exit: &Exit) -> bool {
+    exit.status.code() == Some(SSH_FAILED)
+        && NEEDS_AN_ANSWER.iter().any(|words| exit.last_words.contains(words))
+}
+
+/// Copies bytes both ways until the worker has gone.
+fn carry(mut process: Process<'_>, supervisor: &Supervisor) -> anyhow::Result<Exit> {
+    if let (Ok(socket), Some(mut stdin)) =
+        (UnixStream::connect(&supervisor.socket), process.stdin.take())
+    {
+        let (mut outgoing, to_close) = (socket.try_clone()?, socket.try_clone()?);
+        start_thread("ssh", move || copy(&mut outgoing, &mut stdin))?;
+        supervisor.set_ready(move || drop(to_close.shutdown(Shutdown::Read)));
+        copy(&mut process.stdout, &mut &socket);
+        let _ = socket.shutdown(Shutdown::Both);
+    }
+    Ok(process.wait()?)
+}

@@ -1,0 +1,159 @@
+//! Keeps one machine's worker running, on a thread of its own.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use fanpipe_core::wake;
+use rustix::process::Signal;
+
+use crate::process::{Exit, Handle};
+
+/// The pause before a lost worker is started again. It doubles with each start that fails.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// A worker exits with this if it cannot do the work at all.
+const REFUSED: i32 = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Starting,
+    Ready,
+    /// It worked until this time, and is being started again.
+    Lost(Instant),
+    /// It is left out, or the run is over.
+    Gone,
+}
+
+/// A way to start a worker.
+pub trait Launcher: Send + Sync {
+    /// Starts a worker, calls `Supervisor::set_ready` once it is, and waits for its end.
+    fn run(&self, supervisor: &Supervisor) -> anyhow::Result<Exit>;
+}
+
+pub struct Supervisor {
+    /// What messages call the machine.
+    pub name: String,
+    /// The worker's own flags, and then those of its consumer.
+    pub words: Vec<OsString>,
+    pub socket: PathBuf,
+    pub process: Handle,
+    shared: Mutex<Shared>,
+    changed: Condvar,
+}
+
+struct Shared {
+    state: State,
+    is_ending: bool,
+    /// Calling this makes a ready worker exit.
+    hang_up: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Supervisor {
+    pub fn new(name: String, words: Vec<OsString>, socket: PathBuf) -> Arc<Self> {
+        let shared = Mutex::new(Shared { state: State::Starting, is_ending: false, hang_up: None });
+        Arc::new(Self {
+            name,
+            words,
+            socket,
+            process: Handle::default(),
+            shared,
+            changed: Condvar::new(),
+        })
+    }
+
+    /// Returns when the run ends, or the machine is left out.
+    pub fn supervise(&self, launcher: &dyn Launcher) {
+        let mut pause = FIRST_PAUSE;
+        while !self.is_ending() {
+            let exit = launcher.run(self);
+            let (name, state) = (&self.name, self.state());
+            let is_refusal = exit.as_ref().is_ok_and(|exit| exit.status.code() == Some(REFUSED));
+            let cause = match exit {
+                Ok(exit) if state == State::Ready || exit.last_words.is_empty() => {
+                    exit.status.to_string()
+                }
+                Ok(exit) => exit.last_words,
+                Err(error) => format!("{error:#}"),
+            };
+            match state {
+                _ if self.is_ending() => break,
+                _ if is_refusal || state == State::Starting => {
+                    let cause = cause.replace(&format!("{name}: error: "), "");
+                    log::warn!("{name} is left out: {cause}");
+                    break;
+                }
+                State::Ready => {
+                    log::warn!("the worker on {name} has gone ({cause}), and is started again");
+                    self.set_state(State::Lost(Instant::now()));
+                    pause = FIRST_PAUSE;
+                }
+                _ => {
+                    log::debug!("{name} is still out of reach: {cause}");
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+            }
+            drop(self.changed.wait_timeout_while(self.shared(), pause, |shared| !shared.is_ending));
+        }
+        self.set_state(State::Gone);
+    }
+
+    /// `hang_up` must make the worker exit.
+    pub fn set_ready(&self, hang_up: impl FnOnce() + Send + 'static) {
+        let mut shared = self.shared();
+        if shared.is_ending {
+            return hang_up();
+        }
+        if let State::Lost(_) = shared.state {
+            log::info!("{} is back", self.name);
+        }
+        shared.state = State::Ready;
+        shared.hang_up = Some(Box::new(hang_up));
+    }
+
+    /// From now on no worker is started, and the end of one is no surprise.
+    pub fn expect_end(&self) {
+        self.shared().is_ending = true;
+        self.changed.notify_all();
+    }
+
+    /// Tells a ready worker to exit, and kills one that is still starting.
+    pub fn stop(&self) {
+        self.expect_end();
+        let mut shared = self.shared();
+        match shared.state {
+            State::Ready => shared.hang_up.take().into_iter().for_each(|hang_up| hang_up()),
+            _ => self.process.signal(Signal::TERM),
+        }
+    }
+
+    /// Returns whether the thread has finished by `deadline`.
+    pub fn await_end(&self, deadline: Instant) -> bool {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let waited = self
+            .changed
+            .wait_timeout_while(self.shared(), left, |shared| shared.state != State::Gone);
+        waited.is_ok_and(|(shared, _)| shared.state == State::Gone)
+    }
+
+    pub fn state(&self) -> State {
+        self.shared().state
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.shared().is_ending
+    }
+
+    fn set_state(&self, state: State) {
+        let mut shared = self.shared();
+        (shared.state, shared.hang_up) = (state, None);
+        self.changed.notify_all();
+        wake();
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().expect("no holder panics")
+    }
+}
