@@ -22,6 +22,7 @@ from harness import (
     status_megabytes,
     summarise,
 )
+from one_command import run
 from per_job import latency, workers
 from resume import resume
 from small_jobs import batches, functions
@@ -96,15 +97,16 @@ def throughput(folder: Path, runs: int) -> None:
 def reports(folder: Path, runs: int) -> None:
     """The same at 64 B, with and without `fanpipe top` listening"""
     for mode, count in (("plain", 3_000_000), ("reliable", 30_000_000)):
-        run = partial(through_fanpipe, mode, write_lines(folder, 64, count), count)
-        print_rates(interleave(3 * runs, {mode: run, "watched": partial(run, watched=True)}), count)
+        once = partial(through_fanpipe, mode, write_lines(folder, 64, count), count)
+        variants = {mode: once, "watched": partial(once, watched=True)}
+        print_rates(interleave(3 * runs, dict(variants)), count)
 
 
 def memory(folder: Path, runs: int) -> None:
     """Reliable mode's peak memory, for an input and for ten times as much"""
     for count in (3_000_000, 30_000_000):
-        run = partial(through_fanpipe, "reliable", write_lines(folder, 64, count), count)
-        print(f"  {count:>10,} lines   {describe_memory(interleave(runs, {'': run})[''])}")
+        once = partial(through_fanpipe, "reliable", write_lines(folder, 64, count), count)
+        print(f"  {count:>10,} lines   {describe_memory(interleave(runs, {'': once})[''])}")
 
 
 def on_workers(mode: str, worker_flags: list[str], jobs: Path) -> Result:
@@ -206,7 +208,7 @@ def idle(_folder: Path, runs: int) -> None:
 
 
 SPEED = (throughput, distance, latency, workers, spool, gateway)
-JOBS = (commands, functions, batches, uneven, churn)
+JOBS = (commands, run, functions, batches, uneven, churn)
 COSTS = (reports, memory, resume, startup, idle)
 CASES = {case.__name__: case for case in (*SPEED, *JOBS, *COSTS)}
 
