@@ -11,6 +11,7 @@
 //! | module | job |
 //! |---|---|
 //! | `platform` | the calls that differ between Linux and macOS |
+//! | `thread` | starting a thread, with an error in place of a panic |
 //! | `process` | logging, signals, limits, the terminal and the main thread's sleep |
 //! | `format` | how messages are written in a file or a pipe |
 //! | `settings` | the plain values that configure the layers above |

@@ -76,7 +76,7 @@ pub fn anonymous_file() -> io::Result<File> {
     if !POSIX {
         return Ok(rustix::fs::memfd_create("fanpipe", rustix::fs::MemfdFlags::CLOEXEC)?.into());
     }
-    let path = format!("/tmp/fanpipe-{:x}", crate::random_id());
+    let path = format!("/tmp/fanpipe-{:x}", getrandom::u64()?);
     let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
     std::fs::remove_file(path)?;
     Ok(file)

@@ -35,7 +35,7 @@ impl Printer {
         // both.
         let (to_print, queue) = mpsc::channel::<Jobs>();
         let (report, printed) = mpsc::channel();
-        crate::start_thread("printer", move || {
+        crate::thread::start_thread("printer", move || {
             for jobs in queue {
                 let written = encoder.write_batch(&mut out, &jobs.batch).and_then(|()| out.flush());
                 let _ = report.send(written.map(|()| jobs));

@@ -17,7 +17,7 @@ static IS_PENDING: AtomicBool = AtomicBool::new(false);
 pub fn on_suspend(around: impl Fn(fn()) + Send + 'static) -> io::Result<()> {
     let (mut reader, writer) = io::pipe()?;
     PIPE.set(writer).map_err(|_| io::ErrorKind::AlreadyExists)?;
-    crate::start_thread("suspend", move || {
+    crate::thread::start_thread("suspend", move || {
         while reader.read_exact(&mut [0]).is_ok() {
             if IS_PENDING.load(SeqCst) {
                 around(stop);

@@ -11,7 +11,7 @@ use fanpipe_message::{BatchBuilder, Message};
 use super::columns::{self, Columns};
 use super::rows::{Row, RowParser};
 use super::separator::{Detector, Finding};
-use super::{Csv, LONGEST_TITLE};
+use super::settings::{Csv, LONGEST_TITLE};
 use crate::format::decoder::{BLOCK, Piece};
 
 /// A header can make a job far larger than its row, so a block of input may fill many batches.

@@ -6,8 +6,8 @@ use anyhow::Context;
 use fanpipe_message::Batch;
 use serde_json::{Map, Value};
 
-use super::Csv;
 use super::separator::SEPARATORS;
+use super::settings::Csv;
 
 /// Writes one comma-separated table. All jobs must have the same columns.
 pub struct CsvEncoder {

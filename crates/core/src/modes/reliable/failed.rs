@@ -36,7 +36,7 @@ impl FailedFile {
             (path.to_owned(), Encoder::new(ownership.format, false), ownership.has_topic);
         let (requests, queue) = mpsc::channel::<Option<Batch>>();
         let (reply, replies) = mpsc::channel();
-        crate::start_thread("failed-file", move || {
+        crate::thread::start_thread("failed-file", move || {
             let answer = |result| {
                 let _ = reply.send(result);
                 wake();

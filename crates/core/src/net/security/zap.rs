@@ -22,7 +22,7 @@ pub fn install(files: &CredentialFiles) -> anyhow::Result<()> {
 fn start_handler(credentials: &'static Credentials) -> anyhow::Result<()> {
     let socket = CONTEXT.socket(zmq::REP)?;
     socket.bind("inproc://zeromq.zap.01")?;
-    crate::start_thread("zap-handler", move || {
+    crate::thread::start_thread("zap-handler", move || {
         let mut warnings = VecDeque::new();
         loop {
             // Only a signal interrupts these. A peer that gets no answer is not admitted.
