@@ -21,7 +21,8 @@ const BINARY_FEED: &str = r#"fanpipe-producer -m pubsub -b 7100 --counter -i 10m
 /// For each code block: text that identifies it, the tools that the page assumes to be running, and
 /// a shell command that checks the result. The block's stdout goes to `out`, and its stderr to
 /// `log`.
-const EXAMPLES: [(&str, &str, &str); 16] = [
+const EXAMPLES: [(&str, &str, &str); 17] = [
+    ("fanpipe run", "", "test -e app.log.gz && grep -q 'run: 1 done' log"),
     ("--counter -i 350ms", "", "grep -qx 2 out"),
     ("export FANPIPE_MODE", "", "test -e app.log.gz && grep -q 'producer: 1 done' log"),
     ("\nfanpipe-producer jobs.txt", "", "grep -qx absent out"),
