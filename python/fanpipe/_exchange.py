@@ -1,6 +1,7 @@
 """Calls the function for each request, and turns what happens into an answer."""
 
 import contextlib
+import inspect
 import json
 import traceback
 from collections.abc import Callable
@@ -21,6 +22,8 @@ _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(","
 
 def run(function: Callable[[str], object], streams: Streams, greeting: bytes = GREETING) -> None:
     """Answers requests until they end or the consumer has gone."""
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        raise SystemExit("fanpipe: the function must return its result, without async or yield")
     answers = Answers(streams.answers)
     with contextlib.suppress(BrokenPipeError):
         answers.waiting.append(greeting)

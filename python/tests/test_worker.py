@@ -68,6 +68,10 @@ class Worker(unittest.TestCase):
         expected = ["é\u2028", "a\udcff", "a\t\udcfe\t"]
         self.assertEqual(answers, [{"output": ascii(job)} for job in expected])
 
+    def test_an_async_function_or_a_generator_is_refused(self):
+        for source in ("async def run(job): pass", "def run(job): yield"):
+            self.assertEqual(self.start(source).wait(TIMEOUT), 1)
+
     def test_requests_may_span_reads(self):
         jobs = [*map(str, range(20_000)), "é" * 1_000_000, "last"]
         self.assertEqual(self.answers("run = str", *jobs), [{"output": job} for job in jobs])
