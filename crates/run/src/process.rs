@@ -93,14 +93,17 @@ impl<'a> Process<'a> {
     }
 }
 
-/// Keeps the last lines until the worker is ready, and copies all later ones to our own stderr.
+/// Keeps the last lines since any marker until the worker is ready, and copies all later ones to
+/// our own stderr.
 fn pass_on(stderr: ChildStderr, last_lines: &Mutex<Vec<String>>) {
     let mut stderr = BufReader::new(stderr);
     let mut lines = std::iter::from_fn(|| read_line(&mut stderr));
     for line in lines.by_ref().take_while(|line| message_in(line).as_deref() != Some(READY)) {
         let (text, mut kept) =
             (line.trim_ascii().to_str_lossy(), last_lines.lock().expect("no holder panics"));
-        if !text.is_empty() {
+        if text.contains(MARKER) {
+            kept.clear();
+        } else if !text.is_empty() {
             log::debug!("{text}");
             kept.push(text.into());
             let extra = kept.len().saturating_sub(LAST_LINES);

@@ -5,13 +5,15 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use fanpipe_core::{ProgressPause, in_foreground, start_thread};
+use rustix::process::Signal;
 
 use super::permits::Permits;
-use super::start_script::{self, Binary, COPY};
+use super::start_script::{self, Binary, COPY, STARTED};
 use crate::flags::OwnFlags;
 use crate::process::{Exit, Process, READY};
 use crate::socket::copy;
@@ -30,6 +32,8 @@ pub struct Ssh {
     command: String,
     workdir: Option<PathBuf>,
     peer_timeout: Duration,
+    /// How long a login may take on top of the time that ssh has to connect.
+    login_timeout: Duration,
     binary: OnceLock<anyhow::Result<Binary>>,
     starting: Permits,
     /// Only one ssh at a time may ask questions on the terminal.
@@ -42,6 +46,7 @@ impl Ssh {
             command: flags.ssh.clone(),
             workdir: flags.workdir.clone(),
             peer_timeout,
+            login_timeout: flags.connect_timeout,
             binary: OnceLock::new(),
             starting: Permits::new(MOST_STARTING),
             asking: Permits::new(1),
@@ -60,7 +65,18 @@ impl Ssh {
         anyhow::ensure!(!supervisor.is_ending(), "the run is over");
         let mut process =
             Process::start(&mut self.command(&supervisor.name, may_ask), &supervisor.process)?;
-        process.write(&start_script::compose(binary, &workdir, &supervisor.words));
+        let script = start_script::compose(binary, &workdir, &supervisor.words);
+        // A person may take any time to answer a question.
+        let limit = if may_ask {
+            Duration::MAX
+        } else {
+            self.connect_timeout().saturating_add(self.login_timeout)
+        };
+        if !logs_in_within(limit, &mut process, &script, supervisor)? {
+            process.wait()?;
+            let limit = humantime::format_duration(limit);
+            anyhow::bail!("its login did not finish within {limit} (--connect-timeout)");
+        }
         loop {
             match process.next_message().as_deref() {
                 Some(READY) => return Ok(Ok(process)),
@@ -68,6 +84,10 @@ impl Ssh {
                 _ => return Ok(Err(process.wait()?)),
             }
         }
+    }
+
+    fn connect_timeout(&self) -> Duration {
+        Duration::from_secs(self.peer_timeout.as_secs().max(10))
     }
 
     fn command(&self, host: &str, may_ask: bool) -> Command {
@@ -78,7 +98,9 @@ impl Ssh {
         // ssh gives a silent link up at about the time that the producer gives up its worker.
         let seconds = self.peer_timeout.as_secs();
         let options = [
-            format!("ConnectTimeout={}", seconds.max(10)),
+            // ssh refuses our command if the user's configuration has one for interactive logins.
+            "RemoteCommand=none".into(),
+            format!("ConnectTimeout={}", self.connect_timeout().as_secs()),
             format!("ServerAliveInterval={}", seconds.div_ceil(3).max(1)),
         ];
         for option in options.into_iter().chain((!may_ask).then(|| "BatchMode=yes".into())) {
@@ -103,6 +125,30 @@ impl Launcher for Ssh {
             Err(exit) => Ok(exit),
         }
     }
+}
+
+/// Sends the script, and waits until it runs or ssh has ended. If that takes too long, as with a
+/// login script that waits for input, this ends ssh and returns false.
+fn logs_in_within(
+    limit: Duration,
+    process: &mut Process<'_>,
+    script: &[u8],
+    supervisor: &Supervisor,
+) -> std::io::Result<bool> {
+    let (waiting, ended) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        let watchdog = std::thread::Builder::new().spawn_scoped(scope, move || {
+            let is_late = ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+            if is_late {
+                supervisor.process.signal(Signal::TERM);
+            }
+            !is_late
+        })?;
+        process.write(script);
+        while process.next_message().is_some_and(|message| message != STARTED) {}
+        drop(waiting);
+        Ok(watchdog.join().expect("it does not panic"))
+    })
 }
 
 fn needs_an_answer(exit: &Exit) -> bool {

@@ -3,13 +3,17 @@
 # start_script.rs sets the variables before it. Exit code 2 means that this host cannot be used.
 
 refuse() {
-    echo "$1" >&2
+    printf '%s\n' "$1" >&2
     exit 2
 }
 
 is_usable() {
     [ "$("$1" worker --check 2>/dev/null </dev/null)" = "$interface" ]
 }
+
+# The login is over. What came before this on stderr is a banner, which explains no failure.
+echo "${marker}started"
+echo "${marker}started" >&2
 
 case $workdir in
 "~" | "~"/*) workdir=$HOME${workdir#"~"} ;;

@@ -11,6 +11,9 @@ use crate::process::MARKER;
 use crate::quote;
 use crate::worker::INTERFACE;
 
+/// The script says this first.
+pub const STARTED: &str = "started";
+
 /// The script says this when it wants the binary on its stdin.
 pub const COPY: &str = "copy";
 
