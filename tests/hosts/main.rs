@@ -1,10 +1,13 @@
-//! The real binaries on separate hosts and small disks. These need root, iproute2, nftables and cc.
+//! The real binaries on separate hosts and small disks. These need root, iproute2, nftables, cc,
+//! OpenSSH and tcsh.
 
 mod disk;
 mod examples;
 mod faults;
 mod lan;
 mod network;
+mod ssh;
+mod sshd;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]
 #[path = "../support/mod.rs"]
 mod support;
