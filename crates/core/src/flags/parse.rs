@@ -3,6 +3,8 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, Command, Parser};
 
+const DASHES_TIP: &str = "put -- before the command";
+
 /// Flags that people give to the wrong tool, and the tool that each belongs to.
 const TOOL_OF_FLAGS: [(&[&str], &str); 3] = [
     (
@@ -50,13 +52,24 @@ pub fn parse<Cli: Parser>() -> Cli {
         }
     }
     Cli::try_parse().unwrap_or_else(|mut error| {
-        if let Some(tip) = tip_for(&error, &Cli::command()) {
+        let tool = Cli::command();
+        let tip = lacks_dashes(&tool).then(|| DASHES_TIP.into()).or_else(|| tip_for(&error, &tool));
+        if let Some(tip) = tip {
             error.remove(ContextKind::SuggestedArg);
             error.remove(ContextKind::SuggestedSubcommand);
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
         error.exit()
     })
+}
+
+/// Whether the subcommand needs a command after `--`, and there is none. Its words have then been
+/// read as files and flags, which can cause any kind of error.
+fn lacks_dashes(tool: &Command) -> bool {
+    let subcommand = std::env::args_os().nth(1).and_then(|name| tool.find_subcommand(name));
+    let mut positionals = subcommand.into_iter().flat_map(Command::get_positionals);
+    positionals.any(|arg| arg.is_last_set() && arg.is_required_set())
+        && std::env::args_os().all(|word| word != "--")
 }
 
 fn tip_for(error: &clap::Error, tool: &Command) -> Option<String> {
@@ -78,7 +91,7 @@ fn tip_for(error: &clap::Error, tool: &Command) -> Option<String> {
         "-p" | "--port" if has_flag("connect") => {
             Some("use -c PORT to connect, or -b PORT to bind".into())
         }
-        _ if takes_command && !word.starts_with('-') => Some("put -- before the command".into()),
+        _ if takes_command && !word.starts_with('-') => Some(DASHES_TIP.into()),
         flag => (TOOL_OF_FLAGS.iter().find(|(flags, _)| flags.contains(&flag)))
             .map(|(_, tool_name)| format!("give {flag} to {tool_name}")),
     }
