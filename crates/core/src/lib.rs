@@ -69,7 +69,7 @@ pub use process::signals;
 pub use process::startup::run_main;
 pub use process::suspend::on_suspend;
 #[doc(hidden)]
-pub use process::terminal::{ProgressPause, in_foreground};
+pub use process::terminal::{ProgressPause, in_foreground, show_output};
 pub use process::terminal::{above_progress, stdout_may_reach_terminal};
 pub use process::watch::{Watch, wake};
 pub use settings::{SenderSettings, Settings};

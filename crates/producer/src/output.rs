@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::SystemTime;
 
 use fanpipe_core::modes::log_failure;
-use fanpipe_core::{Halt, ProgressPause, above_progress, flush_log, unbuffered_stdout};
+use fanpipe_core::{Halt, flush_log, show_output, unbuffered_stdout};
 use fanpipe_message::{Outcome, Verdict};
 
 use crate::cli::Cli;
@@ -43,9 +43,8 @@ pub struct Output {
     stdout: BufWriter<File>,
     joblog: Option<JobLog>,
     tags: bool,
-    is_terminal: bool,
-    /// It is kept between writes while the last output lacks its newline.
-    pause: Option<ProgressPause>,
+    /// Whether stdout and stderr are both terminals, so that results share one with the log.
+    shares_terminal: bool,
     /// With results, a failure is logged here, right after the job's stderr.
     logs_failures: bool,
     /// The flag that asks for results, until the warning about a consumer with no command is out.
@@ -58,8 +57,7 @@ impl Output {
             stdout: BufWriter::with_capacity(SHARED_WRITE, unbuffered_stdout()?),
             joblog,
             tags: cli.tag,
-            is_terminal: io::stdout().is_terminal(),
-            pause: None,
+            shares_terminal: io::stdout().is_terminal() && io::stderr().is_terminal(),
             logs_failures: cli.results_flag().is_some(),
             unwarned_flag: cli.results_flag(),
         })
@@ -67,19 +65,6 @@ impl Output {
 
     /// Writes the entries, and leaves nothing in a buffer.
     pub fn write(&mut self, entries: &[Entry]) -> Result<(), Halt> {
-        let mut outputs = entries.iter().map(|entry| &entry.outcome.detail.stdout);
-        let last_byte = outputs
-            .rfind(|output| self.is_terminal && !output.is_empty())
-            .map(|output| output[output.len() - 1]);
-        if last_byte.is_some() {
-            self.pause.get_or_insert_with(ProgressPause::begin);
-        }
-        let result = self.write_entries(entries);
-        self.pause.take_if(|_| last_byte == Some(b'\n'));
-        result
-    }
-
-    fn write_entries(&mut self, entries: &[Entry]) -> Result<(), Halt> {
         let mut unlogged = 0;
         for (index, entry) in entries.iter().enumerate() {
             let Outcome { jobs, verdict, detail } = &entry.outcome;
@@ -94,11 +79,11 @@ impl Output {
                 self.finish(&entries[unlogged..index])?;
                 unlogged = index;
             }
-            tag.write(&mut self.stdout, &detail.stdout).map_err(Halt::from_stdout)?;
+            self.write_stdout(&detail.stdout, &tag).map_err(Halt::from_stdout)?;
             if uses_stderr {
                 self.stdout.flush().map_err(Halt::from_stdout)?;
                 // A broken stderr does not make the job a failure.
-                let _ = above_progress(|| write_stderr(&detail.stderr, &tag, is_failure));
+                let _ = write_stderr(&detail.stderr, &tag, is_failure);
             }
             if is_failure {
                 log_failure(&entry.outcome);
@@ -113,6 +98,15 @@ impl Output {
             }
         }
         self.finish(&entries[unlogged..])
+    }
+
+    fn write_stdout(&mut self, text: &[u8], tag: &Tag) -> io::Result<()> {
+        if text.is_empty() || !self.shares_terminal {
+            return tag.write(&mut self.stdout, text);
+        }
+        show_output(tag.leaves_line_open(text), || {
+            tag.write(&mut self.stdout, text).and_then(|()| self.stdout.flush())
+        })
     }
 
     /// Outcomes do not say what kind of consumer they come from, but any command takes some time.
@@ -143,10 +137,18 @@ impl Output {
 }
 
 fn write_stderr(text: &[u8], tag: &Tag, precedes_warning: bool) -> io::Result<()> {
-    let mut stderr = BufWriter::new(io::stderr().lock());
-    tag.write(&mut stderr, text)?;
-    if precedes_warning && tag.leaves_line_open(text) && log::log_enabled!(log::Level::Warn) {
-        stderr.write_all(b"\n")?;
+    let is_open = tag.leaves_line_open(text);
+    let ends_line = is_open && precedes_warning && log::log_enabled!(log::Level::Warn);
+    let write = || {
+        let mut stderr = BufWriter::new(io::stderr().lock());
+        tag.write(&mut stderr, text)?;
+        if ends_line {
+            stderr.write_all(b"\n")?;
+        }
+        stderr.flush()
+    };
+    match !text.is_empty() && io::stderr().is_terminal() {
+        true => show_output(is_open && !ends_line, write),
+        false => write(),
     }
-    stderr.flush()
 }

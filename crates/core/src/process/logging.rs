@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use log::{Level, LevelFilter};
 
 use super::signals;
-use super::terminal::{above_progress, write_escaped};
+use super::terminal::{write_escaped, write_log_line};
 
 /// Something to write to stderr.
 type Task = Box<dyn FnOnce() + Send>;
@@ -101,8 +101,7 @@ struct QueuedStderr;
 impl Write for QueuedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let (bytes, start) = (line.to_vec(), Instant::now());
-        let mut task: Task =
-            Box::new(move || drop(above_progress(|| io::stderr().write_all(&bytes))));
+        let mut task: Task = Box::new(move || drop(write_log_line(&bytes)));
         while let Err(TrySendError::Full(refused)) = TASKS.try_send(task) {
             if DROPPED.load(Relaxed) > 0 || start.elapsed() > BLOCKED_AFTER {
                 DROPPED.fetch_add(1, Relaxed);

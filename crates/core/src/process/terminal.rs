@@ -12,6 +12,9 @@ static LINE: OnceLock<ProgressBar> = OnceLock::new();
 /// How many `ProgressPause`s there are. It is locked while the line is drawn.
 static PAUSES: Mutex<u32> = Mutex::new(0);
 
+/// There is a pause here while the last output on the terminal lacks its newline.
+static OPEN_LINE: Mutex<Option<ProgressPause>> = Mutex::new(None);
+
 const OPEN_ENDED: &str = "{wide_msg}";
 const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
 
@@ -67,6 +70,26 @@ impl Drop for ProgressPause {
             line.set_draw_target(ProgressDrawTarget::stderr());
         }
     }
+}
+
+/// Writes a job's output to the terminal. The progress line would erase a line that is left open,
+/// so it stays away until that line has ended.
+pub fn show_output<T>(leaves_line_open: bool, write: impl FnOnce() -> T) -> T {
+    let mut open_line = OPEN_LINE.lock().expect("no holder panics");
+    open_line.get_or_insert_with(ProgressPause::begin);
+    let result = write();
+    open_line.take_if(|_| !leaves_line_open);
+    result
+}
+
+/// Writes a line to stderr, at the start of a row.
+pub(crate) fn write_log_line(line: &[u8]) -> io::Result<()> {
+    let mut open_line = OPEN_LINE.lock().expect("no holder panics");
+    if let Some(_pause) = open_line.take_if(|_| io::stderr().is_terminal()) {
+        io::stderr().write_all(b"\n")?;
+    }
+    drop(open_line);
+    above_progress(|| io::stderr().write_all(line))
 }
 
 /// Hides the progress line while `write` runs.
