@@ -15,6 +15,8 @@ use crate::quote;
 
 pub struct DryRun {
     preview: Preview,
+    /// Whether the next job is the first row of a table.
+    checks_columns: bool,
     printer: Printer,
     /// For each batch of lines at the printer, the jobs that it stands for.
     printing: VecDeque<Jobs>,
@@ -22,10 +24,16 @@ pub struct DryRun {
 }
 
 impl DryRun {
-    pub fn new(preview: Preview, common: &CommonFlags) -> anyhow::Result<Self> {
+    pub fn new(preview: Preview, is_table: bool, common: &CommonFlags) -> anyhow::Result<Self> {
         let printer = Printer::start(Format::Delimited(b'\n'), common.mark(Mode::Reliable))
             .context("cannot print")?;
-        Ok(Self { preview, printer, printing: VecDeque::new(), failed: VecDeque::new() })
+        Ok(Self {
+            preview,
+            checks_columns: is_table,
+            printer,
+            printing: VecDeque::new(),
+            failed: VecDeque::new(),
+        })
     }
 }
 
@@ -45,6 +53,9 @@ impl Sink for DryRun {
     }
 
     fn put(&mut self, mut jobs: Jobs, now: Instant) -> Result<(), Halt> {
+        if std::mem::take(&mut self.checks_columns) {
+            self.preview.check_columns(jobs.batch.first()).map_err(Halt::Refused)?;
+        }
         while let Some((taken, words)) = self.preview.next_command(&mut jobs) {
             match words {
                 Ok(words) => {

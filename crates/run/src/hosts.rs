@@ -45,8 +45,8 @@ pub fn from_flags(flags: &OwnFlags) -> anyhow::Result<Vec<Host>> {
     let mut named = Vec::new();
     if let Some(path) = &flags.hosts {
         let context = || format!("cannot use --hosts {}", path.display());
-        for (line, number) in read_text(path, LONGEST_FILE).with_context(context)?.lines().zip(1..)
-        {
+        let text = read_text(path, LONGEST_FILE).with_context(context)?;
+        for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
             let entry = line.split('#').next().unwrap_or_default();
             named.extend(
                 parse_list(entry).with_context(|| format!("{}: line {number}", context()))?,

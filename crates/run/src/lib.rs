@@ -43,7 +43,8 @@ pub fn main(flags: &Flags) -> ExitCode {
         let hosts = hosts::from_flags(&flags.own)?;
         let preview = Preview::new(&consumer)?;
         if flags.own.dry_run {
-            return producer.build_with_sink(Box::new(DryRun::new(preview, producer.common())?));
+            let sink = DryRun::new(preview, flags.reads_csv(), producer.common())?;
+            return producer.build_with_sink(Box::new(sink));
         }
         if hosts.iter().any(|host| host.is_local()) {
             preview.find_program()?;
