@@ -222,7 +222,9 @@ impl<'a> EventLoop<'a> {
         let linger = format_duration(self.settings.shared.linger);
         let plan = match (commands, self.unfinished().saturating_sub(commands)) {
             (0, queued) => format!("the unfinished messages ({queued}) get up to {linger}"),
-            (_, 0) => "running commands finish first".into(),
+            (_, queued) if queued == 0 || self.parts.sink.has_stopped_dealing() => {
+                "running commands finish first".into()
+            }
             (_, queued) => {
                 format!("running commands finish, and {queued} more may start within {linger}")
             }

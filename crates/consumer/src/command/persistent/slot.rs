@@ -113,7 +113,7 @@ impl<'a> Server<'a> {
                 )));
             }
             if exchange.has_taken(EXPLAIN_AFTER, started) {
-                EXPLAINED.call_once(|| log::info!(r#"waiting for the program to print {{"fanpipe":1}}; if it has loaded, it may not have flushed its stdout"#));
+                EXPLAINED.call_once(|| log::warn!(r#"waiting for the program to print {{"fanpipe":1}}; if it has loaded, it may not have flushed its stdout"#));
             }
         }
         if let Some(version) = exchange.state.version.filter(|&version| version != VERSION) {
@@ -172,7 +172,7 @@ impl<'a> Server<'a> {
                 false => Some(Ending::Gone),
             };
             if !exchange.state.has_answered && is_over(&EXPLAIN_AFTER) {
-                EXPLAINED.call_once(|| log::info!("waiting for the program's first answer; if the job is not slow, the program may not have flushed its stdout"));
+                EXPLAINED.call_once(|| log::warn!("waiting for the program's first answer; if the job is not slow, the program may not have flushed its stdout"));
             }
             let is_due =
                 ending.is_some() || exchange.state.unanswered.is_empty() || now >= reported + TICK;
@@ -203,7 +203,7 @@ impl<'a> Server<'a> {
                 std::thread::sleep(Duration::from_millis(1));
             }
             if exchange.has_taken(EXPLAIN_AFTER, started) {
-                EXPLAINED.call_once(|| log::info!("waiting for the program to exit, now that its stdin is closed; Ctrl-C ends it"));
+                EXPLAINED.call_once(|| log::warn!("waiting for the program to exit, now that its stdin is closed; Ctrl-C ends it"));
             }
         }
         Ok(Ending::Closed)
