@@ -103,6 +103,10 @@ impl Sessions {
         }
     }
 
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.leaving
+    }
+
     /// The connection has gone.
     pub fn closed(&mut self, link: LinkId) {
         self.end(link, Departure::Lost);

@@ -234,7 +234,9 @@ impl Dispatcher {
             }
             (Event::Left(departure), _) => {
                 let receiver = self.receivers.by_link.remove(&link);
-                for outcome in receiver.into_iter().flat_map(|left| left.abandon(departure)) {
+                let is_leaving = self.sessions.is_leaving();
+                for outcome in receiver.into_iter().flat_map(|it| it.abandon(departure, is_leaving))
+                {
                     self.complete(outcome);
                 }
             }

@@ -107,8 +107,9 @@ impl Receiver {
     }
 
     /// The outcomes of the jobs that the receiver still held when its session ended.
-    pub fn abandon(self, departure: Departure) -> impl Iterator<Item = Outcome> {
-        if let (Departure::Lost, held @ 1..) = (departure, self.in_flight.len()) {
+    /// A receiver that was told goodbye may exit before its answer is out, which needs no warning.
+    pub fn abandon(self, departure: Departure, was_told: bool) -> impl Iterator<Item = Outcome> {
+        if let (Departure::Lost, held @ 1.., false) = (departure, self.in_flight.len(), was_told) {
             log::warn!("lost {}; the jobs that it held ({held}) may run twice", self.peer.name);
         }
         let is_worker = self.is_worker();
