@@ -1,5 +1,5 @@
 //! The real binaries on separate hosts and small disks. These need root, iproute2, nftables, cc,
-//! OpenSSH and tcsh.
+//! OpenSSH, openssl and tcsh.
 
 mod disk;
 mod examples;

@@ -201,12 +201,30 @@ fn ssh_asks_about_a_host_key_on_the_terminal_and_never_reads_the_jobs() {
 }
 
 #[test]
+fn ssh_asks_for_a_password_on_the_terminal_only() {
+    let sshd = Sshd::with("/bin/sh", "PasswordAuthentication yes\nPermitRootLogin yes");
+    // It opens a root login on loopback while the test runs, so it must not be guessable.
+    let password = fs::read_to_string("/proc/sys/kernel/random/uuid").unwrap();
+    let hash = sshd.scene.feed("openssl passwd -6 -stdin", &*password).finish().exits(0).output;
+    sshd.scene.write("server/shadow", format!("root:{}:1::::::\n", hash.trim()));
+    let ended = sshd.feed("--on locked -- echo {}", &*password).finish().exits(2);
+    assert_left_out(&ended, "locked", "Permission denied");
+
+    sshd.scene.write("jobs", "1\n");
+    let run = sshd.scene.start_on_terminal(&sshd.line("--on locked jobs -- echo job {}"));
+    run.await_output("password:");
+    run.press(&password);
+    assert!(run.finish().exits(0).output.contains("job 1"));
+}
+
+#[test]
 fn ctrl_c_at_a_question_ends_the_run() {
     let sshd = Sshd::start();
-    let run = sshd.scene.start_on_terminal(&sshd.line("--on unknown key.pub -- echo {}"));
+    let run =
+        sshd.scene.start_on_terminal(&sshd.line("--on unknown,root@unknown key.pub -- echo {}"));
     run.await_output("Are you sure you want to continue connecting");
     run.press("\x03");
-    run.finish().exits(1);
+    assert_eq!(run.finish().exits(1).output.matches("Are you sure").count(), 1);
     sshd.await_nothing_left();
 }
 

@@ -53,10 +53,11 @@ impl Sshd {
         scene.write(
             "server/config",
             format!(
-                "ListenAddress 127.0.0.1:{port}\nHostKey {root}/server/key\nPidFile none\n\
+                "{settings}\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n\
+                 ListenAddress 127.0.0.1:{port}\nHostKey {root}/server/key\nPidFile none\n\
                  AuthorizedKeysFile {root}/server/authorized\nStrictModes no\n\
-                 AuthenticationMethods publickey\nKexAlgorithms curve25519-sha256\n\
-                 SetEnv PATH={root}/bin:/usr/bin:/bin\n{settings}\n"
+                 KexAlgorithms curve25519-sha256\n\
+                 SetEnv PATH={root}/bin:/usr/bin:/bin\n"
             ),
         );
         scene.write(

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use fanpipe_core::flags::CommonFlags;
-use fanpipe_core::{Halt, on_suspend, start_thread};
+use fanpipe_core::{Halt, on_suspend, signals, start_thread};
 use rustix::process::Signal;
 
 use crate::flags::Flags;
@@ -62,7 +62,8 @@ impl Fleet {
 
     /// Fails if no worker can be expected any more.
     pub fn check(&self, now: Instant) -> Result<(), Halt> {
-        if self.is_open {
+        // After Ctrl-C the run ends anyway, and that key may be why ssh gave up at a question.
+        if self.is_open || signals::received() > 0 {
             return Ok(());
         }
         if self.is_empty() {

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use fanpipe_core::{ProgressPause, in_foreground, start_thread};
+use fanpipe_core::{ProgressPause, in_foreground, signals, start_thread};
 use rustix::process::Signal;
 
 use super::permits::Permits;
@@ -118,7 +118,10 @@ impl Launcher for Ssh {
         drop(permit);
         if started.as_ref().is_err_and(needs_an_answer) && in_foreground() {
             let _alone = (self.asking.take(), ProgressPause::begin());
-            started = self.start(supervisor, true)?;
+            // After Ctrl-C no job would go to this host, so nobody should be asked about it.
+            if signals::received() == 0 {
+                started = self.start(supervisor, true)?;
+            }
         }
         match started {
             Ok(process) => carry(process, supervisor),
