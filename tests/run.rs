@@ -270,6 +270,15 @@ fn workers_that_are_started_by_hand_may_join() {
 }
 
 #[test]
+fn a_password_in_the_environment_reaches_the_commands_and_locks_no_worker_out() {
+    let scene = Scene::new();
+    scene.write("password", "a long enough password\n");
+    let line = "fanpipe run --message FANPIPE_PASSWORD_FILE -- printenv {}";
+    let tool = scene.start_under("env FANPIPE_PASSWORD_FILE=password", line);
+    assert_eq!(tool.finish().exits(0).output, "password\n");
+}
+
+#[test]
 fn a_closed_pipe_and_empty_input_end_quietly() {
     let scene = Scene::new();
     let head = r#"bash -c 'set -o pipefail; "$0" "$@" | head -1'"#;

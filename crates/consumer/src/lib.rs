@@ -41,8 +41,9 @@ pub fn main() -> ExitCode {
 /// The workers of `fanpipe run` are consumers too, and use these.
 #[doc(hidden)]
 impl Cli {
+    /// A run's socket takes no password, even if the environment names one.
     pub fn for_run(self) -> Self {
-        Self { is_for_run: true, ..self }
+        Self { is_for_run: true, common: self.common.for_private_socket(), ..self }
     }
 
     pub fn common(&self) -> &CommonFlags {

@@ -132,6 +132,12 @@ impl CommonFlags {
         }
     }
 
+    /// The same flags without the credentials, and without the reports that would need them.
+    #[doc(hidden)]
+    pub fn for_private_socket(self) -> Self {
+        Self { security: SecurityFlags::default(), report: Vec::new(), ..self }
+    }
+
     pub(crate) fn log_level(&self) -> LevelFilter {
         match i16::from(self.verbose) - i16::from(self.quiet) {
             ..=-2 => LevelFilter::Error,

@@ -24,7 +24,9 @@ impl Ending {
         }
         match &self.input {
             Some(End::BadInput(error)) => log::error!("{error}"),
-            Some(End::ProducerLost) => log::error!("a producer was lost, or stopped before its work was done"),
+            Some(End::ProducerLost) => {
+                log::error!("a producer was lost, or stopped before its work was done")
+            }
             Some(End::Complete) | None => {}
         }
         if let Err(Halt::Failed(error) | Halt::Refused(error)) = &self.result {
