@@ -16,15 +16,20 @@ use crate::local::Local;
 use crate::remote::Ssh;
 use crate::socket::PrivateSocket;
 use crate::supervisor::{Launcher, State, Supervisor};
+use crate::worker;
 
 /// When the run is cut short, a worker gets this long to kill its commands and exit.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+/// At the end of a run, a worker that takes longer than its programs are allowed is stuck.
+const LONGEST_CLOSE: Duration = worker::PROGRAM_GRACE.saturating_add(EXIT_GRACE);
 
 pub struct Fleet {
     supervisors: Vec<Arc<Supervisor>>,
     /// Whether other workers may come, so that the run should wait even with none of its own.
     is_open: bool,
     connect_timeout: Duration,
+    closing_since: Option<Instant>,
     _socket: PrivateSocket,
 }
 
@@ -41,6 +46,7 @@ impl Fleet {
             supervisors: Vec::new(),
             is_open: flags.binds(),
             connect_timeout: flags.own.connect_timeout,
+            closing_since: None,
             _socket: socket,
         };
         for host in hosts {
@@ -85,17 +91,18 @@ impl Fleet {
     }
 
     /// Stops the workers, and is ready once those that were working have exited.
-    pub fn close(&self) -> Poll<()> {
+    pub fn close(&mut self, now: Instant) -> Poll<()> {
+        let is_overdue = now - *self.closing_since.get_or_insert(now) > LONGEST_CLOSE;
         self.supervisors.iter().for_each(|supervisor| supervisor.stop());
         let is_working =
             self.supervisors.iter().any(|supervisor| supervisor.state() == State::Ready);
-        if is_working { Poll::Pending } else { Poll::Ready(()) }
+        if is_working && !is_overdue { Poll::Pending } else { Poll::Ready(()) }
     }
 }
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        let _ = self.close();
+        let _ = self.close(Instant::now());
         let deadline = Instant::now() + EXIT_GRACE;
         for supervisor in &self.supervisors {
             if supervisor.state() == State::Ready && !supervisor.await_end(deadline) {

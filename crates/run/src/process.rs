@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use bstr::ByteSlice;
 use fanpipe_core::{above_progress, start_thread};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 /// A line with this in it is meant for the run. Any other comes from a login shell.
 pub const MARKER: &str = "@fanpipe-run ";
@@ -85,7 +85,11 @@ impl<'a> Process<'a> {
     pub fn wait(mut self) -> io::Result<Exit> {
         self.stdin = None;
         let _ = io::copy(&mut self.stdout, &mut io::sink());
-        // Its stdout is closed, so it is about to exit and needs no more signals.
+        // Until it is reaped, its id cannot pass to another process, so signals are safe.
+        let id = WaitId::Pid(Pid::from_child(&self.child));
+        let _ = rustix::io::retry_on_intr(|| {
+            waitid(id.clone(), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
+        });
         *self.handle.pid() = None;
         let status = self.child.wait()?;
         let _ = self.stderr_ended.recv_timeout(STDERR_GRACE);

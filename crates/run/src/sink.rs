@@ -34,7 +34,7 @@ impl Stage for RunSink {
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         self.fleet.expect_end();
-        Ok(if self.inner.close(now)?.is_ready() { self.fleet.close() } else { Poll::Pending })
+        Ok(if self.inner.close(now)?.is_ready() { self.fleet.close(now) } else { Poll::Pending })
     }
 
     fn inner_sink(&self) -> Option<&dyn Sink> {

@@ -14,6 +14,10 @@ use crate::process::{Exit, Handle};
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
+/// It doubles too, up to this, with each worker that is lost sooner than this after its start. The
+/// limit is low because a job may be what kills them.
+const SHORT_LIFE: Duration = Duration::from_secs(2);
+
 /// A worker exits with this if it cannot do the work at all.
 const REFUSED: i32 = 2;
 
@@ -68,6 +72,7 @@ impl Supervisor {
     pub fn supervise(&self, launcher: &dyn Launcher) {
         let mut pause = FIRST_PAUSE;
         while !self.is_ending() {
+            let started = Instant::now();
             let exit = launcher.run(self);
             let (name, state) = (&self.name, self.state());
             let is_refusal = exit.as_ref().is_ok_and(|exit| exit.status.code() == Some(REFUSED));
@@ -88,7 +93,11 @@ impl Supervisor {
                 State::Ready => {
                     log::warn!("the worker on {name} has gone ({cause}), and is started again");
                     self.set_state(State::Lost(Instant::now()));
-                    pause = FIRST_PAUSE;
+                    pause = if started.elapsed() < SHORT_LIFE {
+                        (pause * 2).min(SHORT_LIFE)
+                    } else {
+                        FIRST_PAUSE
+                    };
                 }
                 _ => {
                     log::debug!("{name} is still out of reach: {cause}");

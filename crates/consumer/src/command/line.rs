@@ -51,6 +51,8 @@ impl CommandLine {
         }
         if cli.persistent {
             line.words_for_slot(1)?;
+        } else if !line.uses_message() && !cli.stdin {
+            log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
         Ok(line)
     }

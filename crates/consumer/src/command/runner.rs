@@ -44,9 +44,6 @@ impl Runner {
         let line = CommandLine::from_flags(cli)?;
         let program = Program::find(&cli.command, line.program_varies())?;
         let message_on_stdin = !line.uses_message();
-        if message_on_stdin && !cli.stdin && !cli.persistent {
-            log::info!("the command has no {{}}, so it gets each message on its stdin");
-        }
         Ok(Self {
             line,
             program,

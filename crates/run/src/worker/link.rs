@@ -1,6 +1,6 @@
 //! A worker's tie to its run: its stdin and stdout. The run is over when stdin ends.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
@@ -16,7 +16,7 @@ use crate::process::{MARKER, READY};
 use crate::socket::{copy, create_folder_of, remove_with_folder};
 
 /// How long a persistent program gets to exit once the run is over.
-const EXIT_GRACE: Duration = Duration::from_secs(10);
+pub const PROGRAM_GRACE: Duration = Duration::from_secs(10);
 
 pub struct Link {
     stdin: File,
@@ -25,7 +25,20 @@ pub struct Link {
     listener: Option<Listener>,
 }
 
-/// Removes its socket and folder when dropped.
+/// What is left of a link once it has started.
+pub struct Lifeline {
+    has_gone: Arc<AtomicBool>,
+    _listener: Option<Listener>,
+}
+
+impl Lifeline {
+    pub fn has_run_gone(&self) -> bool {
+        self.has_gone.load(Relaxed)
+    }
+}
+
+/// Removes its socket and folder when dropped. The folder stays until then, so that no other user
+/// can take a path that the consumer may dial again.
 struct Listener(UnixListener, PathBuf);
 
 impl Drop for Listener {
@@ -50,10 +63,11 @@ impl Link {
         Ok(Self { stdin, stdout, listener: listen_on.map(listen).transpose()? })
     }
 
-    /// Tells the run that this worker is ready. The flag is set when the run has gone.
-    pub fn start(self) -> anyhow::Result<Arc<AtomicBool>> {
+    /// Tells the run that this worker is ready.
+    pub fn start(self) -> anyhow::Result<Lifeline> {
         let Self { mut stdin, mut stdout, listener } = self;
-        let connection = listener.map(|listener| listener.0.accept()).transpose()?;
+        let connection = listener.as_ref().map(|listener| listener.0.accept()).transpose()?;
+        listener.iter().try_for_each(|listener| fs::remove_file(&listener.1))?;
         stdout.write_all(format!("{MARKER}{READY}\n").as_bytes())?;
 
         let connection = connection.map(|(connection, _)| connection);
@@ -75,9 +89,9 @@ impl Link {
             }
             flag.store(true, Relaxed);
             wake();
-            std::thread::sleep(EXIT_GRACE);
+            std::thread::sleep(PROGRAM_GRACE);
             signals::stop_at_once();
         })?;
-        Ok(has_gone)
+        Ok(Lifeline { has_gone, _listener: listener })
     }
 }

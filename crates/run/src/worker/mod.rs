@@ -14,6 +14,7 @@ use fanpipe_core::report::Kind;
 use fanpipe_core::{Pipeline, run_tool};
 
 use self::link::Link;
+pub use self::link::PROGRAM_GRACE;
 use self::sink::WorkerSink;
 use crate::process::{MARKER, READY};
 use crate::socket::PrivateSocket;

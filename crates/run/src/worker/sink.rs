@@ -1,30 +1,26 @@
 //! A consumer's own sink, which ends the consumer when its run has gone or has given it up.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Watch};
 use fanpipe_message::{Jobs, Room};
 
+use super::link::Lifeline;
+
 pub struct WorkerSink {
     inner: Box<dyn Sink>,
-    has_lost_run: Arc<AtomicBool>,
+    lifeline: Lifeline,
 }
 
 impl WorkerSink {
-    pub fn new(inner: Box<dyn Sink>, has_lost_run: Arc<AtomicBool>) -> Self {
-        Self { inner, has_lost_run }
+    pub fn new(inner: Box<dyn Sink>, lifeline: Lifeline) -> Self {
+        Self { inner, lifeline }
     }
 }
 
 impl Stage for WorkerSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        if self.has_lost_run.load(Relaxed) {
-            Err(Halt::ReaderGone)
-        } else {
-            self.inner.advance(now)
-        }
+        if self.lifeline.has_run_gone() { Err(Halt::ReaderGone) } else { self.inner.advance(now) }
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
