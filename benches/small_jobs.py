@@ -17,11 +17,11 @@ PYTHON = shlex.quote(sys.executable)
 WORKER = f"{PYTHON} -m fanpipe word_count:count"
 FILTER = f"{PYTHON} -m word_count"
 
-JOBS = 500_000
+JOBS = 200_000
 
 # The slower peers get this share of the jobs, so that a run takes seconds.
 POOL_SHARE = 0.1
-CELERY_SHARE = 0.01
+CELERY_SHARE = 0.005
 
 WORDS = ["the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog"] * 3
 
