@@ -1,4 +1,4 @@
-//! Plain mode's way of strategy: each message goes to the next receiver in turn.
+//! Plain mode's way of sending: each message goes to the next receiver in turn.
 
 use std::collections::VecDeque;
 use std::task::Poll;
