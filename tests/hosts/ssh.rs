@@ -201,6 +201,20 @@ fn ssh_asks_about_a_host_key_on_the_terminal_and_never_reads_the_jobs() {
 }
 
 #[test]
+fn results_wait_while_a_question_is_open() {
+    let sshd = Sshd::start();
+    sshd.scene.write("jobs", "1\n2\n");
+    let job = r#"sh -c 'until [ -e go ]; do sleep 0.01; done; echo job $1' _ {}"#;
+    let run = sshd.scene.start_on_terminal(&sshd.line(&format!("--on unknown,1/: jobs -- {job}")));
+    run.await_output("Are you sure you want to continue connecting");
+    sshd.scene.write("go", "");
+    let screen = run.finish().exits(0).output;
+    let question = screen.lines().find(|line| line.contains("Are you sure")).unwrap();
+    assert!(!question.contains("job 1") && screen.contains("job 1"), "{screen}");
+    assert!(screen.contains("unknown was not used"), "{screen}");
+}
+
+#[test]
 fn ssh_asks_for_a_password_on_the_terminal_only() {
     let sshd = Sshd::with("/bin/sh", "PasswordAuthentication yes\nPermitRootLogin yes");
     // It opens a root login on loopback while the test runs, so it must not be guessable.

@@ -68,9 +68,9 @@ pub use process::logging::flush as flush_log;
 pub use process::signals;
 pub use process::startup::run_main;
 pub use process::suspend::on_suspend;
-#[doc(hidden)]
-pub use process::terminal::{ProgressPause, in_foreground, show_output};
 pub use process::terminal::{above_progress, stdout_may_reach_terminal};
+#[doc(hidden)]
+pub use process::terminal::{in_foreground, leave_terminal_to, show_output};
 pub use process::watch::{Watch, wake};
 pub use settings::{SenderSettings, Settings};
 pub use stage::{End, Feedback, Halt, Held, Sink, Skipped, Source, Stage};

@@ -42,6 +42,12 @@ pub fn main(flags: &Flags) -> ExitCode {
     run_tool(Kind::Producer, producer.common(), || {
         let hosts = hosts::from_flags(&flags.own)?;
         let preview = Preview::new(&consumer)?;
+        if flags.consumer_words().iter().any(|word| word == ":::" || word == "::::") {
+            log::warn!(
+                "::: is passed to the command as it is; give the jobs on stdin, in a FILE before \
+                 the --, or each with --message"
+            );
+        }
         if flags.own.dry_run {
             let sink = DryRun::new(preview, flags.reads_csv(), producer.common())?;
             return producer.build_with_sink(Box::new(sink));

@@ -15,6 +15,9 @@ static PAUSES: Mutex<u32> = Mutex::new(0);
 /// There is a pause here while the last output on the terminal lacks its newline.
 static OPEN_LINE: Mutex<Option<ProgressPause>> = Mutex::new(None);
 
+/// It is locked while another program asks a question on the terminal.
+static QUESTION: Mutex<()> = Mutex::new(());
+
 const OPEN_ENDED: &str = "{wide_msg}";
 const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
 
@@ -46,10 +49,10 @@ pub fn clear_progress() {
 
 /// Keeps the progress line away for as long as it lives, because something else has the cursor's
 /// line: a question, or output that lacks its newline.
-pub struct ProgressPause(());
+struct ProgressPause(());
 
 impl ProgressPause {
-    pub fn begin() -> Self {
+    fn begin() -> Self {
         let mut pauses = PAUSES.lock().expect("no holder panics");
         *pauses += 1;
         if let Some(line) = LINE.get().filter(|_| *pauses == 1) {
@@ -72,9 +75,17 @@ impl Drop for ProgressPause {
     }
 }
 
+/// Runs a program that may ask a question on the terminal, when no other does. The progress line
+/// and the jobs' output wait meanwhile, so that the question stays in view.
+pub fn leave_terminal_to<T>(ask: impl FnOnce() -> T) -> T {
+    let _alone = (QUESTION.lock().expect("no holder panics"), ProgressPause::begin());
+    ask()
+}
+
 /// Writes a job's output to the terminal. The progress line would erase a line that is left open,
 /// so it stays away until that line has ended.
 pub fn show_output<T>(leaves_line_open: bool, write: impl FnOnce() -> T) -> T {
+    let _no_question = QUESTION.lock().expect("no holder panics");
     let mut open_line = OPEN_LINE.lock().expect("no holder panics");
     open_line.get_or_insert_with(ProgressPause::begin);
     let result = write();

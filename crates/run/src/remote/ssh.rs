@@ -1,5 +1,6 @@
 //! One ssh connection for each host. Its stdin and stdout are joined to the run's socket.
 
+use std::io::Write;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use fanpipe_core::{ProgressPause, in_foreground, signals, start_thread};
+use fanpipe_core::{in_foreground, leave_terminal_to, signals, start_thread};
 use rustix::process::Signal;
 
 use super::permits::Permits;
@@ -36,8 +37,6 @@ pub struct Ssh {
     login_timeout: Duration,
     binary: OnceLock<anyhow::Result<Binary>>,
     starting: Permits,
-    /// Only one ssh at a time may ask questions on the terminal.
-    asking: Permits,
 }
 
 impl Ssh {
@@ -49,7 +48,6 @@ impl Ssh {
             login_timeout: flags.connect_timeout,
             binary: OnceLock::new(),
             starting: Permits::new(MOST_STARTING),
-            asking: Permits::new(1),
         }
     }
 
@@ -86,6 +84,19 @@ impl Ssh {
         }
     }
 
+    fn ask<'a>(&self, supervisor: &'a Supervisor) -> anyhow::Result<Result<Process<'a>, Exit>> {
+        let started = self.start(supervisor, true)?;
+        if started.is_err() && supervisor.is_ending() {
+            // The cursor is still behind the question.
+            let _ = std::io::stderr().write_all(b"\n");
+            log::info!(
+                "{} was not used, as the run ended before ssh had its answer",
+                supervisor.name
+            );
+        }
+        Ok(started)
+    }
+
     fn connect_timeout(&self) -> Duration {
         Duration::from_secs(self.peer_timeout.as_secs().max(10))
     }
@@ -117,11 +128,9 @@ impl Launcher for Ssh {
         let mut started = self.start(supervisor, false)?;
         drop(permit);
         if started.as_ref().is_err_and(needs_an_answer) && in_foreground() {
-            let _alone = (self.asking.take(), ProgressPause::begin());
             // After Ctrl-C no job would go to this host, so nobody should be asked about it.
-            if signals::received() == 0 {
-                started = self.start(supervisor, true)?;
-            }
+            let ask = || (signals::received() == 0).then(|| self.ask(supervisor));
+            started = leave_terminal_to(ask).transpose()?.unwrap_or(started);
         }
         match started {
             Ok(process) => carry(process, supervisor),
