@@ -78,10 +78,14 @@ fn a_device_with_no_descriptor_left_still_turns_peers_away() {
     let (greeted, _peer) = connect();
     assert_eq!(greeted, 1);
 
-    let is_open = |number| std::fs::exists(format!("/proc/{}/fd/{number}", device.pid())).unwrap();
-    let limit = (0..).find(|&number| !is_open(number));
+    let open = std::fs::read_dir(format!("/proc/{}/fd", device.pid())).unwrap();
+    let numbers = open.map(|entry| entry.unwrap().file_name().to_str().unwrap().parse().unwrap());
+    let limit = numbers.max().map(|highest: u64| highest + 1);
     let pid = Pid::from_raw(device.pid() as i32);
     prlimit(pid, Resource::Nofile, Rlimit { current: limit, maximum: limit }).unwrap();
+    // A file that was open only for a moment may have left a gap among the numbers.
+    let _in_gaps =
+        Vec::from_iter(std::iter::repeat_with(connect).take_while(|(read, _)| *read == 1));
     assert_eq!([connect().0, connect().0], [0, 0]);
     device.await_log("new peers are turned away");
 }
