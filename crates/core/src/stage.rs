@@ -73,6 +73,12 @@ pub trait Source: Stage {
         None
     }
 
+    /// The name that the sender of these jobs gave in its greeting, if the mode has one.
+    #[doc(hidden)]
+    fn sender_name(&self, _jobs: &Jobs) -> Option<&str> {
+        None
+    }
+
     /// Called in place of `take` once the tool wants no more jobs, even if it has room.
     fn stop_intake(&mut self) {}
 
@@ -144,6 +150,14 @@ pub trait Sink: Stage {
         }
     }
 
+    /// Takes note of the [`sender_name`](Source::sender_name) of the jobs in the next `put`.
+    #[doc(hidden)]
+    fn set_sender_name(&mut self, name: Option<&str>) {
+        if let Some(inner) = self.inner_sink_mut() {
+            inner.set_sender_name(name);
+        }
+    }
+
     /// Returns the next thing that it has to tell the source.
     fn feedback(&mut self) -> Option<Feedback>;
 
@@ -182,6 +196,35 @@ pub trait Sink: Stage {
     #[doc(hidden)]
     fn has_stopped_dealing(&self) -> bool {
         self.inner_sink().is_some_and(|inner| inner.has_stopped_dealing())
+    }
+
+    /// Starts none of the jobs that it holds of this run whose ticket index is below `before`. They
+    /// end as dropped. One that a worker already has ends as usual, except that it is dropped in
+    /// place of being sent again.
+    #[doc(hidden)]
+    fn cancel(&mut self, run: u64, before: u64) {
+        if let Some(inner) = self.inner_sink_mut() {
+            inner.cancel(run, before);
+        }
+    }
+
+    /// The jobs that have been sent to a receiver which has not reported on them yet.
+    #[doc(hidden)]
+    fn running(&self) -> Vec<Span> {
+        self.inner_sink().map_or_else(Vec::new, |inner| inner.running())
+    }
+
+    /// How many more jobs it takes to keep the receivers busy. A caller that puts no more than this
+    /// decides the order of the jobs at the last moment.
+    #[doc(hidden)]
+    fn demand(&self) -> u64 {
+        self.inner_sink().map_or(u64::MAX, |inner| inner.demand())
+    }
+
+    /// With a spool: how many failed jobs it keeps.
+    #[doc(hidden)]
+    fn failed_in_storage(&self) -> Option<u64> {
+        self.inner_sink()?.failed_in_storage()
     }
 
     /// Hands back the jobs that have not started, because `--linger` has run out.

@@ -165,7 +165,7 @@ impl Database {
              PRAGMA user_version = {VERSION};
              {}
              COMMIT;",
-            include_str!("schema.sql")
+            include_str!("schema/1.sql")
         ))?;
         // SQLite syncs the spool's folder, but that folder may be new too, so its parent is synced
         // here.
