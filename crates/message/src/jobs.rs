@@ -165,6 +165,13 @@ impl Jobs {
         self.take_front(Room::UNLIMITED.at_most(count))
     }
 
+    /// Removes and returns the jobs of this run whose ticket index is below `before`, if any.
+    #[doc(hidden)]
+    pub fn take_cancelled(&mut self, run: u64, before: u64) -> Option<Self> {
+        let count = before.checked_sub(self.ticket.index).filter(|_| self.id.run == run)?;
+        self.take_first(count)
+    }
+
     /// The range of ticket indexes that these jobs cover, with their history.
     pub fn span(&self) -> Span {
         Span { first: self.ticket.index, count: self.len(), history: self.history.clone() }

@@ -65,6 +65,17 @@ impl Queue {
         }
     }
 
+    /// Removes and returns the jobs of this run whose ticket index is below `before`.
+    #[doc(hidden)]
+    pub fn take_cancelled(&mut self, run: u64, before: u64) -> Vec<Jobs> {
+        let mut cancelled = Vec::new();
+        for mut jobs in self.drain() {
+            cancelled.extend(jobs.take_cancelled(run, before));
+            self.push(jobs);
+        }
+        cancelled
+    }
+
     /// Removes and returns all batches, in order.
     pub fn drain(&mut self) -> impl Iterator<Item = Jobs> + use<> {
         std::mem::take(self).waiting.into_iter()

@@ -137,6 +137,7 @@ impl<'a> EventLoop<'a> {
             self.observer.note_arrival(jobs.len(), self.parts.source.sender_of(&jobs), now);
             self.counts.taken += jobs.len();
             self.last_movement = now;
+            self.parts.sink.set_sender_name(self.parts.source.sender_name(&jobs));
             self.parts.sink.put(jobs, now)?;
         }
         Ok(false)

@@ -83,6 +83,12 @@ impl Intake {
         self.senders.get(&jobs.ticket.lane).map(|sender| sender.peer.id)
     }
 
+    /// The name, from its `HELLO`, of the peer that sent these jobs.
+    #[doc(hidden)]
+    pub fn sender_name(&self, jobs: &Jobs) -> Option<&str> {
+        self.senders.get(&jobs.ticket.lane).map(|sender| sender.peer.name.as_str())
+    }
+
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
     pub fn settle(&mut self, mut outcome: Outcome) {
         // The outcome has made room, so senders whose jobs were refused may try again.

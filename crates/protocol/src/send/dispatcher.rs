@@ -75,6 +75,26 @@ impl Dispatcher {
         }
     }
 
+    /// Ends the parked jobs of this run whose ticket index is below `before` as dropped.
+    pub(super) fn cancel_parked(&mut self, run: u64, before: u64) {
+        for job in self.parking.take_cancelled(run, before) {
+            self.complete(job.ended(Verdict::Dropped));
+        }
+    }
+
+    /// The jobs that receivers have been sent, and have not reported on.
+    pub(super) fn in_flight(&self) -> impl Iterator<Item = &Jobs> {
+        self.receivers.all().flat_map(|receiver| receiver.in_flight.batches())
+    }
+
+    /// How many jobs of this weight the receivers have credit for.
+    pub(super) fn credit_in_jobs(&self, weight: u64) -> u64 {
+        let free = self.receivers.free().filter(|_| self.is_open());
+        free.map(|(_, receiver)| receiver.credit.available())
+            .map(|credit| credit.messages.min(credit.bytes.div_ceil(weight)))
+            .fold(0, u64::saturating_add)
+    }
+
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
         self.receivers.next_backoff_end().into_iter().fold(self.sessions.deadline(), Instant::min)

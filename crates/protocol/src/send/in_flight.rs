@@ -43,6 +43,10 @@ impl InFlight {
         Some(removed)
     }
 
+    pub fn batches(&self) -> impl Iterator<Item = &Jobs> {
+        self.batches.values()
+    }
+
     /// Each batch, with the number of its first job.
     pub fn into_batches(self) -> impl Iterator<Item = (u64, Jobs)> {
         self.batches.into_iter()

@@ -1,5 +1,6 @@
 //! The sending side of reliable mode.
 
+mod cancelled;
 mod credit;
 mod dispatcher;
 mod health;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use fanpipe_message::{History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
 
+use super::cancelled::Cancelled;
 use super::placement::Suspects;
 use super::retry_delay::RetryDelay;
 use crate::packet::MOST_AVOIDED;
@@ -23,6 +24,9 @@ pub struct Owner {
     /// Jobs that have come back, which go first.
     retries: Queue,
     delayed: RetryDelay,
+    cancelled: Cancelled,
+    /// The mean weight of the jobs that were put last, which turns credit in bytes into jobs.
+    usual_weight: u64,
     /// How many more jobs may fail for good before the dealing stops.
     failures_left: u64,
     has_stopped_dealing: bool,
@@ -43,6 +47,8 @@ impl Owner {
             fresh: Queue::default(),
             retries: Queue::default(),
             delayed: RetryDelay::default(),
+            cancelled: Cancelled::default(),
+            usual_weight: u64::MAX,
             failures_left: u64::MAX,
             has_stopped_dealing: false,
             settled: VecDeque::new(),
@@ -128,7 +134,43 @@ impl Owner {
 
     /// Adds jobs to the end of the queue.
     pub fn put(&mut self, jobs: Jobs) {
+        let Load { messages, bytes } = jobs.batch.load();
+        self.usual_weight = bytes.checked_div(messages).unwrap_or(self.usual_weight);
         self.fresh.push(jobs);
+    }
+
+    /// How many more jobs it takes to use up the receivers' credit and leave one job waiting. That
+    /// one makes it tell the receivers of a backlog, so that they set credit aside for it.
+    #[doc(hidden)]
+    pub fn demand(&self) -> u64 {
+        if self.has_stopped_dealing {
+            return 0;
+        }
+        let wanted = self.dispatcher.credit_in_jobs(self.usual_weight).saturating_add(1);
+        wanted.saturating_sub(self.waiting().messages)
+    }
+
+    /// The jobs that receivers have been sent, and have not reported on.
+    #[doc(hidden)]
+    pub fn running(&self) -> Vec<Span> {
+        self.dispatcher.in_flight().map(Jobs::span).collect()
+    }
+
+    /// Sends none of the jobs that it now holds of this run whose ticket index is below `before`.
+    /// They end as dropped, unless a receiver already has them and they succeed or fail there.
+    #[doc(hidden)]
+    pub fn cancel(&mut self, run: u64, before: u64) {
+        self.dispatcher.cancel_parked(run, before);
+        self.retry_or_settle();
+        for jobs in self.dispatcher.in_flight().filter(|jobs| jobs.id.run == run) {
+            jobs.clone().take_cancelled(run, before).inspect(|jobs| self.cancelled.add(jobs));
+        }
+        let waiting = [
+            self.retries.take_cancelled(run, before),
+            self.delayed.take_cancelled(run, before),
+            self.fresh.take_cancelled(run, before),
+        ];
+        self.settled.extend(waiting.into_iter().flatten().map(|jobs| jobs.ended(Verdict::Dropped)));
     }
 
     /// Acts on the packets that have arrived, and on the time.
@@ -206,27 +248,40 @@ impl Owner {
 
     fn read_outcomes(&mut self) {
         while let Some(mut outcome) = self.dispatcher.next_outcome() {
-            if self.record_attempt(&mut outcome) {
-                let history = &mut outcome.jobs.history;
-                let may_have_run = outcome.verdict != Verdict::Returned;
-                history.attempt = history.attempt.saturating_add(may_have_run.into());
-                self.journal.iter_mut().for_each(|journal| journal.push_back(outcome.jobs.span()));
-                if matches!(outcome.verdict, Verdict::Failed(_)) && self.delayed.is_enabled() {
-                    self.delayed.push(outcome.jobs, self.dispatcher.sessions().now());
-                    continue;
+            let runs_again = self.record_attempt(&mut outcome);
+            if let Some(mut cancelled) = self.cancelled.take_from(&mut outcome) {
+                if runs_again && !matches!(cancelled.verdict, Verdict::Failed(_)) {
+                    cancelled.verdict = Verdict::Dropped;
                 }
-                // Between jobs that run alone, any other would have to run by itself as well.
-                match outcome.jobs.history.runs_alone() {
-                    true => self.retries.push_front(outcome.jobs),
-                    false => self.retries.push(outcome.jobs),
-                }
-            } else {
-                if matches!(outcome.verdict, Verdict::Failed(_)) {
-                    self.failures_left = self.failures_left.saturating_sub(outcome.jobs.len());
-                }
-                self.settled.push_back(outcome);
+                self.settle(cancelled);
+            }
+            match runs_again {
+                _ if outcome.jobs.is_empty() => {}
+                true => self.retry(outcome),
+                false => self.settle(outcome),
             }
         }
+    }
+
+    fn retry(&mut self, Outcome { mut jobs, verdict, .. }: Outcome) {
+        let may_have_run = verdict != Verdict::Returned;
+        jobs.history.attempt = jobs.history.attempt.saturating_add(may_have_run.into());
+        self.journal.iter_mut().for_each(|journal| journal.push_back(jobs.span()));
+        if matches!(verdict, Verdict::Failed(_)) && self.delayed.is_enabled() {
+            self.delayed.push(jobs, self.dispatcher.sessions().now());
+        } else if jobs.history.runs_alone() {
+            // Between jobs that run alone, any other would have to run by itself as well.
+            self.retries.push_front(jobs);
+        } else {
+            self.retries.push(jobs);
+        }
+    }
+
+    fn settle(&mut self, outcome: Outcome) {
+        if matches!(outcome.verdict, Verdict::Failed(_)) {
+            self.failures_left = self.failures_left.saturating_sub(outcome.jobs.len());
+        }
+        self.settled.push_back(outcome);
     }
 
     /// Adds the outcome to the jobs' history, and returns whether they should run again.

@@ -41,6 +41,13 @@ impl Parking {
         self.jobs.extract_if(.., |job| lanes.contains(&job.ticket.lane)).collect()
     }
 
+    pub fn take_cancelled(&mut self, run: u64, before: u64) -> Vec<Jobs> {
+        let cancelled = self.jobs.iter_mut().filter_map(|job| job.take_cancelled(run, before));
+        let cancelled = cancelled.collect();
+        self.jobs.retain(|job| !job.is_empty());
+        cancelled
+    }
+
     /// A full list would hold up every new job. So its oldest retry may then go back to a worker on
     /// which it has failed, provided that other jobs succeed there.
     pub fn relax_first_if_full(&mut self, receivers: &Receivers) {

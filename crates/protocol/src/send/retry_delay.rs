@@ -58,6 +58,14 @@ impl RetryDelay {
         Some(jobs)
     }
 
+    pub fn take_cancelled(&mut self, run: u64, before: u64) -> Vec<Jobs> {
+        let cancelled: Vec<_> =
+            self.jobs.values_mut().filter_map(|jobs| jobs.take_cancelled(run, before)).collect();
+        self.jobs.retain(|_, jobs| !jobs.is_empty());
+        cancelled.iter().for_each(|jobs| self.load -= jobs.batch.load());
+        cancelled
+    }
+
     /// The jitter comes from the job's id, so that a simulation can be repeated.
     fn delay_of(&self, jobs: &Jobs) -> Duration {
         let doublings = jobs.history.failures.saturating_sub(1).min(MOST_DOUBLINGS);

@@ -12,6 +12,8 @@ pub struct Checker {
     pub done: u64,
     /// The positions of the jobs that have failed for good.
     pub failed: Vec<u64>,
+    /// The positions of the jobs that were dropped, because they were cancelled.
+    pub dropped: Vec<u64>,
     /// How often a slot was given one or more jobs.
     pub starts: u64,
     pub producers_ended: u64,
@@ -69,11 +71,15 @@ impl Checker {
             let record = self.jobs.entry(id).or_default();
             let is_true = match outcome.verdict {
                 Verdict::Done => record.has_succeeded,
+                // The producer knows which jobs it has cancelled, and checks that.
+                Verdict::Dropped => true,
                 _ => record.reruns_allowed > 0,
             };
             self.done += u64::from(outcome.verdict == Verdict::Done);
-            if let Verdict::Failed(_) = outcome.verdict {
-                self.failed.push(id.position);
+            match outcome.verdict {
+                Verdict::Failed(_) => self.failed.push(id.position),
+                Verdict::Dropped => self.dropped.push(id.position),
+                _ => {}
             }
             let is_first = !std::mem::replace(&mut record.is_settled, true);
             self.check(is_first, || format!("{id} was settled twice"));

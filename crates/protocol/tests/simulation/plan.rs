@@ -33,6 +33,8 @@ pub struct ProducerPlan {
     pub mark: Load,
     /// As under `-k`: it is congested while this many results wait for an earlier one.
     pub most_out_of_order: u64,
+    /// As a spool does: it gives its owner no more jobs than the owner's demand.
+    pub puts_on_demand: bool,
 }
 
 #[derive(Clone)]
@@ -82,6 +84,7 @@ impl ProducerPlan {
             max_failures: u64::MAX,
             mark: Load::UNLIMITED,
             most_out_of_order: u64::MAX,
+            puts_on_demand: false,
         }
     }
 }
@@ -117,6 +120,7 @@ fn random_producer(rng: &mut Rng) -> NodePlan {
         max_failures: u64::MAX,
         mark: Load::new(rng.u64(1..40), rng.u64(1..4000)),
         most_out_of_order: rng.choice([1, 5, u64::MAX, u64::MAX]).unwrap(),
+        puts_on_demand: false,
     })
 }
 

@@ -13,7 +13,7 @@ use crate::turn::{Turn, hello};
 pub struct Producer {
     pub owner: Owner,
     pub has_ended: bool,
-    id: u64,
+    pub id: u64,
     plan: ProducerPlan,
     unread: Queue,
     /// How many jobs have been dealt at least once.
@@ -21,6 +21,10 @@ pub struct Producer {
     /// How many jobs are settled with no gap before them, and the positions of later ones.
     settled_in_order: u64,
     out_of_order: BTreeSet<u64>,
+    /// The jobs with a lower index have been cancelled.
+    cancelled_before: u64,
+    /// The indexes of the cancelled jobs that receivers still have.
+    cancelled_running: BTreeSet<u64>,
 }
 
 impl Producer {
@@ -45,6 +49,8 @@ impl Producer {
             dealt: 0,
             settled_in_order: 0,
             out_of_order,
+            cancelled_before: 0,
+            cancelled_running: BTreeSet::new(),
         }
     }
 
@@ -53,26 +59,53 @@ impl Producer {
         self.owner.waiting().messages > 0 && !self.is_congested()
     }
 
+    /// The indexes of the jobs that receivers have.
+    pub fn running(&self) -> BTreeSet<u64> {
+        self.owner.running().iter().flat_map(|span| span.first..span.first + span.count).collect()
+    }
+
+    /// Cancels the jobs that its owner holds, up to this index.
+    pub fn cancel(&mut self, before: u64) {
+        self.owner.cancel(self.id, before);
+        let read = self.plan.jobs - self.unread.load().messages;
+        self.cancelled_before = self.cancelled_before.max(before.min(read));
+        self.cancelled_running = self.running();
+    }
+
     pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
         self.owner.advance(turn.now);
+        self.check_cancelled(turn);
         while let Some(outcome) = self.owner.next_outcome() {
             if outcome.verdict == Verdict::Returned {
                 continue;
             }
+            let is_cancelled =
+                outcome.jobs.ticket.index + outcome.jobs.len() <= self.cancelled_before;
+            let is_right = is_cancelled || outcome.verdict != Verdict::Dropped;
+            turn.checker.check(is_right, || "a job was dropped but not cancelled".into());
             turn.checker.settled(&outcome);
             self.out_of_order.extend(ids(&outcome.jobs).map(|id| id.position));
         }
         while self.out_of_order.remove(&(self.settled_in_order + 1)) {
             self.settled_in_order += 1;
         }
-        while let Some(jobs) = self.unread.take(self.owner.room().at_most(turn.rng.u64(1..20))) {
+        while let Some(jobs) = self.unread.take(self.room().at_most(turn.rng.u64(1..20))) {
             self.owner.put(jobs);
         }
         let news = self.news(turn);
         self.owner.handle_news(news);
         self.owner.dispatch();
         self.check(turn);
+        self.check_cancelled(turn);
         self.owner.deadline()
+    }
+
+    fn room(&self) -> Room {
+        self.owner.room().at_most(if self.plan.puts_on_demand {
+            self.owner.demand()
+        } else {
+            u64::MAX
+        })
     }
 
     fn news(&mut self, turn: &mut Turn) -> News {
@@ -95,6 +128,15 @@ impl Producer {
         turn.checker.check(heeds_congestion, || "a congested producer dealt a new job".into());
         let within_mark = Room::under(self.plan.mark, Load::ZERO).admits(self.owner.held());
         turn.checker.check(within_mark, || "a producer is over its mark".into());
+    }
+
+    fn check_cancelled(&mut self, turn: &mut Turn) {
+        if self.cancelled_before > 0 {
+            let running = self.running().range(..self.cancelled_before).copied().collect();
+            let earlier = std::mem::replace(&mut self.cancelled_running, running);
+            let is_right = self.cancelled_running.is_subset(&earlier);
+            turn.checker.check(is_right, || "a cancelled job was sent".into());
+        }
     }
 
     fn is_congested(&self) -> bool {

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use crate::checker::Checker;
 use crate::node::Node;
 use crate::plan::{Bug, Layer, NodePlan, millis};
+use crate::producer::Producer;
 use crate::turn::Turn;
 use crate::wire::{Connection, Wire};
 use crate::worker::Worker;
@@ -143,6 +144,13 @@ impl World {
         let result = act(worker, self.now);
         self.hosts[host].next_turn = self.now;
         result
+    }
+
+    /// Lets a test look at a producer or cancel its jobs.
+    pub fn with_producer<T>(&mut self, host: usize, act: impl FnOnce(&mut Producer) -> T) -> T {
+        self.hosts[host].next_turn = self.now;
+        let Node::Producer(producer) = &mut self.hosts[host].node else { panic!("not a producer") };
+        act(producer)
     }
 
     /// Stops a node in an orderly way. A new one takes its place after `downtime`.

@@ -5,7 +5,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use anyhow::anyhow;
-use fanpipe_message::{Jobs, Load, Outcome, Room, Verdict};
+use fanpipe_message::{Jobs, Load, Outcome, Room, Span, Verdict};
 use fanpipe_protocol::{Dispatcher, News, Offer, Owner, Standing};
 
 use super::downstream::Downstream;
@@ -199,6 +199,18 @@ impl Sink for OwningSink {
 
     fn has_stopped_dealing(&self) -> bool {
         self.owner.has_stopped_dealing()
+    }
+
+    fn cancel(&mut self, run: u64, before: u64) {
+        self.owner.cancel(run, before);
+    }
+
+    fn running(&self) -> Vec<Span> {
+        self.owner.running()
+    }
+
+    fn demand(&self) -> u64 {
+        self.owner.demand()
     }
 
     fn held(&self) -> Held {

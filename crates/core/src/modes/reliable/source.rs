@@ -96,6 +96,10 @@ impl Source for ReliableSource {
         self.intake.sender_of(jobs).map(Sender::Process)
     }
 
+    fn sender_name(&self, jobs: &Jobs) -> Option<&str> {
+        self.intake.sender_name(jobs)
+    }
+
     fn feed_back(&mut self, feedback: Feedback) {
         if let Feedback::Outcome(outcome) = feedback {
             self.intake.settle(outcome);

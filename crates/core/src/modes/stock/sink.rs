@@ -32,6 +32,9 @@ const NO_DROP_PERIOD: Duration = Duration::from_millis(500);
 /// if frames are lent. So small frames are lent only while there are at most this many receivers.
 const FEW_RECEIVERS: u64 = 4;
 
+/// The demand while a receiver takes all that is sent. Stock modes have no credit to measure it by.
+const DEMAND_WHILE_FLOWING: u64 = 64;
+
 /// The parts of sending that differ between PUSH and PUB.
 pub trait SendStrategy: Default {
     const MODE: Mode;
@@ -222,6 +225,19 @@ impl<P: SendStrategy> Sink for StockSink<P> {
     fn offer(&self) -> Offer {
         let crew = Some(Crew { workers: vec![process_id()], hands_off: true });
         Offer { crew, ..Offer::window(self.room(), Load::ZERO) }
+    }
+
+    fn cancel(&mut self, run: u64, before: u64) {
+        let cancelled = self.queue.take_cancelled(run, before).into_iter();
+        self.feedback.extend(cancelled.map(|jobs| Feedback::Outcome(jobs.ended(Verdict::Dropped))));
+    }
+
+    fn demand(&self) -> u64 {
+        match self.queue.is_empty() {
+            true if self.begun && self.receivers > 0 => DEMAND_WHILE_FLOWING,
+            true => 1,
+            false => 0,
+        }
     }
 
     fn held(&self) -> Held {
