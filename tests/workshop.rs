@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -55,6 +55,28 @@ fn top_tells_waiting_from_ended_from_dead() {
     await_tool(&top, "ending", |tool| tool["state"] == "ended" && tool["exit_code"] == 130);
     await_tool(&top, "dying", |tool| tool["state"] == "died");
     assert_eq!(std::fs::read_dir(scene.path("run")).unwrap().count(), 0);
+}
+
+#[test]
+fn top_shows_what_a_spool_holds_even_after_a_restart() {
+    let scene = Scene::in_mode("reliable");
+    let top = scene.start("fanpipe top --json");
+    let start_device = |name| {
+        scene.start(format!("device --spool spool --in ipc://in --out ipc://out --name {name}"))
+    };
+    let device = start_device("first");
+    scene.feed("producer -c ipc://in", "bad\n").finish().exits(0);
+    let consumer = scene.start("consumer -c ipc://out -- false");
+    await_tool(&top, "first", |tool| tool["spool"] == json!({"waiting": 0, "failed": 1}));
+    assert_eq!(await_tool(&top, "consumer", |_| true).get("spool"), Some(&Value::Null));
+    consumer.interrupt().exits(0);
+    scene.feed("producer -c ipc://in", "a\nb\n").finish().exits(0);
+    device.interrupt();
+
+    let _device = start_device("second");
+    await_tool(&top, "second", |tool| tool["spool"] == json!({"waiting": 2, "failed": 1}));
+    let text = scene.run("fanpipe top --once").output;
+    assert!(text.contains("2 waiting, 1 failed"), "{text}");
 }
 
 #[test]

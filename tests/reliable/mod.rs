@@ -9,6 +9,7 @@ mod records;
 mod signals;
 mod stages;
 mod strangers;
+mod submitting;
 mod worker_faults;
 
 use crate::support::*;

@@ -230,6 +230,10 @@ impl Sink for Spool {
         if self.is_stopping { self.output.held().dealt } else { self.totals.waiting }
     }
 
+    fn failed_in_storage(&self) -> Option<u64> {
+        Some(self.totals.failed)
+    }
+
     fn begin_shutdown(&mut self) {
         self.is_stopping = true;
         self.output.begin_shutdown();

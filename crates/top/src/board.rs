@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use fanpipe_core::report::{Arrival, Heard, Kind, Listener, Report};
+use fanpipe_core::report::{Arrival, Heard, Kind, Listener, Report, SpoolCounts};
 
 /// Tools report at least once a second, so one that is quiet for this long counts as silent.
 const SILENT_AFTER: Duration = Duration::from_secs(3);
@@ -34,6 +34,7 @@ pub enum State {
 
 pub struct Tool {
     pub report: Report,
+    pub spool: Option<SpoolCounts>,
     /// The short label that identifies it on the screen: a number for a consumer, and a letter for
     /// any other tool.
     pub tag: String,
@@ -49,6 +50,11 @@ pub struct Tool {
 impl Tool {
     pub fn is_alive(&self) -> bool {
         matches!(self.state, State::Running | State::Silent)
+    }
+
+    /// A spool's failed jobs outlast its device, and can be retried or purged while it runs.
+    pub fn failed(&self) -> u64 {
+        self.spool.map_or(self.report.figures.failed, |spool| spool.failed)
     }
 
     pub fn name(&self) -> String {
@@ -73,18 +79,26 @@ impl Board {
     /// Updates the board with the reports that are waiting in `listener`.
     pub fn listen_to(&mut self, listener: &mut Listener) -> anyhow::Result<()> {
         let now = Instant::now();
-        self.hear(listener.listen(now)?, now);
+        self.hear_with_spools(listener.listen_with_spools(now)?, now);
         Ok(())
     }
 
     /// Applies reports and exits to the board. It then marks quiet tools as silent, and removes
     /// those that have been gone for some time.
     pub fn hear(&mut self, events: impl IntoIterator<Item = Heard>, now: Instant) {
+        self.hear_with_spools(events.into_iter().map(|event| (event, None)), now);
+    }
+
+    pub(crate) fn hear_with_spools(
+        &mut self,
+        events: impl IntoIterator<Item = (Heard, Option<SpoolCounts>)>,
+        now: Instant,
+    ) {
         self.now = now;
-        for event in events {
+        for (event, spool) in events {
             match event {
-                Heard::Local(report) => self.update(report, true),
-                Heard::Remote(report) => self.update(report, false),
+                Heard::Local(report) => self.update(report, spool, true),
+                Heard::Remote(report) => self.update(report, spool, false),
                 Heard::Gone(pid) => {
                     let has_pid = |tool: &&mut Tool| tool.is_local && tool.report.pid == pid;
                     for tool in self.tools.iter_mut().filter(has_pid).filter(|tool| tool.is_alive())
@@ -120,7 +134,7 @@ impl Board {
         self.now - tool.last_seen > FADE_AFTER
     }
 
-    fn update(&mut self, mut report: Report, is_local: bool) {
+    fn update(&mut self, mut report: Report, spool: Option<SpoolCounts>, is_local: bool) {
         let started_at = (self.now - self.started).as_micros() as i128 - i128::from(report.uptime);
         if !self.tools.iter().any(|tool| tool.report.id == report.id) {
             self.add(&report, started_at);
@@ -136,6 +150,7 @@ impl Board {
         let newest = tool.arrivals.back().map(|arrival| arrival.at);
         tool.arrivals.extend(report.arrivals.drain(..).filter(|arrival| Some(arrival.at) > newest));
         tool.arrivals.drain(..tool.arrivals.len().saturating_sub(MAX_ARRIVALS));
+        tool.spool = spool;
         tool.state = report.exit_code.map_or(State::Running, State::Ended);
         (tool.started_at, tool.last_seen, tool.report) =
             (tool.started_at.min(started_at), self.now, report);
@@ -147,6 +162,7 @@ impl Board {
             self.tools.push(Tool {
                 tag: self.free_tag(report),
                 report: report.clone(),
+                spool: None,
                 state: State::Running,
                 arrivals: VecDeque::new(),
                 started_at,

@@ -1,7 +1,7 @@
 //! `--json`: the state of all tools as one line of JSON, for scripts. `docs/top.md` lists the keys.
 
 use fanpipe_core::Attachment;
-use fanpipe_core::report::{Figures, Kind};
+use fanpipe_core::report::{Figures, Kind, SpoolCounts};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,6 +20,7 @@ struct Entry<'a> {
     share: f64,
     #[serde(flatten)]
     figures: &'a Figures,
+    spool: Option<SpoolCounts>,
     inputs: Vec<Value>,
     outputs: Vec<Value>,
     feeds: Vec<&'a str>,
@@ -50,6 +51,7 @@ pub fn snapshot(board: &Board) -> String {
             exit_code: report.exit_code,
             share: shares[index],
             figures: &report.figures,
+            spool: tools[index].spool,
             inputs: ends(&report.inputs),
             outputs: ends(&report.outputs),
             feeds: layout.feeds[index].iter().map(|&to| tools[to].report.id.as_str()).collect(),

@@ -2,6 +2,7 @@
 
 use fanpipe_message::Verdict;
 
+use crate::process::identity::process_id;
 use crate::stage::{Feedback, Skipped};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +23,8 @@ pub(crate) struct Counts {
     pub from_storage: u64,
     /// How many jobs wait in the sink's storage now.
     pub in_storage: u64,
+    /// Whether a spool has stored jobs that this tool has numbered.
+    pub has_submitted: bool,
     pub skipped: Skipped,
 }
 
@@ -29,7 +32,11 @@ impl Counts {
     /// Counts the outcome in `feedback`, and returns whether there was one.
     pub fn record(&mut self, feedback: &Feedback) -> bool {
         let outcome = match feedback {
-            Feedback::Outcome(outcome) => outcome,
+            Feedback::Outcome(outcome) => {
+                self.has_submitted |=
+                    outcome.verdict == Verdict::Stored && outcome.jobs.id.run == process_id();
+                outcome
+            }
             Feedback::Unspooled(outcome) => {
                 self.from_storage += outcome.jobs.len();
                 outcome

@@ -69,6 +69,7 @@ impl<'a> EventLoop<'a> {
             result: self.move_jobs(),
             input: self.parts.source.ended(),
             cut_input_short: self.stopping.is_some_and(|stopping| stopping.cut_input_short),
+            has_spool: self.parts.sink.held().spooled.is_some(),
         };
         self.parts.source.stop_intake();
         if !matches!(ending.result, Err(Halt::SecondSignal)) {
@@ -78,7 +79,7 @@ impl<'a> EventLoop<'a> {
         progress::clear();
         self.update_counts();
         let code = ending.conclude(&self.counts);
-        self.observer.finish(&self.counts, self.parts.sink.held(), code);
+        self.observer.finish(&self.parts, &self.counts, code);
         code
     }
 

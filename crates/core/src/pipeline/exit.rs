@@ -1,6 +1,7 @@
 //! A tool's closing lines and its exit code.
 
 use super::counts::Counts;
+use crate::process::identity::process_id;
 use crate::process::signals::INTERRUPTED;
 use crate::process::startup::BAD_USAGE;
 use crate::stage::{End, Halt};
@@ -12,6 +13,8 @@ pub struct Ending {
     pub result: Result<(), Halt>,
     pub input: Option<End>,
     pub cut_input_short: bool,
+    /// Whether this tool has a spool of its own.
+    pub has_spool: bool,
 }
 
 impl Ending {
@@ -31,6 +34,12 @@ impl Ending {
         }
         if let Err(Halt::Failed(error) | Halt::Refused(error)) = &self.result {
             log::error!("{error:#}");
+        }
+        if counts.has_submitted && !self.has_spool {
+            let id = process_id();
+            log::info!(
+                "stored as submission {id:016x}; `fanpipe spool list DIR` shows its progress"
+            );
         }
         let code = self.exit_code(counts);
         let quiet = code == 0 || counts.all_went_well();

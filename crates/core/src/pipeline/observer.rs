@@ -105,7 +105,8 @@ impl Observer {
             waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
         let busy = !stalled || counts.in_progress() + held.dealt > 0;
         self.reporter.report(
-            parts.stages(),
+            &*parts.source,
+            &*parts.sink,
             Figures { rate, busy, waiting, advice, ..figures(counts, held) },
             now,
         );
@@ -117,14 +118,15 @@ impl Observer {
         self.explainers[0].observe(wait.as_ref(), now);
         let (waiting, advice) = wait.map(|wait| (wait.kind, wait.advice)).unzip();
         self.reporter.report(
-            parts.stages(),
+            &*parts.source,
+            &*parts.sink,
             Figures { waiting, advice, ..figures(counts, parts.sink.held()) },
             now,
         );
     }
 
-    pub fn finish(self, counts: &Counts, held: Held, exit_code: u8) {
-        self.reporter.finish(figures(counts, held), exit_code);
+    pub fn finish(self, parts: &Pipeline, counts: &Counts, exit_code: u8) {
+        self.reporter.finish(&*parts.sink, figures(counts, parts.sink.held()), exit_code);
     }
 }
 

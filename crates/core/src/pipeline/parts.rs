@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::net::address::Address;
 use crate::report::schema::Kind;
 use crate::settings::Settings;
-use crate::stage::{Sink, Source, Stage};
+use crate::stage::{Sink, Source};
 
 /// A tool's source and sink, and how the event loop should run them.
 pub struct Pipeline {
@@ -19,12 +19,6 @@ pub struct Pipeline {
     pub idle_timeout: Option<Duration>,
     /// Whether this tool leaves the terminal free for a progress line.
     pub show_progress: bool,
-}
-
-impl Pipeline {
-    pub(super) fn stages(&self) -> [&dyn Stage; 2] {
-        [&*self.source, &*self.sink]
-    }
 }
 
 /// The settings of the event loop.

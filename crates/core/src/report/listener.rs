@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::folder;
-use super::schema::{Report, VERSION};
+use super::schema::{FullReport, Report, SpoolCounts, VERSION};
 use crate::net::address::{Address, Endpoint};
 use crate::net::frames;
 use crate::net::ipc::remove_if_dead;
@@ -71,13 +71,22 @@ impl Listener {
 
     /// All that has happened since the last call. It does not block.
     pub fn listen(&mut self, now: Instant) -> anyhow::Result<Vec<Heard>> {
+        Ok(self.listen_with_spools(now)?.into_iter().map(|(heard, _)| heard).collect())
+    }
+
+    /// The same, with the counts of the spool beside each report of a device that has one.
+    #[doc(hidden)]
+    pub fn listen_with_spools(
+        &mut self,
+        now: Instant,
+    ) -> anyhow::Result<Vec<(Heard, Option<SpoolCounts>)>> {
         let gone = if now >= self.next_scan { self.scan(now) } else { Vec::new() };
-        let mut heard: Vec<_> = reports(&self.local).map(Heard::Local).collect();
+        let mut heard: Vec<_> = reports(&self.local, Heard::Local).collect();
         for port in &mut self.remote {
             port.advance(&self.options, now)?;
-            heard.extend(reports(port.socket()).map(Heard::Remote));
+            heard.extend(reports(port.socket(), Heard::Remote));
         }
-        heard.extend(gone.into_iter().map(Heard::Gone));
+        heard.extend(gone.into_iter().map(|pid| (Heard::Gone(pid), None)));
         Ok(heard)
     }
 
@@ -113,9 +122,13 @@ fn address_of(folder: &Path, pid: u32) -> String {
     format!("ipc://{}/{pid}", folder.display())
 }
 
-fn reports(socket: &zmq::Socket) -> impl Iterator<Item = Report> {
+fn reports(
+    socket: &zmq::Socket,
+    heard: fn(Report) -> Heard,
+) -> impl Iterator<Item = (Heard, Option<SpoolCounts>)> {
     std::iter::from_fn(|| frames::receive(socket, 1).ok()?.pop())
         .take(REPORTS_PER_TURN)
-        .filter_map(|json| serde_json::from_slice::<Report>(&json).ok())
-        .filter(|report| report.version == VERSION)
+        .filter_map(|json| serde_json::from_slice::<FullReport>(&json).ok())
+        .filter(|full| full.report.version == VERSION)
+        .map(move |full| (heard(full.report), full.spool))
 }

@@ -11,4 +11,6 @@ pub(crate) mod schema;
 #[doc(hidden)]
 pub use folder::own_socket;
 pub use listener::{Heard, Listener};
+#[doc(hidden)]
+pub use schema::SpoolCounts;
 pub use schema::{Arrival, Figures, Kind, PORT, Report, VERSION};

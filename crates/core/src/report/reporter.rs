@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::folder;
-use super::schema::{Arrival, Figures, Kind, Report, VERSION};
+use super::schema::{Arrival, Figures, FullReport, Kind, Report, SpoolCounts, VERSION};
 use crate::net::address::{Address, Endpoint};
 use crate::net::options::{Pattern, SocketOptions};
 use crate::net::port::Port;
 use crate::net::wiring::Sender;
 use crate::process::identity;
-use crate::stage::Stage;
+use crate::stage::{Sink, Source};
 
 /// An unchanged report is repeated this often, as a sign of life.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -27,6 +27,7 @@ pub struct Reporter {
     started: Instant,
     arrivals: VecDeque<(Instant, u64, Option<Sender>)>,
     last: Report,
+    last_spool: Option<SpoolCounts>,
     next_heartbeat: Instant,
 }
 
@@ -56,7 +57,15 @@ impl Reporter {
             ..Report::default()
         };
         let ports = remote.chain([local]).flatten().collect();
-        Self { ports, options, started: now, arrivals: VecDeque::new(), last, next_heartbeat: now }
+        Self {
+            ports,
+            options,
+            started: now,
+            arrivals: VecDeque::new(),
+            last,
+            last_spool: None,
+            next_heartbeat: now,
+        }
     }
 
     pub fn note_arrival(&mut self, count: u64, from: Option<Sender>, now: Instant) {
@@ -66,7 +75,7 @@ impl Reporter {
         self.arrivals.push_back((now, count, from));
     }
 
-    pub fn report(&mut self, stages: [&dyn Stage; 2], figures: Figures, now: Instant) {
+    pub fn report(&mut self, source: &dyn Source, sink: &dyn Sink, figures: Figures, now: Instant) {
         // The first call records the endpoints even without a listener, so that a short run's last
         // report has them.
         if !self.has_listeners(now) && self.last.inputs.len() + self.last.outputs.len() > 0 {
@@ -76,20 +85,21 @@ impl Reporter {
         // it keeps its place in the diagram.
         let latest =
             |now: Vec<_>, before: &Vec<_>| if now.is_empty() { before.clone() } else { now };
-        let [source, sink] = stages;
         let inputs = latest(source.attachments(), &self.last.inputs);
         let outputs = latest(sink.attachments(), &self.last.outputs);
         let report = Report { inputs, outputs, figures, ..self.last.clone() };
-        if report != self.last || now >= self.next_heartbeat {
-            self.last = report;
+        let spool = spool_counts(sink);
+        if report != self.last || spool != self.last_spool || now >= self.next_heartbeat {
+            (self.last, self.last_spool) = (report, spool);
             self.publish(now);
         }
     }
 
-    pub fn finish(mut self, figures: Figures, exit_code: u8) {
+    pub fn finish(mut self, sink: &dyn Sink, figures: Figures, exit_code: u8) {
         let now = Instant::now();
         if self.has_listeners(now) {
             (self.last.figures, self.last.exit_code) = (figures, Some(exit_code));
+            self.last_spool = spool_counts(sink);
             self.publish(now);
             let connected = self.ports.into_iter().filter(|port| port.peers() > 0);
             connected.for_each(|port| port.close_by(now + FINAL_REPORT_TIMEOUT));
@@ -117,9 +127,17 @@ impl Reporter {
         self.last.uptime = uptime_at(now);
         self.last.arrivals = self.arrivals.iter().map(arrival).collect();
         self.next_heartbeat = now + HEARTBEAT;
-        let json = serde_json::to_vec(&self.last).expect("a report has only strings for keys");
+        let full = FullReport { report: self.last.clone(), spool: self.last_spool };
+        let json = serde_json::to_vec(&full).expect("a report has only strings for keys");
         for port in self.ports.iter().filter(|port| port.peers() > 0) {
             let _ = port.socket().send(&json, zmq::DONTWAIT);
         }
     }
+}
+
+fn spool_counts(sink: &dyn Sink) -> Option<SpoolCounts> {
+    Some(SpoolCounts {
+        waiting: sink.held().spooled?,
+        failed: sink.failed_in_storage().unwrap_or(0),
+    })
 }

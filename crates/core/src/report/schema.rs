@@ -59,6 +59,26 @@ pub struct Report {
     pub exit_code: Option<u8>,
 }
 
+/// A report as it is sent. Keys that came after the first release are here, because a new field in
+/// [`Report`] would break the programs that build one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct FullReport {
+    #[serde(flatten)]
+    pub report: Report,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spool: Option<SpoolCounts>,
+}
+
+/// How many jobs a device's spool holds now, whichever run of the device stored them.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SpoolCounts {
+    /// Those that are not finished, including any that are running.
+    pub waiting: u64,
+    pub failed: u64,
+}
+
 /// A tool's counts of messages since it started, and the state of its queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,7 +1,7 @@
 //! Draws a card, which is the summary of one tool in one to four lines.
 
 use fanpipe_core::WaitKind;
-use fanpipe_core::report::{Figures, Kind};
+use fanpipe_core::report::{Figures, Kind, SpoolCounts};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
@@ -46,15 +46,32 @@ impl Card<'_> {
             format!(" {}", sanitize(&self.tool.name())).bold(),
         ];
         let rate = self.rate();
-        let lines = match height {
-            1 => {
+        let lines = match (height, self.tool.spool) {
+            (1, Some(spool)) if self.tool.state == State::Running => {
+                let room = self.width.saturating_sub(width_of(&name[..3]) + 1);
+                vec![self.justify(name, vec![spool_counts(spool, room)])]
+            }
+            (2, Some(spool)) => {
+                let corner = if is_trouble { state } else { losses.unwrap_or(rate) };
+                vec![self.justify(name, vec![corner]), spool_counts(spool, self.width).into()]
+            }
+            (3.., Some(spool)) => {
+                let queue =
+                    losses.unwrap_or_else(|| self.queue(self.width.saturating_sub(state.width())));
+                let mut lines = vec![self.justify(name, vec![rate])];
+                lines.extend((height > 3).then(|| self.share_line()));
+                lines.push(self.justify(vec![state], vec![queue]));
+                lines.push(spool_counts(spool, self.width).into());
+                lines
+            }
+            (1, _) => {
                 let tail = trouble.map_or_else(
                     || self.share_bar(self.width.saturating_sub(NAME_WIDTH), String::new()),
                     |trouble| vec![trouble],
                 );
                 vec![self.justify(name, tail)]
             }
-            2 => {
+            (2, _) => {
                 let second = trouble.map_or_else(
                     || self.share_line(),
                     |trouble| self.justify(vec![trouble], vec![self.count().into()]),
@@ -117,7 +134,9 @@ impl Card<'_> {
     }
 
     fn losses(&self) -> Option<Span<'static>> {
-        let losses = [(self.figures().failed, "failed"), (self.figures().dropped, "dropped")];
+        // A spool's failed jobs are shown with its waiting ones.
+        let failed = if self.tool.spool.is_some() { 0 } else { self.figures().failed };
+        let losses = [(failed, "failed"), (self.figures().dropped, "dropped")];
         let losses = losses.iter().filter(|(count, _)| *count > 0);
         let words: Vec<_> =
             losses.map(|&(count, word)| format!("{} {word}", abbreviate(count))).collect();
@@ -181,7 +200,6 @@ impl Card<'_> {
 
     /// Puts `right` against the right edge, and shortens the end of `left` to make room.
     fn justify(&self, mut left: Vec<Span<'static>>, right: Vec<Span<'static>>) -> Line<'static> {
-        let width_of = |spans: &[Span<'_>]| spans.iter().map(Span::width).sum::<usize>();
         let room = self.width.saturating_sub(width_of(&right));
         if let Some(mut last) = left.pop() {
             last.content = truncate(&last.content, room.saturating_sub(width_of(&left) + 1)).into();
@@ -190,6 +208,20 @@ impl Card<'_> {
         let gap = " ".repeat(room.saturating_sub(width_of(&left)));
         left.into_iter().chain([gap.into()]).chain(right).collect()
     }
+}
+
+fn width_of(spans: &[Span<'_>]) -> usize {
+    spans.iter().map(Span::width).sum()
+}
+
+/// Renders what a spool holds, in the longest wording that fits in `room`.
+fn spool_counts(spool: SpoolCounts, room: usize) -> Span<'static> {
+    let (waiting, failed) = (abbreviate(spool.waiting), abbreviate(spool.failed));
+    let wordings =
+        [format!("{waiting} waiting, {failed} failed"), format!("{waiting} wait {failed} fail")];
+    let fitting = wordings.into_iter().find(|text| text.len() <= room);
+    let text = fitting.unwrap_or_else(|| format!("{waiting} ✗{failed}"));
+    if spool.failed > 0 { text.red().bold() } else { text.into() }
 }
 
 /// Renders a tool's tag in reverse video, so that it stands out without colour too.

@@ -107,7 +107,7 @@ impl<'a> Diagram<'a> {
         let troubles = [
             (count(|tool| tool.state == State::Died), "died"),
             (count(|tool| tool.state == State::Silent), "silent"),
-            (count(|tool| tool.report.figures.failed > 0), "failing"),
+            (count(|tool| tool.failed() > 0), "failing"),
         ];
         if let Some((count, word)) = troubles.iter().find(|(count, _)| !self.fits && *count > 0) {
             return Line::from(format!("{heading}, {count} {word}")).red().bold().underlined();

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_core::report::{Arrival, Figures, Heard, Kind, Report};
+use fanpipe_core::report::{Arrival, Figures, Heard, Kind, Report, SpoolCounts};
 use fanpipe_core::{Attachment, WaitKind};
 
 use super::*;
@@ -109,6 +109,23 @@ fn trouble_is_named_and_a_dead_tool_goes() {
         later.contains("silent") && !later.contains("died") && !later.contains("ended"),
         "{later}"
     );
+}
+
+#[test]
+fn a_spool_shows_its_counts_on_cards_of_every_height() {
+    let (mut reports, now) = (sample_pipeline(3), Instant::now());
+    let waiting = Some(WaitKind::NoWorker);
+    reports[2].figures =
+        Figures { stored: 30, failed: 7, queue: 12_345, waiting, ..Figures::default() };
+    let spool = SpoolCounts { waiting: 12_345, failed: 3 };
+    let with_spool = |report: Report| {
+        let spool = (report.kind == Kind::Device).then_some(spool);
+        (Heard::Local(report), spool)
+    };
+    let mut board = Board::new(now);
+    board.hear_with_spools(reports.into_iter().map(with_spool), now);
+    let sizes = [(80, 19), (80, 17), (80, 14), (80, 11), (60, 11)];
+    insta::assert_snapshot!(sizes.map(|(width, height)| screen(&board, width, height)).join("\n"));
 }
 
 #[test]

@@ -109,10 +109,7 @@ impl Stage for OwningSink {
         if let Some(flag) = self.needs_outcomes
             && self.owner.dispatcher().crew().hands_off
         {
-            return Err(Halt::Refused(anyhow!(
-                "{flag} needs to learn how each job ends, but a device on the way has a spool or \
-                 an output that is not reliable, and answers before that; leave out {flag}"
-            )));
+            return Err(refusal(flag));
         }
         Ok(self.collect_settled()?)
     }
@@ -220,4 +217,19 @@ impl Sink for OwningSink {
         queued += self.unwritten();
         Held { queued, mark, dealt, ..Held::default() }
     }
+}
+
+/// The error for a flag that needs final outcomes, when a receiver answers before it has them.
+fn refusal(flag: &str) -> Halt {
+    let alternative = match flag {
+        "--results" | "-k" | "--tag" => {
+            ". A spool can keep the results: give its device --keep-results, and fetch them with \
+             `fanpipe spool results DIR ID`"
+        }
+        _ => "",
+    };
+    Halt::Refused(anyhow!(
+        "{flag} needs to learn how each job ends, but a device on the way has a spool or an output \
+         that is not reliable, and answers before that; leave out {flag}{alternative}"
+    ))
 }
