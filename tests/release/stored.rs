@@ -46,7 +46,10 @@ fn a_spool_keeps_its_waiting_and_failed_jobs_and_their_attempts() {
             old_device.finish();
             drop(old_worker);
 
-            assert_eq!(scene.run("fanpipe spool status spool").exits(0).output, status);
+            assert_eq!(
+                scene.run("fanpipe spool status spool").exits(0).output,
+                status + "running 0\n"
+            );
             assert_eq!(scene.run("fanpipe spool failed spool").exits(0).output, "bad\n");
             scene.write("go", "");
             let (_device, worker) = (scene.start(&device), scene.start(&consumer));
@@ -90,4 +93,24 @@ fn a_job_log_is_resumed_and_its_rows_keep_their_keys() {
             assert!(new.get(key).is_some(), "{key} is not in {new}");
         }
     }
+}
+
+#[test]
+fn commands_work_beside_an_old_device_and_do_not_migrate_its_spool() {
+    let release = &RELEASES[0];
+    let (scene, input, output) = (Scene::in_mode("reliable"), free_port(), free_port());
+    scene.write("job", JOB);
+    let _device =
+        scene.start(release.tool(format!("device --spool spool --in {input} --out {output}")));
+    let _worker = scene.start(format!("consumer -c {output} -- sh job {{}}"));
+    scene.feed(format!("producer -c {input}"), "good\nbad\n").finish().exits(0);
+    let status = await_status(&scene, release, "waiting 0\nfailed 1\n");
+
+    assert_eq!(scene.run("fanpipe spool status spool").exits(0).output, status);
+    let id = &scene.run("fanpipe spool list spool").exits(0).output[..16];
+    scene.run(format!("fanpipe spool cancel spool {id}")).exits(2).logs("an older fanpipe");
+    scene.write("go", "");
+    scene.run(format!("fanpipe spool retry spool {id}")).exits(0);
+    // The old command refuses any later format.
+    await_status(&scene, release, "waiting 0\nfailed 0\nbytes 0\n");
 }

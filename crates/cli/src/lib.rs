@@ -33,9 +33,9 @@ enum Other {
     Top(fanpipe_top::Flags),
     /// Run a lesson on the real tools
     Demo(fanpipe_demo::Flags),
-    /// Look into a device's spool, and deal with its failed jobs
+    /// Look into a device's spool, fetch results, cancel or retry jobs, and repair it
     #[command(subcommand, disable_help_subcommand = true)]
-    Spool(fanpipe_spool::command::Action),
+    Spool(fanpipe_spool::command::Command),
     /// Write a secret key to FILE, and its public key to FILE.pub
     Keygen { file: PathBuf },
     /// Print a script that completes the flags of all the tools
@@ -60,10 +60,11 @@ pub fn main() -> ExitCode {
 
 fn run_other(command: Other) -> ExitCode {
     fanpipe_core::run_main(NAME, log::LevelFilter::Info, || {
+        let mut code = 0;
         let result = match command {
             Other::Top(flags) => fanpipe_top::run(&flags),
             Other::Demo(flags) => fanpipe_demo::run(&flags),
-            Other::Spool(action) => fanpipe_spool::command::run(&action),
+            Other::Spool(command) => command.run().map(|result| code = result),
             Other::Keygen { file } => fanpipe_core::security::generate_keys(&file),
             Other::Completions { shell, tool } => print_completions(shell, tool.as_deref()),
             Other::Man { folder } => write_man_pages(&folder),
@@ -73,7 +74,9 @@ fn run_other(command: Other) -> ExitCode {
                 .downcast_ref()
                 .is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe)
         };
-        result.or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) }).map(|()| 0)
+        result
+            .or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })
+            .map(|()| code)
     })
 }
 

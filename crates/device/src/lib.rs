@@ -11,10 +11,12 @@ use fanpipe_core::flags::{
 use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
 use fanpipe_core::report::Kind;
 use fanpipe_core::{Address, Endpoint, Pipeline, allow_open_files, run_tool};
-use fanpipe_spool::{Spool, Store};
+use fanpipe_spool::{Options, Spool, Store};
 
 /// The largest message that a spool accepts. An SQLite row holds a billion bytes at most.
 const LARGEST_SPOOLED: u64 = 512 << 20;
+
+const KEEP_RESULTS: &str = "--keep-results";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,6 +65,14 @@ pub struct Cli {
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), requires = "spool", help_heading = "Queue")]
     spool_max: Option<u64>,
 
+    /// Keep each job's stdout and stderr in the spool, for `fanpipe spool results`
+    #[arg(long, requires = "spool", help_heading = "Queue")]
+    keep_results: bool,
+
+    /// Take turns among the spool's submissions [default: first in, first out]
+    #[arg(long, requires = "spool", help_heading = "Queue")]
+    fair: bool,
+
     #[command(flatten)]
     common: CommonFlags,
 
@@ -94,20 +104,29 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         bail!("{shared} is both this device's --in and its --out; change one");
     }
 
+    out_mode.allow(Mode::Reliable, &[(KEEP_RESULTS, cli.keep_results)])?;
+
     // With no topics, the input subscribes to what the device's own subscribers ask for. Receivers
     // in other modes want everything, which is the empty prefix.
     let topics = if out_mode == Mode::Pubsub { Vec::new() } else { vec![Vec::new()] };
     allow_open_files(u64::MAX);
     let store = cli.spool.as_deref().map(|folder| claim_spool(folder, cli)).transpose()?;
     let (is_producer, has_spool) = (in_mode != Mode::Reliable, store.is_some());
-    let ownership =
-        (is_producer || has_spool).then(|| Ownership { has_spool, ..Ownership::default() });
+    let needs_outcomes = cli.keep_results.then_some(KEEP_RESULTS);
+    let ownership = (is_producer || has_spool).then(|| Ownership {
+        has_spool,
+        needs_outcomes,
+        ..Ownership::default()
+    });
 
     // The sink is opened first, so that no message is sent to a device that then fails to start.
     let (sender, custody) = (cli.retry.settings(&cli.sender), Custody { ownership, is_producer });
     let mut sink = out_mode.open_sink(&outputs, &cli.common.settings(), &sender, custody)?;
     if let Some(store) = store {
-        sink = Box::new(Spool::start(store, sink, cli.common.mark(Mode::Reliable))?);
+        let mut options = Options::default();
+        (options.fair, options.keep_results) = (cli.fair, cli.keep_results);
+        let mark = cli.common.mark(Mode::Reliable);
+        sink = Box::new(Spool::with_options(store, sink, mark, options)?);
     }
     Ok(Pipeline {
         sink,

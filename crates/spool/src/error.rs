@@ -1,42 +1,79 @@
 //! Classifies the errors of a spool, and words them for the user.
 
+use std::io;
 use std::path::Path;
 
+use anyhow::anyhow;
 use rusqlite::ErrorCode;
+
+pub const DISK_FULL: &str = "the disk is full";
+
+/// With less than this free, SQLite cannot even make its index of the write-ahead log.
+const NEXT_TO_NOTHING: u64 = 64 * 1024;
+
+/// Damage to the tables that fanpipe's own checks found, and SQLite did not.
+#[derive(Debug, thiserror::Error)]
+pub enum Damaged {
+    #[error("the jobs from number {0} on are missing, or not as they were stored")]
+    From(u64),
+    #[error("a device found that part of it cannot be read or written")]
+    Marked,
+    #[error("{0} are not as they were stored, and were left out")]
+    Skipped(String),
+}
 
 pub fn is_disk_full(error: &anyhow::Error) -> bool {
     code_of(error) == Some(ErrorCode::DiskFull)
+        || error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::StorageFull)
 }
 
 /// Whether trying again later may help.
 pub fn is_transient(error: &anyhow::Error) -> bool {
-    matches!(
-        code_of(error),
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::DatabaseBusy)
-    )
+    is_disk_full(error)
+        || matches!(code_of(error), Some(ErrorCode::SystemIoFailure | ErrorCode::DatabaseBusy))
+}
+
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    use ErrorCode::{ConstraintViolation, DatabaseCorrupt, NotADatabase};
+    use rusqlite::Error::{IntegralValueOutOfRange, InvalidColumnType, QueryReturnedNoRows};
+
+    error.is::<Damaged>()
+        || matches!(code_of(error), Some(DatabaseCorrupt | NotADatabase | ConstraintViolation))
+        || matches!(
+            error.downcast_ref(),
+            Some(IntegralValueOutOfRange(..) | InvalidColumnType(..) | QueryReturnedNoRows)
+        )
+}
+
+/// Words the error's cause. SQLite reports a full disk in several ways, most of them vague.
+pub fn cause(error: anyhow::Error, folder: &Path) -> anyhow::Error {
+    let is_vague =
+        matches!(code_of(&error), Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen));
+    let has_no_space = || free_space(folder).is_ok_and(|free| free < NEXT_TO_NOTHING);
+    match code_of(&error) {
+        _ if is_disk_full(&error) || (is_vague && has_no_space()) => anyhow!(DISK_FULL),
+        // An SQLite error repeats its text in its source, so the source is dropped.
+        Some(_) => anyhow!("{error}"),
+        None => error,
+    }
 }
 
 /// Adds the spool's folder to an error and, if the spool is damaged, what to do about it.
 pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
-    let is_damage =
-        matches!(code_of(&error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-            || error.is::<Damaged>();
-    // An SQLite error repeats its text in its source, so the source is dropped.
-    let cause = if code_of(&error).is_some() { anyhow::anyhow!("{error}") } else { error };
-    let folder = folder.display();
+    let (is_damage, cause, folder) = (is_damage(&error), cause(error, folder), folder.display());
     match is_damage {
-        true => anyhow::anyhow!(
-            "the spool {folder} is damaged: {cause:#}; restore it from a copy, or move it away to start an empty one"
+        true => anyhow!(
+            "the spool {folder} is damaged: {cause:#}; with its device stopped, `fanpipe spool repair` saves all that is intact"
         ),
         false => cause.context(format!("cannot use the spool {folder}")),
     }
 }
 
-/// Damage that fanpipe's own checks found, and SQLite did not. It holds the first affected job's
-/// number.
-#[derive(Debug, thiserror::Error)]
-#[error("the jobs from number {0} on are missing, or not as they were stored")]
-pub struct Damaged(pub u64);
+/// The bytes that are free on the folder's disk.
+pub fn free_space(folder: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
 
 fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
     error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()

@@ -5,19 +5,26 @@
 //!             |  ^
 //!             v  |
 //!        store thread --> store      a thread that commits in groups, and reads ahead
+//!                           ^
+//!                     fanpipe spool  commands in other processes
 //! ```
+//!
+//! | folder | job |
+//! |---|---|
+//! | `store` | the files, the tables and their transactions |
+//! | `device` | what runs inside the device |
+//! | `command` | `fanpipe spool` |
+//! | `repair` | rebuilding a damaged spool |
 //!
 //! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 pub mod command;
-mod database;
-mod edit;
+mod device;
 mod error;
-mod producer_end;
-mod rows;
-mod sink;
+mod repair;
 mod store;
-mod store_thread;
 
-pub use sink::Spool;
+#[doc(hidden)]
+pub use device::Options;
+pub use device::Spool;
 pub use store::Store;

@@ -7,12 +7,19 @@ use std::time::{Duration, Instant};
 
 use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage};
 use fanpipe_core::{Wait, WaitKind, Watch, process_id};
-use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Verdict};
+use fanpipe_message::{Jobs, Load, Outcome, Room, Span, Verdict};
 
-use crate::producer_end::DeferredProducerEnd;
-use crate::rows::Totals;
+use super::Options;
+use super::producer_end::DeferredProducerEnd;
+use super::store_thread::{Request, StoreThread};
+use super::turns::Turns;
+use super::writer::Change;
 use crate::store::Store;
-use crate::store_thread::{Change, Request, StoreThread};
+use crate::store::cancellations::Cancellation;
+use crate::store::edit::Ending;
+use crate::store::results::Output;
+use crate::store::rows::Totals;
+use crate::store::submissions::Id;
 
 /// The most that may wait in memory for a commit.
 const MAX_UNSTORED: Load = Load::new(u64::MAX, 8 << 20);
@@ -21,19 +28,37 @@ const MAX_UNSTORED: Load = Load::new(u64::MAX, 8 << 20);
 /// be too large for what is left of `--spool-max`.
 const STUCK_AFTER: Duration = Duration::from_millis(500);
 
+/// No new job starts while results of this weight wait in memory for a commit.
+const MAX_UNSAVED_RESULTS: u64 = 8 << 20;
+
+/// The record of the running jobs is written at most this often.
+const RUNNING_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What `fanpipe spool list` calls senders in the modes that have no names.
+const NAMELESS: &str = "plain or pubsub";
+
 /// A queue on disk in front of another sink, the `output`.
 pub struct Spool {
     store_thread: StoreThread,
     output: Box<dyn Sink>,
+    options: Options,
     max_weight: u64,
     /// The high-water mark for `unstored`.
     mark: Load,
     /// The jobs that have been taken in but are not on disk yet.
     unstored: Load,
     /// The jobs that have been read from disk but not yet given to the output.
-    loaded: Queue,
+    loaded: Turns,
+    /// The name of the sender of the jobs in the next `put`.
+    sender_name: String,
+    /// The weight of the results that are not on disk yet.
+    unsaved_results: u64,
+    /// The running jobs as they were last saved, and when that was.
+    running: Option<(Vec<Span>, Instant)>,
     totals: Totals,
     write_error: Option<String>,
+    /// With this error the device exits, once the outcomes of its running jobs are saved.
+    read_error: Option<anyhow::Error>,
     /// The last time that a job was taken in, or that no sender had one waiting.
     last_unblocked: Instant,
     producer_end: DeferredProducerEnd,
@@ -45,18 +70,33 @@ pub struct Spool {
 impl Spool {
     /// Starts the store thread. `mark` limits the jobs that wait in memory to be stored.
     pub fn start(store: Store, output: Box<dyn Sink>, mark: Load) -> anyhow::Result<Self> {
+        Self::with_options(store, output, mark, Options::default())
+    }
+
+    #[doc(hidden)]
+    pub fn with_options(
+        store: Store,
+        output: Box<dyn Sink>,
+        mark: Load,
+        options: Options,
+    ) -> anyhow::Result<Self> {
         let totals @ Totals { waiting, failed, .. } = store.totals()?;
         let folder = store.database.folder.display();
         log::info!("the spool {folder} has {waiting} jobs waiting and {failed} failed");
         Ok(Self {
             max_weight: store.max_weight,
-            store_thread: StoreThread::start(store)?,
+            store_thread: StoreThread::start(store, options.fair)?,
             output,
+            options,
             mark: mark.min(MAX_UNSTORED),
             unstored: Load::ZERO,
-            loaded: Queue::default(),
+            loaded: Turns::default(),
+            sender_name: String::new(),
+            unsaved_results: 0,
+            running: None,
             totals,
             write_error: None,
+            read_error: None,
             last_unblocked: Instant::now(),
             producer_end: DeferredProducerEnd::new(totals.producer),
             feedback: VecDeque::new(),
@@ -64,16 +104,76 @@ impl Spool {
         })
     }
 
-    fn handle_store_updates(&mut self) -> Result<(), Halt> {
+    fn handle_store_updates(&mut self, now: Instant) -> Result<(), Halt> {
         while let Some(update) = self.store_thread.next_update().map_err(Halt::Refused)? {
             for jobs in update.stored {
                 self.unstored -= jobs.batch.load();
                 self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Stored)));
             }
-            update.loaded.into_iter().for_each(|jobs| self.loaded.push(jobs));
+            for jobs in update.loaded {
+                self.loaded.push(Jobs { wants_output: self.options.keep_results, ..jobs });
+            }
+            self.unsaved_results -= update.saved_results;
             (self.totals, self.write_error) = (update.totals, update.write_error);
+            for cancellation in update.cancellations {
+                self.cancel_in_memory(cancellation, now);
+            }
+            if let Some(error) = update.read_error {
+                self.read_error = Some(error);
+                self.begin_shutdown();
+            }
         }
         Ok(())
+    }
+
+    /// Drops the cancelled jobs that were read ahead. The command that waits for this then deletes
+    /// all that are not running.
+    fn cancel_in_memory(&mut self, cancellation: Cancellation, now: Instant) {
+        let Cancellation { run, before, .. } = cancellation;
+        log::info!("submission {} is cancelled", Id(run));
+        for jobs in self.loaded.extract(|jobs| jobs.id.run == run && jobs.ticket.index < before) {
+            self.refill(&jobs);
+            self.save_outcome(jobs.ended(Verdict::Dropped));
+        }
+        self.output.cancel(run, before);
+        self.handle_output_feedback();
+        self.running = None;
+        self.save_running(now);
+        self.save(Change::Acknowledged(cancellation));
+    }
+
+    /// Gives the output as many jobs as it takes. Under `--fair` that is only what it can send at
+    /// once, so that a submission which arrives later still gets the next turn.
+    fn deliver(&mut self, now: Instant) -> Result<(), Halt> {
+        let turn = self.demand().div_ceil(self.loaded.lanes().max(1));
+        while self.can_deliver()
+            && let Some(jobs) =
+                self.loaded.take(self.output.room().at_most(turn.min(self.demand())))
+        {
+            self.refill(&jobs);
+            self.output.put(jobs, now)?;
+        }
+        Ok(())
+    }
+
+    fn demand(&self) -> u64 {
+        if self.options.fair { self.output.demand() } else { u64::MAX }
+    }
+
+    fn refill(&mut self, gone: &Jobs) {
+        let (lane, weight) = (gone.ticket.lane, gone.batch.load().bytes);
+        self.store_thread.send(Request::Refill { lane, weight });
+    }
+
+    fn save_running(&mut self, now: Instant) {
+        if self.running.as_ref().is_some_and(|(_, saved)| now < *saved + RUNNING_INTERVAL) {
+            return;
+        }
+        let running = self.output.running();
+        if self.running.as_ref().is_none_or(|(saved, _)| *saved != running) {
+            self.save(Change::Running(running.clone()));
+            self.running = Some((running, now));
+        }
     }
 
     fn handle_output_feedback(&mut self) {
@@ -86,19 +186,25 @@ impl Spool {
         }
     }
 
-    /// Records that jobs were delivered or have failed. With any other verdict they stay waiting on
-    /// disk.
-    fn save_outcome(&mut self, outcome: Outcome) {
-        let failure = match &outcome.verdict {
-            Verdict::Failed(reason) => Some(reason.clone()),
-            verdict if verdict.is_success() => None,
+    /// Records that jobs were delivered, have failed or were cancelled. With any other verdict they
+    /// stay waiting on disk.
+    fn save_outcome(&mut self, mut outcome: Outcome) {
+        let span = outcome.jobs.span().after_run();
+        let ending = match &outcome.verdict {
+            Verdict::Failed(reason) => Ending::Failed(reason.clone()),
+            Verdict::Dropped => return self.save(Change::Settled(span, Ending::Cancelled, None)),
+            verdict if verdict.is_success() => Ending::Done,
             _ => return,
         };
-        self.save(Change::Settled(outcome.jobs.span().after_run(), failure));
+        let [stdout, stderr] =
+            [&mut outcome.detail.stdout, &mut outcome.detail.stderr].map(std::mem::take);
+        let output = self.options.keep_results.then_some(Output { stdout, stderr });
+        self.save(Change::Settled(span, ending, output));
         self.feedback.push_back(Feedback::Unspooled(outcome));
     }
 
     fn save(&mut self, change: Change) {
+        self.unsaved_results += change.result_weight();
         self.store_thread.send(Request::Save(change));
     }
 
@@ -106,16 +212,20 @@ impl Spool {
         let fits = |jobs: &Jobs| self.output.room().admits(Load::of_one(jobs.batch.first().size()));
         !self.is_stopping
             && !self.output.offer().credit.is_spent()
+            && self.demand() > 0
             && self.loaded.front().is_some_and(fits)
     }
 
-    /// Everything that counts towards `--spool-max`: waiting, failed and not yet stored jobs.
+    /// Everything that counts towards `--spool-max`: the jobs, stored or not yet, and the results.
     fn contents(&self) -> Load {
         Load::new(self.totals.waiting + self.totals.failed, self.totals.weight) + self.unstored
     }
 
     fn room_on_disk(&self) -> Room {
-        Room::under(Load::new(u64::MAX, self.max_weight), self.contents())
+        // Results are no jobs, but a spool that holds some is not empty.
+        let Load { messages, bytes } = self.contents();
+        let contents = Load::new(messages.max(bytes.min(1)), bytes);
+        Room::under(Load::new(u64::MAX, self.max_weight), contents)
     }
 
     fn why_full(&self) -> Option<String> {
@@ -123,7 +233,7 @@ impl Spool {
             return Some(format!("the spool cannot be written ({write_error})"));
         }
         let Load { messages, bytes } = self.contents();
-        let usual = Load::of_one(bytes.checked_div(messages)?);
+        let usual = Load::of_one(bytes.checked_div(messages).unwrap_or(0));
         let is_stuck = self.max_weight < u64::MAX && self.last_unblocked.elapsed() > STUCK_AFTER;
         let is_full =
             !self.room_on_disk().admits(usual) || (is_stuck && self.unstored == Load::ZERO);
@@ -133,19 +243,12 @@ impl Spool {
 
 impl Stage for Spool {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.handle_store_updates()?;
+        self.handle_store_updates(now)?;
         self.output.advance(now)?;
-        let before = self.loaded.load();
-        while self.can_deliver()
-            && let Some(jobs) = self.loaded.take(self.output.room())
-        {
-            self.output.put(jobs, now)?;
-        }
+        self.deliver(now)?;
         self.handle_output_feedback();
-        if let moved @ 1.. = (before - self.loaded.load()).bytes {
-            self.store_thread.send(Request::Refill(moved));
-        }
-        Ok(())
+        let is_idle = self.output.held().dealt == 0;
+        self.read_error.take_if(|_| is_idle).map_or(Ok(()), |error| Err(Halt::Refused(error)))
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -158,25 +261,26 @@ impl Stage for Spool {
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
         self.output.transmit(now)?;
         self.handle_output_feedback();
+        self.save_running(now);
         Ok(())
     }
 
     fn waiting(&self) -> Option<Wait> {
         match self.why_full() {
             _ if self.is_stopping => None,
-            Some(why) => Some(
-                WaitKind::QueueFull
-                    .because(format!("{why}, so intake pauses while deliveries go on; failed jobs keep their space until \
-                 `fanpipe spool retry DIR` or `fanpipe spool purge DIR`")),
-            ),
+            Some(why) => Some(WaitKind::QueueFull.because(format!(
+                "{why}, so intake pauses while deliveries go on; failed jobs and results keep \
+                 their space until `fanpipe spool retry`, `purge` or `delete`"
+            ))),
             None => self.output.waiting(),
         }
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.handle_store_updates()?;
-        self.loaded = Queue::default();
+        self.handle_store_updates(now)?;
+        self.loaded = Turns::default();
         let output = self.output.close(now)?;
+        self.handle_output_feedback();
         Ok(if self.store_thread.has_caught_up() { output } else { Poll::Pending })
     }
 
@@ -193,14 +297,19 @@ impl Sink for Spool {
     fn room(&self) -> Room {
         match self.write_error {
             Some(_) => Room::NONE,
+            None if self.read_error.is_some() => Room::NONE,
             None => Room::under(self.mark, self.unstored).min(self.room_on_disk()),
         }
+    }
+
+    fn set_sender_name(&mut self, name: Option<&str>) {
+        self.sender_name = name.unwrap_or(NAMELESS).into();
     }
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
         self.last_unblocked = now;
         self.unstored += jobs.batch.load();
-        self.store_thread.send(Request::Store(jobs));
+        self.store_thread.send(Request::Store(jobs, std::mem::take(&mut self.sender_name)));
         Ok(())
     }
 
@@ -214,7 +323,8 @@ impl Sink for Spool {
         if self.producer_end.to_remember() != before {
             self.save(Change::Producer(self.producer_end.to_remember()));
         }
-        self.output.hear(News { producers, ..news }, now)
+        let congested = news.congested || self.unsaved_results >= MAX_UNSAVED_RESULTS;
+        self.output.hear(News { producers, congested, ..news }, now)
     }
 
     fn feedback(&mut self) -> Option<Feedback> {
@@ -230,13 +340,13 @@ impl Sink for Spool {
         if self.is_stopping { self.output.held().dealt } else { self.totals.waiting }
     }
 
-    fn failed_in_storage(&self) -> Option<u64> {
-        Some(self.totals.failed)
-    }
-
     fn begin_shutdown(&mut self) {
         self.is_stopping = true;
         self.output.begin_shutdown();
+    }
+
+    fn failed_in_storage(&self) -> Option<u64> {
+        Some(self.totals.failed)
     }
 
     fn held(&self) -> Held {

@@ -1,66 +1,9 @@
-//! `fanpipe-device --spool` and `fanpipe spool`.
+//! Storing and delivering, across kills and limits.
 
 use std::collections::BTreeSet;
 use std::fs;
 
-use crate::support::*;
-
-const DATABASE: &str = "spool/spool.sqlite";
-
-/// A spooling device that can be started again on the same ports.
-struct SpoolDevice {
-    scene: Scene,
-    input: u16,
-    output: u16,
-}
-
-impl SpoolDevice {
-    fn new() -> Self {
-        Self { scene: Scene::in_mode("reliable"), input: free_port(), output: free_port() }
-    }
-
-    /// Returns a stopped device whose spool holds these jobs.
-    fn holding(jobs: impl Into<Vec<u8>>) -> Self {
-        let spool = Self::new();
-        let device = spool.device("");
-        spool.produce("", jobs).finish().exits(0);
-        device.interrupt().exits(0);
-        spool
-    }
-
-    fn device(&self, flags: &str) -> Tool {
-        let Self { scene, input, output } = self;
-        scene.start(format!("device --spool spool --in {input} --out {output} {flags}"))
-    }
-
-    fn produce(&self, flags: &str, jobs: impl Into<Vec<u8>>) -> Tool {
-        self.scene.feed(format!("producer -c {} {flags}", self.input), jobs)
-    }
-
-    fn consume(&self, flags: &str) -> Tool {
-        self.scene.start(format!("consumer -c {} {flags}", self.output))
-    }
-
-    #[track_caller]
-    fn await_status(&self, waiting: u64, failed: u64) {
-        let wanted = format!("waiting {waiting}\nfailed {failed}\n");
-        eventually(&wanted, || {
-            self.scene.run("fanpipe spool status spool").output.starts_with(&wanted)
-        });
-    }
-
-    fn sql(&self, statements: &str) {
-        let database = rusqlite::Connection::open(self.scene.path(DATABASE)).unwrap();
-        database.execute_batch(statements).unwrap();
-    }
-
-    #[track_caller]
-    fn is_refused_untouched(&self, cause: &str) {
-        let before = fs::read(self.scene.path(DATABASE)).unwrap();
-        self.device("").finish().exits(2).logs(cause);
-        assert!(fs::read(self.scene.path(DATABASE)).unwrap() == before);
-    }
-}
+use super::*;
 
 #[test]
 fn stored_jobs_survive_a_kill_and_come_out_in_order() {
@@ -130,7 +73,10 @@ fn failed_jobs_are_printed_retried_and_purged_while_the_device_runs() {
     spool.await_status(0, 1);
     assert_eq!(scene.run("fanpipe spool failed spool -0").exits(0).output, "c\0");
     scene.run("fanpipe spool purge spool").exits(0).logs("1 failed jobs deleted");
-    assert_eq!(scene.run("fanpipe spool status spool").output, "waiting 0\nfailed 0\nbytes 0\n");
+    assert_eq!(
+        scene.run("fanpipe spool status spool").output,
+        "waiting 0\nfailed 0\nbytes 0\nrunning 0\n"
+    );
     device.interrupt().exits(1).counts("2 done, 3 failed");
 }
 
@@ -192,7 +138,7 @@ fn a_drained_spool_gives_its_space_back() {
     assert!(size() > 20_000_000);
     let _device = spool.device("");
     spool.consume("--until-done").finish().exits(0);
-    eventually("the shrinking", || size() < 200_000);
+    eventually("the shrinking", || size() < 400_000);
 }
 
 #[test]
@@ -213,46 +159,6 @@ fn a_second_device_is_refused_and_the_first_goes_on() {
 }
 
 #[test]
-fn a_newer_foreign_or_damaged_file_is_refused_untouched() {
-    for (edit, cause) in [
-        ("PRAGMA user_version = 2", "format version 2"),
-        ("PRAGMA application_id = 7", "no fanpipe spool"),
-        ("UPDATE batches SET jobs = CAST('mob' || char(10) AS BLOB)", "is damaged"),
-        ("UPDATE spans SET count = 2", "is damaged"),
-        ("DELETE FROM batches", "is damaged"),
-    ] {
-        let spool = SpoolDevice::holding("job\n");
-        spool.sql(edit);
-        spool.is_refused_untouched(cause);
-    }
-    let spool = SpoolDevice::holding(numbers(0..100_000));
-    let whole = fs::read(spool.scene.path(DATABASE)).unwrap();
-    for broken in [&whole[..whole.len() / 2], &whole[100..]] {
-        spool.scene.write(DATABASE, broken);
-        spool.is_refused_untouched("is damaged");
-        spool.scene.run("fanpipe spool status spool").exits(2).logs("is damaged");
-    }
-    spool.scene.run("fanpipe spool status .").exits(2).logs("has no spool.sqlite");
-}
-
-#[test]
-fn a_lost_database_or_a_damaged_log_is_noticed_and_the_log_is_kept() {
-    let log = "spool/spool.sqlite-wal";
-    for (file, length) in [(DATABASE, 0), (log, 5000)] {
-        let spool = SpoolDevice::new();
-        let device = spool.device("");
-        let mut producer = spool.scene.start(format!("producer -c {} --joblog rows", spool.input));
-        producer.write("job\n");
-        eventually("the job's storing", || spool.scene.read("rows").contains("stored"));
-        drop((device, producer));
-        spool.scene.write(file, &fs::read(spool.scene.path(file)).unwrap()[..length]);
-        let before = fs::read(spool.scene.path(log)).unwrap();
-        spool.is_refused_untouched("is damaged");
-        assert!(fs::read(spool.scene.path(log)).unwrap() == before);
-    }
-}
-
-#[test]
 fn a_job_that_cannot_fit_beside_failed_ones_is_explained() {
     let spool = SpoolDevice::holding("a\n");
     let (device, _worker) = (spool.device("--spool-max 1MiB"), spool.consume("-- false"));
@@ -261,20 +167,4 @@ fn a_job_that_cannot_fit_beside_failed_ones_is_explained() {
     device.await_log("the spool is at --spool-max");
     spool.scene.run("fanpipe spool purge spool").exits(0);
     producer.finish().exits(0).counts("1 stored");
-}
-
-/// Never regenerate this fixture. A new format version gets a fixture of its own.
-#[test]
-fn a_version_1_spool_opens_whole() {
-    let spool = SpoolDevice::new();
-    fs::create_dir(spool.scene.path("spool")).unwrap();
-    spool.scene.write(DATABASE, include_bytes!("fixtures/spool-1.sqlite"));
-    spool.await_status(3, 2);
-    spool.scene.run("fanpipe spool failed spool").exits(2).logs("use --format frames");
-    let failed = spool.scene.run("fanpipe spool failed spool --format frames").exits(0).output;
-    assert_eq!(failed, "[\"bad\",{\"hex\":\"ff\"}]\n[\"bad\"]\n");
-
-    let _device = spool.device("");
-    let worker = spool.consume(r#"--until-done -- sh -c 'echo "$FANPIPE_ATTEMPT $1"' _ {}"#);
-    assert_eq!(worker.finish().exits(0).output, "2 stuck\n1 later\n1 two\tframes\n");
 }

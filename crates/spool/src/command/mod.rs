@@ -1,0 +1,186 @@
+//! `fanpipe spool`: looks into a spool and changes it, whether or not its device is running.
+
+mod cancel;
+mod failures;
+mod listing;
+mod printing;
+mod steps;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+use fanpipe_core::flags::FormatFlags;
+use fanpipe_core::signals;
+
+use crate::error::explain;
+use crate::repair;
+use crate::store::Store;
+use crate::store::rows::State;
+use crate::store::running::Running;
+use crate::store::submissions::{Prefix, Submission, Unknown};
+
+/// The subcommands of `fanpipe spool`.
+#[doc(hidden)]
+#[derive(Subcommand)]
+#[non_exhaustive]
+pub enum Command {
+    /// Count the waiting, failed and running jobs
+    Status { dir: PathBuf },
+    /// Show a line for each submission, which is what one run of a producer stored
+    List {
+        dir: PathBuf,
+        /// Print JSON lines
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the waiting jobs, ready for fanpipe-producer
+    Jobs {
+        #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
+        format: FormatFlags,
+    },
+    /// Delete a submission's waiting jobs; running ones finish
+    Cancel(Target),
+    /// Print the stdout and stderr of a submission's jobs, in input order
+    Results(Target),
+    /// Cancel a submission, and delete its failed jobs and results
+    Delete(Target),
+    /// Print the failed jobs, ready for fanpipe-producer
+    Failed {
+        #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
+        format: FormatFlags,
+    },
+    /// Put the failed jobs back at the end of the queue
+    Retry(Scope),
+    /// Delete the failed jobs; waiting ones stay
+    Purge(Scope),
+    /// Rebuild a damaged spool from all that is intact; stop its device first
+    Repair { dir: PathBuf },
+}
+
+/// A whole spool, or one submission in it.
+#[doc(hidden)]
+#[derive(Args)]
+pub struct Scope {
+    dir: PathBuf,
+    /// Only the submission whose id starts like this
+    id: Option<Prefix>,
+}
+
+/// One submission in a spool.
+#[doc(hidden)]
+#[derive(Args)]
+pub struct Target {
+    dir: PathBuf,
+    /// The submission's id, or the start of it
+    id: Prefix,
+}
+
+/// Whether a command has found all to be well. If not, it exits 1.
+type IsWell = bool;
+
+impl Command {
+    /// Runs the subcommand, and returns its exit code.
+    pub fn run(&self) -> anyhow::Result<u8> {
+        let well = |()| true;
+        let is_well = match self {
+            Self::Status { dir } => open(dir, |store| listing::status(store)),
+            Self::List { dir, json } => open(dir, |store| listing::list(store, *json)).map(well),
+            Self::Jobs { scope, format } => scope
+                .open(|store, run| printing::jobs(store, State::Waiting, run, format.format()))
+                .map(well),
+            Self::Failed { scope, format } => scope
+                .open(|store, run| printing::jobs(store, State::Failed, run, format.format()))
+                .map(well),
+            Self::Results(target) => target.open(|store, it| printing::results(store, it)),
+            Self::Cancel(target) => {
+                target.open(|store, it| cancel::cancel(store, it.run)).map(well)
+            }
+            Self::Delete(target) => {
+                target.open(|store, it| cancel::delete(store, it.run)).map(well)
+            }
+            Self::Retry(scope) => scope.open(failures::retry).map(well),
+            Self::Purge(scope) => scope.open(failures::purge).map(well),
+            Self::Repair { dir } => repair::run(dir).map(well),
+        };
+        Ok(u8::from(!is_well?))
+    }
+}
+
+impl Scope {
+    fn open<T>(
+        &self,
+        work: impl FnOnce(&mut Store, Option<u64>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        open(&self.dir, |store| {
+            let found = self.id.as_ref().map(|id| id.find(&store.database.connection));
+            work(store, found.transpose()?.map(|submission| submission.run))
+        })
+    }
+}
+
+impl Target {
+    fn open<T>(
+        &self,
+        work: impl FnOnce(&mut Store, &Submission) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        open(&self.dir, |store| {
+            let submission = self.id.find(&store.database.connection)?;
+            work(store, &submission)
+        })
+    }
+}
+
+fn open<T>(dir: &Path, work: impl FnOnce(&mut Store) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    Store::open_existing(dir).and_then(|mut store| work(&mut store)).map_err(|error| {
+        let is_about_the_spool = !error.is::<Unknown>() && signals::received() == 0;
+        if is_about_the_spool { explain(error, dir) } else { error }
+    })
+}
+
+/// The jobs that workers hold. Without a device there are none, whatever the table says.
+fn running(store: &Store) -> rusqlite::Result<Running> {
+    if store.has_device() {
+        Running::read(&store.database.connection)
+    } else {
+        Ok(Running::default())
+    }
+}
+
+fn check_for_signal() -> anyhow::Result<()> {
+    ensure!(signals::received() == 0, "stopped by a signal");
+    Ok(())
+}
+
+/// The subcommands that concern a whole spool and its failed jobs, for other programs to run.
+#[derive(Subcommand)]
+pub enum Action {
+    /// Count the waiting and the failed jobs
+    Status { dir: PathBuf },
+    /// Print the failed jobs, ready for fanpipe-producer
+    Failed {
+        dir: PathBuf,
+        #[command(flatten)]
+        format: FormatFlags,
+    },
+    /// Put the failed jobs back at the end of the queue
+    Retry { dir: PathBuf },
+    /// Delete the failed jobs; waiting ones stay
+    Purge { dir: PathBuf },
+}
+
+/// Runs one subcommand of `fanpipe spool`.
+pub fn run(action: &Action) -> anyhow::Result<()> {
+    match action {
+        Action::Status { dir } => open(dir, |store| listing::status(store).map(drop)),
+        Action::Failed { dir, format } => {
+            open(dir, |store| printing::jobs(store, State::Failed, None, format.format()))
+        }
+        Action::Retry { dir } => open(dir, |store| failures::retry(store, None)),
+        Action::Purge { dir } => open(dir, |store| failures::purge(store, None)),
+    }
+}

@@ -1,0 +1,103 @@
+//! `jobs`, `failed` and `results`, which print what the spool holds.
+//!
+//! They read a little in each transaction. With one long transaction, a slow reader of stdout would
+//! keep the device from emptying its write-ahead log.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+use anyhow::ensure;
+use fanpipe_core::format::{Encoder, Format};
+
+use super::{IsWell, check_for_signal, running};
+use crate::error::Damaged;
+use crate::store::rows::{self, State};
+use crate::store::submissions::{self, Submission};
+use crate::store::{Store, results};
+
+const RESULTS_PER_READ: u64 = 1 << 20;
+
+/// Prints the jobs in this state, apart from those that are running or cancelled.
+pub fn jobs(store: &Store, state: State, run: Option<u64>, format: Format) -> anyhow::Result<()> {
+    let encoder = Encoder::new(format, io::stdout().is_terminal());
+    let mut out = BufWriter::new(io::stdout().lock());
+    let (running, mut cursor, mut damaged) = (running(store)?, 0, 0);
+    loop {
+        check_for_signal()?;
+        let sql = store.snapshot()?;
+        let Some(mut selection) = rows::select(&sql, state, run, cursor, usize::MAX)? else {
+            break;
+        };
+        cursor = selection.header.end();
+        if state == State::Waiting {
+            let submission = submissions::get(&sql, selection.header.id.run)?;
+            if submission.is_some_and(|it| selection.header.first < it.cancelled_before) {
+                continue;
+            }
+            selection.spans = running.exclude_from(&selection.spans);
+        }
+        let Some(jobs) = selection.read(&sql)? else {
+            damaged += selection.count();
+            continue;
+        };
+        drop(sql);
+        for job in jobs.iter().flat_map(|jobs| jobs.batch.iter()) {
+            ensure!(
+                format.can_hold(job),
+                "the job {job} would not be read back as it is; use --format frames"
+            );
+            encoder.write(&mut out, job)?;
+        }
+    }
+    out.flush()?;
+    ensure!(damaged == 0, Damaged::Skipped(format!("{damaged} jobs")));
+    Ok(())
+}
+
+/// The counts in `submission` were read before any result, so none that they promise is missed.
+pub fn results(store: &Store, submission: &Submission) -> anyhow::Result<IsWell> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let (mut cursor, mut damaged) = (Some(i64::MIN), 0);
+    while let Some(from) = cursor {
+        check_for_signal()?;
+        let some =
+            results::read(&store.database.connection, submission.run, from, RESULTS_PER_READ)?;
+        cursor = some.last().and_then(|(position, _)| position.checked_add(1));
+        for (_, output) in some {
+            let Some(output) = output else {
+                damaged += 1;
+                continue;
+            };
+            out.write_all(&output.stdout)?;
+            if !output.stderr.is_empty() {
+                out.flush()?;
+                io::stderr().write_all(&output.stderr)?;
+            }
+        }
+    }
+    out.flush()?;
+    ensure!(damaged == 0, Damaged::Skipped(format!("{damaged} results")));
+
+    let gaps = gaps(submission);
+    if !gaps.is_empty() {
+        log::warn!("of its {} jobs, {}", submission.stored, gaps.join(", "));
+    }
+    Ok(gaps.is_empty())
+}
+
+/// The reasons why the results are not those of a complete and successful run.
+fn gaps(submission: &Submission) -> Vec<String> {
+    let &Submission { stored, waiting, failed, done, cancelled, damaged, unkept, .. } = submission;
+    let gone = stored.saturating_sub(waiting + failed + done + cancelled + damaged);
+    [
+        (waiting, "unfinished"),
+        (failed, "failed"),
+        (cancelled, "cancelled"),
+        (damaged, "damaged"),
+        (gone, "purged or lost"),
+        (unkept, "done while the device had no --keep-results"),
+    ]
+    .into_iter()
+    .filter(|&(count, _)| count > 0)
+    .map(|(count, words)| format!("{count} {words}"))
+    .collect()
+}

@@ -1,0 +1,56 @@
+//! The jobs that have been read for delivery. They leave in turns, one lane after another.
+
+use std::collections::{HashMap, VecDeque};
+
+use fanpipe_message::{Jobs, Queue, Room};
+
+/// A queue for each lane of the jobs' tickets. With one lane, it is first in, first out.
+#[derive(Default)]
+pub struct Turns {
+    /// None of them is empty.
+    queues: HashMap<u64, Queue>,
+    order: VecDeque<u64>,
+}
+
+impl Turns {
+    pub fn push(&mut self, jobs: Jobs) {
+        let lane = jobs.ticket.lane;
+        let add_lane = || {
+            self.order.push_back(lane);
+            Queue::default()
+        };
+        self.queues.entry(lane).or_insert_with(add_lane).push(jobs);
+    }
+
+    pub fn lanes(&self) -> u64 {
+        self.order.len() as u64
+    }
+
+    /// The jobs whose turn is next.
+    pub fn front(&self) -> Option<&Jobs> {
+        self.queues.get(self.order.front()?)?.front()
+    }
+
+    /// Removes as much of `front` as `room` admits, and passes the turn on.
+    pub fn take(&mut self, room: Room) -> Option<Jobs> {
+        let lane = *self.order.front()?;
+        let queue = self.queues.get_mut(&lane)?;
+        let jobs = queue.take(room)?;
+        self.order.pop_front();
+        match queue.is_empty() {
+            true => drop(self.queues.remove(&lane)),
+            false => self.order.push_back(lane),
+        }
+        Some(jobs)
+    }
+
+    /// Removes and returns the batches that `matches` picks.
+    pub fn extract(&mut self, matches: impl Fn(&Jobs) -> bool) -> Vec<Jobs> {
+        let Self { mut queues, order } = std::mem::take(self);
+        let queues = order.iter().filter_map(|lane| queues.remove(lane));
+        let (picked, others): (Vec<_>, _) =
+            queues.flat_map(|mut queue| queue.drain()).partition(matches);
+        others.into_iter().for_each(|jobs| self.push(jobs));
+        picked
+    }
+}

@@ -1,0 +1,198 @@
+//! Holds new jobs and changes until they are on disk, which can take long if the disk is full.
+
+use std::time::{Duration, Instant};
+
+use fanpipe_core::Standing;
+use fanpipe_message::{Jobs, Span};
+
+use crate::error::{DISK_FULL, cause, is_disk_full, is_transient};
+use crate::store::cancellations::Cancellation;
+use crate::store::edit::{Edit, Ending};
+use crate::store::results::Output;
+use crate::store::rows::Header;
+use crate::store::{Store, running};
+
+/// How long after a failed write the next one is tried.
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+
+/// While nothing can be written, deliveries go on until this many changes are unsaved.
+const MAX_UNSAVED: usize = 200_000;
+
+/// A failure's row takes about this much, besides its reason.
+const ROW_SIZE: u64 = 64;
+
+/// A change to what is already in the spool.
+pub enum Change {
+    /// These jobs are still waiting, and have a new history.
+    Progress(Span),
+    /// These jobs have ended. Under `--keep-results` they come with the first one's output.
+    Settled(Span, Ending, Option<Output>),
+    /// This batch has the wrong checksum.
+    SetAside(Header),
+    /// These are all the jobs that workers hold now.
+    Running(Vec<Span>),
+    /// The device has acted on this cancellation.
+    Acknowledged(Cancellation),
+    /// The producer whose end has yet to be announced to the workers.
+    Producer(Option<(u64, Standing)>),
+}
+
+#[derive(Default)]
+pub struct Writer {
+    /// New jobs, each with the name of its sender.
+    unstored: Vec<(Jobs, String)>,
+    unsaved: Vec<Change>,
+    /// The weight of the results that have been saved since `take_saved_results`.
+    saved_results: u64,
+    /// Why the last write failed, and when.
+    error: Option<(String, Instant)>,
+}
+
+impl Writer {
+    pub fn add_jobs(&mut self, jobs: Jobs, name: String) {
+        self.unstored.push((jobs, name));
+    }
+
+    pub fn add_change(&mut self, change: Change) {
+        match change {
+            // Something must be dropped to bound memory. Dropping progress does the least harm,
+            // because it only leaves an attempt uncounted.
+            Change::Progress(_) if self.is_far_behind() => return,
+            Change::Running(_) => self.unsaved.retain(|old| !matches!(old, Change::Running(_))),
+            _ => {}
+        }
+        self.unsaved.push(change);
+    }
+
+    pub fn is_far_behind(&self) -> bool {
+        self.unsaved.len() >= MAX_UNSAVED
+    }
+
+    /// Whether `write` has something to do at once.
+    pub fn has_work(&self) -> bool {
+        !self.unsaved.is_empty() && self.error.is_none()
+    }
+
+    /// Why the spool cannot be written at present.
+    pub fn error(&self) -> Option<String> {
+        self.error.as_ref().map(|(error, _)| error.clone())
+    }
+
+    pub fn take_saved_results(&mut self) -> u64 {
+        std::mem::take(&mut self.saved_results)
+    }
+
+    /// Writes what it can, and returns the new jobs that it has stored. Changes are saved before
+    /// new jobs, because deleting delivered jobs makes room.
+    pub fn write(&mut self, store: &mut Store) -> anyhow::Result<Vec<Jobs>> {
+        if self.error.as_ref().is_some_and(|(_, since)| since.elapsed() < RETRY_INTERVAL) {
+            return Ok(Vec::new());
+        }
+        let (stored, error) = match self.save(store).and_then(|()| self.store_what_fits(store)) {
+            Ok(stored) if self.unstored.is_empty() && self.unsaved.is_empty() => (stored, None),
+            Ok(stored) => (stored, Some(DISK_FULL.into())),
+            Err(error) if is_transient(&error) => {
+                (Vec::new(), Some(cause(error, &store.database.folder).to_string()))
+            }
+            Err(error) => return Err(error),
+        };
+        self.error = error.map(|error| (error, Instant::now()));
+        Ok(stored)
+    }
+
+    /// Makes a last try to save the changes.
+    pub fn finish(&mut self, store: &mut Store) {
+        let why = match self.save(store) {
+            Ok(()) if !self.unsaved.iter().any(|change| change.size() > 0) => return,
+            Ok(()) => DISK_FULL.into(),
+            Err(error) => cause(error, &store.database.folder).to_string(),
+        };
+        log::warn!("the spool cannot be written ({why}), so some finished jobs will run again");
+    }
+
+    /// Saves the changes. Failures and results take space, so on a full disk they wait until
+    /// deliveries or a command have freed some, and the other changes pass them.
+    fn save(&mut self, store: &mut Store) -> anyhow::Result<()> {
+        let needs_space = self.unsaved.iter().any(|change| change.size() > 0);
+        let mut space = if needs_space { store.database.space_for_outcomes()? } else { 0 };
+        let too_large = |change: &mut Change| {
+            let left = space.checked_sub(change.size());
+            space = left.unwrap_or(space);
+            left.is_none()
+        };
+        let put_off: Vec<_> = self.unsaved.extract_if(.., too_large).collect();
+        let result = self.save_all(store);
+        self.unsaved.extend(put_off);
+        result
+    }
+
+    /// Saves changes without syncing them. If a power cut undoes one, a job only runs again.
+    fn save_all(&mut self, store: &mut Store) -> anyhow::Result<()> {
+        let mut step = self.unsaved.len();
+        while !self.unsaved.is_empty() {
+            let changes = &self.unsaved[..step.min(self.unsaved.len())];
+            match store.edit(false, |edit| changes.iter().try_for_each(|one| one.save(edit))) {
+                Ok(()) => {
+                    let saved = self.unsaved.drain(..changes.len());
+                    self.saved_results += saved.map(|change| change.result_weight()).sum::<u64>();
+                }
+                // A smaller commit may still fit into the write-ahead log.
+                Err(error) if is_disk_full(&error) && step > 1 => step /= 2,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn store_what_fits(&mut self, store: &mut Store) -> anyhow::Result<Vec<Jobs>> {
+        if self.unstored.is_empty() {
+            return Ok(Vec::new());
+        }
+        store.database.reserve_wal();
+        let mut space = Some(store.database.space_for_jobs()?);
+        let fits = |(jobs, _): &&(Jobs, String)| {
+            space = space.and_then(|space| space.checked_sub(jobs.batch.load().bytes));
+            space.is_some()
+        };
+        let group = &self.unstored[..self.unstored.iter().take_while(fits).count()];
+        match group.is_empty() {
+            true => store.database.keep_wal_short()?,
+            false => store.edit(true, |edit| {
+                group.iter().try_for_each(|(jobs, name)| edit.add(jobs, name))
+            })?,
+        }
+        Ok(self.unstored.drain(..group.len()).map(|(jobs, _)| jobs).collect())
+    }
+}
+
+impl Change {
+    pub fn result_weight(&self) -> u64 {
+        match self {
+            Self::Settled(_, _, Some(output)) => output.weight(),
+            _ => 0,
+        }
+    }
+
+    /// About how many bytes it adds to the spool.
+    fn size(&self) -> u64 {
+        self.result_weight()
+            + match self {
+                Self::Settled(_, Ending::Failed(reason), _) => ROW_SIZE + reason.len() as u64,
+                _ => 0,
+            }
+    }
+
+    fn save(&self, edit: &mut Edit<'_>) -> anyhow::Result<()> {
+        match self {
+            Self::Progress(span) => edit.update(span)?,
+            Self::Settled(span, ending, output) => {
+                edit.settle(span, ending, output.as_ref())?;
+            }
+            Self::SetAside(header) => edit.set_aside(header)?,
+            Self::Running(spans) => running::replace(edit.sql, spans)?,
+            Self::Acknowledged(cancellation) => cancellation.remove(edit.sql)?,
+            Self::Producer(state) => edit.totals.producer = *state,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,314 @@
+//! Changes the jobs in a spool, and keeps the totals and the submissions in step with them.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::{Range, RangeInclusive};
+
+use fanpipe_message::{Jobs, Layout, Load, Span};
+use rusqlite::{Connection, Params};
+
+use super::cancellations::Cancellation;
+use super::results::{self, Output};
+use super::rows::{self, Header, Selection, State, Totals, end_of, numbers_of};
+use super::submissions::{self, Submission};
+
+/// How jobs stop waiting.
+pub enum Ending {
+    Done,
+    Failed(String),
+    Cancelled,
+}
+
+/// The changes of one write transaction.
+///
+/// The device and the commands work at the same time, so a job may be gone by the time that one of
+/// them comes to change it. Such a change is left out.
+pub struct Edit<'a> {
+    pub sql: &'a Connection,
+    pub totals: Totals,
+    /// The submissions that have changed.
+    submissions: HashMap<u64, Submission>,
+}
+
+impl<'a> Edit<'a> {
+    pub fn begin(sql: &'a Connection) -> rusqlite::Result<Self> {
+        Ok(Self { totals: rows::totals(sql)?, sql, submissions: HashMap::new() })
+    }
+
+    /// Writes the counts. The caller then commits.
+    pub fn finish(self) -> rusqlite::Result<()> {
+        let Totals { next, waiting, failed, weight, producer } = self.totals;
+        let (id, standing) =
+            producer.map(|(id, standing)| (id.cast_signed(), standing as u8)).unzip();
+        self.run(
+            "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
+            (next, waiting, failed, weight, id, standing),
+        )?;
+        self.submissions.values().try_for_each(|submission| submission.save(self.sql))?;
+        if self.submissions.values().any(Submission::is_empty) {
+            submissions::forget_old(self.sql)?;
+        }
+        Ok(())
+    }
+
+    /// Adds new jobs at the end of the queue. `name` is that of their sender.
+    pub fn add(&mut self, jobs: &Jobs, name: &str) -> anyhow::Result<()> {
+        let (submission, mut jobs) = (self.submission_named(jobs.id.run, name)?, jobs.clone());
+        submission.stored += jobs.len();
+        submission.last_position =
+            submission.last_position.max(jobs.id.after(jobs.len() - 1).position);
+        // After a crash, a producer sends again what was stored but not confirmed. Jobs that were
+        // cancelled in between must not come back that way.
+        if submission.cancelled_before > 0 {
+            let count =
+                submission.cancelled_position.saturating_add(1).saturating_sub(jobs.id.position);
+            submission.cancelled += jobs.take_first(count).map_or(0, |jobs| jobs.len());
+        }
+        if jobs.is_empty() { Ok(()) } else { self.enqueue(&jobs) }
+    }
+
+    /// Adds jobs that their submission has counted before at the end of the queue.
+    pub fn enqueue(&mut self, jobs: &Jobs) -> anyhow::Result<()> {
+        let (first, next) = (self.totals.next, self.totals.next + jobs.len());
+        self.totals.next = next;
+        self.submission(jobs.id.run)?.next = next;
+        self.add_batch(first, jobs)?;
+        self.add_span(&Span { first, ..jobs.span() }, None)?;
+        Ok(self.count(jobs.id.run, State::Waiting, |count| count + jobs.len())?)
+    }
+
+    /// Records a new history for these waiting jobs.
+    pub fn update(&mut self, span: &Span) -> anyhow::Result<()> {
+        for numbers in self.cut_waiting(numbers_of(span))? {
+            self.add_span(&part_of(span, numbers), None)?;
+        }
+        Ok(())
+    }
+
+    /// Ends these waiting jobs, and returns how many there were. `output` belongs to the first, and
+    /// is `None` if the device does not keep results.
+    pub fn settle(
+        &mut self,
+        span: &Span,
+        ending: &Ending,
+        output: Option<&Output>,
+    ) -> anyhow::Result<u64> {
+        let parts = self.cut_waiting(numbers_of(span))?;
+        let count = parts.iter().map(|part| part.end - part.start).sum();
+        if count == 0 {
+            return Ok(0);
+        }
+        let header = rows::header_of(self.sql, parts[0].start)?;
+        let run = header.id.run;
+        self.count(run, State::Waiting, |waiting| waiting.saturating_sub(count))?;
+        match ending {
+            Ending::Done => {
+                let submission = self.submission(run)?;
+                submission.done += count;
+                submission.unkept += if output.is_none() { count } else { 0 };
+            }
+            Ending::Cancelled => self.submission(run)?.cancelled += count,
+            Ending::Failed(reason) => {
+                self.count(run, State::Failed, |failed| failed + count)?;
+                for numbers in parts {
+                    self.add_span(&part_of(span, numbers), Some(reason))?;
+                }
+            }
+        }
+        if let Some(output) = output.filter(|output| output.weight() > 0) {
+            let replaced = results::put(self.sql, header.id_of(span.first), output)?;
+            self.count_results(run, |weight| weight.saturating_sub(replaced) + output.weight())?;
+        }
+        // A copy takes space for a moment, and a cancellation must work without any.
+        if self.release_batch(&header)? && !matches!(ending, Ending::Cancelled) {
+            self.copy_out_failed(&header)?;
+        }
+        Ok(count)
+    }
+
+    /// Deletes these failed jobs, with their results.
+    pub fn remove_failed(&mut self, failed: &Selection) -> anyhow::Result<()> {
+        let (header, run) = (&failed.header, failed.header.id.run);
+        for span in &failed.spans {
+            self.run("DELETE FROM spans WHERE has_failed = 1 AND first = ?", [span.first])?;
+            if self.submission(run)?.results_weight > 0 {
+                let [first, last] = [span.first, end_of(span) - 1]
+                    .map(|number| header.id_of(number).position.cast_signed());
+                self.remove_results(run, first..=last, span.count as usize)?;
+            }
+        }
+        self.count(run, State::Failed, |count| count.saturating_sub(failed.count()))?;
+        self.release_batch(header).map(drop)
+    }
+
+    /// Deletes up to `limit` results, and returns their number and weight.
+    pub fn remove_results(
+        &mut self,
+        run: u64,
+        positions: RangeInclusive<i64>,
+        limit: usize,
+    ) -> rusqlite::Result<Load> {
+        let removed = results::delete(self.sql, run, positions, limit)?;
+        self.count_results(run, |weight| weight.saturating_sub(removed.bytes))?;
+        Ok(removed)
+    }
+
+    /// Takes a batch with the wrong checksum out of the queue. Its row stays, without any span.
+    pub fn set_aside(&mut self, header: &Header) -> anyhow::Result<()> {
+        for state in [State::Waiting, State::Failed] {
+            let spans = rows::spans(self.sql, state, header.first..header.end(), usize::MAX)?;
+            let count: u64 = spans.iter().map(|span| span.count).sum();
+            self.run(
+                "DELETE FROM spans WHERE has_failed = ? AND first >= ? AND first < ?",
+                (state as u8, header.first, header.end()),
+            )?;
+            self.count(header.id.run, state, |all| all.saturating_sub(count))?;
+            self.submission(header.id.run)?.damaged += count;
+        }
+        Ok(())
+    }
+
+    /// Forbids the submission's present jobs to start. Deleting them is a separate step.
+    pub fn cancel(&mut self, run: u64) -> rusqlite::Result<Cancellation> {
+        let before = self.totals.next;
+        let submission = self.submission(run)?;
+        submission.cancelled_before = before;
+        submission.cancelled_position = submission.last_position;
+        Ok(Cancellation { id: fanpipe_core::random_id().cast_signed(), run, before })
+    }
+
+    /// Deletes the batches that were set aside and the submission's own row, unless jobs have been
+    /// added to it. Returns whether it did.
+    pub fn remove_submission(&mut self, run: u64) -> anyhow::Result<bool> {
+        let submission = self.submission(run)?;
+        if submission.waiting + submission.failed + submission.results_weight > 0 {
+            return Ok(false);
+        }
+        let mut delete = self.sql.prepare("DELETE FROM batches WHERE run = ? RETURNING weight")?;
+        for weight in delete.query_map([run.cast_signed()], |row| row.get(0))? {
+            self.totals.weight = self.totals.weight.saturating_sub(weight?);
+        }
+        self.submissions.remove(&run);
+        self.run("DELETE FROM submissions WHERE run = ?", [run.cast_signed()])?;
+        Ok(true)
+    }
+
+    /// Deletes the batch if no job is left in it. Returns whether it stays for failed jobs alone.
+    fn release_batch(&mut self, header: &Header) -> anyhow::Result<bool> {
+        let has = |state| {
+            rows::spans(self.sql, state, header.first..header.end(), 1).map(|all| !all.is_empty())
+        };
+        if has(State::Waiting)? {
+            return Ok(false);
+        }
+        let has_failed = has(State::Failed)?;
+        if !has_failed {
+            self.remove_batch(header)?;
+        }
+        Ok(has_failed)
+    }
+
+    /// Replaces the batch with copies of its failed jobs, if those are less than half of it. That
+    /// way the copies take less space than the deletion frees, and a full disk can be emptied.
+    fn copy_out_failed(&mut self, header: &Header) -> anyhow::Result<()> {
+        let failed = rows::select(self.sql, State::Failed, None, header.first, usize::MAX)?;
+        if let Some(failed) = failed.filter(|failed| 2 * failed.count() < header.count)
+            && let Some(copies) = failed.read(self.sql)?
+        {
+            self.remove_batch(header)?;
+            copies.iter().try_for_each(|jobs| self.add_batch(jobs.ticket.index, jobs))?;
+        }
+        Ok(())
+    }
+
+    fn add_batch(&mut self, first: u64, Jobs { batch, id, .. }: &Jobs) -> rusqlite::Result<()> {
+        let delimiter = match batch.layout() {
+            Layout::Delimited(delimiter) => Some(delimiter),
+            Layout::Framed => None,
+        };
+        let (weight, bytes) = (batch.load().bytes, &batch.bytes()[..]);
+        let (run, position) = (id.run.cast_signed(), id.position.cast_signed());
+        self.totals.weight += weight;
+        self.run(
+            "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (first, batch.len(), weight, run, position, delimiter, crc32fast::hash(bytes), bytes),
+        )
+    }
+
+    fn remove_batch(&mut self, header: &Header) -> rusqlite::Result<()> {
+        self.totals.weight = self.totals.weight.saturating_sub(header.weight);
+        self.run("DELETE FROM batches WHERE first = ?", [header.first])
+    }
+
+    fn add_span(&self, span: &Span, failure: Option<&str>) -> rusqlite::Result<()> {
+        let Span { first, count, history } = span;
+        let (attempt, failures, losses) = (history.attempt, history.failures, history.losses);
+        self.run(
+            "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (failure.is_some(), first, count, attempt, failures, losses, failure),
+        )
+    }
+
+    /// Takes these jobs out of the spans that hold them, and leaves what lies on either side.
+    /// Returns the numbers of those that it found.
+    fn cut_waiting(&mut self, numbers: Range<u64>) -> rusqlite::Result<Vec<Range<u64>>> {
+        let mut found = Vec::new();
+        for whole in rows::spans(self.sql, State::Waiting, numbers.clone(), usize::MAX)? {
+            self.run("DELETE FROM spans WHERE has_failed = 0 AND first = ?", [whole.first])?;
+            for side in [whole.first..numbers.start, numbers.end..end_of(&whole)] {
+                if !side.is_empty() {
+                    self.add_span(&part_of(&whole, side), None)?;
+                }
+            }
+            found.push(whole.first.max(numbers.start)..end_of(&whole).min(numbers.end));
+        }
+        Ok(found)
+    }
+
+    /// Changes the count of jobs in this state, in the totals and in the submission.
+    fn count(&mut self, run: u64, state: State, new: impl Fn(u64) -> u64) -> rusqlite::Result<()> {
+        let submission = self.submission(run)?;
+        match state {
+            State::Waiting => {
+                submission.waiting = new(submission.waiting);
+                self.totals.waiting = new(self.totals.waiting);
+            }
+            State::Failed => {
+                submission.failed = new(submission.failed);
+                self.totals.failed = new(self.totals.failed);
+            }
+        }
+        Ok(())
+    }
+
+    fn count_results(&mut self, run: u64, new: impl Fn(u64) -> u64) -> rusqlite::Result<()> {
+        let submission = self.submission(run)?;
+        submission.results_weight = new(submission.results_weight);
+        self.totals.weight = new(self.totals.weight);
+        Ok(())
+    }
+
+    fn submission(&mut self, run: u64) -> rusqlite::Result<&mut Submission> {
+        self.submission_named(run, "")
+    }
+
+    /// `name` is used only if the submission is new.
+    fn submission_named(&mut self, run: u64, name: &str) -> rusqlite::Result<&mut Submission> {
+        Ok(match self.submissions.entry(run) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(entry) => entry.insert(
+                submissions::get(self.sql, run)?
+                    .unwrap_or_else(|| Submission::new(run, name, self.totals.next)),
+            ),
+        })
+    }
+
+    fn run(&self, statement: &str, values: impl Params) -> rusqlite::Result<()> {
+        self.sql.prepare_cached(statement)?.execute(values).map(drop)
+    }
+}
+
+/// The jobs with these numbers, with the history of `span`.
+fn part_of(span: &Span, numbers: Range<u64>) -> Span {
+    Span { first: numbers.start, count: numbers.end - numbers.start, ..span.clone() }
+}

@@ -1,0 +1,73 @@
+//! The lock file, which a device holds while it runs.
+//!
+//! It also has two lines of text, for what must not depend on the database. The first is the next
+//! job's number as of a recent synced commit. That detects lost jobs, since SQLite mistakes a
+//! damaged write-ahead log for one that a crash cut short, and silently drops the commits in it.
+//! The second is the word `damaged`, once a device has met damage.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::bail;
+
+const FILE: &str = "device.lock";
+const NUMBER_WIDTH: usize = 20;
+const DAMAGED: &str = "damaged";
+
+/// A command takes the lock for an instant to see whether a device runs, so one refusal proves
+/// nothing.
+const TRIES: u32 = 20;
+const PAUSE: Duration = Duration::from_millis(10);
+
+pub struct Lock(File);
+
+impl Lock {
+    pub fn take(folder: &Path) -> anyhow::Result<Self> {
+        let file =
+            File::options().write(true).create(true).truncate(false).open(folder.join(FILE))?;
+        for _ in 0..TRIES {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+        bail!("another device is using it; give each device a folder of its own")
+    }
+
+    /// Records that all jobs before number `next` have been synced.
+    pub fn record_synced(&self, next: u64) {
+        self.write(&format!("{next:NUMBER_WIDTH$}\n"));
+    }
+
+    /// Keeps later devices from dealing the same jobs again, only to fail at the same place.
+    pub fn mark_damaged(&self, folder: &Path) {
+        self.write(&format!("{:NUMBER_WIDTH$}\n{DAMAGED}\n", last_synced(folder)));
+    }
+
+    fn write(&self, text: &str) {
+        // An error is ignored, because the jobs are safe and only the checks are weakened.
+        let _ = self.0.write_all_at(text.as_bytes(), 0);
+    }
+}
+
+/// Whether a device is using the spool.
+pub fn is_held(folder: &Path) -> bool {
+    File::open(folder.join(FILE))
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// The number that `record_synced` wrote, or 0 if there is none.
+pub fn last_synced(folder: &Path) -> u64 {
+    line(folder, 0).and_then(|line| line.trim().parse().ok()).unwrap_or(0)
+}
+
+pub fn is_marked_damaged(folder: &Path) -> bool {
+    line(folder, 1).as_deref() == Some(DAMAGED)
+}
+
+fn line(folder: &Path, index: usize) -> Option<String> {
+    fs::read_to_string(folder.join(FILE)).ok()?.lines().nth(index).map(String::from)
+}

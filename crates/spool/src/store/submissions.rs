@@ -1,0 +1,187 @@
+//! The table `submissions`, which has a row for each run of a producer.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::bail;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+/// This many submissions are still listed when nothing else is left of them.
+const EMPTY_ONES_KEPT: u64 = 1000;
+
+/// The number of hex digits in an id.
+const DIGITS: usize = 16;
+
+/// A row of the table. `schema/2.sql` describes the fields.
+#[derive(Clone, Default)]
+pub struct Submission {
+    pub run: u64,
+    pub name: String,
+    pub time: Option<u64>,
+    pub first: u64,
+    pub next: u64,
+    pub stored: u64,
+    pub waiting: u64,
+    pub failed: u64,
+    pub done: u64,
+    pub cancelled: u64,
+    pub damaged: u64,
+    pub unkept: u64,
+    pub results_weight: u64,
+    pub last_position: u64,
+    pub cancelled_before: u64,
+    pub cancelled_position: u64,
+}
+
+impl Submission {
+    /// A submission whose first job will have this number.
+    pub fn new(run: u64, name: &str, first: u64) -> Self {
+        Self { run, name: name.into(), time: Some(now()), first, ..Self::default() }
+    }
+
+    /// Whether the spool holds none of its jobs or results.
+    pub fn is_empty(&self) -> bool {
+        self.waiting + self.failed + self.damaged + self.results_weight == 0
+    }
+
+    pub fn save(&self, sql: &Connection) -> rusqlite::Result<()> {
+        sql.prepare_cached(
+            "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )?
+        .execute(params![
+            self.run.cast_signed(),
+            self.name,
+            self.time,
+            now(),
+            self.first,
+            self.next,
+            self.stored,
+            self.waiting,
+            self.failed,
+            self.done,
+            self.cancelled,
+            self.damaged,
+            self.unkept,
+            self.results_weight,
+            self.last_position.cast_signed(),
+            self.cancelled_before,
+            self.cancelled_position.cast_signed(),
+        ])
+        .map(drop)
+    }
+
+    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+        let unsigned = |column| row.get(column).map(i64::cast_unsigned);
+        Ok(Self {
+            run: unsigned(0)?,
+            name: row.get(1)?,
+            time: row.get(2)?,
+            first: row.get(4)?,
+            next: row.get(5)?,
+            stored: row.get(6)?,
+            waiting: row.get(7)?,
+            failed: row.get(8)?,
+            done: row.get(9)?,
+            cancelled: row.get(10)?,
+            damaged: row.get(11)?,
+            unkept: row.get(12)?,
+            results_weight: row.get(13)?,
+            last_position: unsigned(14)?,
+            cancelled_before: row.get(15)?,
+            cancelled_position: unsigned(16)?,
+        })
+    }
+}
+
+pub fn get(sql: &Connection, run: u64) -> rusqlite::Result<Option<Submission>> {
+    sql.prepare_cached("SELECT * FROM submissions WHERE run = ?")?
+        .query_row([run.cast_signed()], Submission::from_row)
+        .optional()
+}
+
+/// All of them, with the oldest first.
+pub fn all(sql: &Connection) -> rusqlite::Result<Vec<Submission>> {
+    let mut all: Vec<_> = sql
+        .prepare("SELECT * FROM submissions")?
+        .query_map([], Submission::from_row)?
+        .collect::<Result<_, _>>()?;
+    all.sort_by_key(|submission| submission.first);
+    Ok(all)
+}
+
+/// The number of jobs that have been set aside as damaged.
+pub fn damaged(sql: &Connection) -> rusqlite::Result<u64> {
+    sql.query_row("SELECT coalesce(sum(damaged), 0) FROM submissions", [], |row| row.get(0))
+}
+
+/// Deletes the oldest rows of which nothing else is left, so that the table stays bounded.
+pub fn forget_old(sql: &Connection) -> rusqlite::Result<()> {
+    sql.prepare_cached(
+        "DELETE FROM submissions WHERE run IN (
+             SELECT run FROM submissions WHERE waiting + failed + damaged + results_weight = 0
+             ORDER BY changed DESC LIMIT -1 OFFSET ?)",
+    )?
+    .execute([EMPTY_ONES_KEPT])
+    .map(drop)
+}
+
+/// Shows a run as the id of its submission.
+pub struct Id(pub u64);
+
+impl fmt::Display for Id {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:0DIGITS$x}", self.0)
+    }
+}
+
+/// The start of an id, as a user types it.
+#[derive(Clone)]
+pub struct Prefix {
+    lowest: u64,
+    digits: usize,
+}
+
+impl FromStr for Prefix {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        u64::from_str_radix(&format!("{text:0<DIGITS$}"), 16)
+            .ok()
+            .filter(|_| is_hex && (1..=DIGITS).contains(&text.len()))
+            .map(|lowest| Self { lowest, digits: text.len() })
+            .ok_or("an id has up to 16 hex digits; `fanpipe spool list DIR` shows the ids")
+    }
+}
+
+impl Prefix {
+    /// The one submission whose id starts like this.
+    pub fn find(&self, sql: &Connection) -> anyhow::Result<Submission> {
+        // The first digit is given, so both ends of the range have the same sign.
+        let highest = self.lowest | u64::MAX.unbounded_shr(4 * self.digits as u32);
+        let mut found: Vec<_> = sql
+            .prepare("SELECT * FROM submissions WHERE run BETWEEN ? AND ? LIMIT 2")?
+            .query_map([self.lowest, highest].map(u64::cast_signed), Submission::from_row)?
+            .collect::<Result<_, _>>()?;
+        let prefix = &Id(self.lowest).to_string()[..self.digits];
+        match &found[..] {
+            [] => bail!(Unknown(format!("no submission's id starts with {prefix}"))),
+            [_] => Ok(found.remove(0)),
+            [one, other, ..] => bail!(Unknown(format!(
+                "both {} and {} start with {prefix}, so give more digits",
+                Id(one.run),
+                Id(other.run)
+            ))),
+        }
+    }
+}
+
+/// A prefix that does not name exactly one submission.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; `fanpipe spool list DIR` shows the ids")]
+pub struct Unknown(String);
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64)
+}
