@@ -6,6 +6,7 @@ use super::*;
 
 // Never regenerate a fixture. A new format version gets a fixture of its own.
 const VERSION_1: &[u8] = include_bytes!("../fixtures/spool-1.sqlite");
+const VERSION_2: &[u8] = include_bytes!("../fixtures/spool-2.sqlite");
 
 fn from_fixture(file: &[u8]) -> SpoolDevice {
     let spool = SpoolDevice::new();
@@ -49,4 +50,41 @@ fn commands_change_a_version_1_spool_without_migrating_it() {
     }
     assert_eq!(spool.command("status", "").output, EMPTY);
     assert_eq!(version(&spool), 1);
+}
+
+#[test]
+fn a_device_that_is_killed_while_it_migrates_loses_nothing() {
+    let spool = from_fixture(VERSION_1);
+    // Many more submissions make the migration spill into the log long before it commits.
+    spool.sql(
+        "CREATE TEMP TABLE more AS WITH RECURSIVE more (n) AS
+             (SELECT 100 UNION ALL SELECT n + 1 FROM more WHERE n < 100099) SELECT n FROM more;
+         INSERT INTO batches SELECT n, 1, 64, n, 1, 10, 0, x'0a' FROM more;
+         INSERT INTO spans SELECT 1, n, 1, 2, 1, 0, 'old' FROM more;
+         UPDATE totals SET next = 100100, failed = failed + 100000;",
+    );
+    let device = spool.device("");
+    let log = spool.scene.path("spool/spool.sqlite-wal");
+    eventually("the migration", || fs::metadata(&log).is_ok_and(|log| log.len() > 0));
+    drop(device);
+
+    let _device = spool.device("");
+    assert_eq!(spool.consume("--until-done").finish().exits(0).output.lines().count(), 3);
+    let failed = spool.list().iter().map(|row| row["failed"].as_u64().unwrap()).sum::<u64>();
+    assert_eq!(failed, 100_002);
+}
+
+#[test]
+fn a_version_2_spool_opens_whole() {
+    let spool = from_fixture(VERSION_2);
+    let list = spool.list();
+    let names: Vec<_> = list.iter().map(|row| row["name"].as_str().unwrap()).collect();
+    assert_eq!(names, ["finished", "cancelled", "waiting"]);
+    assert_eq!(list[1]["cancelled"], 2);
+    let results = spool.command("results", list[0]["id"].as_str().unwrap());
+    assert_eq!(results.exits(1).logs("no bad").logs("1 failed").output, "good\n");
+    assert_eq!(spool.command("failed", "").exits(0).output, "bad\n");
+
+    let _device = spool.device("");
+    assert_eq!(spool.consume("--until-done").finish().exits(0).output, "later\n");
 }
