@@ -48,10 +48,10 @@ fn deliveries_go_on_while_another_program_has_filled_the_disk() {
     disk.0.run("cp /dev/zero disk/ballast").exits(1);
     let mut late = disk.0.start(format!("producer -c {input} --message late"));
     device.await_log("the spool cannot be written");
+    assert!(late.is_running());
 
     let consumer = disk.0.start(format!("consumer -c {output}"));
     consumer.await_lines(1000);
-    assert!(late.is_running());
     disk.0.run("rm disk/ballast").exits(0);
     late.finish().exits(0).counts("1 stored");
     consumer.await_output("late");
@@ -193,4 +193,16 @@ fn a_migration_that_finds_the_disk_full_leaves_the_old_spool_whole() {
         disk.0.run("truncate -s -32k disk/ballast").exits(0);
     }
     disk.await_status("waiting 3\nfailed 2\n");
+}
+
+#[test]
+fn deleting_a_result_that_cannot_fit_lets_the_device_go_on() {
+    let disk = SmallDisk::mount();
+    let (device, input, output) = disk.0.device("--spool disk/spool --keep-results");
+    let _worker = disk.0.start(format!("consumer -c {output} -- head -c {{}} /dev/zero"));
+    disk.0.run(format!("producer -c {input} --message 10M")).exits(0);
+    device.await_log("intake and deliveries pause");
+    disk.spool("delete", &disk.ids()[0]).exits(0);
+    disk.0.run(format!("producer -c {input} --message 10")).exits(0);
+    disk.await_status("waiting 0\nfailed 0\nbytes 64\n");
 }

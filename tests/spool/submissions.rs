@@ -115,7 +115,7 @@ fn an_id_must_name_exactly_one_submission() {
     let spool = SpoolDevice::holding("job\n");
     spool.sql(
         "INSERT INTO submissions (run, first, next, stored, waiting, failed, last_position)
-         VALUES (-1, 0, 0, 0, 0, 0, 0), (-2, 0, 0, 0, 0, 0, 0)",
+         VALUES (-1, 0, 0, 1, 0, 0, 0), (-2, 0, 0, 1, 0, 0, 0)",
     );
     spool.command("cancel", "fff").exits(2).logs("give more digits");
     spool
@@ -135,7 +135,7 @@ fn only_the_latest_thousand_empty_submissions_are_listed() {
     spool.sql(
         "WITH RECURSIVE old (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM old WHERE n < 1500)
          INSERT INTO submissions (run, changed, first, next, stored, waiting, failed, last_position)
-         SELECT n, n, 0, 0, 0, 0, 0, 0 FROM old",
+         SELECT n, n, 0, 0, 1, 0, 0, 0 FROM old",
     );
     let id = spool.list()[1500]["id"].as_str().unwrap().to_owned();
     spool.command("cancel", &id).exits(0);
@@ -158,4 +158,48 @@ fn control_codes_in_names_and_reasons_are_escaped() {
         assert!(output.contains("[2J"));
     }
     assert_eq!(spool.list()[0]["name"], nasty);
+}
+
+#[test]
+fn cancelled_jobs_that_their_producer_sends_again_are_dropped() {
+    for action in ["cancel", "delete"] {
+        let (spool, _device) = SpoolDevice::running("");
+        let own_port = free_port();
+        let worker = spool.scene.start(format!("consumer -b {own_port} {WAIT_FOR_GO}"));
+        let mut producer =
+            spool.scene.start(format!("producer -c {} -c {own_port} --wait-for 2", spool.input));
+        // One job is held by that worker, and reaches the spool only after later ones.
+        let mut sent = 0;
+        while worker.output().is_empty() {
+            producer.write("job\n");
+            sent += 1;
+            eventually("the job's arrival", || {
+                !worker.output().is_empty()
+                    || spool.command("status", "").output.starts_with(&format!("waiting {sent}\n"))
+            });
+        }
+        producer.write("last\n");
+        spool.await_status(sent, 0);
+        spool.command(action, spool.list()[0]["id"].as_str().unwrap()).exits(0);
+        drop(worker);
+        producer.feed_and_close(std::io::empty());
+        producer.finish().exits(0);
+        assert_eq!(spool.command("status", "").output, EMPTY);
+    }
+}
+
+#[test]
+fn cancel_exits_1_if_the_device_does_not_answer() {
+    let (spool, device) = SpoolDevice::running("");
+    let id = spool.submit("job\n");
+    // A device that is stopped in mid-commit would keep the command from writing at all.
+    let database = rusqlite::Connection::open(spool.scene.path(DATABASE)).unwrap();
+    database.execute_batch("BEGIN IMMEDIATE").unwrap();
+    device.signal(Signal::STOP);
+    drop(database);
+    spool.command("cancel", &id).exits(1).logs("does not answer");
+    device.signal(Signal::CONT);
+    device.await_log("is cancelled");
+    spool.submit("wanted\n");
+    assert_eq!(spool.consume("--until-done").finish().exits(0).output, "wanted\n");
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 
 use super::steps::{Steps, Work};
-use super::{check_for_signal, failures, running};
+use super::{IsWell, check_for_signal, failures, running};
 use crate::store::database::VERSION;
 use crate::store::edit::Ending;
 use crate::store::rows::State;
@@ -20,9 +20,9 @@ use crate::store::{Store, cancellations};
 const PATIENCE: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-pub fn cancel(store: &mut Store, run: u64) -> anyhow::Result<()> {
+pub fn cancel(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     let before = read(store, run)?;
-    let end = mark_cancelled(store, run)?;
+    let (end, is_known) = mark_cancelled(store, run)?;
     let running = running(store)?;
     remove_waiting(&mut Steps::deleting(store), run, end, &running)?;
 
@@ -34,12 +34,12 @@ pub fn cancel(store: &mut Store, run: u64) -> anyhow::Result<()> {
     if after.waiting > running {
         warn_of_new_jobs();
     }
-    Ok(())
+    Ok(is_known)
 }
 
-pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<()> {
+pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     let Submission { waiting, failed, .. } = read(store, run)?;
-    let end = mark_cancelled(store, run)?;
+    let (end, is_known) = mark_cancelled(store, run)?;
     let mut steps = Steps::deleting(store);
     // The running jobs go too, so that they leave no result or failure when they finish.
     remove_waiting(&mut steps, run, end, &Running::default())?;
@@ -54,11 +54,12 @@ pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<()> {
     if !is_gone {
         warn_of_new_jobs();
     }
-    Ok(())
+    Ok(is_known)
 }
 
-/// Returns the number before which the submission's jobs are cancelled, once the device knows.
-fn mark_cancelled(store: &mut Store, run: u64) -> anyhow::Result<u64> {
+/// Returns the number before which the submission's jobs are cancelled, and whether the device has
+/// confirmed that in time.
+fn mark_cancelled(store: &mut Store, run: u64) -> anyhow::Result<(u64, bool)> {
     ensure!(
         store.database.version == VERSION || !store.has_device(),
         "its device is an older fanpipe, which cannot cancel jobs; restart the device with this one"
@@ -76,13 +77,13 @@ fn mark_cancelled(store: &mut Store, run: u64) -> anyhow::Result<u64> {
             log::warn!(
                 "the device does not answer; until it does, it may start jobs that it has read ahead"
             );
-            break;
+            return Ok((cancellation.before, false));
         } else {
             check_for_signal()?;
             std::thread::sleep(POLL_INTERVAL);
         }
     }
-    Ok(cancellation.before)
+    Ok((cancellation.before, true))
 }
 
 fn remove_waiting(

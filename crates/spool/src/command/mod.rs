@@ -97,12 +97,8 @@ impl Command {
                 .open(|store, run| printing::jobs(store, State::Failed, run, format.format()))
                 .map(well),
             Self::Results(target) => target.open(|store, it| printing::results(store, it)),
-            Self::Cancel(target) => {
-                target.open(|store, it| cancel::cancel(store, it.run)).map(well)
-            }
-            Self::Delete(target) => {
-                target.open(|store, it| cancel::delete(store, it.run)).map(well)
-            }
+            Self::Cancel(target) => target.open(|store, it| cancel::cancel(store, it.run)),
+            Self::Delete(target) => target.open(|store, it| cancel::delete(store, it.run)),
             Self::Retry(scope) => scope.open(failures::retry).map(well),
             Self::Purge(scope) => scope.open(failures::purge).map(well),
             Self::Repair { dir } => repair::run(dir).map(well),

@@ -5,10 +5,12 @@
 
 use std::collections::HashMap;
 
+use anyhow::ensure;
 use bytes::Bytes;
 use fanpipe_message::{Batch, Jobs, Load, Room};
 use rusqlite::Connection;
 
+use crate::error::Damaged;
 use crate::store::rows::{self, Header, Selection, State, numbers_of};
 use crate::store::submissions;
 
@@ -19,11 +21,14 @@ const READ_AHEAD: u64 = 2 << 20;
 /// keep what they have when another comes, so a newcomer never waits for memory.
 const SHARED: u64 = 1 << 20;
 
+/// A whole batch is read for each share, so smaller shares would waste too much.
+const LEAST_SHARE: u64 = 16 * 1024;
+
 /// Further submissions get their turns as lanes become free.
 const MAX_LANES: usize = 1024;
 
 /// Only very large jobs reach this before the lanes have their shares.
-const MAX_WEIGHT: u64 = 32 << 20;
+const MAX_WEIGHT: u64 = 64 << 20;
 
 /// What one call of `Reader::read` has found.
 #[derive(Default)]
@@ -91,7 +96,8 @@ impl Reader {
                 let (run, first, next) = row?;
                 let run = run.cast_unsigned();
                 if *self.cursors.entry(run).or_insert(first) < next {
-                    self.fill(sql, Some(run), SHARED / (self.in_memory.len() as u64 + 1), found)?;
+                    let share = SHARED / (self.in_memory.len() as u64 + 1);
+                    self.fill(sql, Some(run), share.max(LEAST_SHARE), found)?;
                 }
                 self.last_served = first;
             }
@@ -115,13 +121,20 @@ impl Reader {
         while self.in_lane(lane) + passed_over < share {
             let cursor = self.cursors.entry(lane).or_default();
             let Some(waiting) = rows::select(sql, State::Waiting, run, *cursor, usize::MAX)? else {
+                // Jobs that count as waiting but cannot be found would be waited for in vain.
+                let has_waiting = run.is_some() || rows::totals(sql)?.waiting > 0;
+                ensure!(
+                    !has_waiting || rows::select(sql, State::Waiting, run, 0, 1)?.is_some(),
+                    Damaged::From(*cursor)
+                );
                 break;
             };
             let header = waiting.header;
             *cursor = header.end();
             if cancellation.is_none_or(|(run, _)| run != header.id.run) {
-                let before = submissions::get(sql, header.id.run)?.map(|it| it.cancelled_before);
-                cancellation = Some((header.id.run, before.unwrap_or(0)));
+                let submission = submissions::get(sql, header.id.run)?;
+                let before = submission.ok_or(Damaged::From(header.first))?.cancelled_before;
+                cancellation = Some((header.id.run, before));
             }
             if cancellation.is_some_and(|(_, before)| header.first < before) {
                 passed_over += Load::of_one(0).bytes;

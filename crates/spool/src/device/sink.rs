@@ -156,6 +156,10 @@ impl Spool {
         Ok(())
     }
 
+    fn has_too_many_results(&self) -> bool {
+        self.unsaved_results >= MAX_UNSAVED_RESULTS
+    }
+
     fn demand(&self) -> u64 {
         if self.options.fair { self.output.demand() } else { u64::MAX }
     }
@@ -266,10 +270,14 @@ impl Stage for Spool {
     }
 
     fn waiting(&self) -> Option<Wait> {
+        let effect = match self.has_too_many_results() {
+            true => "intake and deliveries pause",
+            false => "intake pauses while deliveries go on",
+        };
         match self.why_full() {
             _ if self.is_stopping => None,
             Some(why) => Some(WaitKind::QueueFull.because(format!(
-                "{why}, so intake pauses while deliveries go on; failed jobs and results keep \
+                "{why}, so {effect}; failed jobs and results keep \
                  their space until `fanpipe spool retry`, `purge` or `delete`"
             ))),
             None => self.output.waiting(),
@@ -323,7 +331,7 @@ impl Sink for Spool {
         if self.producer_end.to_remember() != before {
             self.save(Change::Producer(self.producer_end.to_remember()));
         }
-        let congested = news.congested || self.unsaved_results >= MAX_UNSAVED_RESULTS;
+        let congested = news.congested || self.has_too_many_results();
         self.output.hear(News { producers, congested, ..news }, now)
     }
 

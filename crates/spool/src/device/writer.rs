@@ -9,7 +9,7 @@ use crate::error::{DISK_FULL, cause, is_disk_full, is_transient};
 use crate::store::cancellations::Cancellation;
 use crate::store::edit::{Edit, Ending};
 use crate::store::results::Output;
-use crate::store::rows::Header;
+use crate::store::rows::{self, Header, State, numbers_of};
 use crate::store::{Store, running};
 
 /// How long after a failed write the next one is tried.
@@ -122,7 +122,12 @@ impl Writer {
         };
         let put_off: Vec<_> = self.unsaved.extract_if(.., too_large).collect();
         let result = self.save_all(store);
-        self.unsaved.extend(put_off);
+        for change in put_off {
+            match change.is_obsolete(store) {
+                true => self.saved_results += change.result_weight(),
+                false => self.unsaved.push(change),
+            }
+        }
         result
     }
 
@@ -180,6 +185,13 @@ impl Change {
                 Self::Settled(_, Ending::Failed(reason), _) => ROW_SIZE + reason.len() as u64,
                 _ => 0,
             }
+    }
+
+    /// Whether a command has deleted the jobs that it concerns.
+    fn is_obsolete(&self, store: &Store) -> bool {
+        let Self::Settled(span, ..) = self else { return false };
+        rows::spans(&store.database.connection, State::Waiting, numbers_of(span), 1)
+            .is_ok_and(|left| left.is_empty())
     }
 
     fn save(&self, edit: &mut Edit<'_>) -> anyhow::Result<()> {

@@ -10,7 +10,7 @@ CREATE TABLE submissions (
     changed            INTEGER NOT NULL DEFAULT 0,   -- the time of its latest change
     first              INTEGER NOT NULL,             -- the number of its first job
     next               INTEGER NOT NULL,             -- the number after that of its last job
-    stored             INTEGER NOT NULL,             -- all the jobs that it has had
+    stored             INTEGER NOT NULL,             -- all the jobs that it has had; 0 once deleted
     waiting            INTEGER NOT NULL,             -- this includes the running ones
     failed             INTEGER NOT NULL,
     done               INTEGER NOT NULL DEFAULT 0,

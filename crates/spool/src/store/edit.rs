@@ -10,7 +10,7 @@ use rusqlite::{Connection, Params};
 use super::cancellations::Cancellation;
 use super::results::{self, Output};
 use super::rows::{self, Header, Selection, State, Totals, end_of, numbers_of};
-use super::submissions::{self, Submission};
+use super::submissions::{self, Id, Submission};
 
 /// How jobs stop waiting.
 pub enum Ending {
@@ -40,7 +40,7 @@ impl<'a> Edit<'a> {
         let Totals { next, waiting, failed, weight, producer } = self.totals;
         let (id, standing) =
             producer.map(|(id, standing)| (id.cast_signed(), standing as u8)).unzip();
-        self.run(
+        self.execute(
             "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
             (next, waiting, failed, weight, id, standing),
         )?;
@@ -59,10 +59,17 @@ impl<'a> Edit<'a> {
             submission.last_position.max(jobs.id.after(jobs.len() - 1).position);
         // After a crash, a producer sends again what was stored but not confirmed. Jobs that were
         // cancelled in between must not come back that way.
-        if submission.cancelled_before > 0 {
-            let count =
-                submission.cancelled_position.saturating_add(1).saturating_sub(jobs.id.position);
-            submission.cancelled += jobs.take_first(count).map_or(0, |jobs| jobs.len());
+        let cancelled = match submission.cancelled_before {
+            0 => 0,
+            _ => submission.cancelled_position.saturating_add(1).saturating_sub(jobs.id.position),
+        };
+        if let Some(late) = jobs.take_first(cancelled) {
+            submission.cancelled += late.len();
+            log::warn!(
+                "{} jobs are dropped, as they belong to the cancelled part of submission {}",
+                late.len(),
+                Id(late.id.run)
+            );
         }
         if jobs.is_empty() { Ok(()) } else { self.enqueue(&jobs) }
     }
@@ -120,7 +127,9 @@ impl<'a> Edit<'a> {
             self.count_results(run, |weight| weight.saturating_sub(replaced) + output.weight())?;
         }
         // A copy takes space for a moment, and a cancellation must work without any.
-        if self.release_batch(&header)? && !matches!(ending, Ending::Cancelled) {
+        if self.release_batch(&header)? == Some(State::Failed)
+            && !matches!(ending, Ending::Cancelled)
+        {
             self.copy_out_failed(&header)?;
         }
         Ok(count)
@@ -130,7 +139,7 @@ impl<'a> Edit<'a> {
     pub fn remove_failed(&mut self, failed: &Selection) -> anyhow::Result<()> {
         let (header, run) = (&failed.header, failed.header.id.run);
         for span in &failed.spans {
-            self.run("DELETE FROM spans WHERE has_failed = 1 AND first = ?", [span.first])?;
+            self.execute("DELETE FROM spans WHERE has_failed = 1 AND first = ?", [span.first])?;
             if self.submission(run)?.results_weight > 0 {
                 let [first, last] = [span.first, end_of(span) - 1]
                     .map(|number| header.id_of(number).position.cast_signed());
@@ -138,7 +147,8 @@ impl<'a> Edit<'a> {
             }
         }
         self.count(run, State::Failed, |count| count.saturating_sub(failed.count()))?;
-        self.release_batch(header).map(drop)
+        self.release_batch(header)?;
+        Ok(())
     }
 
     /// Deletes up to `limit` results, and returns their number and weight.
@@ -158,7 +168,7 @@ impl<'a> Edit<'a> {
         for state in [State::Waiting, State::Failed] {
             let spans = rows::spans(self.sql, state, header.first..header.end(), usize::MAX)?;
             let count: u64 = spans.iter().map(|span| span.count).sum();
-            self.run(
+            self.execute(
                 "DELETE FROM spans WHERE has_failed = ? AND first >= ? AND first < ?",
                 (state as u8, header.first, header.end()),
             )?;
@@ -177,35 +187,31 @@ impl<'a> Edit<'a> {
         Ok(Cancellation { id: fanpipe_core::random_id().cast_signed(), run, before })
     }
 
-    /// Deletes the batches that were set aside and the submission's own row, unless jobs have been
-    /// added to it. Returns whether it did.
+    /// Deletes the batches that were set aside and takes the submission off the list, unless jobs
+    /// have been added to it. Returns whether it did. Its row stays, to remember the cancellation.
     pub fn remove_submission(&mut self, run: u64) -> anyhow::Result<bool> {
         let submission = self.submission(run)?;
         if submission.waiting + submission.failed + submission.results_weight > 0 {
             return Ok(false);
         }
+        (submission.stored, submission.done, submission.unkept) = (0, 0, 0);
+        (submission.cancelled, submission.damaged) = (0, 0);
         let mut delete = self.sql.prepare("DELETE FROM batches WHERE run = ? RETURNING weight")?;
         for weight in delete.query_map([run.cast_signed()], |row| row.get(0))? {
             self.totals.weight = self.totals.weight.saturating_sub(weight?);
         }
-        self.submissions.remove(&run);
-        self.run("DELETE FROM submissions WHERE run = ?", [run.cast_signed()])?;
         Ok(true)
     }
 
-    /// Deletes the batch if no job is left in it. Returns whether it stays for failed jobs alone.
-    fn release_batch(&mut self, header: &Header) -> anyhow::Result<bool> {
-        let has = |state| {
-            rows::spans(self.sql, state, header.first..header.end(), 1).map(|all| !all.is_empty())
-        };
-        if has(State::Waiting)? {
-            return Ok(false);
+    /// Deletes the batch if no job is left in it. Otherwise it returns the state of some that are
+    /// left, which is `Failed` only if none is waiting.
+    fn release_batch(&mut self, header: &Header) -> rusqlite::Result<Option<State>> {
+        for state in [State::Waiting, State::Failed] {
+            if !rows::spans(self.sql, state, header.first..header.end(), 1)?.is_empty() {
+                return Ok(Some(state));
+            }
         }
-        let has_failed = has(State::Failed)?;
-        if !has_failed {
-            self.remove_batch(header)?;
-        }
-        Ok(has_failed)
+        self.remove_batch(header).map(|()| None)
     }
 
     /// Replaces the batch with copies of its failed jobs, if those are less than half of it. That
@@ -229,7 +235,7 @@ impl<'a> Edit<'a> {
         let (weight, bytes) = (batch.load().bytes, &batch.bytes()[..]);
         let (run, position) = (id.run.cast_signed(), id.position.cast_signed());
         self.totals.weight += weight;
-        self.run(
+        self.execute(
             "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (first, batch.len(), weight, run, position, delimiter, crc32fast::hash(bytes), bytes),
         )
@@ -237,13 +243,13 @@ impl<'a> Edit<'a> {
 
     fn remove_batch(&mut self, header: &Header) -> rusqlite::Result<()> {
         self.totals.weight = self.totals.weight.saturating_sub(header.weight);
-        self.run("DELETE FROM batches WHERE first = ?", [header.first])
+        self.execute("DELETE FROM batches WHERE first = ?", [header.first])
     }
 
     fn add_span(&self, span: &Span, failure: Option<&str>) -> rusqlite::Result<()> {
         let Span { first, count, history } = span;
         let (attempt, failures, losses) = (history.attempt, history.failures, history.losses);
-        self.run(
+        self.execute(
             "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)",
             (failure.is_some(), first, count, attempt, failures, losses, failure),
         )
@@ -254,7 +260,7 @@ impl<'a> Edit<'a> {
     fn cut_waiting(&mut self, numbers: Range<u64>) -> rusqlite::Result<Vec<Range<u64>>> {
         let mut found = Vec::new();
         for whole in rows::spans(self.sql, State::Waiting, numbers.clone(), usize::MAX)? {
-            self.run("DELETE FROM spans WHERE has_failed = 0 AND first = ?", [whole.first])?;
+            self.execute("DELETE FROM spans WHERE has_failed = 0 AND first = ?", [whole.first])?;
             for side in [whole.first..numbers.start, numbers.end..end_of(&whole)] {
                 if !side.is_empty() {
                     self.add_span(&part_of(&whole, side), None)?;
@@ -303,7 +309,7 @@ impl<'a> Edit<'a> {
         })
     }
 
-    fn run(&self, statement: &str, values: impl Params) -> rusqlite::Result<()> {
+    fn execute(&self, statement: &str, values: impl Params) -> rusqlite::Result<()> {
         self.sql.prepare_cached(statement)?.execute(values).map(drop)
     }
 }

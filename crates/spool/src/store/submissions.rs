@@ -100,10 +100,10 @@ pub fn get(sql: &Connection, run: u64) -> rusqlite::Result<Option<Submission>> {
         .optional()
 }
 
-/// All of them, with the oldest first.
+/// All that have not been deleted, with the oldest first.
 pub fn all(sql: &Connection) -> rusqlite::Result<Vec<Submission>> {
     let mut all: Vec<_> = sql
-        .prepare("SELECT * FROM submissions")?
+        .prepare("SELECT * FROM submissions WHERE stored > 0")?
         .query_map([], Submission::from_row)?
         .collect::<Result<_, _>>()?;
     all.sort_by_key(|submission| submission.first);
@@ -161,7 +161,7 @@ impl Prefix {
         // The first digit is given, so both ends of the range have the same sign.
         let highest = self.lowest | u64::MAX.unbounded_shr(4 * self.digits as u32);
         let mut found: Vec<_> = sql
-            .prepare("SELECT * FROM submissions WHERE run BETWEEN ? AND ? LIMIT 2")?
+            .prepare("SELECT * FROM submissions WHERE run BETWEEN ? AND ? AND stored > 0 LIMIT 2")?
             .query_map([self.lowest, highest].map(u64::cast_signed), Submission::from_row)?
             .collect::<Result<_, _>>()?;
         let prefix = &Id(self.lowest).to_string()[..self.digits];
