@@ -65,18 +65,24 @@ pub struct StoreThread {
 impl StoreThread {
     pub fn start(store: Store, fair: bool) -> std::io::Result<Self> {
         let ((requests, inbox), (outbox, updates)) = (mpsc::channel(), mpsc::channel());
+        let totals = store.totals().unwrap_or_default();
         let mut store_loop = StoreLoop {
             store,
             writer: Writer::default(),
             reader: Some(Reader::new(fair)),
             cancellations: Vec::new(),
+            requests: 0,
+            totals,
         };
-        let thread = fanpipe_core::start_thread("spool", move || {
-            if let Err(error) = store_loop.run(&inbox, &outbox) {
-                let _ = outbox.send(Err(store_loop.give_up(error)));
-                wake();
-            }
-        })?;
+        let thread =
+            fanpipe_core::start_thread("spool", move || match store_loop.run(&inbox, &outbox) {
+                Ok(()) => {}
+                Err(error) if is_damage(&error) => store_loop.run_damaged(error, &inbox, &outbox),
+                Err(error) => {
+                    let _ = outbox.send(Err(store_loop.give_up(error)));
+                    wake();
+                }
+            })?;
         Ok(Self { requests: Some(requests), updates, unanswered: 0, thread: Some(thread) })
     }
 
@@ -114,6 +120,10 @@ struct StoreLoop {
     reader: Option<Reader>,
     /// The pending cancellations that the main thread has been told of.
     cancellations: Vec<Cancellation>,
+    /// How many requests the next update answers.
+    requests: usize,
+    /// The totals of the latest update.
+    totals: Totals,
 }
 
 impl StoreLoop {
@@ -122,31 +132,54 @@ impl StoreLoop {
         inbox: &Receiver<Request>,
         outbox: &Sender<anyhow::Result<Update>>,
     ) -> anyhow::Result<()> {
-        let mut requests = 0;
         loop {
-            let update = self.work(requests)?;
+            let update = self.work()?;
             let is_drained = update.totals.waiting == 0;
             let _ = outbox.send(Ok(update));
             wake();
 
             let pause = if self.writer.has_work() { Duration::ZERO } else { POLL_INTERVAL };
-            requests = match inbox.recv_timeout(pause) {
-                Ok(first) => [first]
-                    .into_iter()
-                    .chain(inbox.try_iter())
-                    .map(|each| self.handle_request(each))
-                    .count(),
+            match inbox.recv_timeout(pause) {
+                Ok(first) => self.handle_requests(first, inbox),
                 Err(RecvTimeoutError::Timeout) if is_drained => {
                     // An error is ignored, because the next idle moment tries again.
                     let _ = self.store.database.shrink();
-                    0
                 }
-                Err(RecvTimeoutError::Timeout) => 0,
+                Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    self.writer.finish(&mut self.store);
-                    return Ok(());
+                    // The main thread reads no more updates, so it cannot tell the user.
+                    return self.writer.finish(&mut self.store).inspect_err(|_| {
+                        log::warn!("the spool is damaged; run `fanpipe spool repair`");
+                    });
                 }
-            };
+            }
+        }
+    }
+
+    /// Stops the device, and meanwhile keeps the outcomes of the jobs that it has dealt. They would
+    /// otherwise run again after the repair.
+    fn run_damaged(
+        &mut self,
+        error: anyhow::Error,
+        inbox: &Receiver<Request>,
+        outbox: &Sender<anyhow::Result<Update>>,
+    ) {
+        let mut error = Some(self.give_up(error));
+        loop {
+            self.writer.divert(&self.store);
+            let (requests, read_error) = (std::mem::take(&mut self.requests), error.take());
+            let update = Update { requests, read_error, totals: self.totals, ..Update::default() };
+            let _ = outbox.send(Ok(update));
+            wake();
+            let Ok(first) = inbox.recv() else { return };
+            self.handle_requests(first, inbox);
+        }
+    }
+
+    fn handle_requests(&mut self, first: Request, inbox: &Receiver<Request>) {
+        for request in [first].into_iter().chain(inbox.try_iter()) {
+            self.requests += 1;
+            self.handle_request(request);
         }
     }
 
@@ -160,7 +193,7 @@ impl StoreLoop {
         }
     }
 
-    fn work(&mut self, requests: usize) -> anyhow::Result<Update> {
+    fn work(&mut self) -> anyhow::Result<Update> {
         let stored = self.writer.write(&mut self.store)?;
         let (loaded, read_error) = match self.read() {
             Ok(loaded) => (loaded, None),
@@ -168,13 +201,14 @@ impl StoreLoop {
         };
         let pending = cancellations::pending(&self.store.database.connection)?;
         let known = std::mem::replace(&mut self.cancellations, pending.clone());
+        self.totals = self.store.totals()?;
         Ok(Update {
-            requests,
+            requests: std::mem::take(&mut self.requests),
             stored,
             saved_results: self.writer.take_saved_results(),
             loaded,
             cancellations: pending.into_iter().filter(|each| !known.contains(each)).collect(),
-            totals: self.store.totals()?,
+            totals: self.totals,
             write_error: self.writer.error(),
             read_error,
         })

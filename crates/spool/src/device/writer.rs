@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use fanpipe_core::Standing;
 use fanpipe_message::{Jobs, Span};
 
-use crate::error::{DISK_FULL, cause, is_disk_full, is_transient};
+use crate::error::{DISK_FULL, cause, is_damage, is_disk_full, is_transient};
 use crate::store::cancellations::Cancellation;
 use crate::store::edit::{Edit, Ending};
 use crate::store::results::Output;
 use crate::store::rows::{self, Header, State, numbers_of};
-use crate::store::{Store, running};
+use crate::store::{Store, running, unsaved};
 
 /// How long after a failed write the next one is tried.
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
@@ -100,14 +100,31 @@ impl Writer {
         Ok(stored)
     }
 
-    /// Makes a last try to save the changes.
-    pub fn finish(&mut self, store: &mut Store) {
+    /// Makes a last try to save the changes. It fails only if the spool is damaged.
+    pub fn finish(&mut self, store: &mut Store) -> anyhow::Result<()> {
         let why = match self.save(store) {
-            Ok(()) if !self.unsaved.iter().any(|change| change.size() > 0) => return,
+            Ok(()) if !self.unsaved.iter().any(|change| change.size() > 0) => return Ok(()),
             Ok(()) => DISK_FULL.into(),
+            Err(error) if is_damage(&error) => return Err(error),
             Err(error) => cause(error, &store.database.folder).to_string(),
         };
         log::warn!("the spool cannot be written ({why}), so some finished jobs will run again");
+        Ok(())
+    }
+
+    /// Saves the outcomes beside a spool that is damaged, and drops the other changes.
+    pub fn divert(&mut self, store: &Store) {
+        let outcomes = Vec::from_iter(self.unsaved.drain(..).filter_map(|change| match change {
+            Change::Settled(span, ending, output) => Some((span, ending, output)),
+            _ => None,
+        }));
+        let folder = &store.database.folder;
+        if !outcomes.is_empty()
+            && let Err(error) = unsaved::append(folder, &outcomes)
+        {
+            let why = cause(error, folder);
+            log::warn!("outcomes cannot be written ({why}), so some finished jobs will run again");
+        }
     }
 
     /// Saves the changes. Failures and results take space, so on a full disk they wait until

@@ -9,6 +9,7 @@ pub mod rows;
 pub mod running;
 mod space;
 pub mod submissions;
+pub mod unsaved;
 
 use std::path::Path;
 
