@@ -4,6 +4,7 @@ mod damage;
 mod fair;
 mod formats;
 mod queue;
+mod repair;
 mod results;
 mod submissions;
 

@@ -44,6 +44,7 @@ impl Database {
         ensure!(!folder.is_file(), "it is a file; name a folder");
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let lock = Lock::take(folder)?;
+        ensure!(!lock::is_marked_damaged(folder), Damaged::Marked);
         let mut database = Self::connect(folder, OpenFlags::SQLITE_OPEN_CREATE, Some(lock))?;
         if database.is_blank()? {
             database.create()?;
@@ -55,6 +56,11 @@ impl Database {
 
     /// Opens the spool for `fanpipe spool`. It takes no lock, so a device may be running.
     pub fn open_existing(folder: &Path) -> anyhow::Result<Self> {
+        ensure!(!lock::is_marked_damaged(folder), Damaged::Marked);
+        Self::open_despite_mark(folder)
+    }
+
+    pub fn open_despite_mark(folder: &Path) -> anyhow::Result<Self> {
         ensure!(
             folder.is_dir() && folder.join(FILE).try_exists()?,
             "it has no {FILE}; name the folder that was given to fanpipe-device --spool"
@@ -74,9 +80,7 @@ impl Database {
     pub fn migrate(&mut self) -> anyhow::Result<()> {
         if self.version < VERSION {
             let sql = self.begin_writing()?;
-            sql.execute_batch(VERSION_2)?;
-            sql.execute_batch("CREATE INDEX batches_by_run ON batches (run)")?;
-            sql.pragma_update(None, "user_version", VERSION)?;
+            upgrade_to_version_2(&sql)?;
             self.allocate_pages()?;
             sql.commit()?;
             self.version = VERSION;
@@ -95,7 +99,6 @@ impl Database {
     fn connect(folder: &Path, flags: OpenFlags, lock: Option<Lock>) -> anyhow::Result<Self> {
         // SQLite cannot mistake an absolute path for a `file:` URI.
         let folder = std::path::absolute(folder)?;
-        ensure!(!lock::is_marked_damaged(&folder), Damaged::Marked);
         // SQLite deletes the write-ahead log of an empty database file, which would destroy what is
         // left of the jobs.
         let has_had_jobs = file_size(&folder.join(WAL_FILE)) > 0 || lock::last_synced(&folder) > 0;
@@ -120,15 +123,7 @@ impl Database {
 
     /// Makes a version 1 spool, so that every spool reaches the current version in the same way.
     fn create(&self) -> anyhow::Result<()> {
-        self.connection.execute_batch(&format!(
-            "PRAGMA page_size = {PAGE};
-             PRAGMA auto_vacuum = INCREMENTAL;
-             BEGIN;
-             PRAGMA application_id = {APPLICATION_ID};
-             PRAGMA user_version = 1;
-             {VERSION_1}
-             COMMIT;"
-        ))?;
+        create_version_1(&self.connection)?;
         // SQLite syncs the spool's folder, but that folder may be new too, so its parent is synced
         // here.
         if let Some(Ok(parent)) = self.folder.parent().map(File::open) {
@@ -141,11 +136,7 @@ impl Database {
     fn validate(&mut self) -> anyhow::Result<()> {
         ensure!(self.pragma("application_id")? == APPLICATION_ID, "{FILE} is no fanpipe spool");
         self.version = self.pragma("user_version")?;
-        ensure!(
-            (1..=VERSION).contains(&self.version),
-            "it has format version {}, and this fanpipe knows none after {VERSION}; upgrade fanpipe",
-            self.version
-        );
+        ensure!((1..=VERSION).contains(&self.version), too_new(self.version));
         // The lock file is read first, because a running device may store more jobs between the two
         // reads.
         let last_synced = lock::last_synced(&self.folder);
@@ -153,6 +144,30 @@ impl Database {
         ensure!(next >= last_synced, Damaged::From(next));
         Ok(())
     }
+}
+
+pub fn create_version_1(sql: &Connection) -> rusqlite::Result<()> {
+    sql.execute_batch(&format!(
+        "PRAGMA page_size = {PAGE};
+         PRAGMA auto_vacuum = INCREMENTAL;
+         BEGIN;
+         PRAGMA application_id = {APPLICATION_ID};
+         PRAGMA user_version = 1;
+         {VERSION_1}
+         COMMIT;"
+    ))
+}
+
+pub fn upgrade_to_version_2(sql: &Connection) -> rusqlite::Result<()> {
+    sql.execute_batch(VERSION_2)?;
+    sql.execute_batch("CREATE INDEX batches_by_run ON batches (run)")?;
+    sql.pragma_update(None, "user_version", VERSION)
+}
+
+pub fn too_new(version: i64) -> String {
+    format!(
+        "it has format version {version}, and this fanpipe knows none after {VERSION}; upgrade fanpipe"
+    )
 }
 
 pub fn file_size(file: &Path) -> u64 {

@@ -3,9 +3,10 @@
 //! It also has two lines of text, for what must not depend on the database. The first is the next
 //! job's number as of a recent synced commit. That detects lost jobs, since SQLite mistakes a
 //! damaged write-ahead log for one that a crash cut short, and silently drops the commits in it.
-//! The second is the word `damaged`, once a device has met damage.
+//! The second is the word `damaged`, from when damage is met until `repair` has finished.
 
 use std::fs::{self, File, TryLockError};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
@@ -39,17 +40,25 @@ impl Lock {
 
     /// Records that all jobs before number `next` have been synced.
     pub fn record_synced(&self, next: u64) {
-        self.write(&format!("{next:NUMBER_WIDTH$}\n"));
+        // An error is ignored, because the jobs are safe and only the checks are weakened.
+        let _ = self.0.write_all_at(format!("{next:NUMBER_WIDTH$}\n").as_bytes(), 0);
     }
 
     /// Keeps later devices from dealing the same jobs again, only to fail at the same place.
     pub fn mark_damaged(&self, folder: &Path) {
-        self.write(&format!("{:NUMBER_WIDTH$}\n{DAMAGED}\n", last_synced(folder)));
+        let _ = self.set_mark(folder, true);
     }
 
-    fn write(&self, text: &str) {
-        // An error is ignored, because the jobs are safe and only the checks are weakened.
-        let _ = self.0.write_all_at(text.as_bytes(), 0);
+    /// Adds or removes the second line, and syncs the change.
+    pub fn set_mark(&self, folder: &Path, is_damaged: bool) -> io::Result<()> {
+        if is_damaged == is_marked_damaged(folder) {
+            return Ok(());
+        }
+        let mark = if is_damaged { format!("{DAMAGED}\n") } else { String::new() };
+        let text = format!("{:NUMBER_WIDTH$}\n{mark}", last_synced(folder));
+        self.0.write_all_at(text.as_bytes(), 0)?;
+        self.0.set_len(text.len() as u64)?;
+        self.0.sync_all()
     }
 }
 

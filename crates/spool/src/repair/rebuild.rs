@@ -1,0 +1,229 @@
+//! Fills a new database with all that is intact in the damaged one.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bytes::Bytes;
+use fanpipe_message::JobId;
+use rusqlite::{Connection, Params};
+
+use super::jobs::Findings;
+use super::pages::{Pages, Use};
+use super::report::{Loss, Report};
+use super::tables::{RESULT_KEYS, RESULTS, SUBMISSIONS, TOTALS};
+use super::tally::{Counts, Tally};
+use super::tree::{self, Reading, Row, Table};
+use crate::error::is_transient;
+use crate::store::edit::Edit;
+use crate::store::results::{self, Output};
+use crate::store::submissions::Submission;
+use crate::store::{database, lock, rows, unsaved};
+
+/// The damaged database.
+#[derive(Clone, Copy)]
+pub struct DamagedFile<'a> {
+    pages: &'a Pages,
+    /// Every spool makes its tables in the same order, so the new database tells where their roots
+    /// are. The damaged one's own list of tables may be lost.
+    new: &'a Connection,
+}
+
+impl DamagedFile<'_> {
+    pub fn read(
+        self,
+        table: &Table,
+        mut visit: impl FnMut(Row) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Reading> {
+        tree::read(self.pages, table, self.root_of(table)?, &mut visit)
+    }
+
+    fn root_of(self, table: &Table) -> rusqlite::Result<u32> {
+        let query = "SELECT rootpage FROM sqlite_schema WHERE name = ?";
+        self.new.query_row(query, [table.name], |row| row.get(0))
+    }
+}
+
+pub struct Rebuild<'a> {
+    pub file: DamagedFile<'a>,
+    pub sql: &'a Connection,
+    /// The weight of the saved batches.
+    pub weight: u64,
+    tallies: BTreeMap<u64, Tally>,
+}
+
+/// Writes a new spool to `path`. `version` is that of the damaged one, if its header is intact.
+pub fn rebuild(
+    pages: &Pages,
+    version: Option<i64>,
+    folder: &Path,
+    path: &Path,
+) -> anyhow::Result<Report> {
+    let sql = Connection::open(path)?;
+    // A file that is left unfinished is thrown away, so it needs no journal.
+    sql.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF")?;
+    database::create_version_1(&sql)?;
+    sql.execute_batch("BEGIN")?;
+    database::upgrade_to_version_2(&sql)?;
+
+    let file = DamagedFile { pages, new: &sql };
+    let has_submissions = match pages.use_of(file.root_of(&SUBMISSIONS)?)? {
+        Use::Root => true,
+        Use::Unknown => version != Some(1),
+        _ => version == Some(2),
+    };
+    let rebuild = Rebuild { file, sql: &sql, weight: 0, tallies: BTreeMap::new() };
+    let mut report = rebuild.save_all(has_submissions, lock::last_synced(folder))?;
+    if folder.join(unsaved::FILE).exists() {
+        add_unsaved_outcomes(&sql, folder, &mut report)?;
+    }
+    let totals = rows::totals(&sql)?;
+    report.saved = [totals.waiting, totals.failed];
+    report.results = sql.query_row("SELECT count(*) FROM results", [], |row| row.get(0))?;
+
+    sql.execute_batch("COMMIT; PRAGMA journal_mode = WAL")?;
+    sql.close().map_err(|(_, error)| error)?;
+    Ok(report)
+}
+
+fn add_unsaved_outcomes(
+    sql: &Connection,
+    folder: &Path,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let mut edit = Edit::begin(sql)?;
+    let added = unsaved::for_each(folder, |(span, ending, output)| {
+        edit.settle(&span, &ending, output.as_ref()).map(drop)
+    });
+    match added {
+        Err(error) if is_transient(&error) => return Err(error),
+        // That file may be damaged too. The jobs that it no longer names just run again.
+        added => report.has_lost_changes |= added.is_err(),
+    }
+    Ok(edit.finish()?)
+}
+
+impl Rebuild<'_> {
+    pub fn tally(&mut self, run: u64) -> &mut Tally {
+        let new = || Tally { before: Submission { run, ..Default::default() }, ..Tally::default() };
+        self.tallies.entry(run).or_insert_with(new)
+    }
+
+    pub fn run(&self, statement: &str, values: impl Params) -> rusqlite::Result<()> {
+        self.sql.prepare_cached(statement)?.execute(values).map(drop)
+    }
+
+    fn save_all(mut self, has_submissions: bool, last_synced: u64) -> anyhow::Result<Report> {
+        let mut report = Report::default();
+        let mut totals = None;
+        self.file.read(&TOTALS, |row| {
+            totals.get_or_insert(row);
+            Ok(())
+        })?;
+        let mut recorded = Vec::from_iter(totals.iter().map(|row| [row.number(1), row.number(2)]));
+        let mut is_next_known = totals.is_some();
+        if has_submissions {
+            report.has_lost_submissions = self.read_submissions()?.has_gap;
+            if !report.has_lost_submissions {
+                recorded.push(self.sum(|tally| [tally.before.waiting, tally.before.failed]));
+                is_next_known = true;
+            }
+        }
+        let findings = self.save_jobs(&recorded)?;
+        let is_index_whole = !has_submissions || self.save_results(&mut report)?;
+        self.count_losses(&findings, is_index_whole, &mut report);
+
+        let mut next = totals.as_ref().map_or(1, |row| row.number(0));
+        for tally in self.tallies.values() {
+            let submission = tally.after(tally.lost_results(is_index_whole));
+            // A deleted submission has no jobs, and its row only remembers the cancellation.
+            if submission.stored > 0 || submission.cancelled_before > 0 {
+                submission.save(self.sql)?;
+            }
+            self.weight += submission.results_weight;
+            // A number below `cancelled_before` would cancel the job that gets it.
+            next = next.max(submission.next).max(submission.cancelled_before);
+        }
+        if is_next_known {
+            report.newest = last_synced.saturating_sub(next);
+        }
+        report.has_found_rows = totals.is_some() || !self.tallies.is_empty();
+        report.has_lost_changes =
+            report.newest > 0 || self.file.pages.wal.has_bad_frame || findings.has_stale_span;
+
+        let [waiting, failed] = self.sum(|tally| tally.saved);
+        let [producer, standing] = [4, 5].map(|column| totals.as_ref()?.get::<i64>(column));
+        let standing = standing.filter(|&standing| u8::try_from(standing).is_ok());
+        self.run(
+            "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
+            (next.max(last_synced), waiting, failed, self.weight, producer, standing),
+        )?;
+        Ok(report)
+    }
+
+    fn read_submissions(&mut self) -> anyhow::Result<Reading> {
+        self.file.read(&SUBMISSIONS, |row| {
+            let before = &mut self.tally(row.number(0)).before;
+            if before.next == 0 {
+                *before = row.to_submission();
+            }
+            Ok(())
+        })
+    }
+
+    /// Returns whether the index of the results is whole, so that the lost ones can be counted.
+    fn save_results(&mut self, report: &mut Report) -> anyhow::Result<bool> {
+        let rows = self.file.read(&RESULTS, |row| {
+            let id = JobId { run: row.number(0), position: row.number(1) };
+            let [stdout, stderr] =
+                [4, 5].map(|column| Bytes::copy_from_slice(row.blob(column).unwrap_or_default()));
+            let output = Output { stdout, stderr };
+            if row.get(3) != Some(output.checksum(id)) {
+                // The run itself may be what is wrong, so it does not make a new submission.
+                self.tallies.entry(id.run).and_modify(|tally| tally.bad_results += 1);
+            } else if !row.may_be_stale || self.tallies.contains_key(&id.run) {
+                let replaced = results::put(self.sql, id, &output)?;
+                let tally = self.tally(id.run);
+                tally.results += u64::from(replaced == 0);
+                tally.results_weight = tally.results_weight + output.weight() - replaced;
+            }
+            Ok(())
+        })?;
+        let keys = self.file.read(&RESULT_KEYS, |row| {
+            if !row.may_be_stale {
+                self.tallies.entry(row.number(0)).and_modify(|tally| tally.listed_results += 1);
+            }
+            Ok(())
+        })?;
+        report.may_have_lost_more_results = rows.has_gap && keys.has_gap;
+        Ok(!keys.has_gap)
+    }
+
+    fn count_losses(&self, findings: &Findings, is_index_whole: bool, report: &mut Report) {
+        let [revived, cancelled] = self.sum(|tally| [tally.revived, tally.cancelled]);
+        let all = Tally { saved: self.sum(|tally| tally.saved), cancelled, ..Tally::default() };
+        report.revived = revived;
+        if findings.has_lost_batch {
+            report.lost.jobs = all.lost_jobs(findings.expected);
+            // Revived jobs that were in fact done hide as many lost ones.
+            report.may_have_lost_more_jobs = !findings.is_count_known || revived > 0;
+        }
+        for tally @ Tally { before, .. } in self.tallies.values() {
+            let jobs = match report.lost.jobs {
+                [0, 0] => [0, 0],
+                _ => tally.lost_jobs([before.waiting, before.failed]),
+            };
+            let results = tally.lost_results(is_index_whole);
+            let loss = Loss { jobs, set_aside: before.damaged, results };
+            report.lost.set_aside += loss.set_aside;
+            report.lost.results += loss.results;
+            if loss != Loss::default() {
+                report.by_submission.push((before.run, before.name.clone(), loss));
+            }
+        }
+    }
+
+    fn sum(&self, counts: impl Fn(&Tally) -> Counts) -> Counts {
+        let add = |[a, b]: Counts, [c, d]: Counts| [a.saturating_add(c), b.saturating_add(d)];
+        self.tallies.values().map(counts).fold([0, 0], add)
+    }
+}

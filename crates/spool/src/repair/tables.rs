@@ -1,0 +1,85 @@
+//! The columns of the tables that are worth saving, in the order of `schema/*.sql`.
+
+use rusqlite::types::{FromSql, Value};
+
+use super::record::Column::{Blob, Count, Integer, Key, Optional, Text};
+use super::tree::{Row, Table};
+use crate::store::submissions::Submission;
+
+pub const TOTALS: Table = Table {
+    name: "totals",
+    is_index: false,
+    columns: &[Count, Count, Count, Integer, Optional(&Integer), Optional(&Count)],
+};
+
+pub const BATCHES: Table = Table {
+    name: "batches",
+    is_index: false,
+    columns: &[Key, Count, Integer, Integer, Integer, Optional(&Count), Count, Blob],
+};
+
+pub const SPANS: Table = Table {
+    name: "spans",
+    is_index: true,
+    columns: &[Count, Count, Count, Count, Count, Count, Optional(&Text)],
+};
+
+#[rustfmt::skip]
+pub const SUBMISSIONS: Table = Table {
+    name: "submissions",
+    is_index: false,
+    columns: &[
+        Key, Text, Optional(&Count), Count, Count, Count, Count, Count, Count, Count, Count, Count,
+        Count, Count, Integer, Count, Integer,
+    ],
+};
+
+pub const RESULTS: Table = Table {
+    name: "results",
+    is_index: false,
+    columns: &[Integer, Integer, Count, Count, Blob, Blob],
+};
+
+/// The index of `UNIQUE (run, position)`. It tells which results there were.
+pub const RESULT_KEYS: Table =
+    Table { name: "sqlite_autoindex_results_1", is_index: true, columns: &[Integer; 3] };
+
+impl Row {
+    /// Returns `None` if the column's value does not fit the type.
+    pub fn get<T: FromSql>(&self, column: usize) -> Option<T> {
+        T::column_result(self.values.get(column)?.into()).ok()
+    }
+
+    /// An integer's 64 bits. SQLite stores a high run or position as a negative number.
+    pub fn number(&self, column: usize) -> u64 {
+        self.get(column).map_or(0, i64::cast_unsigned)
+    }
+
+    pub fn blob(&self, column: usize) -> Option<&[u8]> {
+        match self.values.get(column)? {
+            Value::Blob(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn to_submission(&self) -> Submission {
+        Submission {
+            run: self.number(0),
+            name: self.get(1).unwrap_or_default(),
+            time: self.get(2),
+            first: self.number(4),
+            next: self.number(5),
+            stored: self.number(6),
+            waiting: self.number(7),
+            failed: self.number(8),
+            done: self.number(9),
+            cancelled: self.number(10),
+            damaged: self.number(11),
+            unkept: self.number(12),
+            results_weight: self.number(13),
+            last_position: self.number(14),
+            cancelled_before: self.number(15),
+            cancelled_position: self.number(16),
+        }
+    }
+}
