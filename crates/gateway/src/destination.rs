@@ -27,8 +27,10 @@ pub enum RequestError {
         "there is no such destination; GET /destinations lists them, and each is at /destinations/ID"
     )]
     NotFound,
-    #[error("this destination has no {0}")]
-    MissingUri(&'static str),
+    #[error("this destination has no publish-uri")]
+    CannotPublish,
+    #[error("this destination has no subscribe-uri")]
+    CannotSubscribe,
     #[error("a queue allows only one web subscriber, and this queue already has one")]
     AlreadySubscribed,
     #[error("the body is over the gateway's --max-size")]
@@ -70,7 +72,7 @@ impl Destination {
 
     pub fn publish(&self, properties: &Properties, body: Body) -> Result<(), RequestError> {
         let Config { publish, factory, serializer, .. } = &self.config;
-        publish.as_ref().ok_or(RequestError::MissingUri("publish-uri"))?;
+        publish.as_ref().ok_or(RequestError::CannotPublish)?;
         let frames = factory.create(properties, body, *serializer);
         let mut batch = BatchBuilder::default();
         batch.push(frames.map_err(|error| RequestError::BadRequest(error.to_string()))?);
@@ -87,26 +89,30 @@ impl Destination {
         Ok(())
     }
 
-    pub fn subscribe(self: &Arc<Self>, topic: &str) -> Result<Subscription, RequestError> {
+    /// Returns the prefix that `topic` selects, if a client could subscribe to it now.
+    pub fn check_subscriber(&self, topic: &str) -> Result<Vec<u8>, RequestError> {
         let prefix = self.config.factory.prefix(topic).map_err(RequestError::BadRequest)?;
-        let mut subscribers = self.subscribers();
+        match self.config.kind {
+            _ if !self.config.can_subscribe => Err(RequestError::CannotSubscribe),
+            Kind::Queue if !prefix.is_empty() => Err(RequestError::BadRequest(
+                "a queue cannot filter by topic; leave out the topic".into(),
+            )),
+            Kind::Queue if self.has_subscribers() => Err(RequestError::AlreadySubscribed),
+            Kind::Topic if self.subscribers().len() >= MAX_SUBSCRIBERS => {
+                Err(RequestError::Busy("this destination has too many subscribers"))
+            }
+            Kind::Queue | Kind::Topic => Ok(prefix),
+        }
+    }
+
+    /// Only the web thread subscribes, so nobody else can come between the check and its effect.
+    pub fn subscribe(self: &Arc<Self>, topic: &str) -> Result<Subscription, RequestError> {
+        let prefix = self.check_subscriber(topic)?;
         let mailbox = match self.config.kind {
-            _ if !self.config.can_subscribe => {
-                return Err(RequestError::MissingUri("subscribe-uri"));
-            }
-            Kind::Queue if !prefix.is_empty() => {
-                return Err(RequestError::BadRequest(
-                    "a queue cannot filter by topic; leave out the topic".into(),
-                ));
-            }
-            Kind::Queue if !subscribers.is_empty() => return Err(RequestError::AlreadySubscribed),
             Kind::Queue => Arc::clone(&self.queue_mailbox),
-            Kind::Topic if subscribers.len() < MAX_SUBSCRIBERS => Arc::default(),
-            Kind::Topic => {
-                return Err(RequestError::Busy("this destination has too many subscribers"));
-            }
+            Kind::Topic => Arc::default(),
         };
-        subscribers.push(Subscriber { prefix, mailbox: Arc::clone(&mailbox) });
+        self.subscribers().push(Subscriber { prefix, mailbox: Arc::clone(&mailbox) });
         wake();
         Ok(Subscription { destination: Arc::clone(self), mailbox })
     }

@@ -73,7 +73,9 @@ pub fn main() -> ExitCode {
         let destinations = Vec::from_iter(config::read(&cli.config)?.into_iter().map(destination));
         let server = web::Server::bind(&cli.listen, &cli.access)?;
         let relays = relay::open(&destinations, &settings)?;
-        server.start(destinations, cli.max_size as usize)?;
-        relay::run(relays, settings.linger)
+        let server = server.start(destinations, cli.max_size as usize)?;
+        let exit_code = relay::run(relays, settings.linger);
+        server.shut_down();
+        exit_code
     })
 }

@@ -2,7 +2,7 @@
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use fanpipe_web::{error_response, error_text};
 
 use crate::destination::RequestError;
 
@@ -15,20 +15,13 @@ fn status_of(error: &RequestError) -> StatusCode {
     match error {
         RequestError::BadRequest(_) => StatusCode::BAD_REQUEST,
         RequestError::NotFound => StatusCode::NOT_FOUND,
-        RequestError::MissingUri(_) => StatusCode::METHOD_NOT_ALLOWED,
+        RequestError::CannotPublish | RequestError::CannotSubscribe => {
+            StatusCode::METHOD_NOT_ALLOWED
+        }
         RequestError::AlreadySubscribed => StatusCode::CONFLICT,
         RequestError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         RequestError::Busy(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
-}
-
-fn error_text(status: StatusCode, reason: &str) -> String {
-    json!({"status": status.as_u16(), "error": reason}).to_string()
-}
-
-pub fn error_response(status: StatusCode, reason: &str) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], error_text(status, reason) + "\n")
-        .into_response()
 }
 
 impl From<serde_json::Error> for RequestError {
@@ -39,7 +32,11 @@ impl From<serde_json::Error> for RequestError {
 
 impl IntoResponse for RequestError {
     fn into_response(self) -> Response {
-        let retry = matches!(self, Self::Busy(_)).then_some([(header::RETRY_AFTER, "1")]);
-        (retry, error_response(status_of(&self), &self.to_string())).into_response()
+        let allow = match self {
+            Self::CannotPublish => Some([(header::ALLOW, "GET,HEAD")]),
+            Self::CannotSubscribe => Some([(header::ALLOW, "POST")]),
+            _ => None,
+        };
+        (allow, error_response(status_of(&self), &self.to_string())).into_response()
     }
 }

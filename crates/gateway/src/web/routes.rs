@@ -4,32 +4,32 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::rejection::BytesRejection;
-use axum::extract::ws::WebSocketUpgrade;
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use fanpipe_web::{Client, Limits, Message, Upgrade, error_response};
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::error::error_response;
-use super::websocket;
-use crate::destination::{Destination, RequestError, Subscription};
+use super::error::websocket_error;
+use crate::config::Kind;
+use crate::destination::{Destination, RequestError};
 use crate::factory::{Body, Properties};
+use crate::mailbox;
 
-/// How often subscribers are pinged, since only a failed write shows that one has vanished.
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// How long a dropped event stream may take to finish the event that it is writing.
+const LAST_EVENT: Duration = Duration::from_secs(3);
 
 type Parameters = Query<Vec<(String, String)>>;
 
 /// The state that all request handlers share.
 pub struct AppState {
     pub destinations: Vec<Arc<Destination>>,
-    pub max_size: usize,
+    pub limits: Limits,
 }
 
 impl AppState {
@@ -72,23 +72,34 @@ pub async fn subscribe(
     State(state): State<Arc<AppState>>,
     Path(id): Path<String>,
     parameters: Parameters,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    method: Method,
+    Extension(client): Extension<Client>,
+    upgrade: Option<Upgrade>,
 ) -> Result<Response, RequestError> {
     let (destination, properties) = (state.find(&id)?, properties(parameters)?);
-    Ok(match (upgrade, destination.subscribe(&properties.topic)) {
-        (Ok(upgrade), subscription @ (Ok(_) | Err(RequestError::MissingUri(_)))) => {
-            let subscription = subscription.ok();
-            websocket::accept(
-                upgrade,
-                destination,
-                subscription,
-                properties,
-                state.max_size,
-                KEEP_ALIVE,
-            )
-        }
-        (_, subscription) => event_stream(subscription?),
-    })
+    if method == Method::HEAD {
+        // Even a brief subscription would make a queue fetch messages from its senders.
+        destination.check_subscriber(&properties.topic)?;
+        return Ok(event_stream(stream::empty(), state.limits));
+    }
+    let grace = if upgrade.is_some() { Duration::ZERO } else { LAST_EVENT };
+    let events = events(&destination, &properties.topic, &client, grace);
+    let Some(upgrade) = upgrade else { return Ok(event_stream(events?, state.limits)) };
+    let events = match events {
+        // The WebSocket is still of use for publishing.
+        Err(RequestError::CannotSubscribe) => stream::pending().right_stream(),
+        // The end of the events would close it as if all were well, but they end only for a
+        // subscriber that is dropped.
+        events => events?.chain(stream::pending()).left_stream(),
+    };
+    Ok(upgrade.serve(events, move |message| {
+        let body = match message {
+            Message::Text(text) => Body::from_json(text.as_bytes()).map_err(RequestError::from),
+            Message::Binary(bytes) => Ok(Body::Bytes(bytes)),
+        };
+        let published = body.and_then(|body| destination.publish(&properties, body));
+        published.err().map(|error| websocket_error(&error))
+    }))
 }
 
 pub async fn unknown_path() -> RequestError {
@@ -99,14 +110,37 @@ pub async fn unknown_method() -> Response {
     error_response(StatusCode::METHOD_NOT_ALLOWED, "POST publishes, and GET subscribes")
 }
 
-fn event_stream(subscription: Subscription) -> Response {
-    let events = stream::unfold(subscription, async |subscription| {
-        Some((Event::default().data(subscription.next().await?.as_str()), subscription))
-    });
+/// Subscribes `client` for as long as the returned stream lives. If it is dropped for being slow,
+/// it is disconnected after `grace`.
+fn events(
+    destination: &Arc<Destination>,
+    topic: &str,
+    client: &Client,
+    grace: Duration,
+) -> Result<impl Stream<Item = mailbox::Event> + use<>, RequestError> {
+    let subscription = destination.subscribe(topic)?;
+    let mailbox = Arc::clone(&subscription.mailbox);
+    match destination.config.kind {
+        Kind::Queue => client.allow_slow_reading(),
+        Kind::Topic => client.disconnect_when(async move {
+            mailbox.closed().await;
+            tokio::time::sleep(grace).await;
+        }),
+    }
+    Ok(stream::unfold(subscription, async |subscription| {
+        Some((subscription.next().await?, subscription))
+    }))
+}
+
+fn event_stream(
+    events: impl Stream<Item = mailbox::Event> + Send + 'static,
+    limits: Limits,
+) -> Response {
+    let events = events.map(|event| Event::default().data(event.as_str()));
     // Some clients show nothing, not even the headers, before the first bytes.
     let events = stream::once(async { Event::default().comment("subscribed") }).chain(events);
     Sse::new(events.map(Ok::<_, Infallible>))
-        .keep_alive(KeepAlive::new().interval(KEEP_ALIVE))
+        .keep_alive(KeepAlive::new().interval(limits.keep_alive()))
         .into_response()
 }
 

@@ -1,0 +1,95 @@
+//! Serves one connection, from its first request until its socket is closed.
+
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::Shutdown;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::HttpBody;
+use axum::http::{Request, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use socket2::SockRef;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::client::{Client, Phase};
+use crate::clients::Clients;
+use crate::responses::error_response;
+use crate::stream::MeteredStream;
+
+/// The most that hyper buffers for a connection, and so the largest head of a request.
+const HTTP_BUFFER: usize = 64 * 1024;
+
+/// The kernel would let this grow to megabytes, which would hide a slow reader's progress.
+const SEND_BUFFER: usize = 256 * 1024;
+
+pub async fn serve(socket: TcpStream, client: Client, clients: Arc<Clients>, routes: Router) {
+    // Events are small, so they should be sent at once rather than be coalesced.
+    let _ = socket.set_nodelay(true);
+    let _ = SockRef::from(&socket).set_send_buffer_size(SEND_BUFFER);
+    let socket = Arc::new(socket);
+    let (stream, dropped) =
+        MeteredStream::new(socket.clone(), client.clone(), clients.turns.clone());
+    client.while_connected(serve_requests(stream, &client, &clients, routes)).await;
+    // After an upgrade, the WebSocket's task has the stream.
+    dropped.await;
+    client.begin(Phase::Request);
+    client.while_connected(timeout(clients.limits.turn(), drain(&socket))).await;
+    client.disconnect();
+}
+
+async fn serve_requests(stream: MeteredStream, client: &Client, clients: &Clients, routes: Router) {
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(client.clone());
+        let response = routes.call(request);
+        async move { Ok::<_, Infallible>(begin_response(response.await?, client, clients)) }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(clients.limits.timeout)
+        .max_buf_size(HTTP_BUFFER)
+        .serve_connection(TokioIo::new(stream), service);
+    tokio::select! {
+        _ = connection.with_upgrades() => {}
+        // An event stream never ends, so there is no point in waiting.
+        () = client.server_stops() => client.disconnect(),
+    }
+}
+
+/// Moves the client to the phase that `response` begins, unless there are too many subscribers.
+fn begin_response(response: Response, client: &Client, clients: &Clients) -> Response {
+    let phase = match response.body().size_hint().exact() {
+        _ if response.status() == StatusCode::SWITCHING_PROTOCOLS => Phase::WebSocket,
+        None => Phase::Stream,
+        Some(_) => Phase::Request,
+    };
+    if phase != Phase::Request && !clients.admits_subscriber() {
+        let reason = "the server has too many connections; try again later";
+        let refusal = error_response(StatusCode::SERVICE_UNAVAILABLE, reason);
+        return ([(header::CONNECTION, "close")], refusal).into_response();
+    }
+    client.begin(phase);
+    // A stream is the last response on its connection, so that the phase need never change back.
+    let last = (phase == Phase::Stream).then_some([(header::CONNECTION, "close")]);
+    (last, response).into_response()
+}
+
+/// Discards input until the client closes. Closing a socket with unread input resets it, and the
+/// client might then miss the answer that says why.
+async fn drain(socket: &TcpStream) {
+    let _ = SockRef::from(socket).shutdown(Shutdown::Write);
+    while socket.readable().await.is_ok() {
+        match socket.try_read(&mut [0; 16 * 1024]) {
+            Ok(1..) => tokio::task::yield_now().await,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Ok(0) | Err(_) => return,
+        }
+    }
+}

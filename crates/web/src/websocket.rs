@@ -1,0 +1,209 @@
+//! WebSockets: the upgrade, pings and close codes, so that a tool only sends and receives messages.
+
+use std::error::Error;
+use std::pin::pin;
+
+use axum::body::Bytes;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{
+    CloseFrame, Message as Frame, Utf8Bytes, WebSocket, WebSocketUpgrade, close_code,
+};
+use axum::extract::{FromRequestParts, OptionalFromRequestParts};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::{SinkExt, Stream, StreamExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use crate::client::{Client, Phase};
+use crate::responses::error_response;
+
+/// With the default of 128 KiB per connection, these buffers would be most of the server's memory.
+const READ_BUFFER: usize = 4096;
+
+/// A ping waits behind the messages that were sent before it. So pings are also put among the
+/// messages, and a client that is behind answers them as it reads on.
+const MESSAGES_PER_PING: u64 = 64;
+
+/// The bytes of a client's ping or pong, apart from its payload.
+const CONTROL_HEADER: usize = 6;
+
+const WAITING_REPLIES: usize = 16;
+
+/// A message from a client.
+pub enum Message {
+    Text(Utf8Bytes),
+    Binary(Bytes),
+}
+
+/// Extracts a valid request for a WebSocket, and answers any other with 400 or 426.
+///
+/// `Option<Upgrade>` is `None` for an ordinary request, but still refuses a damaged upgrade.
+pub struct Upgrade {
+    upgrade: WebSocketUpgrade,
+    client: Client,
+}
+
+impl Upgrade {
+    /// Accepts the WebSocket. It sends each item of `outgoing` as text, and takes the next only
+    /// when there is room. It gives each message from the client to `receive`, which may return a
+    /// reply.
+    ///
+    /// The WebSocket closes when `outgoing` ends, the client leaves or stalls, or the server shuts
+    /// down. Both arguments are then dropped, so a guard in either one learns of the end.
+    pub fn serve(
+        self,
+        outgoing: impl Stream<Item: Into<Utf8Bytes> + Send> + Send + 'static,
+        receive: impl FnMut(Message) -> Option<String> + Send + 'static,
+    ) -> Response {
+        let Self { upgrade, client } = self;
+        let most = client.limits().max_message;
+        let upgrade =
+            upgrade.read_buffer_size(READ_BUFFER).max_message_size(most).max_frame_size(most);
+        let outgoing = outgoing.map(|text| Frame::Text(text.into())).boxed();
+        upgrade.on_upgrade(async move |socket| {
+            client.while_connected(converse(socket, &client, outgoing, receive)).await;
+        })
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Upgrade {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Response> {
+        let upgrade = WebSocketUpgrade::from_request_parts(parts, state).await.map_err(refusal)?;
+        let client = parts.extensions.get().cloned();
+        let client = client.ok_or_else(|| StatusCode::INTERNAL_SERVER_ERROR.into_response())?;
+        Ok(Self { upgrade, client })
+    }
+}
+
+impl<S: Send + Sync> OptionalFromRequestParts<S> for Upgrade {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Option<Self>, Response> {
+        if !is_meant_as_websocket(&parts.headers) {
+            return Ok(None);
+        }
+        <Self as FromRequestParts<S>>::from_request_parts(parts, state).await.map(Some)
+    }
+}
+
+/// An offer of another protocol, such as `Upgrade: h2c`, leaves a request an ordinary one.
+fn is_meant_as_websocket(headers: &HeaderMap) -> bool {
+    let mentions = |name, word| {
+        let mut values = headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
+        values.any(|value| value.to_ascii_lowercase().contains(word))
+    };
+    headers.contains_key(header::SEC_WEBSOCKET_KEY)
+        || headers.contains_key(header::SEC_WEBSOCKET_VERSION)
+        || mentions(header::UPGRADE, "websocket")
+        || (mentions(header::CONNECTION, "upgrade") && !headers.contains_key(header::UPGRADE))
+}
+
+fn refusal(rejection: WebSocketUpgradeRejection) -> Response {
+    if let WebSocketUpgradeRejection::InvalidWebSocketVersionHeader(_) = rejection {
+        let wanted = [(header::UPGRADE, "websocket"), (header::SEC_WEBSOCKET_VERSION, "13")];
+        let reason = "only version 13 of the WebSocket protocol is supported";
+        return (wanted, error_response(StatusCode::UPGRADE_REQUIRED, reason)).into_response();
+    }
+    let reason = format!(
+        "this is not a valid request for a WebSocket: {}. A proxy must use HTTP/1.1, and pass on \
+         the Upgrade and Connection headers",
+        rejection.body_text()
+    );
+    error_response(StatusCode::BAD_REQUEST, &reason)
+}
+
+/// Reads and writes concurrently. Otherwise a client that sends but never reads would get stuck.
+async fn converse(
+    socket: WebSocket,
+    client: &Client,
+    outgoing: impl Stream<Item = Frame>,
+    receive: impl FnMut(Message) -> Option<String>,
+) {
+    let (mut writer, mut reader) = socket.split();
+    let (reply_sender, replies) = mpsc::channel(WAITING_REPLIES);
+    let farewell = tokio::select! {
+        ended = read(&mut reader, client, receive, reply_sender) => ended.err().map(|error| close_for(&error)),
+        _ = write(&mut writer, client, outgoing, replies) => Some(close(close_code::NORMAL, "")),
+        () = client.server_stops() => Some(close(close_code::AWAY, "the server is stopping")),
+    };
+    let _ = match farewell {
+        Some(frame) => writer.send(frame).await,
+        None => writer.close().await,
+    };
+}
+
+/// Returns when the client closes the WebSocket.
+async fn read(
+    reader: &mut SplitStream<WebSocket>,
+    client: &Client,
+    mut receive: impl FnMut(Message) -> Option<String>,
+    replies: mpsc::Sender<String>,
+) -> Result<(), axum::Error> {
+    loop {
+        let message = match reader.next().await.transpose()? {
+            Some(Frame::Text(text)) => Message::Text(text),
+            Some(Frame::Binary(bytes)) => Message::Binary(bytes),
+            Some(Frame::Ping(payload) | Frame::Pong(payload)) => {
+                // These may come between the fragments of a message, whose bytes must still count.
+                client.renew();
+                let mut state = client.state();
+                state.received = state.received.saturating_sub(CONTROL_HEADER + payload.len());
+                continue;
+            }
+            Some(Frame::Close(_)) | None => return Ok(()),
+        };
+        client.begin(Phase::WebSocket);
+        if let Some(reply) = receive(message) {
+            let _ = replies.send(reply).await;
+        }
+    }
+}
+
+/// Returns when `outgoing` ends.
+async fn write(
+    writer: &mut SplitSink<WebSocket, Frame>,
+    client: &Client,
+    outgoing: impl Stream<Item = Frame>,
+    mut replies: mpsc::Receiver<String>,
+) -> Result<(), axum::Error> {
+    let (mut outgoing, period) = (pin!(outgoing), client.limits().keep_alive());
+    let mut pings = interval_at(Instant::now() + period, period);
+    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let messages_per_ping = if client.state().may_read_slowly { 1 } else { MESSAGES_PER_PING };
+    let mut sent = 0;
+    loop {
+        tokio::select! {
+            next = outgoing.next() => {
+                let Some(frame) = next else { return Ok(()) };
+                writer.feed(frame).await?;
+                sent += 1;
+                if sent % messages_per_ping == 0 {
+                    writer.feed(Frame::Ping(Bytes::new())).await?;
+                }
+            }
+            Some(reply) = replies.recv() => writer.feed(Frame::text(reply)).await?,
+            _ = pings.tick() => writer.feed(Frame::Ping(Bytes::new())).await?,
+        }
+        writer.flush().await?;
+    }
+}
+
+fn close_for(error: &axum::Error) -> Frame {
+    let code = match error.source().and_then(|source| source.downcast_ref()) {
+        Some(tungstenite::Error::Capacity(_)) => close_code::SIZE,
+        Some(tungstenite::Error::Utf8(_)) => close_code::INVALID,
+        _ => close_code::PROTOCOL,
+    };
+    close(code, &error.to_string())
+}
+
+fn close(code: u16, reason: &str) -> Frame {
+    // The WebSocket protocol limits the reason to 123 bytes.
+    let reason: String = reason.chars().filter(char::is_ascii).take(123).collect();
+    Frame::Close(Some(CloseFrame { code, reason: reason.into() }))
+}
