@@ -25,6 +25,7 @@ SAMPLE_SECONDS = 0.02
 class Result:
     seconds: float
     peak_megabytes: dict[str, float] = field(default_factory=dict)
+    device_cpu_seconds: float = 0
 
 
 class Harness:
@@ -120,7 +121,16 @@ def summarise(results: list[Result]) -> Result:
     for result in results:
         for name, peak in result.peak_megabytes.items():
             peaks[name] = max(peaks.get(name, 0), peak)
-    return Result(statistics.median(result.seconds for result in results), peaks)
+    seconds = statistics.median(result.seconds for result in results)
+    return Result(seconds, peaks, statistics.median(each.device_cpu_seconds for each in results))
+
+
+def write_lines(folder: Path, size: int, count: int) -> Path:
+    path = folder / "lines"
+    block = b"".join(b"%0*d\n" % (size, n) for n in range(1000))
+    with path.open("wb") as file:
+        file.writelines([block] * (count // 1000))
+    return path
 
 
 def directly(line: str, jobs: Path) -> Result:
@@ -137,4 +147,7 @@ def print_rates(results: dict[str, Result], count: int) -> None:
     baseline = next(iter(results.values())).seconds
     for name, result in results.items():
         rate, ratio = count / result.seconds, baseline / result.seconds
-        print(f"  {name:<14}{rate:>12,.0f}/s {ratio:6.2f}x   {describe_memory(result)}")
+        costs = describe_memory(result)
+        if result.device_cpu_seconds:
+            costs += f" and {result.device_cpu_seconds / count * 1e6:.2f} µs of CPU a job"
+        print(f"  {name:<14}{rate:>12,.0f}/s {ratio:6.2f}x   {costs}")

@@ -20,18 +20,16 @@ from harness import (
     interleave,
     print_rates,
     status_megabytes,
-    summarise,
+    write_lines,
 )
 from one_command import run
 from per_job import latency, workers
 from resume import resume
 from small_jobs import batches, functions
+from spool import spool, spool_batches, spool_results, spool_scale, spool_singles
 from subscribers import gateway
 
 ROOT = Path(__file__).parent.parent
-
-# Spools go here, because the system's temporary folder may not be on a real disk.
-DISK = ROOT / "target"
 
 MODES = ["plain", "reliable"]
 
@@ -40,14 +38,6 @@ PEERS = {"stock": "stock", "omq.rs": "omq-pipeline"}
 
 # The size of a line, and how many make a run.
 WORKLOADS = [(64, 8_000_000), (1024, 1_000_000)]
-
-
-def write_lines(folder: Path, size: int, count: int) -> Path:
-    path = folder / "lines"
-    block = b"".join(b"%0*d\n" % (size, n) for n in range(1000))
-    with path.open("wb") as file:
-        file.writelines([block] * (count // 1000))
-    return path
 
 
 def through_peer(program: str, lines: Path, count: int) -> Result:
@@ -149,34 +139,6 @@ def uneven(folder: Path, runs: int) -> None:
         print(f"  {mode:<14}{result.seconds:.2f} s, {result.seconds / ideal:.2f}x the ideal time")
 
 
-def through_spool(lines: Path, count: int) -> list[Result]:
-    with tempfile.TemporaryDirectory(dir=DISK) as spool, Harness("reliable") as harness:
-        harness.start_device(f"--spool {spool}")
-        store = harness.time(f"fanpipe-producer -c {harness.frontend}", lines)
-        return [store, harness.time(f"fanpipe-consumer -c {harness.backend} --until-done", lines)]
-
-
-def through_redis(lines: Path, count: int) -> list[Result]:
-    with tempfile.TemporaryDirectory(dir=DISK) as folder, Harness() as harness:
-        durable = "--appendonly yes --appendfsync always --save '' --auto-aof-rewrite-percentage 0"
-        harness.start(
-            f"redis-server --bind 127.0.0.1 --port {harness.frontend} --dir {folder} {durable}"
-        )
-        client = f"redis-benchmark -p {harness.frontend} -n {count} -d 64 -c 4 -P 2000 -q -t"
-        return [harness.time(f"{client} {command}", lines) for command in ("lpush", "rpop")]
-
-
-def spool(folder: Path, runs: int) -> None:
-    """Storing 10 million jobs of 64 B on disk, and then draining them"""
-    count = 10_000_000
-    lines = write_lines(folder, 64, count)
-    rounds = [(through_redis(lines, count), through_spool(lines, count)) for _ in range(runs)]
-    for phase, name in enumerate(("store", "drain")):
-        print(f" {name}")
-        redis, ours = (summarise([each[side][phase] for each in rounds]) for side in (0, 1))
-        print_rates({"Redis": redis, "spool": ours}, count)
-
-
 def send_one(mode: str) -> Result:
     with Harness(mode) as harness:
         harness.start_device()
@@ -207,10 +169,11 @@ def idle(_folder: Path, runs: int) -> None:
                 print(f"  {mode:<14}{name:<10}{share:.2%} of a core, {peak:.1f} MB")
 
 
-SPEED = (throughput, distance, latency, workers, spool, gateway)
+SPEED = (throughput, distance, latency, workers, gateway)
 JOBS = (commands, run, functions, batches, uneven, churn)
+SPOOL = (spool, spool_batches, spool_singles, spool_results, spool_scale)
 COSTS = (reports, memory, resume, startup, idle)
-CASES = {case.__name__: case for case in (*SPEED, *JOBS, *COSTS)}
+CASES = {case.__name__: case for case in (*SPEED, *JOBS, *SPOOL, *COSTS)}
 
 
 def main() -> None:
