@@ -31,6 +31,7 @@ NO_INPUT = Path(os.devnull)
 
 # The steps of one run, by name.
 Steps = dict[str, Result]
+Variants = dict[str, Callable[[], Steps]]
 
 
 @dataclass
@@ -135,7 +136,7 @@ def through_jetstream(count: int) -> Steps:
         return {step: harness.time(f"{client} {step}", NO_INPUT) for step in ("store", "drain")}
 
 
-def by_step(runs: int, variants: dict[str, Callable[[], Steps]]) -> dict[str, dict[str, Result]]:
+def by_step(runs: int, variants: Variants) -> dict[str, dict[str, Result]]:
     """Runs the variants in turns, and returns each one's median for each step."""
     results: dict[str, dict[str, list[Result]]] = {}
     for _ in range(runs):
@@ -148,26 +149,27 @@ def by_step(runs: int, variants: dict[str, Callable[[], Steps]]) -> dict[str, di
     }
 
 
-def compare(work: Workload, runs: int, variants: dict[str, Callable[[], Steps]]) -> None:
+def compare(work: Workload, runs: int, variants: Variants) -> None:
     for step, results in by_step(runs, variants).items():
         print(f" {step}: {work.count:,} jobs {work.title}")
         print_rates(results, work.count)
 
 
-def against_release(work: Workload, runs: int, *flags: str) -> None:
-    """bin-scripts/bench builds the last release, and names its folder in this variable."""
-    variants: dict[str, Callable[[], Steps]] = {
-        "last release": partial(through_spool, work, tools=os.environ["RELEASED_TOOLS"]),
-        "no flag": partial(through_spool, work),
-    }
-    compare(work, runs, variants | {flag: partial(through_spool, work, flag) for flag in flags})
+def with_flags(work: Workload, *flags: str) -> Variants:
+    return {flag or "no flag": partial(through_spool, work, flag) for flag in ("", *flags)}
+
+
+def against_release(work: Workload, runs: int) -> None:
+    # bin-scripts/bench builds the last release, and names its folder in this variable.
+    release = partial(through_spool, work, tools=os.environ["RELEASED_TOOLS"])
+    compare(work, runs, {"last release": release, **with_flags(work, "--fair")})
 
 
 def spool(folder: Path, runs: int) -> None:
     """Storing a million jobs of 64 B on disk and then draining them, beside Redis and JetStream"""
     count = 1_000_000
     work = from_file("of 64 B", write_lines(folder, 64, count), count)
-    variants: dict[str, Callable[[], Steps]] = {"spool": partial(through_spool, work)}
+    variants: Variants = {"spool": partial(through_spool, work)}
     peers = {"redis-server": through_redis, "nats-server": through_jetstream}
     for program, through_peer in peers.items():
         if shutil.which(program):
@@ -180,14 +182,14 @@ def spool(folder: Path, runs: int) -> None:
 def spool_batches(folder: Path, runs: int) -> None:
     """Jobs that arrive in large batches, beside the last release"""
     count = 10_000_000
-    against_release(from_file("of 64 B", write_lines(folder, 64, count), count), runs, "--fair")
+    against_release(from_file("of 64 B", write_lines(folder, 64, count), count), runs)
 
 
 def spool_singles(_folder: Path, runs: int) -> None:
     """Jobs that arrive one by one, beside the last release"""
-    against_release(singly("in a packet each", 100_000), runs, "--fair")
+    against_release(singly("in a packet each", 100_000), runs)
     in_step = singly("in a commit each, to one slot", 3000, "--window 1", "--delay 0s")
-    against_release(in_step, runs, "--fair")
+    against_release(in_step, runs)
 
 
 def spool_results(folder: Path, runs: int) -> None:
@@ -195,7 +197,7 @@ def spool_results(folder: Path, runs: int) -> None:
     count = 200_000
     jobs = write_rows(folder / "lines", count)
     work = from_file("for --persistent", jobs, count, f"-j 2 --persistent -- {WORKER}")
-    against_release(work, runs, "--fair", "--keep-results")
+    compare(work, runs, with_flags(work, "--fair", "--keep-results"))
 
 
 def list_and_cancel(work: Workload, flags: str) -> Steps:
