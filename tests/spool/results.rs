@@ -23,6 +23,7 @@ fn a_failed_job_keeps_its_stderr_until_a_retry_replaces_it() {
     );
     spool.await_status(0, 1);
     let results = spool.command("results", &id).exits(1).logs("out of memory").logs("1 failed");
+    let results = results.logs(r#"job 2, "mended", failed: "exit status 1""#);
     assert_eq!(results.output, "spool 1\nmended 2\n");
 
     spool.scene.write("mended", "");

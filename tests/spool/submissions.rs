@@ -103,6 +103,7 @@ fn failed_retry_and_purge_take_one_submission() {
     spool.await_status(0, 4);
     assert_eq!(spool.command("failed", &two).exits(0).output, "c\n");
     spool.command("purge", &two).exits(0).logs("1 failed jobs deleted");
+    assert_eq!(spool.listed(&two)["removed"], 1);
     spool.command("cancel", &one).exits(0);
     spool.command("retry", &one).exits(0).logs("2 failed jobs are waiting again");
     assert_eq!(spool.consume("--until-done").finish().exits(0).output, "a\nb\n");

@@ -59,7 +59,7 @@ pub fn list(store: &Store, as_json: bool) -> anyhow::Result<()> {
 }
 
 /// The counts with their words. A job is in only one of them.
-fn counts(submission: &Submission, running: u64) -> [(&'static str, u64); 6] {
+fn counts(submission: &Submission, running: u64) -> [(&'static str, u64); 7] {
     [
         ("waiting", submission.waiting.saturating_sub(running)),
         ("running", running),
@@ -67,6 +67,7 @@ fn counts(submission: &Submission, running: u64) -> [(&'static str, u64); 6] {
         ("failed", submission.failed),
         ("cancelled", submission.cancelled),
         ("damaged", submission.damaged),
+        ("removed", submission.removed()),
     ]
 }
 

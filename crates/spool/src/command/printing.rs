@@ -16,6 +16,9 @@ use crate::store::{Store, results};
 
 const RESULTS_PER_READ: u64 = 1 << 20;
 
+/// `results` names this many failed jobs at most.
+const FAILURES_NAMED: usize = 20;
+
 /// Prints the jobs in this state, apart from those that are running or cancelled.
 pub fn jobs(store: &Store, state: State, run: Option<u64>, format: Format) -> anyhow::Result<()> {
     let encoder = Encoder::new(format, io::stdout().is_terminal());
@@ -77,6 +80,7 @@ pub fn results(store: &Store, submission: &Submission) -> anyhow::Result<IsWell>
     out.flush()?;
     ensure!(damaged == 0, Damaged::Skipped(format!("{damaged} results")));
 
+    name_failed_jobs(store, submission.run)?;
     let gaps = gaps(submission);
     if !gaps.is_empty() {
         log::warn!("of its {} jobs, {}", submission.stored, gaps.join(", "));
@@ -84,16 +88,33 @@ pub fn results(store: &Store, submission: &Submission) -> anyhow::Result<IsWell>
     Ok(gaps.is_empty())
 }
 
+/// A job's own output seldom says which job it is, and one that was killed has none.
+fn name_failed_jobs(store: &Store, run: u64) -> anyhow::Result<()> {
+    let (sql, mut cursor, mut left) = (store.snapshot()?, 0, FAILURES_NAMED);
+    while left > 0
+        && let Some(failed) = rows::select(&sql, State::Failed, Some(run), cursor, left)?
+    {
+        cursor = failed.end();
+        for jobs in failed.read(&sql)?.unwrap_or_default() {
+            let reason = rows::reason_of(&sql, jobs.ticket.index)?;
+            for (job, position) in jobs.batch.iter().zip(0..).take(left) {
+                log::warn!("job {}, {job}, failed: {reason:?}", jobs.id.after(position).position);
+                left -= 1;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// The reasons why the results are not those of a complete and successful run.
 fn gaps(submission: &Submission) -> Vec<String> {
-    let &Submission { stored, waiting, failed, done, cancelled, damaged, unkept, .. } = submission;
-    let gone = stored.saturating_sub(waiting + failed + done + cancelled + damaged);
+    let &Submission { waiting, failed, cancelled, damaged, unkept, .. } = submission;
     [
         (waiting, "unfinished"),
         (failed, "failed"),
         (cancelled, "cancelled"),
         (damaged, "damaged"),
-        (gone, "purged or lost"),
+        (submission.removed(), "purged or lost"),
         (unkept, "done while the device had no --keep-results"),
     ]
     .into_iter()

@@ -19,7 +19,7 @@ use crate::store::cancellations::Cancellation;
 use crate::store::edit::Ending;
 use crate::store::results::Output;
 use crate::store::rows::Totals;
-use crate::store::submissions::Id;
+use crate::store::submissions::{self, Id};
 
 /// The most that may wait in memory for a commit.
 const MAX_UNSTORED: Load = Load::new(u64::MAX, 8 << 20);
@@ -83,6 +83,9 @@ impl Spool {
         let totals @ Totals { waiting, failed, .. } = store.totals()?;
         let folder = store.database.folder.display();
         log::info!("the spool {folder} has {waiting} jobs waiting and {failed} failed");
+        if let damaged @ 1.. = submissions::damaged(&store.database.connection)? {
+            log::warn!("{damaged} damaged jobs are set aside; `fanpipe spool list` shows whose");
+        }
         Ok(Self {
             max_weight: store.max_weight,
             store_thread: StoreThread::start(store, options.fair)?,

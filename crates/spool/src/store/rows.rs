@@ -120,6 +120,12 @@ pub fn reasons(sql: &Connection) -> rusqlite::Result<Vec<(String, u64)>> {
     reasons.query_map([], |row| row.try_into())?.collect()
 }
 
+/// Why the span that starts with this job has failed.
+pub fn reason_of(sql: &Connection, first: u64) -> rusqlite::Result<String> {
+    sql.prepare_cached("SELECT reason FROM spans WHERE has_failed = 1 AND first = ?")?
+        .query_row([first], |row| row.get(0))
+}
+
 /// The number after that of the span's last job.
 pub fn end_of(span: &Span) -> u64 {
     span.first + span.count

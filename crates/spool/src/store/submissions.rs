@@ -45,6 +45,12 @@ impl Submission {
         self.waiting + self.failed + self.damaged + self.results_weight == 0
     }
 
+    /// How many of its jobs were purged, or lost in a repair.
+    pub fn removed(&self) -> u64 {
+        let counts = [self.waiting, self.failed, self.done, self.cancelled, self.damaged];
+        counts.into_iter().fold(self.stored, u64::saturating_sub)
+    }
+
     pub fn save(&self, sql: &Connection) -> rusqlite::Result<()> {
         sql.prepare_cached(
             "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
