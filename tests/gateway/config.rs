@@ -32,7 +32,8 @@ fn any_line_end_and_byte_order_mark_will_do() {
     let utf16 = windows().encode_utf16().flat_map(u16::to_le_bytes).collect();
     for config in [weborb(free_port()).into_bytes(), windows().into_bytes(), utf16] {
         let listed = Gateway::start(config, "").request("GET /destinations", "", b"").text();
-        assert_eq!(listed, r#"[{"id":"D","type":"topic","publish":true,"subscribe":true}]"#);
+        let keys = r#""publish":true,"subscribe":true,"factory":"default","topics":[]"#;
+        assert_eq!(listed, format!(r#"[{{"id":"D","type":"topic",{keys}}}]"#));
     }
 }
 

@@ -62,6 +62,7 @@ def chromium(size: tuple[int, int] = LAPTOP, expected: str = "") -> Iterator[Bro
             yield browser
         finally:
             # An error in the console usually explains a failed wait, so it is reported then too.
-            logged = [entry["message"] for entry in browser.get_log("browser")]
+            log = browser.get_log("browser")  # type: ignore[no-untyped-call]
+            logged = [entry["message"] for entry in log]
             errors = [text for text in logged if not (expected and re.search(expected, text))]
             assert not errors, f"errors in the console: {errors}"

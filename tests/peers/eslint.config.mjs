@@ -5,4 +5,5 @@ export default [
   js.configs.recommended,
   { files: ["tests/**", "examples/**"], languageOptions: { globals: globals.node } },
   { files: ["crates/**"], languageOptions: { globals: globals.browser } },
+  { files: ["crates/gateway/src/web/page/*"], languageOptions: { sourceType: "script" } },
 ];

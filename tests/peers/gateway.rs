@@ -1,9 +1,11 @@
-//! The gateway, as pyzmq and Chromium see it. The assertions are in `gateway.py`.
+//! The gateway, as pyzmq and Chromium see it. The assertions are in `gateway.py` and
+//! `gateway_page.py`.
 
 use crate::script;
 use crate::support::*;
 
-fn passes(part: &str) {
+#[test]
+fn pyzmq_publishes_and_listens() {
     let (scene, [web, publish, subscribe]) = (Scene::new(), [(); 3].map(|()| free_port()));
     let uris = format!(
         "<publish-uri>{}</publish-uri><subscribe-uri>{}</subscribe-uri>",
@@ -18,17 +20,37 @@ fn passes(part: &str) {
     scene.write("token", "sesame");
     let gateway = scene.start(format!("gateway config.xml --listen {web} --token-file token"));
     gateway.await_log("serving on");
-    scene
-        .run(format!("{} {part} {web} {publish} {subscribe}", script("tests/peers/gateway.py")))
-        .exits(0);
+    scene.run(format!("{} {web} {publish} {subscribe}", script("tests/peers/gateway.py"))).exits(0);
 }
 
-#[test]
-fn pyzmq_publishes_and_listens() {
-    passes("zeromq");
+/// Makes a test of each named function in `gateway_page.py`. The script starts the gateway itself,
+/// since it must also stop and restart it.
+macro_rules! page_tests {
+    ($($name:ident,)*) => {$(
+        #[test]
+        fn $name() {
+            let gateway = shlex::try_quote(env!("CARGO_BIN_EXE_fanpipe-gateway")).unwrap();
+            let ports = [(); 6].map(|()| free_port().to_string()).join(" ");
+            let script = script("tests/peers/gateway_page.py");
+            Scene::new().run(format!("{script} {} {gateway} {ports}", stringify!($name))).exits(0);
+        }
+    )*};
 }
 
-#[test]
-fn the_page_works_in_chromium() {
-    passes("page");
+page_tests! {
+    the_list_holds_still_while_it_is_read,
+    the_choice_survives_a_request_for_the_token,
+    a_queue_is_only_taken_after_a_warning,
+    a_restart_never_leads_to_another_destination,
+    the_list_matches_the_controls,
+    it_reconnects_and_marks_the_gap,
+    publishing_shows_progress_and_its_outcome,
+    seven_tabs_can_watch_and_publish,
+    what_is_published_appears_as_text,
+    symbol_events_are_summarized,
+    a_raw_destination_takes_plain_text,
+    a_reload_keeps_the_choices,
+    it_suits_a_thumb_and_a_keyboard,
+    it_works_without_websockets,
+    a_script_publishes_over_a_websocket,
 }

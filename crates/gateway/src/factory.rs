@@ -26,6 +26,13 @@ pub enum Body {
 }
 
 pub trait MessageFactory: Sync {
+    fn name(&self) -> &'static str;
+
+    /// The topics that a subscriber can choose from, if they are a fixed set.
+    fn topics(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
     fn create(
         &self,
         properties: &Properties,
@@ -47,6 +54,10 @@ pub trait MessageFactory: Sync {
 pub struct Enveloped;
 
 impl MessageFactory for Enveloped {
+    fn name(&self) -> &'static str {
+        "default"
+    }
+
     fn create(
         &self,
         properties: &Properties,
@@ -87,6 +98,10 @@ impl MessageFactory for Enveloped {
 pub struct Raw;
 
 impl MessageFactory for Raw {
+    fn name(&self) -> &'static str {
+        "raw"
+    }
+
     fn create(
         &self,
         properties: &Properties,
@@ -109,6 +124,14 @@ impl MessageFactory for Raw {
 pub struct Symbol;
 
 impl MessageFactory for Symbol {
+    fn name(&self) -> &'static str {
+        "symbol"
+    }
+
+    fn topics(&self) -> Vec<&'static str> {
+        fanpipe_symbol::topic_names().collect()
+    }
+
     fn create(&self, _: &Properties, _: Body, _: &dyn Serializer) -> anyhow::Result<Frames> {
         bail!("only a Symbol node publishes these events")
     }

@@ -9,4 +9,4 @@ mod fields;
 mod topic;
 
 pub use event::decode;
-pub use topic::subscription;
+pub use topic::{subscription, topic_names};

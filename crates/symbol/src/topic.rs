@@ -53,6 +53,11 @@ impl Topic {
     }
 }
 
+#[doc(hidden)]
+pub fn topic_names() -> impl Iterator<Item = &'static str> {
+    TOPICS.iter().map(|topic| topic.name)
+}
+
 /// Converts `NAME` or `NAME:ADDRESS` into the ZeroMQ subscription prefix for that topic.
 pub fn subscription(text: &str) -> Result<Vec<u8>, String> {
     let (name, address) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b)));

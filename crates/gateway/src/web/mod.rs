@@ -2,6 +2,7 @@
 
 mod access;
 mod error;
+mod page;
 mod routes;
 
 use std::sync::Arc;
@@ -15,14 +16,8 @@ use fanpipe_web::{Access, Limits, Running};
 
 use crate::destination::Destination;
 pub use access::AccessFlags;
+use page::PAGE;
 use routes::AppState;
-
-const PAGE: &str = concat!(
-    include_str!("page.html"),
-    "<script type=\"module\">\n",
-    include_str!("page.js"),
-    "</script>\n"
-);
 
 pub struct Server {
     server: fanpipe_web::Server,

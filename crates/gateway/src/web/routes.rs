@@ -45,8 +45,14 @@ impl AppState {
 pub async fn list(State(state): State<Arc<AppState>>) -> Json<Value> {
     let describe = |destination: &Arc<Destination>| {
         let config = &destination.config;
-        let (publish, subscribe) = (config.publish.is_some(), config.can_subscribe);
-        json!({"id": config.id, "type": config.kind.name(), "publish": publish, "subscribe": subscribe})
+        json!({
+            "id": config.id,
+            "type": config.kind.name(),
+            "publish": config.publish.is_some(),
+            "subscribe": config.can_subscribe,
+            "factory": config.factory.name(),
+            "topics": config.factory.topics(),
+        })
     };
     Json(state.destinations.iter().map(describe).collect())
 }
