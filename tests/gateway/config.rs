@@ -66,3 +66,45 @@ fn what_cannot_be_honoured_is_named_with_its_line() {
         scene.run("gateway config.xml --listen 0").exits(2).logs(says);
     }
 }
+
+/// Two-way topics, the last of which is `D` and subscribes to `port`.
+fn topics(count: usize, port: u16) -> String {
+    let others = (1..count).map(|n| {
+        let uris = format!(
+            "<publish-uri>ipc://out{n}</publish-uri><subscribe-uri>ipc://in{n}</subscribe-uri>"
+        );
+        destination("topic", 0, 0, &uris).replace("'D'", &format!("'D{n}'"))
+    });
+    let last = destination("topic", free_port(), port, "");
+    format!("<service>{}{last}</service>", String::from_iter(others))
+}
+
+#[test]
+fn the_most_destinations_that_are_allowed_work() {
+    let port = free_port();
+    let gateway = Gateway::start(topics(200, port), "");
+    let mut stream = gateway.subscribe("");
+    let _sender = gateway.scene.feed(format!("producer -m pubsub -b {port} --wait-for 1"), "hi\n");
+    assert_eq!(stream.next_event()["frames"][0], "hi");
+
+    gateway.scene.write("more.xml", topics(201, port));
+    gateway.scene.run("gateway more.xml --listen 0").exits(2).logs("over 200 destinations");
+}
+
+#[test]
+fn too_few_open_files_for_the_destinations_are_named() {
+    let scene = Scene::new();
+    scene.write("config.xml", topics(200, free_port()));
+    let gateway = scene.start_under("prlimit --nofile=1024", "gateway config.xml --listen 0");
+    gateway.finish().exits(2).logs("limit of 1024 open files").logs("raise `ulimit -n`");
+}
+
+#[test]
+fn a_consumer_too_may_have_more_endpoints_than_the_usual_limits_allow() {
+    let scene = Scene::new();
+    let endpoints = String::from_iter((0..400).map(|n| format!(" -c ipc://{n}")));
+    let consumer =
+        scene.start_under("prlimit --nofile=1024:4096", &format!("consumer -n 1{endpoints}"));
+    let _producer = scene.feed("producer -b ipc://399", "job\n");
+    assert_eq!(consumer.finish().exits(0).output, "job\n");
+}

@@ -25,6 +25,9 @@ const POSIX: bool = cfg!(any(feature = "posix", not(target_os = "linux")));
 pub const LONGEST_IPC_PATH: usize =
     size_of::<libc::sockaddr_un>() - offset_of!(libc::sockaddr_un, sun_path) - 1;
 
+/// libzmq wakes a socket through an eventfd on Linux, and through a socket pair elsewhere.
+pub const FILES_PER_SOCKET: u64 = if cfg!(target_os = "linux") { 1 } else { 2 };
+
 /// The most open files to ask for. macOS may refuse more than its `OPEN_MAX`, although it reports
 /// the hard limit as infinite.
 pub const MOST_OPEN_FILES: Option<u64> = if POSIX { Some(10_240) } else { None };

@@ -13,7 +13,7 @@ use crate::serializer::{Amf3, Json, Serializer};
 
 const MAX_FILE_SIZE: u64 = 4 << 20;
 
-/// Each destination takes up to four of the 1023 sockets that libzmq allows.
+/// The relay visits every destination in each turn, so each one slows the others a little.
 const MAX_DESTINATIONS: usize = 200;
 
 const SETTINGS: [&str; 5] =

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zmq::SocketEvent;
 
-use super::context::CONTEXT;
+use super::context::{CONTEXT, explain};
 use super::security::refusal::Refusal;
 use crate::process::watch::Watch;
 
@@ -27,10 +27,10 @@ pub enum Event {
 pub struct Monitor(zmq::Socket);
 
 impl Monitor {
-    pub fn attach(socket: &zmq::Socket) -> zmq::Result<Self> {
+    pub fn attach(socket: &zmq::Socket) -> anyhow::Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let address = format!("inproc://monitor-{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        socket.monitor(&address, SocketEvent::ALL.to_raw().into())?;
+        socket.monitor(&address, SocketEvent::ALL.to_raw().into()).map_err(explain)?;
         let events = CONTEXT.socket(zmq::PAIR)?;
         // A full monitor would block libzmq's I/O thread. Every turn of the loop empties it.
         events.set_rcvhwm(0)?;

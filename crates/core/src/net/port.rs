@@ -14,6 +14,7 @@ use super::options::SocketOptions;
 use super::security::credentials;
 use super::security::refusal::Refusal;
 use super::target::Target;
+use crate::process::limits::{EndpointFiles, open_endpoints};
 use crate::process::watch::Watch;
 
 /// How long a tool waits at its start for a name that it can do without. A mistyped name fails
@@ -31,6 +32,12 @@ const HANG_UP_AFTER: Duration = Duration::from_millis(100);
 /// left gets this long to come back on its address, since a new socket starts with an empty queue.
 const KEEP_ADDRESS_FOR: Duration = Duration::from_secs(30);
 
+/// Each attempt to reach an absent peer costs time and wakes the main thread, whose turn visits
+/// every port. So a process with more endpoints than this tries less often, and is not woken.
+const MANY_ENDPOINTS: u64 = 32;
+const SLOW_RETRY: Duration = Duration::from_secs(1);
+const SLOW_LOOK: Duration = Duration::from_millis(100);
+
 pub struct Port {
     pub endpoint: Endpoint,
     current: MonitoredSocket,
@@ -43,7 +50,10 @@ pub struct Port {
     /// The kinds of refusal that have been logged. A connect forgets them once it is admitted.
     refusals: Vec<Refusal>,
     pub has_had_peer: bool,
+    /// Whether the last attempt to connect has failed.
+    is_retrying: bool,
     _file: Option<SocketFile>,
+    _reserved: EndpointFiles,
 }
 
 impl Port {
@@ -80,6 +90,7 @@ impl Port {
         current: MonitoredSocket,
         target: Option<Target>,
         file: Option<SocketFile>,
+        reserved: EndpointFiles,
     ) -> Self {
         Self {
             endpoint,
@@ -90,12 +101,15 @@ impl Port {
             failures: None,
             refusals: Vec::new(),
             has_had_peer: false,
+            is_retrying: false,
             _file: file,
+            _reserved: reserved,
         }
     }
 
     fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
         let options = if address.is_private() { &options.private() } else { options };
+        let reserved = EndpointFiles::reserve()?;
         let mut current = MonitoredSocket::new(options, true)?;
         let (address, file) = match address {
             Address::Ipc(path) => {
@@ -104,13 +118,14 @@ impl Port {
             Address::Tcp { host, port } => (current.bind_tcp(host, *port)?, None),
         };
         credentials::warn_if_exposed(&address);
-        Ok(Self::new(Endpoint::Bind(address), current, None, file))
+        Ok(Self::new(Endpoint::Bind(address), current, None, file, reserved))
     }
 
     fn connect(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
         let target = Target::new(address, Instant::now())?;
+        let reserved = EndpointFiles::reserve()?;
         let current = MonitoredSocket::new(options, false)?;
-        Ok(Self::new(Endpoint::Connect(address.clone()), current, Some(target), None))
+        Ok(Self::new(Endpoint::Connect(address.clone()), current, Some(target), None, reserved))
     }
 
     pub fn socket(&self) -> &zmq::Socket {
@@ -144,7 +159,13 @@ impl Port {
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.current.monitor.iter().for_each(|monitor| monitor.watch(watch));
+        match &self.current.monitor {
+            _ if self.is_retrying && has_many_endpoints() => {
+                watch.deadline(Instant::now() + SLOW_LOOK);
+            }
+            Some(monitor) => monitor.watch(watch),
+            None => {}
+        }
     }
 
     /// Catches up with the monitor.
@@ -236,13 +257,15 @@ impl Port {
                 // A name such as localhost may be served over either family.
                 let try_other_family = !self.has_had_peer
                     && self.target.as_ref().is_some_and(Target::has_both_families);
+                let delay = if has_many_endpoints() { SLOW_RETRY } else { REDIAL_AFTER };
                 current.redial_at =
-                    try_other_family.then(|| current.redial_at.unwrap_or(now + REDIAL_AFTER));
+                    try_other_family.then(|| current.redial_at.unwrap_or(now + delay));
+                self.is_retrying = true;
             }
             Event::Gone => {}
         }
         if !current.connections.is_empty() {
-            current.redial_at = None;
+            (current.redial_at, self.is_retrying) = (None, false);
         }
     }
 
@@ -255,6 +278,9 @@ impl Port {
         if let (Some(target), None) = (&self.target, &self.current.route)
             && let Some(route) = target.route()?
         {
+            if has_many_endpoints() {
+                self.current.socket.set_reconnect_ivl_max(SLOW_RETRY.as_millis() as i32)?;
+            }
             self.current.dial(route)?;
         }
         Ok(())
@@ -322,6 +348,10 @@ impl Port {
             std::mem::forget(monitor);
         }
     }
+}
+
+fn has_many_endpoints() -> bool {
+    open_endpoints() > MANY_ENDPOINTS
 }
 
 /// What happened to a port's peers.

@@ -36,7 +36,7 @@ pub enum Heard {
 /// Receives the reports of running tools.
 pub struct Listener {
     folder: PathBuf,
-    /// One socket serves all local tools, as libzmq allows only about a thousand.
+    /// One socket serves all local tools, as each socket costs a descriptor and time.
     local: zmq::Socket,
     pids: BTreeSet<u32>,
     /// Each tool that `local` is connected to, and when it was last seen running.
