@@ -67,6 +67,32 @@ fn a_full_queue_says_so_and_all_that_it_accepted_reaches_a_device() {
 }
 
 #[test]
+fn the_job_that_a_departed_reader_had_no_room_for_goes_to_the_subscriber() {
+    let (port, reader) = (free_port(), socket(zmq::PULL));
+    let gateway = Gateway::start(destination("queue", port, port, RAW), "--hwm 2");
+    reader.set_rcvhwm(1).unwrap();
+    reader.connect(&tcp(port)).unwrap();
+    gateway.post("", "", "first");
+    reader.recv_bytes(0).unwrap();
+    // One refusal may only mean that the relay has not had its turn yet.
+    let mut refusals = 0;
+    while refusals < 50 {
+        let answer = gateway.request("POST /destinations/D", "", &[b'x'; 1 << 18]);
+        refusals = if answer.status == 503 { refusals + 1 } else { 0 };
+    }
+    drop(reader);
+
+    let mut stream = gateway.subscribe("");
+    let subscriber =
+        std::thread::spawn(move || while stream.next_event()["frames"][0] != "last" {});
+    eventually("room for the last job", || {
+        gateway.request("POST /destinations/D", "", b"last").status == 202
+    });
+    subscriber.join().unwrap();
+    gateway.tool.interrupt().exits(0);
+}
+
+#[test]
 fn a_stopped_gateway_counts_what_nobody_took() {
     let gateway = Gateway::start(destination("queue", free_port(), 0, RAW), "");
     gateway.post("", "", "job");

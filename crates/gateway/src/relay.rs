@@ -8,7 +8,7 @@ use fanpipe_core::modes::{Custody, Role};
 use fanpipe_core::{
     Endpoint, Explainer, Halt, SenderSettings, Settings, Sink, Source, Watch, signals,
 };
-use fanpipe_message::{Load, Queue, Room};
+use fanpipe_message::{Jobs, Load, Queue, Room};
 
 use crate::config::Kind;
 use crate::destination::Destination;
@@ -39,6 +39,8 @@ pub struct Relay<'a> {
     /// A queue alternates between its web subscriber and its ZeroMQ readers. This says which is
     /// next.
     is_web_turn: bool,
+    /// A copy of the message that a queue last put in `output`, for as long as it waits there.
+    unsent: Option<Jobs>,
     explainer: Explainer,
 }
 
@@ -133,6 +135,7 @@ impl<'a> Relay<'a> {
             arrived: Queue::default(),
             last_arrival: Instant::now(),
             is_web_turn: true,
+            unsent: None,
             explainer: Explainer::default(),
         };
         // A queue needs no input until it has a subscriber. The input is still opened here, and
@@ -181,13 +184,24 @@ impl<'a> Relay<'a> {
     fn dispatch(&mut self, now: Instant) -> Result<bool, Halt> {
         let Some(output) = &mut self.output else { return Ok(false) };
         let web_is_ready = self.destination.wants_more();
-        let outside_is_ready = output.held().queued.messages == 0 && output.waiting().is_none();
+        if output.held().queued.messages == 0 {
+            self.unsent = None;
+        }
+        // The output learns that its readers are full or gone only when it tries to send. The
+        // message must not wait for them while the web subscriber is ready.
+        if let Some(job) = self.unsent.take_if(|_| web_is_ready) {
+            output.cancel(job.id.run, u64::MAX);
+            self.destination.deliver(&job.batch);
+            return Ok(true);
+        }
+        let outside_is_ready = self.unsent.is_none() && output.waiting().is_none();
         let next =
             (web_is_ready || outside_is_ready).then(|| self.destination.outbox().take_first(1));
         let Some(job) = next.flatten() else { return Ok(false) };
         if web_is_ready && (self.is_web_turn || !outside_is_ready) {
             self.destination.deliver(&job.batch);
         } else {
+            self.unsent = Some(job.clone());
             output.put(job, now)?;
         }
         self.is_web_turn = !self.is_web_turn;
