@@ -40,6 +40,66 @@ fn top_finds_tools_that_started_before_or_after_it_and_their_wiring() {
     }
 }
 
+/// Waits until the only group of peers that do not report has this many messages, and returns the
+/// snapshot.
+#[track_caller]
+fn await_unreported(top: &Tool, messages: u64) -> Value {
+    let mut snapshot = Value::Null;
+    eventually("the peers that do not report", || {
+        let latest = top.output().lines().rev().find_map(|line| line.parse().ok());
+        snapshot = latest.unwrap_or_default();
+        snapshot["unreported"][0]["messages"] == messages
+    });
+    assert_eq!(snapshot["unreported"].as_array().unwrap().len(), 1, "{snapshot}");
+    snapshot
+}
+
+#[test]
+fn top_gives_a_consumer_that_does_not_report_its_share() {
+    for (mode, kind, each) in [("plain", zmq::PULL, 10), ("pubsub", zmq::SUB, 30)] {
+        let (scene, elsewhere) = (Scene::in_mode(mode), Scene::in_mode(mode));
+        let (port, reports) = (free_port(), free_port());
+        let top = scene.start(format!("fanpipe top --json --bind {reports}"));
+        let mut producer = scene.start(format!("producer -b {port} --wait-for 3"));
+        let _near = scene.start(format!("consumer -c {port} --name near"));
+        let _far = elsewhere.start(format!("consumer -c {port} --name far --report {reports}"));
+        let stock = socket(kind);
+        if kind == zmq::SUB {
+            stock.set_subscribe(b"").unwrap();
+        }
+        stock.connect(&tcp(port)).unwrap();
+        producer.write(&numbers(0..30));
+
+        for name in ["near", "far"] {
+            await_tool(&top, name, |tool| tool["done"] == each && tool["share"] == 1.0 / 3.0);
+        }
+        let snapshot = await_unreported(&top, each);
+        let expected = json!({
+            "kind": "consumer", "peers": 1, "messages": each, "share": 1.0 / 3.0,
+            "fed_by": [snapshot["tools"][0]["id"]], "feeds": [],
+        });
+        assert_eq!(snapshot["unreported"][0], expected);
+        assert_eq!(snapshot["tools"].as_array().unwrap().len(), 3);
+        let text = scene.run("fanpipe top --once").output;
+        assert!(text.contains("3 consumers") && text.contains("2 others"), "{text}");
+    }
+}
+
+#[test]
+fn top_counts_a_producer_that_does_not_report_in_every_mode() {
+    for mode in ["plain", "pubsub", "reliable"] {
+        let (scene, elsewhere, port) = (Scene::in_mode(mode), Scene::in_mode(mode), free_port());
+        let top = scene.start("fanpipe top --json");
+        let _consumer = scene.start(format!("consumer -b {port}"));
+        let mut producers =
+            [&scene, &elsewhere].map(|at| at.start(format!("producer -c {port} --wait-for 1")));
+        producers[0].write(&numbers(0..10));
+        producers[1].write(&numbers(0..30));
+        await_tool(&top, "producer", |tool| tool["share"] == 0.25);
+        assert_eq!(await_unreported(&top, 30)["unreported"][0]["kind"], "producer");
+    }
+}
+
 #[test]
 fn top_tells_waiting_from_ended_from_dead() {
     let scene = Scene::new();

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use fanpipe_core::report::{Arrival, Heard, Kind, Listener, Report, SpoolCounts};
 
+use crate::unreported::Unreported;
+
 /// Tools report at least once a second, so one that is quiet for this long counts as silent.
 const SILENT_AFTER: Duration = Duration::from_secs(3);
 
@@ -43,11 +45,37 @@ pub struct Tool {
     /// When it started, in microseconds on the board's clock. Reports are delayed but never early,
     /// so the earliest estimate is the best.
     pub started_at: i128,
+    /// Whether it is no real tool, but stands for a group of peers that do not report.
+    pub is_stand_in: bool,
     is_local: bool,
-    last_seen: Instant,
+    pub last_seen: Instant,
 }
 
 impl Tool {
+    fn new(report: Report, tag: String, started_at: i128, now: Instant) -> Self {
+        Self {
+            report,
+            spool: None,
+            tag,
+            state: State::Running,
+            arrivals: VecDeque::new(),
+            started_at,
+            is_stand_in: false,
+            is_local: false,
+            last_seen: now,
+        }
+    }
+
+    pub fn stand_in(report: Report, now: Instant) -> Self {
+        Self { is_stand_in: true, ..Self::new(report, "?".into(), 0, now) }
+    }
+
+    /// How many programs it stands for.
+    pub fn headcount(&self) -> usize {
+        let ends = self.report.inputs.iter().chain(&self.report.outputs);
+        if self.is_stand_in { ends.map(|end| end.peers).sum() } else { 1 }
+    }
+
     pub fn is_alive(&self) -> bool {
         matches!(self.state, State::Running | State::Silent)
     }
@@ -58,6 +86,10 @@ impl Tool {
     }
 
     pub fn name(&self) -> String {
+        if self.is_stand_in {
+            let count = self.headcount();
+            return format!("{count} other{}", if count == 1 { "" } else { "s" });
+        }
         let Report { name, kind, host, .. } = &self.report;
         name.clone()
             .unwrap_or_else(|| if self.is_local { kind.name().into() } else { host.clone() })
@@ -66,14 +98,16 @@ impl Tool {
 
 /// The state of every known tool, built from their reports. The views draw it.
 pub struct Board {
+    /// The tools that report, and then the stand-ins.
     tools: Vec<Tool>,
+    unreported: Unreported,
     started: Instant,
     now: Instant,
 }
 
 impl Board {
     pub fn new(now: Instant) -> Self {
-        Self { tools: Vec::new(), started: now, now }
+        Self { tools: Vec::new(), unreported: Unreported::default(), started: now, now }
     }
 
     /// Updates the board with the reports that are waiting in `listener`.
@@ -95,6 +129,7 @@ impl Board {
         now: Instant,
     ) {
         self.now = now;
+        self.tools.retain(|tool| !tool.is_stand_in);
         for (event, spool) in events {
             match event {
                 Heard::Local(report) => self.update(report, spool, true),
@@ -118,6 +153,13 @@ impl Board {
             true => tool.is_local || now - tool.last_seen < REMOVE_SILENT_AFTER,
             false => now - tool.last_seen < REMOVE_AFTER,
         });
+        self.unreported.update(&self.tools, now);
+        self.unreported.add_stand_ins(&mut self.tools, now);
+    }
+
+    /// Whether the counts of the peers that do not report are up to date.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.unreported.is_settled()
     }
 
     /// The latest report of the tool with this process id, on this machine.
@@ -159,16 +201,7 @@ impl Board {
     fn add(&mut self, report: &Report, started_at: i128) {
         self.tools.retain(|tool| tool.is_alive() || !replaces(report, &tool.report));
         if self.tools.len() < MAX_TOOLS {
-            self.tools.push(Tool {
-                tag: self.free_tag(report),
-                report: report.clone(),
-                spool: None,
-                state: State::Running,
-                arrivals: VecDeque::new(),
-                started_at,
-                is_local: false,
-                last_seen: self.now,
-            });
+            self.tools.push(Tool::new(report.clone(), self.free_tag(report), started_at, self.now));
         }
     }
 

@@ -34,6 +34,10 @@ pub fn snapshot(board: &Board) -> String {
         ends.iter().map(end).collect()
     };
     let shares = layout.shares(tools);
+    let ids = |is_wanted: &dyn Fn(usize) -> bool| -> Vec<_> {
+        let wanted = (0..tools.len()).filter(|&tool| !tools[tool].is_stand_in && is_wanted(tool));
+        wanted.map(|tool| tools[tool].report.id.as_str()).collect()
+    };
     let entry = |index: usize| {
         let report = &tools[index].report;
         Entry {
@@ -54,10 +58,23 @@ pub fn snapshot(board: &Board) -> String {
             spool: tools[index].spool,
             inputs: ends(&report.inputs),
             outputs: ends(&report.outputs),
-            feeds: layout.feeds[index].iter().map(|&to| tools[to].report.id.as_str()).collect(),
+            feeds: ids(&|to| layout.feeds[index].contains(&to)),
         }
     };
-    let entries: Vec<_> =
-        layout.pipelines.iter().flat_map(|pipeline| pipeline.members()).map(entry).collect();
-    json!({"version": 1, "tools": entries}).to_string()
+    let group = |index: usize| {
+        let report = &tools[index].report;
+        json!({
+            "kind": report.kind,
+            "peers": tools[index].headcount(),
+            "messages": report.figures.sent,
+            "share": shares[index],
+            "fed_by": ids(&|from| layout.feeds[from].contains(&index)),
+            "feeds": ids(&|to| layout.feeds[index].contains(&to)),
+        })
+    };
+    let members = layout.pipelines.iter().flat_map(|pipeline| pipeline.members());
+    let (stand_ins, real): (Vec<_>, Vec<_>) = members.partition(|&tool| tools[tool].is_stand_in);
+    let entries = Vec::from_iter(real.into_iter().map(entry));
+    let groups = Vec::from_iter(stand_ins.into_iter().map(group));
+    json!({"version": 1, "tools": entries, "unreported": groups}).to_string()
 }

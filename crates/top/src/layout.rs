@@ -29,7 +29,9 @@ impl Layout {
         let mut pipelines: Vec<_> = components(tools, &feeds)
             .into_iter()
             .map(|mut members| {
-                members.sort_by_key(|&tool| (tools[tool].tag.len(), &tools[tool].tag));
+                members.sort_by_key(|&tool| {
+                    (tools[tool].is_stand_in, tools[tool].tag.len(), &tools[tool].tag)
+                });
                 // If a pipeline's producers are missing, its first column is left empty for them.
                 let firsts = members.iter().filter(|&&tool| depths[tool] == 0);
                 let indent = firsts.map(|&tool| usual_column(&tools[tool])).min().unwrap_or(0);
@@ -100,7 +102,9 @@ impl Pipeline {
             let aliases = report.outputs.iter().flat_map(|output| &output.aliases);
             by_alias.extend(aliases.chain([&report.id]).map(|alias| (alias.as_str(), tool)));
         }
-        latest(tools, &pair[1]).filter_map(|(_, from)| by_alias.get(from?).copied()).collect()
+        let stand_in = pair[0].iter().copied().find(|&tool| tools[tool].is_stand_in);
+        let sender = |(_, from): (_, Option<&str>)| by_alias.get(from?).copied().or(stand_in);
+        latest(tools, &pair[1]).filter_map(sender).collect()
     }
 }
 
@@ -129,7 +133,8 @@ fn latest<'a>(
     })
 }
 
-fn find_wires(tools: &[Tool]) -> Vec<BTreeSet<usize>> {
+/// For each tool, those that it sends to.
+pub fn find_wires(tools: &[Tool]) -> Vec<BTreeSet<usize>> {
     let mut receivers: HashMap<_, Vec<_>> = HashMap::new();
     for (index, tool) in tools.iter().enumerate() {
         for input in &tool.report.inputs {

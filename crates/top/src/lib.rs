@@ -7,6 +7,7 @@ mod board;
 mod json;
 mod layout;
 mod screen;
+mod unreported;
 mod view;
 
 use std::io::{self, IsTerminal, Write};
@@ -72,12 +73,16 @@ fn print_snapshots(
     board: &mut Board,
 ) -> anyhow::Result<()> {
     let mut due = Instant::now() + FIRST_SNAPSHOT_TIMEOUT;
-    let mut is_first = true;
+    let last_chance = due + unreported::SETTLE_TIME;
+    let (mut is_first, is_only_one) = (true, flags.once || !flags.json);
     while signals::received() == 0 {
         board.listen_to(listener)?;
         let unreported =
             Vec::from_iter(listener.pids().iter().filter(|&&pid| board.local(pid).is_none()));
-        if Instant::now() >= due || (is_first && flags.bind.is_empty() && unreported.is_empty()) {
+        let is_due =
+            Instant::now() >= due || (is_first && flags.bind.is_empty() && unreported.is_empty());
+        let is_too_early = is_only_one && !board.is_settled() && Instant::now() < last_chance;
+        if is_due && !is_too_early {
             for pid in unreported.iter().filter(|_| is_first) {
                 log::warn!(
                     "the tool with process id {pid} is not shown, because it sent no report; it is stopped or stuck"
@@ -85,7 +90,7 @@ fn print_snapshots(
             }
             let snapshot = if flags.json { json::snapshot(board) } else { view::as_text(board) };
             writeln!(io::stdout(), "{snapshot}")?;
-            if flags.once || !flags.json {
+            if is_only_one {
                 break;
             }
             (due, is_first) = (Instant::now() + SNAPSHOT_INTERVAL, false);

@@ -35,6 +35,7 @@ impl Card<'_> {
         let trouble = if is_trouble { Some(state.clone()) } else { losses.clone().or(backlog) };
         let indicator = match (height, self.figures().busy) {
             _ if is_trouble || height > 2 => "".into(),
+            _ if self.tool.is_stand_in => " ".into(),
             (_, true) => "●".green(),
             (_, false) => "○".into(),
         };
@@ -103,6 +104,7 @@ impl Card<'_> {
     /// Returns the label for the tool's state, and whether that state needs attention.
     fn state(&self) -> (Span<'static>, bool) {
         let trouble = match (self.tool.state, self.figures().waiting) {
+            _ if self.tool.is_stand_in => return ("not reporting".into(), false),
             (State::Died, _) => "✗ died".red().bold(),
             (State::Silent, _) => "silent".red(),
             (State::Ended(0), _) => "ended".into(),
@@ -145,7 +147,7 @@ impl Card<'_> {
 
     fn rate(&self) -> Span<'static> {
         match self.figures().rate.max(0.0) {
-            _ if self.tool.state != State::Running => "".into(),
+            _ if self.tool.state != State::Running || self.tool.is_stand_in => "".into(),
             rate if rate < 9.95 => format!("{rate:.1}/s").into(),
             rate => format!("{}/s", abbreviate(rate.round() as u64)).into(),
         }
@@ -153,6 +155,9 @@ impl Card<'_> {
 
     fn count(&self) -> String {
         let (report, figures) = (&self.tool.report, self.figures());
+        if self.tool.is_stand_in {
+            return format!("~{}", abbreviate(figures.sent));
+        }
         let is_confirmed = report.outputs.iter().all(|end| end.mode == "reliable");
         let (count, word) = match (figures.stored, figures.sent) {
             (1.., _) => (figures.stored, "stored"),
@@ -248,7 +253,8 @@ pub fn sanitize(text: &str) -> String {
 fn colour(tool: &Tool) -> Color {
     let number: usize =
         tool.tag.parse().unwrap_or_else(|_| tool.tag.bytes().map(usize::from).sum());
-    if tool.report.kind == Kind::Device { Color::Reset } else { COLOURS[number % COLOURS.len()] }
+    let is_plain = tool.report.kind == Kind::Device || tool.is_stand_in;
+    if is_plain { Color::Reset } else { COLOURS[number % COLOURS.len()] }
 }
 
 /// Formats a count in at most four characters, such as `12k`, for any count that a tool can reach.

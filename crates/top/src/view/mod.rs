@@ -72,7 +72,7 @@ pub fn draw(board: &Board, caption: &Caption, scroll: &mut Position, buffer: &mu
     Line::from(caption.title.as_str()).bold().render(title, buffer);
     Text::from(strips).render(strip_area, buffer);
     let note = caption.explanation.clone().map(|text| Line::from(text).bold());
-    let note = note.or_else(|| advice(tools)).unwrap_or_default();
+    let note = note.or_else(|| advice(tools)).or_else(|| legend(tools)).unwrap_or_default();
     Paragraph::new(note).wrap(Wrap { trim: true }).render(notes, buffer);
     let status = caption.aside.as_deref().unwrap_or_default();
     Line::from(card::truncate(status, area.width.into())).render(aside, buffer);
@@ -163,4 +163,14 @@ fn advice(tools: &[Tool]) -> Option<Line<'static>> {
             Line::from(format!("{} {}: {advice}", tool.tag, card::sanitize(&tool.name()))).yellow(),
         )
     })
+}
+
+/// Explains the stand-ins, whose cards may be too small to do so, or off the screen.
+fn legend(tools: &[Tool]) -> Option<Line<'static>> {
+    let peers = match tools.iter().filter(|tool| tool.is_stand_in).map(Tool::headcount).sum() {
+        0_usize => return None,
+        1 => "1 peer that does".into(),
+        count => format!("{count} peers that do"),
+    };
+    Some(format!("? stands for {peers} not report; the figures there are estimates").into())
 }

@@ -172,3 +172,75 @@ fn no_size_and_no_figure_is_too_extreme() {
         assert!(buffer.content.iter().all(|cell| cell.fg == Color::Reset));
     }
 }
+
+/// Repeats the same reports twice a second for `seconds`, and returns the screen after each time.
+fn repeat(board: &mut Board, reports: &[Report], now: &mut Instant, seconds: u32) -> Vec<String> {
+    let step = |_| {
+        *now += Duration::from_millis(500);
+        board.hear(reports.iter().cloned().map(Heard::Remote), *now);
+        screen(board, 80, 24)
+    };
+    (0..2 * seconds).map(step).collect()
+}
+
+/// The sample pipeline, with further peers that have each sent or received 10 messages.
+fn with_unreported(workers: u32, producers: usize, consumers: usize) -> Vec<Report> {
+    let mut reports = sample_pipeline(workers);
+    for report in &mut reports {
+        (report.host, report.figures.taken) = ("host".into(), report.figures.succeeded());
+    }
+    let device = &mut reports[2];
+    device.inputs[0].peers = 2 + producers;
+    device.outputs[0].peers = workers as usize + consumers;
+    device.figures.taken += 10 * producers as u64;
+    device.figures.sent += 10 * consumers as u64;
+    reports
+}
+
+#[test]
+fn peers_that_do_not_report_share_one_card() {
+    let screens =
+        [(2, 0, 1), (2, 100, 100), (12, 0, 100)].map(|(workers, producers, consumers)| {
+            let mut now = Instant::now();
+            let reports = with_unreported(workers, producers, consumers);
+            repeat(&mut Board::new(now), &reports, &mut now, 3).pop().unwrap()
+        });
+    insta::assert_snapshot!(screens.join("\n"));
+}
+
+#[test]
+fn a_tool_that_comes_or_goes_is_never_taken_for_one_that_does_not_report() {
+    for others in [0, 1] {
+        let (all, mut now) = (with_unreported(3, 0, others), Instant::now());
+        let mut board = Board::new(now);
+        let mut without_last = all[..5].to_vec();
+        without_last[2].outputs[0].peers -= 1;
+        repeat(&mut board, &without_last, &mut now, 3);
+        let without_device = [&all[..2], &all[3..5]].concat();
+        let mut ended = all.clone();
+        ended[5].exit_code = Some(0);
+        for (what, reports, seconds) in [
+            ("the device sees it first", &all[..5], 1),
+            ("it reports", &all, 3),
+            ("it is suspended", &all[..5], 9),
+            ("it continues", &all, 1),
+            ("it is cut off, and the device sees that", &without_last, 9),
+            ("it is back", &all, 1),
+            ("it ends", &ended, 1),
+            ("the device is suspended before it sees that", &without_device, 9),
+            ("the device continues", &without_last, 3),
+        ] {
+            for screen in repeat(&mut board, reports, &mut now, seconds) {
+                assert_eq!(screen.matches(" other").count(), others, "{what}:\n{screen}");
+            }
+        }
+    }
+}
+
+#[test]
+fn tools_that_connect_to_the_same_unreported_peer_count_it_once() {
+    let mut now = Instant::now();
+    let consumers = &with_unreported(3, 0, 0)[3..];
+    let screen = repeat(&mut Board::new(now), consumers, &mut now, 3).pop().unwrap();
+    assert!(screen.contains("1 producer ") && screen.contains("~30"), "{screen}");
+}
