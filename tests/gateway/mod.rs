@@ -3,7 +3,9 @@
 mod config;
 mod guard;
 mod queues;
+mod server;
 mod topics;
+mod websockets;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

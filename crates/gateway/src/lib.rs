@@ -75,7 +75,10 @@ pub fn main() -> ExitCode {
         let relays = relay::open(&destinations, &settings)?;
         let server = server.start(destinations, cli.max_size as usize)?;
         let exit_code = relay::run(relays, settings.linger);
-        server.shut_down();
+        // A second Ctrl-C asks for an end at once.
+        if fanpipe_core::signals::received() < 2 {
+            server.shut_down();
+        }
         exit_code
     })
 }

@@ -16,6 +16,8 @@ const OVERHEAD: usize = 200;
 pub struct Mailbox {
     contents: Mutex<Contents>,
     changed: Notify,
+    /// Is apart from `changed`, so that a task that waits only for the end sleeps through events.
+    closing: Notify,
 }
 
 #[derive(Default)]
@@ -44,6 +46,7 @@ impl Mailbox {
 
     pub fn close(&self) {
         *self.lock() = Contents { is_closed: true, ..Contents::default() };
+        self.closing.notify_waiters();
         self.changed.notify_waiters();
     }
 
@@ -65,12 +68,9 @@ impl Mailbox {
     }
 
     pub async fn closed(&self) {
-        loop {
-            let changed = self.changed.notified();
-            if self.lock().is_closed {
-                return;
-            }
-            changed.await;
+        let closing = self.closing.notified();
+        if !self.lock().is_closed {
+            closing.await;
         }
     }
 

@@ -23,7 +23,7 @@ use crate::clients::Clients;
 use crate::responses::error_response;
 use crate::stream::MeteredStream;
 
-/// The most that hyper buffers for a connection, and so the largest head of a request.
+/// The most that hyper buffers for a connection, and the largest head of a request.
 const HTTP_BUFFER: usize = 64 * 1024;
 
 /// The kernel would let this grow to megabytes, which would hide a slow reader's progress.
@@ -55,6 +55,7 @@ async fn serve_requests(stream: MeteredStream, client: &Client, clients: &Client
         .timer(TokioTimer::new())
         .header_read_timeout(clients.limits.timeout)
         .max_buf_size(HTTP_BUFFER)
+        .max_header_size(HTTP_BUFFER)
         .serve_connection(TokioIo::new(stream), service);
     tokio::select! {
         _ = connection.with_upgrades() => {}

@@ -50,7 +50,10 @@ impl Server {
             Vec::from_iter(destinations.iter().map(|each| each.config.id.as_str())).join(", ");
         let routes = Router::new()
             .route("/destinations", get(routes::list))
-            .route("/destinations/{id}", get(routes::subscribe).post(routes::publish))
+            .route(
+                "/destinations/{id}",
+                get(routes::subscribe).post(routes::publish).fallback(routes::unknown_action),
+            )
             .route("/", get(async || fanpipe_web::page(PAGE)))
             .fallback(routes::unknown_path)
             .method_not_allowed_fallback(routes::unknown_method)

@@ -112,6 +112,20 @@ pub async fn unknown_path() -> RequestError {
     RequestError::NotFound
 }
 
+/// Refuses a method that no destination has, and names only those that this one has.
+pub async fn unknown_action(
+    State(state): State<Arc<AppState>>,
+    Path(id): Path<String>,
+) -> Result<Response, RequestError> {
+    let config = &state.find(&id)?.config;
+    let allowed = match (config.can_subscribe, config.publish.is_some()) {
+        (true, true) => "GET,HEAD,POST",
+        (true, false) => "GET,HEAD",
+        (false, _) => "POST",
+    };
+    Ok(([(header::ALLOW, allowed)], unknown_method().await).into_response())
+}
+
 pub async fn unknown_method() -> Response {
     error_response(StatusCode::METHOD_NOT_ALLOWED, "POST publishes, and GET subscribes")
 }
