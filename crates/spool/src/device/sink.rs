@@ -31,6 +31,9 @@ const STUCK_AFTER: Duration = Duration::from_millis(500);
 /// No new job starts while results of this weight wait in memory for a commit.
 const MAX_UNSAVED_RESULTS: u64 = 8 << 20;
 
+/// A lighter batch takes more memory than the output's mark counts, so it stays here until needed.
+const SMALL_BATCH: u64 = 16 * 1024;
+
 /// The record of the running jobs is written at most this often.
 const RUNNING_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -163,8 +166,14 @@ impl Spool {
         self.unsaved_results >= MAX_UNSAVED_RESULTS
     }
 
+    /// How many jobs the output should be given now.
     fn demand(&self) -> u64 {
-        if self.options.fair { self.output.demand() } else { u64::MAX }
+        let is_small = |jobs: &Jobs| jobs.batch.load().bytes < SMALL_BATCH;
+        match self.output.demand() {
+            demand if self.options.fair => demand,
+            0 if self.loaded.front().is_some_and(is_small) => 0,
+            _ => u64::MAX,
+        }
     }
 
     fn refill(&mut self, gone: &Jobs) {

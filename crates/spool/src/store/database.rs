@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::ensure;
-use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use super::lock::{self, Lock};
@@ -107,6 +107,8 @@ impl Database {
         let connection = Connection::open_with_flags(folder.join(FILE), flags)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(64);
+        // Otherwise SQLite plans a query on a range anew whenever its values change.
+        connection.set_db_config(SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         // On macOS a plain fsync leaves the data in the drive's cache. Linux ignores this setting.
         connection.pragma_update(None, "fullfsync", true)?;
         // A file that turns out not to be ours must stay exactly as it is. And SQLite would delete

@@ -206,8 +206,11 @@ impl<'a> Edit<'a> {
     /// Deletes the batch if no job is left in it. Otherwise it returns the state of some that are
     /// left, which is `Failed` only if none is waiting.
     fn release_batch(&mut self, header: &Header) -> rusqlite::Result<Option<State>> {
+        let mut any = self.sql.prepare_cached(
+            "SELECT 1 FROM spans WHERE has_failed = ? AND first >= ? AND first < ?",
+        )?;
         for state in [State::Waiting, State::Failed] {
-            if !rows::spans(self.sql, state, header.first..header.end(), 1)?.is_empty() {
+            if any.exists((state as u8, header.first, header.end()))? {
                 return Ok(Some(state));
             }
         }
@@ -258,6 +261,11 @@ impl<'a> Edit<'a> {
     /// Takes these jobs out of the spans that hold them, and leaves what lies on either side.
     /// Returns the numbers of those that it found.
     fn cut_waiting(&mut self, numbers: Range<u64>) -> rusqlite::Result<Vec<Range<u64>>> {
+        // Most often they are one whole span, which is far quicker to find.
+        let exact = "DELETE FROM spans WHERE has_failed = 0 AND first = ? AND first + count = ?";
+        if self.sql.prepare_cached(exact)?.execute([numbers.start, numbers.end])? > 0 {
+            return Ok(Vec::from([numbers]));
+        }
         let mut found = Vec::new();
         for whole in rows::spans(self.sql, State::Waiting, numbers.clone(), usize::MAX)? {
             self.execute("DELETE FROM spans WHERE has_failed = 0 AND first = ?", [whole.first])?;

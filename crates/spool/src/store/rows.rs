@@ -60,7 +60,7 @@ pub fn select(
     mut from: u64,
     limit: usize,
 ) -> anyhow::Result<Option<Selection>> {
-    while let Some(span) = spans(sql, state, from..i64::MAX as u64, 1)?.pop() {
+    while let Some(span) = span_from(sql, state, from)? {
         let first = span.first.max(from);
         let header = header_of(sql, first)?;
         let Some(run) = run.filter(|&run| run != header.id.run) else {
@@ -95,6 +95,16 @@ pub fn spans(
          ORDER BY first",
     )?;
     spans.query_map((state as u8, numbers.start, numbers.end), span)?.take(limit).collect()
+}
+
+/// The first span that has a job with a number of at least `from`.
+fn span_from(sql: &Connection, state: State, from: u64) -> rusqlite::Result<Option<Span>> {
+    // Most often one starts just there, which is far quicker to find.
+    let mut exact = sql.prepare_cached("SELECT * FROM spans WHERE has_failed = ? AND first = ?")?;
+    match exact.query_row((state as u8, from), span).optional()? {
+        None => Ok(spans(sql, state, from..i64::MAX as u64, 1)?.pop()),
+        found => Ok(found),
+    }
 }
 
 /// The batch that holds the job with this number.
