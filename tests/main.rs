@@ -13,6 +13,7 @@ mod gateway;
 mod pubsub;
 mod queues;
 mod reliable;
+mod room;
 mod run;
 mod security;
 mod spool;

@@ -7,12 +7,15 @@ mod interactive;
 mod keys;
 mod lessons;
 mod process;
+mod room;
 mod runner;
 mod table;
 
 use std::io::{self, IsTerminal};
 
+use anyhow::ensure;
 use clap::{Args, ValueEnum};
+use fanpipe_core::Address;
 
 use runner::{Interruption, Runner};
 
@@ -20,6 +23,10 @@ use runner::{Interruption, Runner};
 pub struct Flags {
     #[arg(ignore_case = true, default_value = "round-robin")]
     lesson: Lesson,
+
+    /// For the room: PORT on loopback, HOST:PORT, or '*:PORT' to let phones in [default: 8080]
+    #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(room::PORT))]
+    listen: Option<Address>,
 }
 
 #[derive(ValueEnum, Clone, Copy)]
@@ -36,6 +43,8 @@ enum Lesson {
     SlowWorker,
     /// A worker is killed, and then a device
     Crash,
+    /// The audience joins from their phones, and each person is a consumer
+    Room,
 }
 
 /// Runs the lesson that `flags` names, and then prints its transcript.
@@ -47,7 +56,11 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
         Lesson::HighWater => lessons::high_water,
         Lesson::SlowWorker => lessons::slow_worker,
         Lesson::Crash => lessons::crash,
+        Lesson::Room => {
+            return room::run(flags.listen.as_ref().unwrap_or(&Address::loopback(room::PORT)));
+        }
     };
+    ensure!(flags.listen.is_none(), "--listen is only for `fanpipe demo room`");
     let name = flags.lesson.to_possible_value().expect("no lesson is hidden");
     let is_live = io::stdout().is_terminal() && io::stdin().is_terminal();
     let mut runner = Runner::new(format!("fanpipe demo {}", name.get_name()), is_live)?;

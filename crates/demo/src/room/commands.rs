@@ -1,0 +1,43 @@
+//! The commands that would do in terminals what the room does. They hold nothing that people typed.
+
+use std::time::Duration;
+
+use fanpipe_core::modes::Mode;
+
+use super::state::{Room, Setup};
+
+/// A flood is paced, so that the room can watch it and send messages in the middle of it.
+pub const FLOOD_INTERVAL: Duration = Duration::from_millis(20);
+
+pub fn flow_interval(room: &Room) -> Duration {
+    Duration::from_millis((1000.0 / room.rate).round() as u64)
+}
+
+/// A reliable device has no queue, and so needs no mark.
+pub fn device_flags(Setup { mode, mark, .. }: Setup) -> String {
+    if mode == Mode::Reliable { "-m reliable".into() } else { format!("--hwm {mark}") }
+}
+
+/// Each command, with what it stands for.
+pub fn all(room: &Room) -> Vec<(&'static str, String)> {
+    let Setup { mode, mark, .. } = room.setup;
+    // A reliable producer's `--hwm` also counts the jobs that people hold.
+    let (sender, receiver) = match mode {
+        Mode::Reliable => {
+            (format!("-m reliable --hwm {}", mark + room.people.len() as u64), "-m reliable".into())
+        }
+        _ => (format!("--hwm {mark}"), format!("--hwm {mark}")),
+    };
+    let counter = |word: &str, interval: Duration| {
+        let interval = interval.as_millis();
+        format!("fanpipe-producer {sender} --counter --message '{word} {{n}}' -i {interval}ms")
+    };
+    vec![
+        ("the device", format!("fanpipe-device {}", device_flags(room.setup))),
+        ("the flow", counter("job", flow_interval(room))),
+        ("a flood", format!("{} -n {}", counter("flood", FLOOD_INTERVAL), room.flood_size())),
+        ("each person", format!("fanpipe-consumer {receiver} --delay 3s")),
+        ("a message", format!("fanpipe-producer {sender} --message hello")),
+        ("a crash", "kill -KILL PID".into()),
+    ]
+}

@@ -1,0 +1,4 @@
+//! The room's two pages.
+
+pub const ATTENDEE: &str = "attendee";
+pub const TEACHER: &str = "teacher";
