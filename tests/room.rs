@@ -194,7 +194,7 @@ fn a_message_gets_its_turn_in_the_middle_of_a_flood() {
         job = person.finish_next(&job);
         job["from"] == "1"
     });
-    assert!(turns.is_some_and(|turns| turns < 25), "{turns:?}");
+    assert!(turns.is_some_and(|turns| turns < 4), "{turns:?}");
     assert_eq!((&job["from_name"], &job["text"]), (&json!("<b>Ada</b>"), &json!("$(hello) 'you'")));
 }
 
