@@ -6,4 +6,5 @@ export default [
   { files: ["tests/**", "examples/**"], languageOptions: { globals: globals.node } },
   { files: ["crates/**"], languageOptions: { globals: globals.browser } },
   { files: ["crates/gateway/src/web/page/*"], languageOptions: { sourceType: "script" } },
+  { files: ["crates/demo/**"], languageOptions: { sourceType: "script" } },
 ];

@@ -3,6 +3,7 @@
 mod gateway;
 mod parallel;
 mod persistent;
+mod room;
 mod secure;
 mod stock;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]

@@ -1,0 +1,110 @@
+// Draws the producers, the device and the people on the teacher's page.
+/* global query, write, show, drawList, drawTag, drawGauge, plural */
+/* exported drawProducers, drawDevice, drawPeople */
+
+/**
+ * @typedef {{tag: string, name: string, queue: number, sent: number, unsent: number}} Producer
+ * @typedef {{tag: string, name: string, status: "here" | "away" | "crashed", holding: boolean,
+ *   pile: number, dealt: number, done: number, lost: number}} Person
+ * @typedef {{id: number, from: string, to: string, text: string}} Move
+ * @typedef {{mode: Mode, round: number, flow: boolean, rate: number, mark: number,
+ *   producers: Producer[], device: {queue: number, in_sockets: number}, people: Person[],
+ *   done: number, lost: number, returned: number, moves: Move[],
+ *   commands: {what: string, command: string}[]}} Room
+ */
+
+const MOST_PRODUCERS = 5;
+/** With more people than this, their cards take the dense form. */
+const CROWD = 24;
+/** The width and height that a person's card needs, in units of its text size. */
+const CARD = { roomy: [11.5, 3.1], dense: [4.7, 2.45] };
+
+/**
+ * @param {HTMLElement} card @param {{tag: string, name: string}} owner @param {number} size
+ * @param {number} mark @param {string} note
+ */
+function drawCard(card, { tag, name }, size, mark, note) {
+  card.dataset.owner = tag;
+  card.classList.toggle("empty", size === 0);
+  card.classList.toggle("full", size >= mark);
+  drawTag(query(".tag", card), tag);
+  drawGauge(query(".gauge", card), size, mark);
+  write(".name", name, card);
+  write(".size", size, card);
+  write(".note", note, card);
+}
+
+/** @param {Room} room @param {Move[]} messages What people have sent lately, oldest first. */
+function drawProducers({ producers, mark }, messages) {
+  // The flow and the flood come first, and always stay. The other places go to the latest senders.
+  const senders = messages.map(({ from }) => from);
+  const others = producers.slice(2);
+  others.sort((a, b) => senders.lastIndexOf(b.tag) - senders.lastIndexOf(a.tag));
+  const hidden = others.slice(MOST_PRODUCERS - 2);
+  const shown = producers.filter((producer) => !hidden.includes(producer));
+  write("#more-producers", hidden.length ? `+${hidden.length} more` : "");
+  drawList("#producers", shown, (card, producer) => {
+    const { queue, sent, unsent } = producer;
+    drawCard(card, producer, queue, mark, unsent ? `${unsent} held back` : `${sent} sent`);
+  });
+}
+
+/** @param {Room} room */
+function drawDevice({ device, mode, mark }) {
+  show("#device .gauge", mode === "plain");
+  drawGauge(query("#device .gauge"), device.queue, mark);
+  write("#device-queue", mode === "plain" ? `${device.queue} queued` : "no queue");
+  write("#in-sockets", device.in_sockets ? `${device.in_sockets} wait in socket buffers` : "");
+}
+
+/** @param {Room} room */
+function drawPeople({ people, mark, moves }) {
+  const isCrowd = people.length > CROWD;
+  const dealt = people.reduce((sum, person) => sum + person.dealt, 0);
+  write("#headcount", people.length ? plural(people.length, "consumer") : "Nobody has joined yet");
+  const legend = `Bar: pile, with the mark at ${mark} · %: share of jobs dealt · Ring: busy`;
+  write("#legend", people.length ? legend : "");
+  query("#pipeline").classList.toggle("crowded", people.length > 6);
+  query("#people").classList.toggle("dense", isCrowd);
+  arrange(people.length, isCrowd ? CARD.dense : CARD.roomy);
+
+  drawList("#people", people, (card, person) => {
+    const { status, lost } = person;
+    const percent = (100 * person.dealt) / (dealt || 1);
+    const share = `${percent.toFixed(isCrowd && percent < 10 ? 1 : 0)}%`;
+    const notes = { here: share, away: "away", crashed: isCrowd ? share : "crashed" };
+    drawCard(card, person, person.pile, mark, notes[status]);
+    if (status === "crashed") write(".size", isCrowd ? "✕" : `${lost} lost`, card);
+    card.classList.toggle("away", status === "away");
+    card.classList.toggle("crashed", status === "crashed");
+    card.classList.toggle("holding", person.holding);
+    card.classList.toggle("latest", person.tag === moves.at(-1)?.to);
+  });
+
+  // A crowd's names are too small for the back row, so the one that matters is repeated.
+  const [slowest] = [...people].sort((a, b) => b.pile - a.pile);
+  show("#largest", slowest?.pile);
+  if (!slowest) return;
+  drawTag(query("#largest .tag"), slowest.tag);
+  write("#largest .typed", slowest.name);
+  write("#largest b", slowest.pile);
+}
+
+/**
+ * Chooses the number of columns that gives the largest text.
+ * @param {number} count @param {number[]} card
+ */
+function arrange(count, [cardWidth, cardHeight]) {
+  const grid = query("#people");
+  const { width, height } = grid.getBoundingClientRect();
+  const largestText = 2.2 * parseFloat(getComputedStyle(document.documentElement).fontSize);
+  let best = { columns: 1, rowHeight: 0, text: 0 };
+  for (let columns = 1; columns <= count; columns++) {
+    const rowHeight = height / Math.ceil(count / columns);
+    const text = Math.min(width / columns / cardWidth, rowHeight / cardHeight, largestText);
+    if (text > best.text) best = { columns, rowHeight, text };
+  }
+  grid.style.setProperty("--columns", String(best.columns));
+  grid.style.setProperty("--height", `${Math.min(best.rowHeight, best.text * cardHeight * 1.3)}px`);
+  grid.style.fontSize = `${best.text}px`;
+}

@@ -1,0 +1,178 @@
+// The teacher's page: the room as the server reports it, and the controls.
+/* global query, write, show, drawList, drawTag, confirmed, stored, store, connect */
+/* global drawProducers, drawDevice, drawPeople, drawWires, animateMoves */
+
+/** @typedef {{join: string, qr: string[], loopback: boolean}} Link */
+
+const MEANINGS = {
+  plain: "Everyone gets a job in turn, ready or not.",
+  reliable: "A job goes to whoever is free, and is kept until it is done.",
+};
+const RATES = [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 30, 50];
+const MARKS = [1, 2, 5, 10, 20, 50, 100, 1000];
+/** The button that each key presses. */
+const KEYS = new Map([["s", "#flow"], ["f", "#flood"], ["c", "#explain"], ["j", "#invite"]]);
+const STRIP_LENGTH = 24;
+const MOST_MESSAGES = 3;
+
+const state = {
+  isConnected: false,
+  isInviting: false,
+  /** @type {Room | null} */
+  room: null,
+  /** People's own latest messages. A flood soon pushes them out of `room.moves`. @type {Move[]} */
+  messages: [],
+};
+
+/** The projector shows the address bar, so the secret moves from there to this tab's storage. */
+function takeSecret() {
+  const secret = location.pathname.split("/")[2] || stored("sessionStorage", "secret");
+  store("sessionStorage", "secret", secret);
+  history.replaceState(null, "", "/teacher");
+  return secret;
+}
+
+/** @param {any} message */
+function receive(message) {
+  if (message.type === "open" || message.type === "closed") {
+    state.isConnected = message.type === "open";
+  }
+  if (message.type === "link") drawLink(message);
+  const moves = message.type === "state" ? update(message) : [];
+  render();
+  if (!state.isInviting) animateMoves(moves);
+}
+
+/** Takes in a report, and returns the deliveries made since the last. @param {Room} room */
+function update(room) {
+  const before = state.room;
+  const moves = room.moves.filter(({ id }) => id > (before?.moves.at(-1)?.id ?? -1));
+  const isPresent = (/** @type {Move} */ move) => room.people.some(({ tag }) => tag === move.from);
+  const earlier = room.round === before?.round ? state.messages : [];
+  // Removing a person also takes what they wrote off the screen.
+  state.messages = [...earlier, ...moves].filter(isPresent).slice(-MOST_MESSAGES);
+  // The code stays up after the first person has joined, since the others are still scanning it.
+  if (!room.people.length && before?.people.length !== 0) state.isInviting = true;
+  state.room = room;
+  return before ? moves : [];
+}
+
+function render() {
+  const { room, isInviting } = state;
+  if (!room) return;
+  show("#room", true);
+  write("#mode", room.mode === "plain" ? "Plain mode" : "Reliable mode");
+  write("#meaning", MEANINGS[room.mode]);
+  write("#done", room.done);
+  write("#returned", room.returned);
+  write("#lost", room.lost);
+  show("#returns", room.returned);
+  query("#losses").classList.toggle("some", room.lost > 0);
+
+  drawList("#messages", state.messages, (item, move) => {
+    drawEnds(item, move);
+    write(".typed", move.text, item);
+  });
+  query("#strip").style.setProperty("--length", String(STRIP_LENGTH));
+  drawList("#strip", room.moves.slice(-STRIP_LENGTH), drawEnds);
+  drawControls(room);
+
+  query("#pipeline").classList.toggle("inviting", isInviting);
+  show("#invitation", isInviting);
+  for (const part of ["#senders", "#middle", "#pipeline svg"]) show(part, !isInviting);
+  drawProducers(room, state.messages);
+  drawDevice(room);
+  drawPeople(room);
+  drawWires();
+}
+
+/** @param {HTMLElement} item @param {Move} move */
+function drawEnds(item, { from, to }) {
+  drawTag(query(".from", item), from);
+  drawTag(query(".to", item), to);
+}
+
+/** @param {Room} room */
+function drawControls({ flow, rate, mark, mode, commands }) {
+  query("#controls").toggleAttribute("disabled", !state.isConnected);
+  write("#flow", flow ? "Stop flow" : "Start flow");
+  write("#rate", `${rate} a second`);
+  write("#mark", `mark ${mark}`);
+  query("#plain").setAttribute("aria-pressed", String(mode === "plain"));
+  query("#reliable").setAttribute("aria-pressed", String(mode === "reliable"));
+  query("#invite").setAttribute("aria-pressed", String(state.isInviting));
+  drawList("#commands", commands, (item, { what, command }) => {
+    write("p", what, item);
+    write("code", command, item);
+  });
+}
+
+/** @param {Link} link */
+function drawLink({ join, qr, loopback }) {
+  write("#link", join);
+  show("#loopback", loopback);
+  // A scanner needs a light border of four squares around the code.
+  const border = 4;
+  const canvas = /** @type {HTMLCanvasElement} */ (query("#code"));
+  canvas.width = canvas.height = qr.length + 2 * border;
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.fillStyle = "white";
+  pen.fillRect(0, 0, canvas.width, canvas.height);
+  pen.fillStyle = "black";
+  qr.forEach((row, y) =>
+    [...row].forEach((square, x) => square === "1" && pen.fillRect(x + border, y + border, 1, 1)),
+  );
+}
+
+/** @param {boolean} isInviting */
+function invite(isInviting) {
+  state.isInviting = isInviting;
+  render();
+}
+
+const secret = takeSecret();
+const send = secret ? connect(`/teacher/${secret}`, receive) : () => {};
+if (!secret) write("#notice", "Open the teacher's link that fanpipe demo room printed.");
+
+/** What each control asks of the server, if anything.
+ * @type {Record<string, (room: Room) => object | false>} */
+const REQUESTS = {
+  "#flow": ({ flow }) => ({ type: "flow", on: !flow }),
+  "#flood": () => ({ type: "flood" }),
+  "#slower": ({ rate }) => ({ type: "rate", per_second: below(rate, RATES) }),
+  "#faster": ({ rate }) => ({ type: "rate", per_second: above(rate, RATES) }),
+  "#lower": ({ mark }) => below(mark, MARKS) < mark && { type: "mark", mark: below(mark, MARKS) },
+  "#higher": ({ mark }) => above(mark, MARKS) > mark && { type: "mark", mark: above(mark, MARKS) },
+  "#plain": ({ mode }) => mode !== "plain" && { type: "mode", mode: "plain" },
+  "#reliable": ({ mode }) => mode !== "reliable" && { type: "mode", mode: "reliable" },
+  "#reset": () => ({ type: "reset" }),
+};
+/** @type {(value: number, steps: number[]) => number} */
+const above = (value, steps) => steps.find((step) => step > value) ?? value;
+/** @type {(value: number, steps: number[]) => number} */
+const below = (value, steps) => steps.filter((step) => step < value).at(-1) ?? value;
+
+for (const [button, requestFor] of Object.entries(REQUESTS)) {
+  query(button).onclick = () => {
+    const request = state.room && requestFor(state.room);
+    if (request) send(request);
+    if (button === "#flow" || button === "#flood") invite(false);
+  };
+}
+query("#invite").onclick = () => invite(!state.isInviting);
+query("#explain").onclick = () => confirmed("#terminals");
+query("#people").onclick = async ({ target }) => {
+  const card = /** @type {HTMLElement} */ (target).closest(".card");
+  const person = state.room?.people.find(({ tag }) => tag === card?.getAttribute("data-owner"));
+  if (!person) return;
+  drawTag(query("#ask .tag"), person.tag);
+  write("#ask .typed", person.name);
+  if (await confirmed("#ask")) send({ type: "remove", tag: person.tag });
+};
+onkeydown = ({ key, ctrlKey, metaKey, altKey, repeat }) => {
+  const button = KEYS.get(key.toLowerCase());
+  if (button && !(ctrlKey || metaKey || altKey || repeat || query("dialog[open]"))) {
+    query(button).click();
+  }
+};
+onresize = render;
