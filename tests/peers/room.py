@@ -40,7 +40,8 @@ def speed_up(projector: Browser) -> None:
 
 
 def await_number(browser: Browser, selector: str, least: int) -> None:
-    browser.wait_for(f"{least} in {selector}", lambda: int(browser.find(selector).text) >= least)
+    # A hidden element has no text.
+    browser.wait_for(selector, lambda: int(browser.find(selector).text or 0) >= least)
 
 
 def crash(phone: Browser) -> None:

@@ -45,7 +45,7 @@ function drawProducers({ producers, mark }, messages) {
   write("#more-producers", hidden.length ? `+${hidden.length} more` : "");
   drawList("#producers", shown, (card, producer) => {
     const { queue, sent, unsent } = producer;
-    drawCard(card, producer, queue, mark, unsent ? `${unsent} held back` : `${sent} sent`);
+    drawCard(card, producer, queue, mark, unsent ? `${unsent} to come` : `${sent} sent`);
   });
 }
 

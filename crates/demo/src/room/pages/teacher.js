@@ -22,7 +22,10 @@ const state = {
   room: null,
   /** People's own latest messages. A flood soon pushes them out of `room.moves`. @type {Move[]} */
   messages: [],
+  /** The latest deliveries, until they have been set travelling. @type {Move[]} */
+  freshMoves: [],
 };
+let nextFrame = 0;
 
 /** The projector shows the address bar, so the secret moves from there to this tab's storage. */
 function takeSecret() {
@@ -38,12 +41,13 @@ function receive(message) {
     state.isConnected = message.type === "open";
   }
   if (message.type === "link") drawLink(message);
-  const moves = message.type === "state" ? update(message) : [];
-  render();
-  if (!state.isInviting) animateMoves(moves);
+  if (message.type === "state") update(message);
+  // A slow computer draws only the latest report, and so never falls behind.
+  cancelAnimationFrame(nextFrame);
+  nextFrame = requestAnimationFrame(render);
 }
 
-/** Takes in a report, and returns the deliveries made since the last. @param {Room} room */
+/** @param {Room} room */
 function update(room) {
   const before = state.room;
   const moves = room.moves.filter(({ id }) => id > (before?.moves.at(-1)?.id ?? -1));
@@ -53,8 +57,8 @@ function update(room) {
   state.messages = [...earlier, ...moves].filter(isPresent).slice(-MOST_MESSAGES);
   // The code stays up after the first person has joined, since the others are still scanning it.
   if (!room.people.length && before?.people.length !== 0) state.isInviting = true;
+  if (before && moves.length) state.freshMoves = moves;
   state.room = room;
-  return before ? moves : [];
 }
 
 function render() {
@@ -84,6 +88,8 @@ function render() {
   drawDevice(room);
   drawPeople(room);
   drawWires();
+  const moves = state.freshMoves.splice(0);
+  if (!isInviting) animateMoves(moves);
 }
 
 /** @param {HTMLElement} item @param {Move} move */
@@ -109,7 +115,7 @@ function drawControls({ flow, rate, mark, mode, commands }) {
 
 /** @param {Link} link */
 function drawLink({ join, qr, loopback }) {
-  write("#link", join);
+  write("#link", join.replace("/join/", "\n/join/"));
   show("#loopback", loopback);
   // A scanner needs a light border of four squares around the code.
   const border = 4;

@@ -10,6 +10,7 @@ const REPORT_MS = 100;
 /** A flood is shown by a sample, because more than this is neither readable nor smooth. */
 const MOST_PER_REPORT = 3;
 const MOST_TRAVELLERS = 30;
+const CURVE_STEPS = 20;
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 /**
@@ -22,15 +23,16 @@ function pointOn(element, across) {
   return { x: box.x + box.width * across - origin.x, y: box.y + box.height / 2 - origin.y };
 }
 
-/** An SVG path that passes level through each point. @param {Point[]} points */
-function pathThrough(...points) {
-  const steps = points.map(({ x, y }, index) => {
-    if (index === 0) return `M${x},${y}`;
-    const before = points[index - 1];
-    const middle = (before.x + x) / 2;
-    return `C${middle},${before.y} ${middle},${y} ${x},${y}`;
+/**
+ * Points along a curve that leaves one point level, and arrives level at another.
+ * @param {Point} from @param {Point} to @returns {Point[]}
+ */
+function curve(from, to) {
+  return Array.from({ length: CURVE_STEPS + 1 }, (_, step) => {
+    const across = step / CURVE_STEPS;
+    const down = (1 - Math.cos(across * Math.PI)) / 2;
+    return { x: from.x + (to.x - from.x) * across, y: from.y + (to.y - from.y) * down };
   });
-  return steps.join("");
 }
 
 /** Joins the device to each producer, and to each row of people. */
@@ -39,16 +41,17 @@ function drawWires() {
   const columns = Number(query("#people").style.getPropertyValue("--columns"));
   const rowStarts = [...query("#people").children].filter((_, index) => index % columns === 0);
   const wires = [
-    ...[...query("#producers").children].map((card) => pathThrough(pointOn(card, 1), inlet)),
-    ...rowStarts.map((card) => pathThrough(outlet, pointOn(card, 0))),
+    ...[...query("#producers").children].map((card) => curve(pointOn(card, 1), inlet)),
+    ...rowStarts.map((card) => curve(outlet, pointOn(card, 0))),
   ];
-  query("#wires").setAttribute("d", wires.join(""));
+  const path = wires.map((points) => `M${points.map(({ x, y }) => `${x},${y}`).join(" ")}`);
+  query("#wires").setAttribute("d", path.join(""));
 }
 
 /** Moves each sender's tag through the device to the receiver. @param {Move[]} moves */
 function animateMoves(moves) {
   const layer = query("#travellers");
-  if (reducedMotion.matches || document.hidden || layer.children.length > MOST_TRAVELLERS) return;
+  if (reducedMotion.matches || layer.children.length > MOST_TRAVELLERS) return;
   const [inlet, outlet] = [0, 1].map((across) => pointOn(query("#device"), across));
   const rowStart = pointOn(query("#people"), 0).x;
   const travellers = moves.slice(-MOST_PER_REPORT).flatMap(({ from, to }, index, sample) => {
@@ -56,12 +59,18 @@ function animateMoves(moves) {
     if (!receiver) return [];
     const sender = query(`#producers [data-owner="${from}"]`) ?? query("#more-producers");
     const end = pointOn(receiver, 0.5);
-    const path = pathThrough(pointOn(sender, 1), inlet, outlet, { x: rowStart, y: end.y }, end);
+    const toDevice = curve(pointOn(sender, 1), inlet);
+    const points = [...toDevice, ...curve(outlet, { x: rowStart, y: end.y }), end];
+    // The browser animates a transform without drawing the page again. The offsets keep the speed
+    // from left to right even.
+    const frames = points.map(({ x, y }) => ({
+      transform: `translate(${x}px, ${y}px)`,
+      opacity: 1,
+      offset: (x - points[0].x) / (end.x - points[0].x),
+    }));
     const traveller = document.createElement("span");
     traveller.className = "tag";
     drawTag(traveller, from);
-    traveller.style.offsetPath = `path("${path}")`;
-    const frames = { offsetDistance: ["0%", "100%"], opacity: [1, 1] };
     const timing = { duration: TRAVEL_MS, delay: (REPORT_MS * index) / sample.length };
     traveller.animate(frames, timing).onfinish = () => traveller.remove();
     return [traveller];
