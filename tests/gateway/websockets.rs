@@ -76,3 +76,14 @@ fn a_stopping_gateway_sends_its_last_events_and_then_1001() {
     gateway.tool.interrupt().exits(0);
     assert_eq!(reader.join().unwrap(), 1001);
 }
+
+#[test]
+fn a_stopping_gateway_counts_the_jobs_that_its_subscriber_has_not_read() {
+    for (read, exit_code, words) in [(3, 1, "7 unread"), (10, 0, "serving on")] {
+        let gateway = start("queue", "");
+        let mut socket = gateway.web_socket("");
+        (0..10).for_each(|number| gateway.post("", JSON, number.to_string()));
+        (0..read).for_each(|number| assert_eq!(next_event(&mut socket)["value"], number));
+        gateway.tool.interrupt().exits(exit_code).logs(words);
+    }
+}

@@ -76,9 +76,12 @@ pub fn main() -> ExitCode {
         let server = server.start(destinations, cli.max_size as usize)?;
         let exit_code = relay::run(relays, settings.linger);
         // A second Ctrl-C asks for an end at once.
-        if fanpipe_core::signals::received() < 2 {
-            server.shut_down();
+        let unread = if fanpipe_core::signals::received() < 2 { server.shut_down() } else { 0 };
+        if unread > 0 {
+            log::warn!(
+                "{unread} unread: a queue's WebSocket subscriber may never get these messages"
+            );
         }
-        exit_code
+        exit_code.map(|code| code.max(u8::from(unread > 0)))
     })
 }

@@ -47,18 +47,26 @@ pub(crate) struct State {
     /// How many bytes of the current request or message have arrived.
     pub received: usize,
     pub turn: Turn,
-    /// Since when the client has had no room for what we write.
-    pub blocked_since: Option<Instant>,
-    pub may_read_slowly: bool,
+    pub reading: Reading,
+}
+
+/// How far a WebSocket's client has read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reading {
+    /// Whether every message has a ping of its own, without which `reached` lags behind.
+    pub is_tracked: bool,
+    /// How many messages have been sent. Each ping carries this number.
+    pub sent: u64,
+    /// The number in the client's latest pong.
+    pub reached: u64,
 }
 
 impl Client {
-    /// Waits for this client however slowly it reads.
-    ///
-    /// A slow reader's TCP window can stay shut for minutes, so a streamed response then has no
-    /// timeout at all. A WebSocket gets a ping after each message, and must still answer those.
-    pub fn allow_slow_reading(&self) {
-        self.state().may_read_slowly = true;
+    /// Sends a ping with each message of this client's WebSocket. The client is then kept if it
+    /// reads one message in each timeout, and [`shut_down`](crate::Running::shut_down) counts those
+    /// that it has not read.
+    pub fn track_reading(&self) {
+        self.state().reading.is_tracked = true;
     }
 
     /// Closes the connection when `event` happens, even in the middle of a write.
@@ -80,8 +88,7 @@ impl Client {
             deadline: Instant::now() + limits.timeout,
             received: 0,
             turn: Turn::NotNeeded,
-            blocked_since: None,
-            may_read_slowly: false,
+            reading: Reading::default(),
         });
         let is_disconnected = watch::Sender::new(false);
         Self(Arc::new(Shared { local_ip, limits, state, is_disconnected, is_stopping }))
@@ -118,11 +125,17 @@ impl Client {
         state.deadline = (state.deadline + earned).min(Instant::now() + self.0.limits.timeout);
     }
 
+    /// A stream never counts as stalled, because a slow reader's TCP window can stay shut for
+    /// minutes. Its handler must bound what waits for it.
     pub(crate) fn has_stalled(&self, now: Instant) -> bool {
         let state = self.state();
         let is_expected = state.phase != Phase::Stream && !matches!(state.turn, Turn::Awaited);
-        let is_blocked = state.blocked_since.is_some_and(|at| now >= at + self.0.limits.timeout);
-        (is_expected && now >= state.deadline) || (is_blocked && !state.may_read_slowly)
+        is_expected && now >= state.deadline
+    }
+
+    pub(crate) fn unread_messages(&self) -> u64 {
+        let Reading { is_tracked, sent, reached } = self.state().reading;
+        if is_tracked { sent.saturating_sub(reached) } else { 0 }
     }
 
     pub(crate) fn disconnect(&self) {

@@ -13,7 +13,7 @@ use axum::serve::Listener;
 use fanpipe_core::{Address, start_thread};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
+use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use crate::access::{self, Access};
@@ -37,7 +37,7 @@ pub struct Server {
 #[must_use = "the server stops when this is dropped"]
 pub struct Running {
     is_stopping: watch::Sender<bool>,
-    thread: JoinHandle<()>,
+    thread: JoinHandle<u64>,
 }
 
 impl Server {
@@ -77,18 +77,22 @@ impl Server {
 
 impl Running {
     /// Closes every connection, WebSockets with the code 1001. It waits for 2 s at most.
-    pub fn shut_down(self) {
+    ///
+    /// Returns how many messages the [tracked](Client::track_reading) clients have left unread.
+    /// They may never get those, because a pong to a closed socket resets the connection.
+    pub fn shut_down(self) -> u64 {
         self.is_stopping.send_replace(true);
-        let _ = self.thread.join();
+        self.thread.join().unwrap_or_default()
     }
 }
 
+/// Returns the number of messages that are left unread.
 async fn serve(
     mut listener: TcpListener,
     routes: Router,
     limits: Limits,
     mut stop: watch::Receiver<bool>,
-) {
+) -> u64 {
     let clients = Arc::new(Clients::new(limits));
     let mut tasks = JoinSet::new();
     let mut checks = interval(limits.turn() / 2);
@@ -103,13 +107,21 @@ async fn serve(
                 let serve = connection::serve(socket, client.clone(), clients.clone(), routes.clone());
                 clients.insert(tasks.spawn(serve).id(), client);
             }
-            Some(ended) = tasks.join_next_with_id() => {
-                clients.remove(ended.map_or_else(|error| error.id(), |(task, ())| task));
-            }
+            Some(ended) = tasks.join_next_with_id() => clients.remove(task_of(ended)),
             _ = checks.tick() => clients.drop_stalled(Instant::now()),
             _ = stop.changed() => break,
         }
     }
     drop(listener);
-    let _ = timeout(GRACE, async { while tasks.join_next().await.is_some() {} }).await;
+    let all_leave = async {
+        while let Some(ended) = tasks.join_next_with_id().await {
+            clients.remove(task_of(ended));
+        }
+    };
+    let _ = timeout(GRACE, all_leave).await;
+    clients.unread_messages()
+}
+
+fn task_of(ended: Result<(Id, ()), JoinError>) -> Id {
+    ended.map_or_else(|error| error.id(), |(task, ())| task)
 }

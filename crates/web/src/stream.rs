@@ -25,6 +25,8 @@ pub struct MeteredStream {
     client: Client,
     turns: Arc<Semaphore>,
     next_turn: Option<BoxFuture<'static, Result<OwnedSemaphorePermit, AcquireError>>>,
+    /// Whether the client had no room for our last write.
+    is_blocked: bool,
     /// Tells the connection's task when HTTP or the WebSocket has finished with the socket.
     _in_use: oneshot::Sender<()>,
 }
@@ -37,7 +39,7 @@ impl MeteredStream {
         turns: Arc<Semaphore>,
     ) -> (Self, impl Future) {
         let (_in_use, dropped) = oneshot::channel();
-        (Self { socket, client, turns, next_turn: None, _in_use }, dropped)
+        (Self { socket, client, turns, next_turn: None, is_blocked: false, _in_use }, dropped)
     }
 
     /// Is ready when more may be read: at once for a small message, and otherwise in its turn.
@@ -85,7 +87,7 @@ impl AsyncWrite for MeteredStream {
     }
 
     fn poll_write_vectored(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
@@ -95,8 +97,8 @@ impl AsyncWrite for MeteredStream {
             || self.socket.try_write_vectored(slices).inspect_err(|_| was_full = true),
         );
         if written.is_pending() && was_full {
-            self.client.state().blocked_since.get_or_insert_with(Instant::now);
-        } else if written.is_ready() && self.client.state().blocked_since.take().is_some() {
+            self.is_blocked = true;
+        } else if written.is_ready() && std::mem::take(&mut self.is_blocked) {
             // Only a client that reads makes room, so this is a sign of life.
             self.client.renew();
         }

@@ -25,7 +25,7 @@ const READ_BUFFER: usize = 4096;
 
 /// A ping waits behind the messages that were sent before it. So pings are also put among the
 /// messages, and a client that is behind answers them as it reads on.
-const MESSAGES_PER_PING: u64 = 64;
+const MESSAGES_PER_PING: u64 = 16;
 
 /// The bytes of a client's ping or pong, apart from its payload.
 const CONTROL_HEADER: usize = 6;
@@ -127,9 +127,17 @@ async fn converse(
     let (mut writer, mut reader) = socket.split();
     let (reply_sender, replies) = mpsc::channel(WAITING_REPLIES);
     let farewell = tokio::select! {
-        ended = read(&mut reader, client, receive, reply_sender) => ended.err().map(|error| close_for(&error)),
+        ended = read(&mut reader, client, receive, &reply_sender) => {
+            ended.err().map(|error| close_for(&error))
+        }
         _ = write(&mut writer, client, outgoing, replies) => Some(close(close_code::NORMAL, "")),
-        () = client.server_stops() => Some(close(close_code::AWAY, "the server is stopping")),
+        () = client.server_stops() => {
+            // The pongs that are still to come tell how far the client has read.
+            let pongs = read(&mut reader, client, |_| None, &reply_sender);
+            let farewell = writer.send(close(close_code::AWAY, "the server is stopping"));
+            let _ = tokio::join!(pongs, farewell);
+            return;
+        }
     };
     let _ = match farewell {
         Some(frame) => writer.send(frame).await,
@@ -142,17 +150,21 @@ async fn read(
     reader: &mut SplitStream<WebSocket>,
     client: &Client,
     mut receive: impl FnMut(Message) -> Option<String>,
-    replies: mpsc::Sender<String>,
+    replies: &mpsc::Sender<String>,
 ) -> Result<(), axum::Error> {
     loop {
         let message = match reader.next().await.transpose()? {
             Some(Frame::Text(text)) => Message::Text(text),
             Some(Frame::Binary(bytes)) => Message::Binary(bytes),
-            Some(Frame::Ping(payload) | Frame::Pong(payload)) => {
-                // These may come between the fragments of a message, whose bytes must still count.
-                client.renew();
-                let mut state = client.state();
-                state.received = state.received.saturating_sub(CONTROL_HEADER + payload.len());
+            Some(Frame::Ping(payload)) => {
+                note_control_frame(client, &payload);
+                continue;
+            }
+            Some(Frame::Pong(payload)) => {
+                note_control_frame(client, &payload);
+                if let Ok(number) = payload[..].try_into() {
+                    client.state().reading.reached = u64::from_be_bytes(number);
+                }
                 continue;
             }
             Some(Frame::Close(_)) | None => return Ok(()),
@@ -162,6 +174,13 @@ async fn read(
             let _ = replies.send(reply).await;
         }
     }
+}
+
+/// A ping or pong may come between the fragments of a message, whose bytes must still count.
+fn note_control_frame(client: &Client, payload: &[u8]) {
+    client.renew();
+    let mut state = client.state();
+    state.received = state.received.saturating_sub(CONTROL_HEADER + payload.len());
 }
 
 /// Returns when `outgoing` ends.
@@ -174,20 +193,23 @@ async fn write(
     let (mut outgoing, period) = (pin!(outgoing), client.limits().keep_alive());
     let mut pings = interval_at(Instant::now() + period, period);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let messages_per_ping = if client.state().may_read_slowly { 1 } else { MESSAGES_PER_PING };
+    let messages_per_ping = if client.state().reading.is_tracked { 1 } else { MESSAGES_PER_PING };
+    let ping = |number: u64| Frame::Ping(Bytes::copy_from_slice(&number.to_be_bytes()));
     let mut sent = 0;
     loop {
         tokio::select! {
             next = outgoing.next() => {
                 let Some(frame) = next else { return Ok(()) };
-                writer.feed(frame).await?;
                 sent += 1;
+                client.state().reading.sent = sent;
+                // The ping goes first, since a client may read no further than its last message.
                 if sent % messages_per_ping == 0 {
-                    writer.feed(Frame::Ping(Bytes::new())).await?;
+                    writer.feed(ping(sent)).await?;
                 }
+                writer.feed(frame).await?;
             }
             Some(reply) = replies.recv() => writer.feed(Frame::text(reply)).await?,
-            _ = pings.tick() => writer.feed(Frame::Ping(Bytes::new())).await?,
+            _ = pings.tick() => writer.feed(ping(sent)).await?,
         }
         writer.flush().await?;
     }

@@ -40,7 +40,7 @@ impl Drop for Departure {
     }
 }
 
-/// `/quiet` sends nothing. `/flood` and `/queue` never stop, and `/queue` allows slow reading.
+/// `/quiet` sends nothing. `/flood` and `/queue` never stop, and `/queue` tracks its reader.
 async fn subscribe(
     State(departures): State<Sender<()>>,
     Path(kind): Path<String>,
@@ -48,7 +48,7 @@ async fn subscribe(
     upgrade: Option<Upgrade>,
 ) -> Response {
     if kind == "queue" {
-        client.allow_slow_reading();
+        client.track_reading();
     }
     let count = if kind == "quiet" { 0 } else { usize::MAX };
     let messages = stream::repeat("x".repeat(100)).take(count).chain(stream::pending());
@@ -139,17 +139,16 @@ fn a_trickled_body_is_cut_off_but_a_steady_one_may_outlast_the_timeout() {
 }
 
 #[test]
-fn subscribers_that_stop_reading_or_answer_no_ping_are_given_up() {
+fn web_sockets_that_answer_no_ping_are_given_up() {
     let site = Site::start(SHORT, 100);
-    let _held =
-        (site.stream("flood"), ["quiet", "flood", "queue"].map(|kind| site.web_socket(kind)));
-    site.await_departures(4);
+    let _held = ["quiet", "flood", "queue"].map(|kind| site.web_socket(kind));
+    site.await_departures(3);
 }
 
 #[test]
-fn quiet_subscribers_and_slow_readers_of_a_queue_are_kept() {
+fn quiet_subscribers_and_slow_readers_are_kept() {
     let site = Site::start(SHORT, 100);
-    let _streams = [site.stream("quiet"), site.stream("queue")];
+    let _streams = [site.stream("quiet"), site.stream("flood")];
     let mut sockets = [site.web_socket("quiet"), site.web_socket("queue")];
     // Each read of the quiet socket waits for a ping, so this lasts for three timeouts.
     for _ in 0..9 {
@@ -159,6 +158,13 @@ fn quiet_subscribers_and_slow_readers_of_a_queue_are_kept() {
         }
     }
     assert!(site.departures.try_recv().is_err());
+}
+
+#[test]
+fn a_web_socket_that_is_far_behind_finds_a_ping_among_every_16_messages() {
+    let site = Site::start(LONG, 100);
+    let mut socket = site.web_socket("flood");
+    assert_eq!((0..4 * 17).filter(|_| socket.read().unwrap().is_ping()).count(), 4);
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn events(
     let subscription = destination.subscribe(topic)?;
     let mailbox = Arc::clone(&subscription.mailbox);
     match destination.config.kind {
-        Kind::Queue => client.allow_slow_reading(),
+        Kind::Queue => client.track_reading(),
         Kind::Topic => client.disconnect_when(async move {
             mailbox.closed().await;
             tokio::time::sleep(grace).await;
