@@ -21,8 +21,12 @@ struct Page(WebSocket<TcpStream>);
 
 impl Room {
     fn open() -> Self {
+        Self::under("env")
+    }
+
+    fn under(wrapper: &str) -> Self {
         let scene = Scene::new();
-        let tool = scene.start("fanpipe demo room --listen 0");
+        let tool = scene.start_under(wrapper, "fanpipe demo room --listen 0");
         tool.await_output("Ctrl-C");
         let output = tool.output();
         let mut links =
@@ -252,7 +256,7 @@ fn names_messages_and_settings_have_limits() {
     let room = Room::open();
     let mut page = room.visitor();
     page.is_refused(json!({"type": "crash"}), "Join the room first");
-    for name in [" ", "a\nb", "\x1b[2J", &"é".repeat(21)] {
+    for name in [" ", "\u{200b} \u{202e}", "a\nb", "\x1b[2J", &"é".repeat(21)] {
         page.is_refused(json!({"type": "join", "name": name}), "1 to 20");
     }
     let mut page = room.join(&"é".repeat(20));
@@ -312,4 +316,29 @@ fn a_signal_ends_the_room_with_its_device() {
     );
     assert!(!room.scene.run("fanpipe top --once --json").output.contains(r#""room""#));
     room.scene.run("fanpipe demo crash --listen 0").exits(2).logs("only for");
+}
+
+#[test]
+fn a_low_limit_on_open_files_makes_the_room_smaller() {
+    let room = Room::under("prlimit --nofile=128");
+    room.tool.await_log("holds 6 people");
+    let mut pages = ["A", "🙂", "C", "D", "E", "F"].map(|name| room.join(name));
+    room.visitor().is_refused(json!({"type": "join", "name": "Late"}), "full");
+    pages.iter_mut().for_each(|page| page.send(json!({"type": "send", "text": "hi"})));
+    room.teacher().until(|state| each(state, "people", "dealt").iter().sum::<u64>() == 6);
+}
+
+#[test]
+fn someone_who_leaves_loses_their_waiting_message_and_their_tag_stays_unused() {
+    let room = Room::open();
+    let (mut person, mut teacher) = (room.join("Ada"), room.teacher());
+    teacher.send(json!({"type": "mode", "mode": "reliable"}));
+    person.until(|state| state["mode"] == "reliable");
+    person.send(json!({"type": "crash"}));
+    person.send(json!({"type": "send", "text": "hi"}));
+    teacher.until(|state| state["producers"][2]["queue"] == 1);
+    person.send(json!({"type": "leave"}));
+    person.until(|message| message["type"] == "gone");
+    room.join("Bo");
+    teacher.until(|state| state["lost"] == 1 && state["people"][0]["tag"] == "2");
 }

@@ -27,18 +27,22 @@ use fanpipe_web::Server;
 
 use self::links::Links;
 use self::pipeline::Pipeline;
-use self::state::SharedRoom;
+use self::state::{MAX_PEOPLE, SharedRoom};
 
 pub const PORT: u16 = 8080;
 
 /// The longest that the main thread sleeps. The device reports this often.
 const TICK: Duration = Duration::from_millis(100);
 
+/// A person needs two ZeroMQ endpoints of four descriptors each, and a web connection or two.
+const FILES_PER_PERSON: u64 = 10;
+const OTHER_FILES: u64 = 64;
+
 /// Serves the room until a signal arrives.
 pub fn run(listen: &Address) -> anyhow::Result<()> {
-    allow_open_files(u64::MAX);
+    let room = Arc::new(SharedRoom::new(capacity()));
     let server = Server::bind(listen)?;
-    let (links, room) = (Links::new(listen, server.address())?, Arc::<SharedRoom>::default());
+    let links = Links::new(listen, server.address())?;
     let mut pipeline = Pipeline::start(room.lock().setup)?;
     let announcement = links.announcement();
     let running = web::start(server, Arc::clone(&room), links)?;
@@ -49,10 +53,23 @@ pub fn run(listen: &Address) -> anyhow::Result<()> {
     result
 }
 
+/// How many people the limit on open files allows, once it has been raised.
+fn capacity() -> usize {
+    let people = allow_open_files(u64::MAX).saturating_sub(OTHER_FILES) / FILES_PER_PERSON;
+    if people < MAX_PEOPLE as u64 {
+        log::warn!("`ulimit -n` is low, so the room holds {people} people and not {MAX_PEOPLE}");
+    }
+    people.min(MAX_PEOPLE as u64) as usize
+}
+
 fn drive(pipeline: &mut Pipeline, room: &SharedRoom) -> anyhow::Result<()> {
     while signals::received() == 0 {
-        let now = Instant::now();
-        let result = pipeline.turn(&mut room.lock(), now);
+        let (now, setup) = (Instant::now(), room.lock().setup);
+        // A new round takes a moment to start, and the pages must not wait for the lock meanwhile.
+        let result = match setup == pipeline.setup {
+            true => pipeline.turn(&mut room.lock(), now),
+            false => Pipeline::start(setup).map(|new| *pipeline = new),
+        };
         // Ctrl-C stops the device too, which is no error.
         result.or_else(|error| if signals::received() > 0 { Ok(()) } else { Err(error) })?;
         let mut watch = Watch::until(now + TICK);

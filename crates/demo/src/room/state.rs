@@ -28,10 +28,13 @@ pub type Refusal = &'static str;
 /// Unlike a tag, it is never used for a second person.
 pub type PersonId = u64;
 
-#[derive(Default)]
 pub struct SharedRoom(Mutex<Room>);
 
 impl SharedRoom {
+    pub fn new(capacity: usize) -> Self {
+        Self(Mutex::new(Room::new(capacity)))
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, Room> {
         self.0.lock().expect("no holder panics")
     }
@@ -78,32 +81,35 @@ pub struct Room {
     pub rate: f64,
     pub people: BTreeMap<PersonId, Person>,
     pub traffic: Traffic,
+    /// The most people that it takes.
+    capacity: usize,
     last_id: u64,
+    last_tag: u32,
     recent_joins: VecDeque<Instant>,
 }
 
-impl Default for Room {
-    fn default() -> Self {
+impl Room {
+    fn new(capacity: usize) -> Self {
         Self {
             setup: Setup { round: 1, mode: Mode::Plain, mark: 10 },
             is_flowing: false,
             rate: 1.0,
             people: BTreeMap::new(),
             traffic: Traffic::default(),
+            capacity,
             last_id: 0,
+            last_tag: 0,
             recent_joins: VecDeque::new(),
         }
     }
-}
 
-impl Room {
     pub fn join(&mut self, name: &str, now: Instant) -> Result<PersonId, Refusal> {
         let name = one_line(name, MAX_NAME).ok_or("A name has 1 to 20 characters, on one line.")?;
         self.recent_joins.retain(|&time| now - time < JOIN_WINDOW);
         if self.recent_joins.len() >= 2 * MAX_PEOPLE {
             return Err("Too many are joining at once. Try again in a moment.");
         }
-        if self.people.len() >= MAX_PEOPLE {
+        if self.people.len() >= self.capacity {
             let away = self
                 .people
                 .iter()
@@ -111,9 +117,11 @@ impl Room {
             let (&id, _) = away.min_by_key(|(_, it)| it.last_seen).ok_or("The room is full.")?;
             self.remove(id);
         }
-        let tag = (1..).find(|&tag| self.with_tag(tag).is_none()).unwrap_or_default();
+        // A tag that has just become free comes last, as the projector may still show its old owner.
+        let mut tags = (self.last_tag + 1..=MAX_PEOPLE as u32).chain(1..);
+        self.last_tag = tags.find(|&tag| self.with_tag(tag).is_none()).unwrap_or_default();
         let id = self.new_id();
-        self.people.insert(id, Person::new(tag, name, now));
+        self.people.insert(id, Person::new(self.last_tag, name, now));
         self.recent_joins.push_back(now);
         Ok(id)
     }
@@ -126,9 +134,13 @@ impl Room {
         self.people.iter().find(|(_, it)| it.tag == tag).map(|(&id, _)| id)
     }
 
+    /// Ends a person's consumer, and their producer too. In either mode, the jobs that wait in a
+    /// producer are lost with it.
     pub fn remove(&mut self, id: PersonId) {
         self.crash(id);
-        self.people.remove(&id);
+        if let Some(Person { work: Work { outbox, .. }, .. }) = self.people.remove(&id) {
+            self.traffic.crashes.lost += outbox.queue + outbox.unsent.len() as u64;
+        }
     }
 
     /// Finishes the job in a person's hand. A second tap names a job that has gone, and does nothing.
@@ -147,6 +159,8 @@ impl Room {
     pub fn crash(&mut self, id: PersonId) {
         let Some(person) = self.people.get_mut(&id).filter(|it| !it.is_crashed) else { return };
         let held = std::mem::take(&mut person.work.jobs).len() as u64;
+        // The next consumer cannot report on these, so in reliable mode they run again.
+        person.work.finished.clear();
         let crash = match self.setup.mode {
             Mode::Reliable => Crash { lost: 0, returned: held },
             _ => Crash { lost: held, returned: 0 },
@@ -204,10 +218,14 @@ impl Room {
     }
 }
 
-/// The text without the spaces around it, if it then has 1 to `most` characters and no control code.
+/// The text without the spaces around it, if it then has up to `most` characters, something to see
+/// and no control code.
 fn one_line(text: &str, most: usize) -> Option<&str> {
+    let is_visible = |letter: char| letter.is_ascii_graphic() || letter.escape_debug().len() == 1;
     Some(text.trim()).filter(|text| {
-        (1..=most).contains(&text.chars().count()) && !text.contains(char::is_control)
+        text.chars().count() <= most
+            && text.contains(|letter| letter != ' ' && is_visible(letter))
+            && !text.contains(char::is_control)
     })
 }
 
@@ -217,7 +235,7 @@ mod tests {
 
     #[test]
     fn a_full_room_gives_away_the_place_of_someone_who_has_long_been_away() {
-        let (mut room, now) = (Room::default(), Instant::now());
+        let (mut room, now) = (Room::new(MAX_PEOPLE), Instant::now());
         for _ in 0..MAX_PEOPLE {
             let id = room.join("Ada", now).unwrap();
             room.people.get_mut(&id).unwrap().pages = usize::from(id != 7);
@@ -229,7 +247,7 @@ mod tests {
 
     #[test]
     fn joining_and_leaving_in_a_loop_is_slowed_down() {
-        let (mut room, now) = (Room::default(), Instant::now());
+        let (mut room, now) = (Room::new(MAX_PEOPLE), Instant::now());
         let mut come_and_go = |time| room.join("Ada", time).map(|id| room.remove(id));
         assert_eq!((0..1000).filter(|_| come_and_go(now).is_ok()).count(), 2 * MAX_PEOPLE);
         assert!(come_and_go(now + JOIN_WINDOW).is_ok());

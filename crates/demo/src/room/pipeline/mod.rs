@@ -28,9 +28,11 @@ const SETTLING_TIME: Duration = Duration::from_millis(500);
 /// New sockets are opened at most this often, however quickly people crash and restart.
 const OPENING_INTERVAL: Duration = Duration::from_millis(50);
 
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
 /// The tools of one round.
 pub struct Pipeline {
-    setup: Setup,
+    pub setup: Setup,
     consumers: BTreeMap<PersonId, Consumer>,
     producers: BTreeMap<PersonId, Producer>,
     flow: Counter,
@@ -77,16 +79,20 @@ impl Pipeline {
         })
     }
 
-    /// Makes the sockets match the room, and moves jobs between the two.
+    /// Makes the sockets match the room, and moves jobs between the two. It does nothing once its
+    /// round is over.
     pub fn turn(&mut self, room: &mut Room, now: Instant) -> anyhow::Result<()> {
         if room.setup != self.setup {
-            *self = Self::start(room.setup)?;
+            return Ok(());
         }
         self.device.advance(now)?;
         self.close_sockets(room);
         if now >= self.next_opening {
             self.next_opening = now + OPENING_INTERVAL;
-            self.open_sockets(room)?;
+            if let Err(error) = self.open_sockets(room) {
+                log::warn!("someone has to wait for a socket: {error:#}");
+                self.next_opening = now + RETRY_INTERVAL;
+            }
         }
         let running = room.people.values().filter(|person| !person.is_crashed).count();
         self.has_begun |= self.device.consumers() >= running;
@@ -162,7 +168,9 @@ impl Pipeline {
         if now - then >= SETTLING_TIME {
             room.traffic.in_sockets = sent.saturating_sub(figures.taken);
             if room.people.values().all(|person| person.work.jobs.len() < consumer::MAX_PILE) {
-                room.traffic.lost_on_the_way = dealt.saturating_sub(self.received);
+                // Newer jobs can hide a loss for a while, so the highest count is the right one.
+                let lost = &mut room.traffic.lost_on_the_way;
+                *lost = dealt.saturating_sub(self.received).max(*lost);
             }
             self.earlier = (self.sent, figures.sent, now);
         }
