@@ -146,6 +146,7 @@ def the_choice_survives_a_request_for_the_token() -> None:
     page.wait_for_text("#status", "token is wrong")
     type_in("#token", TOKEN + "\n")
     page.wait_for_text("#status", "Jobs can only")
+    assert page.find("#outcome").text == "Not published to Jobs."
     page.find("#publish").click()
     assert pull(jobs).recv() == b"a job"
 

@@ -26,7 +26,8 @@ async function publish() {
   } catch (error) {
     const { status, message } = Failure.from(error);
     const fate = status ? `Not published to ${id}.` : `The message may not have reached ${id}.`;
-    update({ outcome: { tone: "bad", text: `${fate} ${message}` } });
+    // A problem with the token is told in the status line, which changes once it is solved.
+    update({ outcome: { tone: "bad", text: status === 401 ? fate : `${fate} ${message}` } });
     if (status === 401) stopWatching("needs-token", message);
   } finally {
     update({ isPublishing: false });
