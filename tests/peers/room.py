@@ -20,6 +20,16 @@ OVERFLOWING = """
         return box.width && !(inside(box, screen) && inside(box, parent));
     }).map((element) => element.outerHTML.slice(0, 200));"""
 
+# Taps a button at a made-up time, and counts the requests that this sends.
+TAP = """
+    const [button, time] = arguments, send = WebSocket.prototype.send;
+    let count = 0;
+    WebSocket.prototype.send = function (text) { count += 1; send.call(this, text); };
+    const tap = Object.defineProperty(new MouseEvent("click"), "timeStamp", { value: time });
+    document.querySelector(button).dispatchEvent(tap);
+    WebSocket.prototype.send = send;
+    return count;"""
+
 
 def join(phone: Browser, name: str) -> None:
     phone.get(join_link)
@@ -46,7 +56,7 @@ def await_number(browser: Browser, selector: str, least: int) -> None:
 
 def crash(phone: Browser) -> None:
     phone.find("#crash").click()
-    phone.find("#ask [value=crash]").click()
+    phone.find("[value=crash]").click()
 
 
 def assert_fits(projector: Browser) -> None:
@@ -157,6 +167,9 @@ def modes(projector: Browser, phone: Browser) -> None:
     phone.wait_for_text("#cost", "Nothing was lost: 1 job went back")
     projector.wait_for_text("#returned", "1")
     assert projector.find("#lost").text == "0"
+    projector.find("#explain").click()
+    projector.wait_for_text("#commands", "--hwm 13")
+    projector.wait_for_text("#hwm-note", "the mark of 10 plus one for each person")
 
 
 def hostile(projector: Browser, phone: Browser) -> None:
@@ -205,7 +218,50 @@ def crowd(projector: Browser, phone: Browser) -> None:
     assert not projector.find_all("#travellers .tag")
 
 
+def wrong_links(_: Browser, phone: Browser) -> None:
+    site = join_link.split("/join/")[0]
+    for link, status in [(site, 404), (f"{join_link}x", 403), (f"{teacher_link}x", 403)]:
+        phone.get(link)
+        phone.wait_for_text("h1", "Scan the code again")
+        script = "return performance.getEntriesByType('navigation')[0].responseStatus"
+        assert phone.execute_script(script) == status
+
+
+def double_taps(projector: Browser, phone: Browser) -> None:
+    join(phone, "Ada")
+    assert [projector.execute_script(TAP, "#flood", time) for time in (0, 120)] == [1, 0]
+    phone.wait_for_text("#pile-size", "jobs piled up")
+    first = phone.find("#job").text
+    assert phone.execute_script(TAP, "#done", 0) == 1
+    phone.wait_for("the next job", lambda: phone.find("#job").text != first)
+    assert [phone.execute_script(TAP, "#done", time) for time in (120, 250)] == [0, 1]
+    phone.wait_for_text("#counts", "2 done")
+
+
+def refusal(_: Browser, phone: Browser) -> None:
+    join(phone, "Ada")
+    phone.execute_script("""
+        const field = document.querySelector("#text");
+        for (field.value of ["first", "second"]) field.form.requestSubmit();""")
+    phone.wait_for_text("#notice", "One message a second")
+    phone.wait_for_text("#counts", "1 sent")
+    assert phone.find("#text").get_property("value") == "second"
+
+
+def landscape(projector: Browser, phone: Browser) -> None:
+    join(phone, "Ada")
+    projector.find("#flood").click()
+    phone.wait_for_text("#pile-size", "jobs piled up")
+    for size in [(568, 280), (844, 330)]:
+        phone.resize(size)
+        assert not phone.execute_script(OVERFLOWING, "#consumer > *, #hand, #job, button"), size
+    crash(phone)
+    projector.wait_for_text("#headcount", "0 consumers, 1 crashed")
+    phone.find("#leave").click()
+    phone.find("[value=leave]").click()
+    phone.wait_for_text("#greeting", "You have left")
+
+
 with chromium(PROJECTOR) as projector, chromium(PHONE, NETWORK_ERRORS) as phone:
     open_projector(projector)
-    tests = {each.__name__: each for each in (invitation, attending, modes, hostile, crowd)}
-    tests[test](projector, phone)
+    globals()[test](projector, phone)

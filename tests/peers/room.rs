@@ -37,3 +37,23 @@ fn names_and_messages_stay_text_and_stay_in_their_place() {
 fn a_hundred_attendees_fit_on_each_projector() {
     passes("crowd");
 }
+
+#[test]
+fn a_wrong_link_gets_a_page_that_says_what_to_do() {
+    passes("wrong_links");
+}
+
+#[test]
+fn a_double_tap_counts_once() {
+    passes("double_taps");
+}
+
+#[test]
+fn a_refused_message_stays_in_its_field() {
+    passes("refusal");
+}
+
+#[test]
+fn a_phone_on_its_side_can_work_crash_and_leave() {
+    passes("landscape");
+}

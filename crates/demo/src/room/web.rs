@@ -6,18 +6,18 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use fanpipe_core::wake;
 use fanpipe_web::{Access, Limits, Message, Running, Server, Upgrade};
-use fanpipe_web::{error_response, is_same_secret, page};
+use fanpipe_web::{is_same_secret, page};
 use futures_util::stream;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::attendee::Attendee;
 use super::links::Links;
-use super::pages::{ATTENDEE, TEACHER};
+use super::pages::{ATTENDEE, TEACHER, WRONG_LINK};
 use super::state::{MAX_PEOPLE, Refusal, SharedRoom};
 use super::teacher::Teacher;
 
@@ -57,9 +57,7 @@ pub fn start(server: Server, room: Arc<SharedRoom>, links: Links) -> anyhow::Res
         .route("/teacher/{secret}/socket", get(teacher_socket))
         // The page takes its secret out of the address bar, and is reloaded from here.
         .route("/teacher", get(async || page(TEACHER)))
-        .fallback(async || {
-            error_response(StatusCode::NOT_FOUND, "scan the QR code to join the room")
-        })
+        .fallback(async || (StatusCode::NOT_FOUND, page(WRONG_LINK)))
         .with_state(Arc::new(Site { room, links }));
     let mut access = Access::default();
     access.is_page = |path| !path.ends_with("/socket");
@@ -97,7 +95,7 @@ async fn teacher_socket(
 fn guard(given: &str, secret: &str, respond: impl FnOnce() -> Response) -> Response {
     match is_same_secret(given, secret) {
         true => respond(),
-        false => error_response(StatusCode::FORBIDDEN, "this link is wrong, or its room has ended"),
+        false => (StatusCode::FORBIDDEN, page(WRONG_LINK)).into_response(),
     }
 }
 

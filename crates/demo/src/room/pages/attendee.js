@@ -1,6 +1,6 @@
 // The attendee's page: one consumer, as the server reports it.
 /* global query, write, show, drawList, drawTag, drawGauge, plural, confirmed, stored, store */
-/* global connect */
+/* global withoutBounce, connect */
 
 /**
  * @typedef {{id: number, from: string, from_name: string, text: string}} Job
@@ -14,6 +14,9 @@ const MEANINGS = {
   plain: "Jobs come to you in turn, whether or not you are ready.",
   reliable: "You get your next job only when you have finished this one.",
 };
+
+/** A finger that bounces is quicker than this, and one that taps on purpose is slower. */
+const BOUNCE_MS = 200;
 
 const state = {
   isConnected: false,
@@ -43,6 +46,9 @@ const send = connect(location.pathname, (message) => {
       break;
     case "error":
       state.pending = "";
+      // The count of an earlier message may arrive just before or after this one's refusal.
+      textField.value ||= state.posted;
+      state.posted = "";
       break;
     case "welcome":
       becomes(message.token);
@@ -68,7 +74,7 @@ const send = connect(location.pathname, (message) => {
 function becomes(token) {
   state.token = token;
   state.pending = "";
-  if (!token) state.me = null;
+  if (!token) [state.me, state.posted] = [null, ""];
   store("localStorage", location.pathname, token);
 }
 
@@ -87,6 +93,7 @@ function render() {
   const enabled = {
     "#enter": isConnected,
     "#restart": isConnected,
+    "#leave": isConnected,
     "#crash": isWorking,
     "#post": isWorking,
     "#done": isWorking && me?.hand,
@@ -142,10 +149,13 @@ query("#send").onsubmit = (event) => {
   state.posted = textField.value;
   send({ type: "send", text: state.posted });
 };
-query("#done").onclick = () => sendOnce({ type: "done", job: state.me?.hand?.id });
+query("#done").onclick = withoutBounce(BOUNCE_MS, () =>
+  sendOnce({ type: "done", job: state.me?.hand?.id }),
+);
 query("#restart").onclick = () => send({ type: "restart" });
-query("#crash").onclick = async () => {
-  const type = await confirmed("#ask");
-  if (type) send({ type });
-};
+for (const type of ["crash", "leave"]) {
+  query(`#${type}`).onclick = async () => {
+    if (await confirmed(`#ask-${type}`)) send({ type });
+  };
+}
 render();

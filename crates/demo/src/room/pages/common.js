@@ -1,5 +1,6 @@
 // The drawing that both pages share.
 /* exported query, write, show, drawList, drawTag, drawGauge, plural, confirmed, stored, store */
+/* exported withoutBounce */
 
 /** @typedef {"plain" | "reliable"} Mode */
 
@@ -64,6 +65,19 @@ function confirmed(selector) {
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+}
+
+/**
+ * Makes a handler that ignores an event which comes too soon after the last one that it acted on.
+ * @param {number} milliseconds @param {() => void} act @returns {(event: Event) => void}
+ */
+function withoutBounce(milliseconds, act) {
+  let last = -Infinity;
+  return ({ timeStamp }) => {
+    if (timeStamp - last < milliseconds) return;
+    last = timeStamp;
+    act();
+  };
 }
 
 /** @typedef {"localStorage" | "sessionStorage"} Place */

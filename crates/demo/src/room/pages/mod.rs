@@ -1,4 +1,4 @@
-//! The room's two pages, each put together at compile time so that it needs no second request.
+//! The room's pages, each put together at compile time so that it needs no second request.
 //!
 //! A page's scripts are joined into one module. Each file lists at its top the names that it takes
 //! from the others (`global`) and gives to them (`exported`).
@@ -25,3 +25,6 @@ pub const TEACHER: &str = page!(
     styles: ["common.css", "teacher.css", "pipeline.css"],
     scripts: ["common.js", "connection.js", "pipeline.js", "wires.js", "teacher.js"]
 );
+
+pub const WRONG_LINK: &str =
+    page!("wrong-link.html", styles: ["common.css", "wrong-link.css"], scripts: []);

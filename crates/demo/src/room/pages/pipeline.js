@@ -17,7 +17,7 @@ const MOST_PRODUCERS = 5;
 /** With more people than this, their cards take the dense form. */
 const CROWD = 24;
 /** The width and height that a person's card needs, in units of its text size. */
-const CARD = { roomy: [11.5, 3.1], dense: [4.7, 2.45] };
+const CARD = { roomy: [11.5, 3.1], dense: [5.2, 2.6] };
 
 /**
  * @param {HTMLElement} card @param {{tag: string, name: string}} owner @param {number} size
@@ -54,14 +54,14 @@ function drawDevice({ device, mode, mark }) {
   show("#device .gauge", mode === "plain");
   drawGauge(query("#device .gauge"), device.queue, mark);
   write("#device-queue", mode === "plain" ? `${device.queue} queued` : "no queue");
-  write("#in-sockets", device.in_sockets ? `${device.in_sockets} wait in socket buffers` : "");
+  write("#in-sockets", device.in_sockets ? `${device.in_sockets} in socket buffers` : "");
 }
 
 /** @param {Room} room */
 function drawPeople({ people, mark, moves }) {
   const isCrowd = people.length > CROWD;
   const dealt = people.reduce((sum, person) => sum + person.dealt, 0);
-  write("#headcount", people.length ? plural(people.length, "consumer") : "Nobody has joined yet");
+  write("#headcount", describeHeadcount(people));
   const legend = `Bar: pile, with the mark at ${mark} · %: share of jobs dealt · Ring: busy`;
   write("#legend", people.length ? legend : "");
   query("#pipeline").classList.toggle("crowded", people.length > 6);
@@ -90,6 +90,13 @@ function drawPeople({ people, mark, moves }) {
   write("#largest b", slowest.pile);
 }
 
+/** @param {Person[]} people */
+function describeHeadcount(people) {
+  if (!people.length) return "Nobody has joined yet";
+  const crashed = people.filter(({ status }) => status === "crashed").length;
+  return plural(people.length - crashed, "consumer") + (crashed ? `, ${crashed} crashed` : "");
+}
+
 /**
  * Chooses the number of columns that gives the largest text.
  * @param {number} count @param {number[]} card
@@ -106,5 +113,5 @@ function arrange(count, [cardWidth, cardHeight]) {
   }
   grid.style.setProperty("--columns", String(best.columns));
   grid.style.setProperty("--height", `${Math.min(best.rowHeight, best.text * cardHeight * 1.3)}px`);
-  grid.style.fontSize = `${best.text}px`;
+  for (const part of [grid, query("#travellers")]) part.style.fontSize = `${best.text}px`;
 }

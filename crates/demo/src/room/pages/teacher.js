@@ -1,6 +1,6 @@
 // The teacher's page: the room as the server reports it, and the controls.
 /* global query, write, show, drawList, drawTag, confirmed, stored, store, connect */
-/* global drawProducers, drawDevice, drawPeople, drawWires, animateMoves */
+/* global drawProducers, drawDevice, drawPeople, drawWires, animateMoves, withoutBounce */
 
 /** @typedef {{join: string, qr: string[], loopback: boolean}} Link */
 
@@ -12,6 +12,9 @@ const RATES = [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 30, 50];
 const MARKS = [1, 2, 5, 10, 20, 50, 100, 1000];
 /** The button that each key presses. */
 const KEYS = new Map([["s", "#flow"], ["f", "#flood"], ["c", "#explain"], ["j", "#invite"]]);
+/** A double click on one of these would send two floods, or start the flow and stop it again. */
+const STARTERS = ["#flow", "#flood"];
+const DOUBLE_CLICK_MS = 500;
 const STRIP_LENGTH = 24;
 const MOST_MESSAGES = 3;
 
@@ -107,6 +110,8 @@ function drawControls({ flow, rate, mark, mode, commands }) {
   query("#plain").setAttribute("aria-pressed", String(mode === "plain"));
   query("#reliable").setAttribute("aria-pressed", String(mode === "reliable"));
   query("#invite").setAttribute("aria-pressed", String(state.isInviting));
+  show("#hwm-note", mode === "reliable");
+  write("#hwm-note span", mark);
   drawList("#commands", commands, (item, { what, command }) => {
     write("p", what, item);
     write("code", command, item);
@@ -159,11 +164,12 @@ const above = (value, steps) => steps.find((step) => step > value) ?? value;
 const below = (value, steps) => steps.filter((step) => step < value).at(-1) ?? value;
 
 for (const [button, requestFor] of Object.entries(REQUESTS)) {
-  query(button).onclick = () => {
+  const isStarter = STARTERS.includes(button);
+  query(button).onclick = withoutBounce(isStarter ? DOUBLE_CLICK_MS : 0, () => {
     const request = state.room && requestFor(state.room);
     if (request) send(request);
-    if (button === "#flow" || button === "#flood") invite(false);
-  };
+    if (isStarter) invite(false);
+  });
 }
 query("#invite").onclick = () => invite(!state.isInviting);
 query("#explain").onclick = () => confirmed("#terminals");

@@ -55,12 +55,15 @@ function animateMoves(moves) {
   const [inlet, outlet] = [0, 1].map((across) => pointOn(query("#device"), across));
   const rowStart = pointOn(query("#people"), 0).x;
   const travellers = moves.slice(-MOST_PER_REPORT).flatMap(({ from, to }, index, sample) => {
-    const receiver = query(`#people [data-owner="${to}"] .tag`);
+    const receiver = query(`#people [data-owner="${to}"]`);
     if (!receiver) return [];
     const sender = query(`#producers [data-owner="${from}"]`) ?? query("#more-producers");
-    const end = pointOn(receiver, 0.5);
+    // A job passes other people at the height of their bars, which leaves their tags in view.
+    const { y } = pointOn(query(".gauge", receiver), 0);
+    const end = pointOn(query(".tag", receiver), 0.5);
+    const toPerson = [...curve(outlet, { x: rowStart, y }), { x: pointOn(receiver, 0).x, y }, end];
     const toDevice = curve(pointOn(sender, 1), inlet);
-    const points = [...toDevice, ...curve(outlet, { x: rowStart, y: end.y }), end];
+    const points = [...toDevice, ...toPerson];
     // The browser animates a transform without drawing the page again. The offsets keep the speed
     // from left to right even.
     const frames = points.map(({ x, y }) => ({
@@ -71,8 +74,11 @@ function animateMoves(moves) {
     const traveller = document.createElement("span");
     traveller.className = "tag";
     drawTag(traveller, from);
-    const timing = { duration: TRAVEL_MS, delay: (REPORT_MS * index) / sample.length };
-    traveller.animate(frames, timing).onfinish = () => traveller.remove();
+    // Just before and after its animation, the tag must not show in the corner of the layer.
+    traveller.style.transform = frames[0].transform;
+    const delay = (REPORT_MS * index) / sample.length;
+    const animation = traveller.animate(frames, { duration: TRAVEL_MS, delay, fill: "forwards" });
+    animation.onfinish = () => traveller.remove();
     return [traveller];
   });
   layer.append(...travellers);
