@@ -50,7 +50,7 @@ fn a_batch_with_a_flipped_byte_is_set_aside_and_the_rest_is_delivered() {
         let ids = ["before\n", "unlucky\nbystander\n", "after\n"].map(|jobs| spool.submit(jobs));
         device.interrupt().exits(0);
         spool.flip("unlucky");
-        let printed = spool.command("jobs", "").exits(2).logs("2 jobs are not as they were");
+        let printed = spool.command("jobs", "").exits(2).logs("2 jobs failed the checksum");
         assert_eq!(printed.output, "before\nafter\n");
 
         let device = spool.device(flags);
@@ -88,5 +88,5 @@ fn a_damaged_result_is_left_out_and_reported() {
     spool.consume("--until-done -- echo result-{}").finish().exits(0);
     device.interrupt().exits(0);
     spool.flip("result-1");
-    assert_eq!(spool.command("results", &id).exits(2).logs("1 results").output, "result-2\n");
+    assert_eq!(spool.command("results", &id).exits(2).logs("1 result failed").output, "result-2\n");
 }

@@ -266,6 +266,14 @@ fn a_version_1_spool_is_rebuilt_with_its_attempts() {
 }
 
 #[test]
+fn a_repair_is_finished_even_if_nobody_reads_its_report() {
+    let spool = SpoolDevice::holding("job\n").copy_without(0);
+    let (_, unread) = std::io::pipe().unwrap();
+    Tool::start(spool.scene.command("fanpipe spool repair spool").stdout(unread)).finish().exits(0);
+    assert_eq!(spool.printed("jobs"), "job\n");
+}
+
+#[test]
 fn an_intact_spool_only_loses_its_mark() {
     let spool = SpoolDevice::holding("job\n");
     let before = [DATABASE, LOCK].map(|name| spool.file(name));

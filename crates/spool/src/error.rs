@@ -6,10 +6,12 @@ use std::path::Path;
 use anyhow::anyhow;
 use rusqlite::ErrorCode;
 
+use crate::wording::counted;
+
 pub const DISK_FULL: &str = "the disk is full";
 
 /// With less than this free, SQLite cannot even make its index of the write-ahead log.
-const NEXT_TO_NOTHING: u64 = 64 * 1024;
+const LEAST_FREE: u64 = 64 * 1024;
 
 /// Damage to the tables that fanpipe's own checks found, and SQLite did not.
 #[derive(Debug, thiserror::Error)]
@@ -18,8 +20,8 @@ pub enum Damaged {
     From(u64),
     #[error("a device found that part of it cannot be read or written")]
     Marked,
-    #[error("{0} are not as they were stored, and were left out")]
-    Skipped(String),
+    #[error("{} failed the checksum and had to be left out", counted(*.0, .1))]
+    Skipped(u64, &'static str),
 }
 
 pub fn is_disk_full(error: &anyhow::Error) -> bool {
@@ -49,7 +51,7 @@ pub fn is_damage(error: &anyhow::Error) -> bool {
 pub fn cause(error: anyhow::Error, folder: &Path) -> anyhow::Error {
     let is_vague =
         matches!(code_of(&error), Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen));
-    let has_no_space = || free_space(folder).is_ok_and(|free| free < NEXT_TO_NOTHING);
+    let has_no_space = || free_space(folder).is_ok_and(|free| free < LEAST_FREE);
     match code_of(&error) {
         _ if is_disk_full(&error) || (is_vague && has_no_space()) => anyhow!(DISK_FULL),
         // An SQLite error repeats its text in its source, so the source is dropped.

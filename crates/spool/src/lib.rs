@@ -23,6 +23,7 @@ mod device;
 mod error;
 mod repair;
 mod store;
+mod wording;
 
 #[doc(hidden)]
 pub use device::Options;

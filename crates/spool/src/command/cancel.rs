@@ -9,37 +9,40 @@ use anyhow::ensure;
 
 use super::steps::{Steps, Work};
 use super::{IsWell, check_for_signal, failures, running};
-use crate::store::database::VERSION;
 use crate::store::edit::Ending;
 use crate::store::rows::State;
 use crate::store::running::Running;
 use crate::store::submissions::{self, Id, Submission};
 use crate::store::{Store, cancellations};
+use crate::wording::counted;
 
 /// How long the device gets to drop the jobs that it has read ahead.
-const PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub fn cancel(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     let before = read(store, run)?;
-    let (end, is_known) = mark_cancelled(store, run)?;
+    let (end, is_confirmed) = mark_cancelled(store, run)?;
     let running = running(store)?;
     remove_waiting(&mut Steps::deleting(store), run, end, &running)?;
 
     let after = read(store, run)?;
     let running = running.count_by_run(&store.database.connection)?.remove(&run).unwrap_or(0);
-    let rest =
-        if running > 0 { format!("; {running} running ones will finish") } else { "".into() };
-    log::info!("{} waiting jobs cancelled{rest}", after.cancelled.saturating_sub(before.cancelled));
+    let rest = match running {
+        0 => String::new(),
+        _ => format!("; {} will finish", counted(running, "running one")),
+    };
+    let cancelled = after.cancelled.saturating_sub(before.cancelled);
+    log::info!("{} cancelled{rest}", counted(cancelled, "waiting job"));
     if after.waiting > running {
         warn_of_new_jobs();
     }
-    Ok(is_known)
+    Ok(is_confirmed)
 }
 
 pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     let Submission { waiting, failed, .. } = read(store, run)?;
-    let (end, is_known) = mark_cancelled(store, run)?;
+    let (end, is_confirmed) = mark_cancelled(store, run)?;
     let mut steps = Steps::deleting(store);
     // The running jobs go too, so that they leave no result or failure when they finish.
     remove_waiting(&mut steps, run, end, &Running::default())?;
@@ -50,18 +53,19 @@ pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     }
     let is_gone = steps.commit(|edit, _| edit.remove_submission(run))?;
 
-    log::info!("submission {} deleted, with {waiting} waiting and {failed} failed jobs", Id(run));
+    let failed = counted(failed, "failed job");
+    log::info!("submission {} deleted, with {waiting} waiting and {failed}", Id(run));
     if !is_gone {
         warn_of_new_jobs();
     }
-    Ok(is_known)
+    Ok(is_confirmed)
 }
 
 /// Returns the number before which the submission's jobs are cancelled, and whether the device has
 /// confirmed that in time.
 fn mark_cancelled(store: &mut Store, run: u64) -> anyhow::Result<(u64, bool)> {
     ensure!(
-        store.database.version == VERSION || !store.has_device(),
+        !store.has_older_device(),
         "its device is an older fanpipe, which cannot cancel jobs; restart the device with this one"
     );
     let cancellation = Steps::deleting(store).commit(|edit, _| {
@@ -69,7 +73,7 @@ fn mark_cancelled(store: &mut Store, run: u64) -> anyhow::Result<(u64, bool)> {
         cancellation.add(edit.sql)?;
         Ok(cancellation)
     })?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + ANSWER_TIMEOUT;
     while cancellations::pending(&store.database.connection)?.contains(&cancellation) {
         if !store.has_device() {
             Steps::deleting(store).commit(|edit, _| Ok(cancellation.remove(edit.sql)?))?;

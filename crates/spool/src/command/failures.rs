@@ -1,4 +1,4 @@
-//! `retry` and `purge`, which take failed jobs out of the spool's keeping.
+//! `retry` and `purge`, which queue the failed jobs again or delete them.
 
 use std::collections::BTreeMap;
 
@@ -30,7 +30,7 @@ pub fn retry(store: &mut Store, run: Option<u64>) -> anyhow::Result<()> {
     });
     report(steps.jobs, "are waiting again", result)?;
     let damaged: u64 = damaged.values().sum();
-    ensure!(damaged == 0, Damaged::Skipped(format!("{damaged} jobs")));
+    ensure!(damaged == 0, Damaged::Skipped(damaged, "job"));
     Ok(())
 }
 

@@ -6,9 +6,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::json;
 
 use super::{IsWell, running};
-use crate::store::database::VERSION;
 use crate::store::submissions::{self, Id, Submission};
 use crate::store::{Store, rows};
+use crate::wording::counted;
 
 /// Names up to this length are lined up in a column.
 const NAME_WIDTH: usize = 24;
@@ -29,13 +29,14 @@ pub fn status(store: &Store) -> anyhow::Result<IsWell> {
         writeln!(out, "reason {count} {reason:?}")?;
     }
     // An older device does not record what is running.
-    if store.database.version == VERSION || !store.has_device() {
+    if !store.has_older_device() {
         writeln!(out, "running {running}")?;
     }
     if damaged > 0 {
         writeln!(out, "damaged {damaged}")?;
+        let jobs = counted(damaged, "damaged job");
         log::warn!(
-            "{damaged} jobs were damaged on disk and are set aside; `fanpipe spool list` shows whose, and `delete` or `repair` clears them"
+            "the device has set aside {jobs}; `fanpipe spool list` shows whose, and `delete` or `repair` clears the damage"
         );
     }
     Ok(damaged == 0)

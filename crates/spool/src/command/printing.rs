@@ -13,8 +13,7 @@ use crate::error::Damaged;
 use crate::store::rows::{self, State};
 use crate::store::submissions::{self, Submission};
 use crate::store::{Store, results};
-
-const RESULTS_PER_READ: u64 = 1 << 20;
+use crate::wording::counted;
 
 /// `results` names this many failed jobs at most.
 const FAILURES_NAMED: usize = 20;
@@ -52,38 +51,34 @@ pub fn jobs(store: &Store, state: State, run: Option<u64>, format: Format) -> an
         }
     }
     out.flush()?;
-    ensure!(damaged == 0, Damaged::Skipped(format!("{damaged} jobs")));
+    ensure!(damaged == 0, Damaged::Skipped(damaged, "job"));
     Ok(())
 }
 
 /// The counts in `submission` were read before any result, so none that they promise is missed.
 pub fn results(store: &Store, submission: &Submission) -> anyhow::Result<IsWell> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let (mut cursor, mut damaged) = (Some(i64::MIN), 0);
-    while let Some(from) = cursor {
+    let mut damaged = 0;
+    results::for_each(&store.database.connection, submission.run, |output| {
         check_for_signal()?;
-        let some =
-            results::read(&store.database.connection, submission.run, from, RESULTS_PER_READ)?;
-        cursor = some.last().and_then(|(position, _)| position.checked_add(1));
-        for (_, output) in some {
-            let Some(output) = output else {
-                damaged += 1;
-                continue;
-            };
-            out.write_all(&output.stdout)?;
-            if !output.stderr.is_empty() {
-                out.flush()?;
-                io::stderr().write_all(&output.stderr)?;
-            }
+        let Some(output) = output else {
+            damaged += 1;
+            return Ok(());
+        };
+        out.write_all(&output.stdout)?;
+        if !output.stderr.is_empty() {
+            out.flush()?;
+            io::stderr().write_all(&output.stderr)?;
         }
-    }
+        Ok(())
+    })?;
     out.flush()?;
-    ensure!(damaged == 0, Damaged::Skipped(format!("{damaged} results")));
+    ensure!(damaged == 0, Damaged::Skipped(damaged, "result"));
 
     name_failed_jobs(store, submission.run)?;
     let gaps = gaps(submission);
     if !gaps.is_empty() {
-        log::warn!("of its {} jobs, {}", submission.stored, gaps.join(", "));
+        log::warn!("of its {}, {}", counted(submission.stored, "job"), gaps.join(", "));
     }
     Ok(gaps.is_empty())
 }

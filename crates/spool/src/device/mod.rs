@@ -1,5 +1,6 @@
 //! The part of the spool that runs inside a device.
 
+mod capacity;
 mod producer_end;
 mod reader;
 mod sink;

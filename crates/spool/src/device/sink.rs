@@ -10,6 +10,7 @@ use fanpipe_core::{Wait, WaitKind, Watch, process_id};
 use fanpipe_message::{Jobs, Load, Outcome, Room, Span, Verdict};
 
 use super::Options;
+use super::capacity::Capacity;
 use super::producer_end::DeferredProducerEnd;
 use super::store_thread::{Request, StoreThread};
 use super::turns::Turns;
@@ -20,13 +21,7 @@ use crate::store::edit::Ending;
 use crate::store::results::Output;
 use crate::store::rows::Totals;
 use crate::store::submissions::{self, Id};
-
-/// The most that may wait in memory for a commit.
-const MAX_UNSTORED: Load = Load::new(u64::MAX, 8 << 20);
-
-/// If senders have had jobs waiting for this long and none was taken in, the next job is assumed to
-/// be too large for what is left of `--spool-max`.
-const STUCK_AFTER: Duration = Duration::from_millis(500);
+use crate::wording::counted;
 
 /// No new job starts while results of this weight wait in memory for a commit.
 const MAX_UNSAVED_RESULTS: u64 = 8 << 20;
@@ -45,11 +40,7 @@ pub struct Spool {
     store_thread: StoreThread,
     output: Box<dyn Sink>,
     options: Options,
-    max_weight: u64,
-    /// The high-water mark for `unstored`.
-    mark: Load,
-    /// The jobs that have been taken in but are not on disk yet.
-    unstored: Load,
+    capacity: Capacity,
     /// The jobs that have been read from disk but not yet given to the output.
     loaded: Turns,
     /// The name of the sender of the jobs in the next `put`.
@@ -58,12 +49,8 @@ pub struct Spool {
     unsaved_results: u64,
     /// The running jobs as they were last saved, and when that was.
     running: Option<(Vec<Span>, Instant)>,
-    totals: Totals,
-    write_error: Option<String>,
     /// With this error the device exits, once the outcomes of its running jobs are saved.
     read_error: Option<anyhow::Error>,
-    /// The last time that a job was taken in, or that no sender had one waiting.
-    last_unblocked: Instant,
     producer_end: DeferredProducerEnd,
     feedback: VecDeque<Feedback>,
     /// The waiting jobs are safe on disk, so after a signal it finishes only those that were sent.
@@ -87,23 +74,19 @@ impl Spool {
         let folder = store.database.folder.display();
         log::info!("the spool {folder} has {waiting} jobs waiting and {failed} failed");
         if let damaged @ 1.. = submissions::damaged(&store.database.connection)? {
-            log::warn!("{damaged} damaged jobs are set aside; `fanpipe spool list` shows whose");
+            let jobs = counted(damaged, "damaged job");
+            log::warn!("it has set aside {jobs}; `fanpipe spool list` shows whose");
         }
         Ok(Self {
-            max_weight: store.max_weight,
+            capacity: Capacity::new(store.max_weight, mark, totals),
             store_thread: StoreThread::start(store, options.fair)?,
             output,
             options,
-            mark: mark.min(MAX_UNSTORED),
-            unstored: Load::ZERO,
             loaded: Turns::default(),
             sender_name: String::new(),
             unsaved_results: 0,
             running: None,
-            totals,
-            write_error: None,
             read_error: None,
-            last_unblocked: Instant::now(),
             producer_end: DeferredProducerEnd::new(totals.producer),
             feedback: VecDeque::new(),
             is_stopping: false,
@@ -113,14 +96,15 @@ impl Spool {
     fn handle_store_updates(&mut self, now: Instant) -> Result<(), Halt> {
         while let Some(update) = self.store_thread.next_update().map_err(Halt::Refused)? {
             for jobs in update.stored {
-                self.unstored -= jobs.batch.load();
+                self.capacity.unstored -= jobs.batch.load();
                 self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Stored)));
             }
             for jobs in update.loaded {
                 self.loaded.push(Jobs { wants_output: self.options.keep_results, ..jobs });
             }
             self.unsaved_results -= update.saved_results;
-            (self.totals, self.write_error) = (update.totals, update.write_error);
+            self.capacity.totals = update.totals;
+            self.capacity.write_error = update.write_error;
             for cancellation in update.cancellations {
                 self.cancel_in_memory(cancellation, now);
             }
@@ -231,30 +215,6 @@ impl Spool {
             && self.demand() > 0
             && self.loaded.front().is_some_and(fits)
     }
-
-    /// Everything that counts towards `--spool-max`: the jobs, stored or not yet, and the results.
-    fn contents(&self) -> Load {
-        Load::new(self.totals.waiting + self.totals.failed, self.totals.weight) + self.unstored
-    }
-
-    fn room_on_disk(&self) -> Room {
-        // Results are no jobs, but a spool that holds some is not empty.
-        let Load { messages, bytes } = self.contents();
-        let contents = Load::new(messages.max(bytes.min(1)), bytes);
-        Room::under(Load::new(u64::MAX, self.max_weight), contents)
-    }
-
-    fn why_full(&self) -> Option<String> {
-        if let Some(write_error) = &self.write_error {
-            return Some(format!("the spool cannot be written ({write_error})"));
-        }
-        let Load { messages, bytes } = self.contents();
-        let usual = Load::of_one(bytes.checked_div(messages).unwrap_or(0));
-        let is_stuck = self.max_weight < u64::MAX && self.last_unblocked.elapsed() > STUCK_AFTER;
-        let is_full =
-            !self.room_on_disk().admits(usual) || (is_stuck && self.unstored == Load::ZERO);
-        is_full.then(|| "the spool is at --spool-max".into())
-    }
 }
 
 impl Stage for Spool {
@@ -286,7 +246,7 @@ impl Stage for Spool {
             true => "intake and deliveries pause",
             false => "intake pauses while deliveries go on",
         };
-        match self.why_full() {
+        match self.capacity.why_full() {
             _ if self.is_stopping => None,
             Some(why) => Some(WaitKind::QueueFull.because(format!(
                 "{why}, so {effect}; failed jobs and results keep \
@@ -315,11 +275,7 @@ impl Stage for Spool {
 
 impl Sink for Spool {
     fn room(&self) -> Room {
-        match self.write_error {
-            Some(_) => Room::NONE,
-            None if self.read_error.is_some() => Room::NONE,
-            None => Room::under(self.mark, self.unstored).min(self.room_on_disk()),
-        }
+        if self.read_error.is_some() { Room::NONE } else { self.capacity.room() }
     }
 
     fn set_sender_name(&mut self, name: Option<&str>) {
@@ -327,18 +283,18 @@ impl Sink for Spool {
     }
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
-        self.last_unblocked = now;
-        self.unstored += jobs.batch.load();
+        self.capacity.last_unblocked = now;
+        self.capacity.unstored += jobs.batch.load();
         self.store_thread.send(Request::Store(jobs, std::mem::take(&mut self.sender_name)));
         Ok(())
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
         if !news.backlog {
-            self.last_unblocked = now;
+            self.capacity.last_unblocked = now;
         }
         let before = self.producer_end.to_remember();
-        let has_backlog = self.totals.waiting + self.unstored.messages > 0;
+        let has_backlog = self.capacity.totals.waiting + self.capacity.unstored.messages > 0;
         let producers = self.producer_end.announce(news.producers, has_backlog, now);
         if self.producer_end.to_remember() != before {
             self.save(Change::Producer(self.producer_end.to_remember()));
@@ -353,11 +309,11 @@ impl Sink for Spool {
 
     fn offer(&self) -> Offer {
         let crew = Some(Crew { workers: vec![process_id()], hands_off: true });
-        Offer { crew, ..Offer::window(self.room(), self.unstored) }
+        Offer { crew, ..Offer::window(self.room(), self.capacity.unstored) }
     }
 
     fn outstanding(&self) -> u64 {
-        if self.is_stopping { self.output.held().dealt } else { self.totals.waiting }
+        if self.is_stopping { self.output.held().dealt } else { self.capacity.totals.waiting }
     }
 
     fn begin_shutdown(&mut self) {
@@ -366,14 +322,15 @@ impl Sink for Spool {
     }
 
     fn failed_in_storage(&self) -> Option<u64> {
-        Some(self.totals.failed)
+        Some(self.capacity.totals.failed)
     }
 
     fn held(&self) -> Held {
+        let Capacity { totals, unstored, max_weight, .. } = self.capacity;
         Held {
-            queued: Load::new(self.totals.waiting, self.totals.weight) + self.unstored,
-            mark: Load::new(u64::MAX, self.max_weight),
-            spooled: Some(self.totals.waiting),
+            queued: Load::new(totals.waiting, totals.weight) + unstored,
+            mark: Load::new(u64::MAX, max_weight),
+            spooled: Some(totals.waiting),
             ..self.output.held()
         }
     }

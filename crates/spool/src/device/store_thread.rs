@@ -241,7 +241,8 @@ impl StoreLoop {
         self.reader = None;
         let database = &self.store.database;
         if let Some(lock) = database.lock.as_ref().filter(|_| is_damage(&error)) {
-            lock.mark_damaged(&database.folder);
+            // Otherwise later devices would deal the same jobs, only to fail at the same place.
+            let _ = lock.set_mark(&database.folder, true);
         }
         explain(error, &database.folder)
     }

@@ -9,8 +9,6 @@ use crate::store::database::{self, Database};
 use crate::store::rows::{self, State};
 use crate::store::{results, submissions};
 
-const RESULTS_PER_READ: u64 = 1 << 20;
-
 /// Each of these queries finds rows that contradict one another.
 const CONTRADICTIONS: [&str; 3] = [
     // A batch that has no span.
@@ -86,15 +84,11 @@ fn count_jobs(sql: &Connection, state: State) -> anyhow::Result<Option<u64>> {
 }
 
 /// Returns `None` if a result is bad.
-fn weigh_results(sql: &Connection, run: u64) -> rusqlite::Result<Option<u64>> {
-    let (mut weight, mut cursor) = (0, Some(i64::MIN));
-    while let Some(from) = cursor {
-        let some = results::read(sql, run, from, RESULTS_PER_READ)?;
-        cursor = some.last().and_then(|(position, _)| position.checked_add(1));
-        for (_, output) in some {
-            let Some(output) = output else { return Ok(None) };
-            weight += output.weight();
-        }
-    }
-    Ok(Some(weight))
+fn weigh_results(sql: &Connection, run: u64) -> anyhow::Result<Option<u64>> {
+    let mut weight = Some(0);
+    results::for_each(sql, run, |output| {
+        weight = weight.zip(output).map(|(sum, output)| sum + output.weight());
+        Ok(())
+    })?;
+    Ok(weight)
 }

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use fanpipe_message::{Batch, Layout};
+use fanpipe_message::{Batch, History, JobId, Layout, Span};
 use rusqlite::{OptionalExtension, params_from_iter};
 
 use super::rebuild::Rebuild;
 use super::tables::{BATCHES, SPANS};
 use super::tally::Counts;
 use super::tree::Row;
+use crate::store::rows::{self, end_of, part_of};
+use crate::store::write;
 
 /// No spool has had this many jobs, so a higher number is damaged.
 const MAX_NUMBER: u64 = 1 << 48;
@@ -27,13 +29,8 @@ pub struct Findings {
     pub has_stale_span: bool,
 }
 
-struct Span {
-    has_failed: bool,
-    numbers: Range<u64>,
-    /// The columns `attempt`, `failures` and `losses`.
-    history: [u32; 3],
-    reason: Option<String>,
-}
+/// Jobs with the reason why they have failed, or with `None` if they are waiting.
+type SpanAndFailure = (Span, Option<String>);
 
 impl Rebuild<'_> {
     /// `recorded` holds what other tables say about the number of jobs, the most trusted first.
@@ -146,70 +143,61 @@ impl Rebuild<'_> {
         batch: &Batch,
         doubts: &Doubts,
     ) -> anyhow::Result<u64> {
-        let (run, position) = (row.number(3), row.number(4));
+        let id = JobId { run: row.number(3), position: row.number(4) };
         let (end, spans) = (first + batch.len(), self.spans_in(first..first + batch.len())?);
         // Every batch has a span, and no span goes beyond its batch.
         let has_wrong_spans = spans.is_empty() && !row.may_be_stale
-            || spans.iter().any(|span| span.numbers.end > end);
+            || spans.iter().any(|(span, _)| end_of(span) > end);
         let is_doubted = |number| doubts.iter().flatten().any(|doubt| doubt.contains(&number));
 
         let (mut cursor, mut matched, mut kept) = (first, 0, 0);
-        for span in spans.into_iter().map(Some).chain([None]) {
-            let start = span.as_ref().map_or(end, |span| span.numbers.start).max(cursor);
+        for found in spans.into_iter().map(Some).chain([None]) {
+            let start = found.as_ref().map_or(end, |(span, _)| span.first).max(cursor);
             if cursor < start && (has_wrong_spans || is_doubted(cursor)) {
-                let (numbers, history) = (cursor..start, [1, 0, 0]);
-                let span = Span { has_failed: false, numbers, history, reason: None };
-                let count = self.save_span(run, span)?;
-                self.tally(run).revived += count;
+                let span = Span { first: cursor, count: start - cursor, history: History::NEW };
+                let count = self.save_span(id.run, &span, None)?;
+                self.tally(id.run).requeued += count;
                 kept += count;
             }
-            if let Some(span) = span {
-                cursor = span.numbers.end.clamp(start, end);
+            if let Some((span, failure)) = found {
+                cursor = end_of(&span).clamp(start, end);
                 matched += cursor - start;
-                kept += self.save_span(run, Span { numbers: start..cursor, ..span })?;
+                kept +=
+                    self.save_span(id.run, &part_of(&span, start..cursor), failure.as_deref())?;
             }
         }
         if kept > 0 {
-            let mut values = Vec::from_iter(row.values.iter().map(|value| value as _));
-            let weight = batch.load().bytes;
-            values[2] = &weight as &dyn rusqlite::ToSql;
-            self.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", &values[..])?;
-            self.weight += weight;
-            let last_position = position.saturating_add(batch.len() - 1);
-            self.tally(run).cover(first..end, last_position);
+            write::batch(self.sql, first, id, batch)?;
+            self.weight += batch.load().bytes;
+            let last_position = id.position.saturating_add(batch.len() - 1);
+            self.tally(id.run).cover(first..end, last_position);
         }
         Ok(matched)
     }
 
-    fn spans_in(&self, numbers: Range<u64>) -> rusqlite::Result<Vec<Span>> {
+    fn spans_in(&self, numbers: Range<u64>) -> rusqlite::Result<Vec<SpanAndFailure>> {
         let mut spans = self.sql.prepare_cached(
-            "SELECT * FROM found WHERE has_failed IN (0, 1) AND first >= ? AND first < ?",
+            "SELECT *, iif(has_failed, coalesce(reason, ''), NULL) AS failure FROM found
+             WHERE has_failed IN (0, 1) AND first >= ? AND first < ?",
         )?;
-        let spans = spans.query_map((numbers.start, numbers.end), |row| {
-            let (has_failed, first, count, attempt, failures, losses, reason) = row.try_into()?;
-            let numbers = first..u64::saturating_add(first, count);
-            Ok(Span { has_failed, numbers, history: [attempt, failures, losses], reason })
-        })?;
+        let decode = |row: &rusqlite::Row<'_>| Ok((rows::span(row)?, row.get("failure")?));
+        let spans = spans.query_map((numbers.start, numbers.end), decode)?;
         let mut spans = spans.collect::<Result<Vec<_>, _>>()?;
-        spans.sort_by_key(|span| span.numbers.start);
+        spans.sort_by_key(|(span, _)| span.first);
         Ok(spans)
     }
 
     /// Saves the span without the jobs that have been cancelled, and returns how many are left.
-    fn save_span(&mut self, run: u64, span: Span) -> rusqlite::Result<u64> {
-        let Span { has_failed, numbers, history: [attempt, failures, losses], reason } = span;
-        let tally = self.tally(run);
-        let cancelled_before = if has_failed { 0 } else { tally.before.cancelled_before };
-        let first = cancelled_before.clamp(numbers.start, numbers.end);
-        let count = numbers.end - first;
-        tally.cancelled += first - numbers.start;
-        tally.saved[usize::from(has_failed)] += count;
-        if count > 0 {
-            let reason = has_failed.then(|| reason.unwrap_or_default());
-            let values = (has_failed, first, count, attempt, failures, losses, reason);
-            self.run("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+    fn save_span(&mut self, run: u64, span: &Span, failure: Option<&str>) -> rusqlite::Result<u64> {
+        let (tally, end) = (self.tally(run), end_of(span));
+        let cancelled_before = if failure.is_some() { 0 } else { tally.before.cancelled_before };
+        let left = part_of(span, cancelled_before.clamp(span.first, end)..end);
+        tally.cancelled += span.count - left.count;
+        tally.saved[usize::from(failure.is_some())] += left.count;
+        if left.count > 0 {
+            write::span(self.sql, &left, failure)?;
         }
-        Ok(count)
+        Ok(left.count)
     }
 }
 

@@ -23,7 +23,7 @@ mod tree;
 mod wal;
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::Path;
 
@@ -31,7 +31,7 @@ use anyhow::{bail, ensure};
 
 use self::pages::{Pages, u32_at};
 use crate::error::cause;
-use crate::store::database::{self, APPLICATION_ID, FILE, VERSION};
+use crate::store::database::{self, APPLICATION_ID, FILE, FOREIGN_FILE, NO_FILE, VERSION};
 use crate::store::lock::{self, Lock};
 use crate::store::unsaved;
 
@@ -45,17 +45,14 @@ pub fn run(folder: &Path) -> anyhow::Result<()> {
 
 fn repair(folder: &Path) -> anyhow::Result<()> {
     let has = |name| folder.join(name).exists();
-    ensure!(
-        has(FILE) || has(swap::READY) || lock::last_synced(folder) > 0,
-        "it has no {FILE}; name the folder that was given to fanpipe-device --spool"
-    );
+    ensure!(has(FILE) || has(swap::READY) || lock::last_synced(folder) > 0, NO_FILE);
     ensure!(!lock::is_held(folder), "a device or another repair is using it; stop that first");
-    let (lock, mut out) = (Lock::take(folder)?, io::stdout());
+    let lock = Lock::take(folder)?;
     let was_marked = lock::is_marked_damaged(folder);
 
     // Without the mark, someone has restored the spool, and the files beside it are out of date.
     if was_marked && has(swap::READY) {
-        writeln!(out, "finishing a repair that was interrupted")?;
+        print("finishing a repair that was interrupted\n")?;
     } else {
         let pages = Pages::open(folder)?;
         let header = pages.read(1)?;
@@ -67,7 +64,7 @@ fn repair(folder: &Path) -> anyhow::Result<()> {
         let may_be_intact = version.is_some() && is_writable(&header) && !has(unsaved::FILE);
         if may_be_intact && check::is_intact(folder)? {
             lock.set_mark(folder, false)?;
-            return Ok(writeln!(out, "the spool is intact")?);
+            return Ok(print("the spool is intact\n")?);
         }
         lock.set_mark(folder, true)?;
         if let Err(error) = write_draft(folder, &pages, version) {
@@ -80,13 +77,17 @@ fn repair(folder: &Path) -> anyhow::Result<()> {
     }
     let kept = swap::finish(folder)?;
     lock.set_mark(folder, false)?;
-    match kept {
-        Some(path) => {
-            writeln!(out, "the spool is repaired; the damaged file is {}", path.display())
-        }
-        None => writeln!(out, "the spool is repaired"),
-    }?;
-    Ok(())
+    let kept = kept.map(|path| format!("; the damaged file is {}", path.display()));
+    Ok(print(&format!("the spool is repaired{}\n", kept.unwrap_or_default()))?)
+}
+
+/// A reader that has left, as `head` does, must not stop the repair. `fanpipe` exits 0 after a
+/// broken pipe, so the spool would seem to be repaired.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
 }
 
 /// The report is printed before the swap begins, so that no kill can make a loss go unreported.
@@ -95,13 +96,13 @@ fn write_draft(folder: &Path, pages: &Pages, version: Option<i64>) -> anyhow::Re
     let draft = std::path::absolute(folder.join(swap::DRAFT))?;
     let report = rebuild::rebuild(pages, version, folder, &draft)?;
     let was_wiped = lock::last_synced(folder) > 0 && pages.read(1)?.iter().all(|&byte| byte == 0);
-    ensure!(version.is_some() || report.has_found_rows || was_wiped, "{FILE} is no fanpipe spool");
+    ensure!(version.is_some() || report.has_found_rows || was_wiped, FOREIGN_FILE);
     if let Ok(old) = folder.join(FILE).metadata() {
         fs::set_permissions(&draft, old.permissions())?;
         // If root repairs another user's spool, that user's device must still be able to write it.
         let _ = chown(&draft, Some(old.uid()), Some(old.gid()));
     }
-    write!(io::stdout(), "{report}")?;
+    print(&report.to_string())?;
     Ok(swap::declare_ready(folder)?)
 }
 
@@ -115,7 +116,7 @@ fn version_in(header: &[u8]) -> anyhow::Result<Option<i64>> {
     match (difference.iter().filter(|&&byte| byte != 0).count(), i64::from(version)) {
         (0, version @ 1..=VERSION) => Ok(Some(version)),
         (0, version @ 1..) => bail!(database::too_new(version)),
-        (2.., _) if header.starts_with(SQLITE_MAGIC) => bail!("{FILE} is no fanpipe spool"),
+        (2.., _) if header.starts_with(SQLITE_MAGIC) => bail!(FOREIGN_FILE),
         _ => Ok(None),
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use fanpipe_message::JobId;
-use rusqlite::{Connection, Params};
+use rusqlite::Connection;
 
 use super::jobs::Findings;
 use super::pages::{Pages, Use};
@@ -16,8 +16,9 @@ use super::tree::{self, Reading, Row, Table};
 use crate::error::is_transient;
 use crate::store::edit::Edit;
 use crate::store::results::{self, Output};
+use crate::store::rows::{self, Totals};
 use crate::store::submissions::Submission;
-use crate::store::{database, lock, rows, unsaved};
+use crate::store::{database, lock, unsaved, write};
 
 /// The damaged database.
 #[derive(Clone, Copy)]
@@ -108,10 +109,6 @@ impl Rebuild<'_> {
         self.tallies.entry(run).or_insert_with(new)
     }
 
-    pub fn run(&self, statement: &str, values: impl Params) -> rusqlite::Result<()> {
-        self.sql.prepare_cached(statement)?.execute(values).map(drop)
-    }
-
     fn save_all(mut self, has_submissions: bool, last_synced: u64) -> anyhow::Result<Report> {
         let mut report = Report::default();
         let mut totals = None;
@@ -151,20 +148,18 @@ impl Rebuild<'_> {
             report.newest > 0 || self.file.pages.wal.has_bad_frame || findings.has_stale_span;
 
         let [waiting, failed] = self.sum(|tally| tally.saved);
-        let [producer, standing] = [4, 5].map(|column| totals.as_ref()?.get::<i64>(column));
-        let standing = standing.filter(|&standing| u8::try_from(standing).is_ok());
-        self.run(
-            "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
-            (next.max(last_synced), waiting, failed, self.weight, producer, standing),
-        )?;
+        let producer = totals.and_then(|row| rows::producer(row.get(4), row.get(5)));
+        let (next, weight) = (next.max(last_synced), self.weight);
+        write::totals(self.sql, Totals { next, waiting, failed, weight, producer })?;
         Ok(report)
     }
 
     fn read_submissions(&mut self) -> anyhow::Result<Reading> {
         self.file.read(&SUBMISSIONS, |row| {
-            let before = &mut self.tally(row.number(0)).before;
+            let found = Submission::from_values(self.sql, &row.values)?;
+            let before = &mut self.tally(found.run).before;
             if before.next == 0 {
-                *before = row.to_submission();
+                *before = found;
             }
             Ok(())
         })
@@ -199,13 +194,13 @@ impl Rebuild<'_> {
     }
 
     fn count_losses(&self, findings: &Findings, is_index_whole: bool, report: &mut Report) {
-        let [revived, cancelled] = self.sum(|tally| [tally.revived, tally.cancelled]);
+        let [requeued, cancelled] = self.sum(|tally| [tally.requeued, tally.cancelled]);
         let all = Tally { saved: self.sum(|tally| tally.saved), cancelled, ..Tally::default() };
-        report.revived = revived;
+        report.requeued = requeued;
         if findings.has_lost_batch {
             report.lost.jobs = all.lost_jobs(findings.expected);
-            // Revived jobs that were in fact done hide as many lost ones.
-            report.may_have_lost_more_jobs = !findings.is_count_known || revived > 0;
+            // Requeued jobs that were in fact done hide as many lost ones.
+            report.may_have_lost_more_jobs = !findings.is_count_known || requeued > 0;
         }
         for tally @ Tally { before, .. } in self.tallies.values() {
             let jobs = match report.lost.jobs {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::tally::Counts;
 use crate::store::submissions::Id;
+use crate::wording::counted;
 
 #[derive(Default, PartialEq, Eq)]
 pub struct Loss {
@@ -24,7 +25,7 @@ pub struct Report {
     pub by_submission: Vec<(u64, String, Loss)>,
     /// Jobs that only the lock file knows of. They are not part of `lost`.
     pub newest: u64,
-    pub revived: u64,
+    pub requeued: u64,
     pub may_have_lost_more_jobs: bool,
     pub may_have_lost_more_results: bool,
     pub has_lost_submissions: bool,
@@ -33,14 +34,14 @@ pub struct Report {
 
 impl fmt::Display for Loss {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Most damaged batches are met when they are about to be dealt.
+        // Jobs that were set aside count as waiting, because most of them were about to be dealt.
         describe(out, [self.jobs[0] + self.set_aside, self.jobs[1]], self.results)
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { lost, newest, revived, .. } = self;
+        let Self { lost, newest, requeued, .. } = self;
         write!(out, "saved ")?;
         describe(out, self.saved, self.results)?;
         writeln!(out, "\nlost {}", Loss { jobs: [lost.jobs[0] + newest, lost.jobs[1]], ..*lost })?;
@@ -48,16 +49,17 @@ impl fmt::Display for Report {
             writeln!(out, "  submission {} {name:?} lost {loss}", Id(*run))?;
         }
         let notes: [(bool, &dyn fmt::Display); 6] = [
-            (*newest > 0, &format!("{newest} of the lost jobs are the ones that were stored last")),
+            (*newest > 0, &format!("the lost jobs include the {newest} stored last")),
             (self.may_have_lost_more_jobs, &"more jobs may be lost; their number cannot be known"),
             (
                 self.may_have_lost_more_results,
                 &"more results may be lost; their number cannot be known",
             ),
             (
-                *revived > 0,
+                *requeued > 0,
                 &format!(
-                    "the state of {revived} saved jobs is lost, so they are waiting; any that had finished will run again"
+                    "the state of {} is lost; such jobs are waiting, and any that had finished will run again",
+                    counted(*requeued, "saved job")
                 ),
             ),
             (self.has_lost_changes, &"recent changes may be lost, so finished jobs may run again"),
@@ -71,5 +73,6 @@ impl fmt::Display for Report {
 }
 
 fn describe(out: &mut fmt::Formatter<'_>, [waiting, failed]: Counts, results: u64) -> fmt::Result {
-    write!(out, "{waiting} waiting jobs, {failed} failed jobs and {results} results")
+    let (waiting, failed) = (counted(waiting, "waiting job"), counted(failed, "failed job"));
+    write!(out, "{waiting}, {failed} and {}", counted(results, "result"))
 }

@@ -4,7 +4,6 @@ use rusqlite::types::{FromSql, Value};
 
 use super::record::Column::{Blob, Count, Integer, Key, Optional, Text};
 use super::tree::{Row, Table};
-use crate::store::submissions::Submission;
 
 pub const TOTALS: Table = Table {
     name: "totals",
@@ -59,27 +58,6 @@ impl Row {
         match self.values.get(column)? {
             Value::Blob(bytes) => Some(bytes),
             _ => None,
-        }
-    }
-
-    pub fn to_submission(&self) -> Submission {
-        Submission {
-            run: self.number(0),
-            name: self.get(1).unwrap_or_default(),
-            time: self.get(2),
-            first: self.number(4),
-            next: self.number(5),
-            stored: self.number(6),
-            waiting: self.number(7),
-            failed: self.number(8),
-            done: self.number(9),
-            cancelled: self.number(10),
-            damaged: self.number(11),
-            unkept: self.number(12),
-            results_weight: self.number(13),
-            last_position: self.number(14),
-            cancelled_before: self.number(15),
-            cancelled_position: self.number(16),
         }
     }
 }

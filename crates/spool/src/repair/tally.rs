@@ -13,7 +13,7 @@ pub struct Tally {
     pub before: Submission,
     pub saved: Counts,
     /// Jobs that were saved as waiting because their spans are lost. They are part of `saved`.
-    pub revived: u64,
+    pub requeued: u64,
     /// Waiting jobs that were left out because they had been cancelled.
     pub cancelled: u64,
     pub results: u64,
@@ -33,7 +33,7 @@ impl Tally {
         self.last_position = self.last_position.max(last_position);
     }
 
-    /// How many jobs are missing, if there were this many. A revived job stands for a missing
+    /// How many jobs are missing, if there were this many. A requeued job stands for a missing
     /// waiting one, or else for a missing failed one.
     pub fn lost_jobs(&self, [waiting, failed]: Counts) -> Counts {
         let found = self.saved[0] + self.cancelled;

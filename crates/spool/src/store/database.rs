@@ -20,6 +20,10 @@ pub const FILE: &str = "spool.sqlite";
 pub const WAL_FILE: &str = "spool.sqlite-wal";
 pub const PAGE: u64 = 16 * 1024;
 
+pub const NO_FILE: &str =
+    "it has no spool.sqlite; name the folder that was given to fanpipe-device --spool";
+pub const FOREIGN_FILE: &str = "spool.sqlite is no fanpipe spool";
+
 const VERSION_1: &str = include_str!("../schema/1.sql");
 const VERSION_2: &str = include_str!("../schema/2.sql");
 
@@ -61,10 +65,7 @@ impl Database {
     }
 
     pub fn open_despite_mark(folder: &Path) -> anyhow::Result<Self> {
-        ensure!(
-            folder.is_dir() && folder.join(FILE).try_exists()?,
-            "it has no {FILE}; name the folder that was given to fanpipe-device --spool"
-        );
+        ensure!(folder.is_dir() && folder.join(FILE).try_exists()?, NO_FILE);
         let mut database = Self::connect(folder, OpenFlags::empty(), None)?;
         database.validate()?;
         // An older device may be using the file, so the tables that it lacks are made in memory.
@@ -136,7 +137,7 @@ impl Database {
 
     /// Checks that the database is a spool of a known format version, and has lost no synced job.
     fn validate(&mut self) -> anyhow::Result<()> {
-        ensure!(self.pragma("application_id")? == APPLICATION_ID, "{FILE} is no fanpipe spool");
+        ensure!(self.pragma("application_id")? == APPLICATION_ID, FOREIGN_FILE);
         self.version = self.pragma("user_version")?;
         ensure!((1..=VERSION).contains(&self.version), too_new(self.version));
         // The lock file is read first, because a running device may store more jobs between the two

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::{Range, RangeInclusive};
 
-use fanpipe_message::{Jobs, Layout, Load, Span};
-use rusqlite::{Connection, Params};
+use fanpipe_message::{Jobs, Load, Span};
+use rusqlite::Connection;
 
 use super::cancellations::Cancellation;
 use super::results::{self, Output};
-use super::rows::{self, Header, Selection, State, Totals, end_of, numbers_of};
+use super::rows::{self, Header, Selection, State, Totals, end_of, numbers_of, part_of};
 use super::submissions::{self, Id, Submission};
+use super::write::{self, execute};
+use crate::wording::counted;
 
 /// How jobs stop waiting.
 pub enum Ending {
@@ -37,13 +39,7 @@ impl<'a> Edit<'a> {
 
     /// Writes the counts. The caller then commits.
     pub fn finish(self) -> rusqlite::Result<()> {
-        let Totals { next, waiting, failed, weight, producer } = self.totals;
-        let (id, standing) =
-            producer.map(|(id, standing)| (id.cast_signed(), standing as u8)).unzip();
-        self.execute(
-            "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
-            (next, waiting, failed, weight, id, standing),
-        )?;
+        write::totals(self.sql, self.totals)?;
         self.submissions.values().try_for_each(|submission| submission.save(self.sql))?;
         if self.submissions.values().any(Submission::is_empty) {
             submissions::forget_old(self.sql)?;
@@ -66,8 +62,8 @@ impl<'a> Edit<'a> {
         if let Some(late) = jobs.take_first(cancelled) {
             submission.cancelled += late.len();
             log::warn!(
-                "{} jobs are dropped, as they belong to the cancelled part of submission {}",
-                late.len(),
+                "dropped {} from the cancelled part of submission {}",
+                counted(late.len(), "job"),
                 Id(late.id.run)
             );
         }
@@ -80,14 +76,14 @@ impl<'a> Edit<'a> {
         self.totals.next = next;
         self.submission(jobs.id.run)?.next = next;
         self.add_batch(first, jobs)?;
-        self.add_span(&Span { first, ..jobs.span() }, None)?;
+        write::span(self.sql, &Span { first, ..jobs.span() }, None)?;
         Ok(self.count(jobs.id.run, State::Waiting, |count| count + jobs.len())?)
     }
 
     /// Records a new history for these waiting jobs.
     pub fn update(&mut self, span: &Span) -> anyhow::Result<()> {
         for numbers in self.cut_waiting(numbers_of(span))? {
-            self.add_span(&part_of(span, numbers), None)?;
+            write::span(self.sql, &part_of(span, numbers), None)?;
         }
         Ok(())
     }
@@ -118,7 +114,7 @@ impl<'a> Edit<'a> {
             Ending::Failed(reason) => {
                 self.count(run, State::Failed, |failed| failed + count)?;
                 for numbers in parts {
-                    self.add_span(&part_of(span, numbers), Some(reason))?;
+                    write::span(self.sql, &part_of(span, numbers), Some(reason))?;
                 }
             }
         }
@@ -139,7 +135,8 @@ impl<'a> Edit<'a> {
     pub fn remove_failed(&mut self, failed: &Selection) -> anyhow::Result<()> {
         let (header, run) = (&failed.header, failed.header.id.run);
         for span in &failed.spans {
-            self.execute("DELETE FROM spans WHERE has_failed = 1 AND first = ?", [span.first])?;
+            let delete = "DELETE FROM spans WHERE has_failed = 1 AND first = ?";
+            execute(self.sql, delete, [span.first])?;
             if self.submission(run)?.results_weight > 0 {
                 let [first, last] = [span.first, end_of(span) - 1]
                     .map(|number| header.id_of(number).position.cast_signed());
@@ -168,7 +165,8 @@ impl<'a> Edit<'a> {
         for state in [State::Waiting, State::Failed] {
             let spans = rows::spans(self.sql, state, header.first..header.end(), usize::MAX)?;
             let count: u64 = spans.iter().map(|span| span.count).sum();
-            self.execute(
+            execute(
+                self.sql,
                 "DELETE FROM spans WHERE has_failed = ? AND first >= ? AND first < ?",
                 (state as u8, header.first, header.end()),
             )?;
@@ -231,31 +229,13 @@ impl<'a> Edit<'a> {
     }
 
     fn add_batch(&mut self, first: u64, Jobs { batch, id, .. }: &Jobs) -> rusqlite::Result<()> {
-        let delimiter = match batch.layout() {
-            Layout::Delimited(delimiter) => Some(delimiter),
-            Layout::Framed => None,
-        };
-        let (weight, bytes) = (batch.load().bytes, &batch.bytes()[..]);
-        let (run, position) = (id.run.cast_signed(), id.position.cast_signed());
-        self.totals.weight += weight;
-        self.execute(
-            "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (first, batch.len(), weight, run, position, delimiter, crc32fast::hash(bytes), bytes),
-        )
+        self.totals.weight += batch.load().bytes;
+        write::batch(self.sql, first, *id, batch)
     }
 
     fn remove_batch(&mut self, header: &Header) -> rusqlite::Result<()> {
         self.totals.weight = self.totals.weight.saturating_sub(header.weight);
-        self.execute("DELETE FROM batches WHERE first = ?", [header.first])
-    }
-
-    fn add_span(&self, span: &Span, failure: Option<&str>) -> rusqlite::Result<()> {
-        let Span { first, count, history } = span;
-        let (attempt, failures, losses) = (history.attempt, history.failures, history.losses);
-        self.execute(
-            "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (failure.is_some(), first, count, attempt, failures, losses, failure),
-        )
+        execute(self.sql, "DELETE FROM batches WHERE first = ?", [header.first])
     }
 
     /// Takes these jobs out of the spans that hold them, and leaves what lies on either side.
@@ -268,10 +248,11 @@ impl<'a> Edit<'a> {
         }
         let mut found = Vec::new();
         for whole in rows::spans(self.sql, State::Waiting, numbers.clone(), usize::MAX)? {
-            self.execute("DELETE FROM spans WHERE has_failed = 0 AND first = ?", [whole.first])?;
+            let delete = "DELETE FROM spans WHERE has_failed = 0 AND first = ?";
+            execute(self.sql, delete, [whole.first])?;
             for side in [whole.first..numbers.start, numbers.end..end_of(&whole)] {
                 if !side.is_empty() {
-                    self.add_span(&part_of(&whole, side), None)?;
+                    write::span(self.sql, &part_of(&whole, side), None)?;
                 }
             }
             found.push(whole.first.max(numbers.start)..end_of(&whole).min(numbers.end));
@@ -316,13 +297,4 @@ impl<'a> Edit<'a> {
             ),
         })
     }
-
-    fn execute(&self, statement: &str, values: impl Params) -> rusqlite::Result<()> {
-        self.sql.prepare_cached(statement)?.execute(values).map(drop)
-    }
-}
-
-/// The jobs with these numbers, with the history of `span`.
-fn part_of(span: &Span, numbers: Range<u64>) -> Span {
-    Span { first: numbers.start, count: numbers.end - numbers.start, ..span.clone() }
 }

@@ -44,11 +44,6 @@ impl Lock {
         let _ = self.0.write_all_at(format!("{next:NUMBER_WIDTH$}\n").as_bytes(), 0);
     }
 
-    /// Keeps later devices from dealing the same jobs again, only to fail at the same place.
-    pub fn mark_damaged(&self, folder: &Path) {
-        let _ = self.set_mark(folder, true);
-    }
-
     /// Adds or removes the second line, and syncs the change.
     pub fn set_mark(&self, folder: &Path, is_damaged: bool) -> io::Result<()> {
         if is_damaged == is_marked_damaged(folder) {

@@ -10,6 +10,7 @@ pub mod running;
 mod space;
 pub mod submissions;
 pub mod unsaved;
+pub mod write;
 
 use std::path::Path;
 
@@ -63,6 +64,12 @@ impl Store {
 
     pub(crate) fn has_device(&self) -> bool {
         lock::is_held(&self.database.folder)
+    }
+
+    /// Whether a device is running that knows nothing of submissions. A current one would have
+    /// upgraded the file.
+    pub(crate) fn has_older_device(&self) -> bool {
+        self.database.version != database::VERSION && self.has_device()
     }
 
     /// Makes the edits in one transaction. They survive a kill and, if `synced`, a power cut too.

@@ -6,6 +6,9 @@ use bytes::Bytes;
 use fanpipe_message::{JobId, Load};
 use rusqlite::Connection;
 
+/// `for_each` reads about this weight of results at a time.
+const WEIGHT_PER_READ: u64 = 1 << 20;
+
 /// What one job wrote.
 #[derive(Clone, Default)]
 pub struct Output {
@@ -66,18 +69,29 @@ pub fn delete(
         .try_fold(Load::ZERO, |sum, weight| Ok(sum + Load::new(1, weight?)))
 }
 
-/// Reads about this weight of a submission's results, from position `from` on. Each comes with its
-/// position, and is `None` if its checksum is wrong.
-pub fn read(
+/// Visits a submission's results in order. One with a wrong checksum is `None`. No query is open
+/// while `visit` runs, so it may take long.
+pub fn for_each(
     sql: &Connection,
     run: u64,
-    from: i64,
-    mut weight: u64,
-) -> rusqlite::Result<Vec<(i64, Option<Output>)>> {
+    mut visit: impl FnMut(Option<Output>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut cursor = Some(i64::MIN);
+    while let Some(from) = cursor {
+        let some = read(sql, run, from)?;
+        cursor = some.last().and_then(|(position, _)| position.checked_add(1));
+        some.into_iter().try_for_each(|(_, output)| visit(output))?;
+    }
+    Ok(())
+}
+
+/// Reads some results from position `from` on, each with its position.
+fn read(sql: &Connection, run: u64, from: i64) -> rusqlite::Result<Vec<(i64, Option<Output>)>> {
     let mut select = sql.prepare_cached(
         "SELECT position, checksum, stdout, stderr FROM results
          WHERE run = ? AND position >= ? ORDER BY position",
     )?;
+    let mut weight = WEIGHT_PER_READ;
     let (mut rows, mut found) = (select.query((run.cast_signed(), from))?, Vec::new());
     while weight > 0
         && let Some(row) = rows.next()?

@@ -43,12 +43,15 @@ pub struct Selection {
 
 pub fn totals(sql: &Connection) -> rusqlite::Result<Totals> {
     sql.prepare_cached("SELECT * FROM totals")?.query_row([], |row| {
-        let (next, waiting, failed, weight, id, standing): (_, _, _, _, Option<i64>, Option<u8>) =
-            row.try_into()?;
-        let standing = Standing::ALL.into_iter().find(|&known| Some(known as u8) == standing);
-        let producer = id.map(i64::cast_unsigned).zip(standing);
-        Ok(Totals { next, waiting, failed, weight, producer })
+        let (next, waiting, failed, weight, id, standing) = row.try_into()?;
+        Ok(Totals { next, waiting, failed, weight, producer: producer(id, standing) })
     })
+}
+
+/// Decodes the last two columns of `totals`.
+pub fn producer(id: Option<i64>, standing: Option<u8>) -> Option<(u64, Standing)> {
+    let standing = Standing::ALL.into_iter().find(|&known| Some(known as u8) == standing);
+    id.map(i64::cast_unsigned).zip(standing)
 }
 
 /// Finds the first batch that has jobs in this state with a number of at least `from`, and selects
@@ -145,6 +148,11 @@ pub fn numbers_of(span: &Span) -> Range<u64> {
     span.first..end_of(span)
 }
 
+/// The jobs with these numbers, with the history of `span`.
+pub fn part_of(span: &Span, numbers: Range<u64>) -> Span {
+    Span { first: numbers.start, count: numbers.end - numbers.start, ..span.clone() }
+}
+
 impl Header {
     /// The number after that of its last job.
     pub fn end(&self) -> u64 {
@@ -189,7 +197,8 @@ impl Selection {
     }
 }
 
-fn span(row: &Row<'_>) -> rusqlite::Result<Span> {
+/// Decodes a row of the table `spans`, apart from its state and its reason.
+pub fn span(row: &Row<'_>) -> rusqlite::Result<Span> {
     let (_, first, count, attempt, failures, losses): (bool, _, _, _, _, _) = row.try_into()?;
     Ok(Span { first, count, history: History { attempt, failures, losses, ..History::NEW } })
 }

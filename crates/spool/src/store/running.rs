@@ -6,7 +6,7 @@ use std::ops::Range;
 use fanpipe_message::Span;
 use rusqlite::Connection;
 
-use super::rows::{self, State, end_of};
+use super::rows::{self, State, end_of, part_of};
 
 pub fn replace(sql: &Connection, spans: &[Span]) -> rusqlite::Result<()> {
     sql.prepare_cached("DELETE FROM running")?.execute([])?;
@@ -46,7 +46,7 @@ impl Running {
             let ahead = &self.0[self.0.partition_point(|range| range.end <= first)..];
             for range in ahead.iter().take_while(|range| range.start < end).chain([&(end..end)]) {
                 if first < range.start {
-                    parts.push(Span { first, count: range.start - first, ..span.clone() });
+                    parts.push(part_of(span, first..range.start));
                 }
                 first = range.end;
             }

@@ -5,7 +5,8 @@ use std::str::FromStr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::bail;
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
 
 /// This many submissions are still listed when nothing else is left of them.
 const EMPTY_ONES_KEPT: u64 = 1000;
@@ -75,6 +76,12 @@ impl Submission {
             self.cancelled_position.cast_signed(),
         ])
         .map(drop)
+    }
+
+    /// Decodes a row that was not read by a query, and so is only a list of values.
+    pub fn from_values(sql: &Connection, values: &[Value]) -> rusqlite::Result<Self> {
+        sql.prepare_cached(&format!("SELECT {}", vec!["?"; values.len()].join(", ")))?
+            .query_row(params_from_iter(values), Self::from_row)
     }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
