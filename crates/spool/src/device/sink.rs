@@ -29,6 +29,13 @@ const MAX_UNSAVED_RESULTS: u64 = 8 << 20;
 /// A lighter batch takes more memory than the output's mark counts, so it stays here until needed.
 const SMALL_BATCH: u64 = 16 * 1024;
 
+/// For the same reason, a small batch waits while the receivers hold this many jobs. A consumer that
+/// prints would otherwise take 65,000 of them at once.
+const MAX_DEALT_FOR_SMALL: u64 = 10_000;
+
+/// After this many batches the output gets to send them.
+const BATCHES_PER_TURN: usize = 1024;
+
 /// The record of the running jobs is written at most this often.
 const RUNNING_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -136,10 +143,11 @@ impl Spool {
     /// once, so that a submission which arrives later still gets the next turn.
     fn deliver(&mut self, now: Instant) -> Result<(), Halt> {
         let turn = self.demand().div_ceil(self.loaded.lanes().max(1));
-        while self.can_deliver()
-            && let Some(jobs) =
-                self.loaded.take(self.output.room().at_most(turn.min(self.demand())))
-        {
+        for _ in 0..BATCHES_PER_TURN {
+            let room = self.output.room().at_most(turn.min(self.demand()));
+            let Some(jobs) = self.can_deliver().then(|| self.loaded.take(room)).flatten() else {
+                break;
+            };
             self.refill(&jobs);
             self.output.put(jobs, now)?;
         }
@@ -152,10 +160,12 @@ impl Spool {
 
     /// How many jobs the output should be given now.
     fn demand(&self) -> u64 {
-        let is_small = |jobs: &Jobs| jobs.batch.load().bytes < SMALL_BATCH;
+        let is_small =
+            self.loaded.front().is_some_and(|jobs| jobs.batch.load().bytes < SMALL_BATCH);
         match self.output.demand() {
+            _ if is_small && self.output.held().dealt >= MAX_DEALT_FOR_SMALL => 0,
             demand if self.options.fair => demand,
-            0 if self.loaded.front().is_some_and(is_small) => 0,
+            0 if is_small => 0,
             _ => u64::MAX,
         }
     }
