@@ -52,7 +52,7 @@ pub struct Process<'a> {
 /// How a process ended, and what it said last if it never became ready.
 pub struct Exit {
     pub status: ExitStatus,
-    pub last_words: String,
+    pub last_lines: String,
 }
 
 impl<'a> Process<'a> {
@@ -93,7 +93,7 @@ impl<'a> Process<'a> {
         *self.handle.pid() = None;
         let status = self.child.wait()?;
         let _ = self.stderr_ended.recv_timeout(STDERR_GRACE);
-        Ok(Exit { status, last_words: self.last_lines.lock().expect("no holder panics").join(" ") })
+        Ok(Exit { status, last_lines: self.last_lines.lock().expect("no holder panics").join(" ") })
     }
 }
 

@@ -77,10 +77,10 @@ impl Supervisor {
             let (name, state) = (&self.name, self.state());
             let is_refusal = exit.as_ref().is_ok_and(|exit| exit.status.code() == Some(REFUSED));
             let cause = match exit {
-                Ok(exit) if state == State::Ready || exit.last_words.is_empty() => {
+                Ok(exit) if state == State::Ready || exit.last_lines.is_empty() => {
                     exit.status.to_string()
                 }
-                Ok(exit) => exit.last_words,
+                Ok(exit) => exit.last_lines,
                 Err(error) => format!("{error:#}"),
             };
             match state {

@@ -3,7 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
+use fanpipe_core::signals;
 use rusqlite::ErrorCode;
 
 use crate::wording::counted;
@@ -69,6 +70,12 @@ pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
         ),
         false => cause.context(format!("cannot use the spool {folder}")),
     }
+}
+
+/// Lets Ctrl-C end a long command between two of its steps.
+pub fn check_for_signal() -> anyhow::Result<()> {
+    ensure!(signals::received() == 0, "stopped by a signal");
+    Ok(())
 }
 
 /// The bytes that are free on the folder's disk.

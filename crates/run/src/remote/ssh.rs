@@ -165,7 +165,7 @@ fn logs_in_within(
 
 fn needs_an_answer(exit: &Exit) -> bool {
     exit.status.code() == Some(SSH_FAILED)
-        && NEEDS_AN_ANSWER.iter().any(|words| exit.last_words.contains(words))
+        && NEEDS_AN_ANSWER.iter().any(|words| exit.last_lines.contains(words))
 }
 
 /// Copies bytes both ways until the worker has gone.

@@ -26,12 +26,12 @@ pub struct Link {
 }
 
 /// What is left of a link once it has started.
-pub struct Lifeline {
+pub struct OpenLink {
     has_gone: Arc<AtomicBool>,
     _listener: Option<Listener>,
 }
 
-impl Lifeline {
+impl OpenLink {
     pub fn has_run_gone(&self) -> bool {
         self.has_gone.load(Relaxed)
     }
@@ -64,7 +64,7 @@ impl Link {
     }
 
     /// Tells the run that this worker is ready.
-    pub fn start(self) -> anyhow::Result<Lifeline> {
+    pub fn start(self) -> anyhow::Result<OpenLink> {
         let Self { mut stdin, mut stdout, listener } = self;
         let connection = listener.as_ref().map(|listener| listener.0.accept()).transpose()?;
         listener.iter().try_for_each(|listener| fs::remove_file(&listener.1))?;
@@ -92,6 +92,6 @@ impl Link {
             std::thread::sleep(PROGRAM_GRACE);
             signals::stop_at_once();
         })?;
-        Ok(Lifeline { has_gone, _listener: listener })
+        Ok(OpenLink { has_gone, _listener: listener })
     }
 }

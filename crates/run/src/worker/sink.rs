@@ -5,22 +5,22 @@ use std::time::Instant;
 use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Watch};
 use fanpipe_message::{Jobs, Room};
 
-use super::link::Lifeline;
+use super::link::OpenLink;
 
 pub struct WorkerSink {
     inner: Box<dyn Sink>,
-    lifeline: Lifeline,
+    link: OpenLink,
 }
 
 impl WorkerSink {
-    pub fn new(inner: Box<dyn Sink>, lifeline: Lifeline) -> Self {
-        Self { inner, lifeline }
+    pub fn new(inner: Box<dyn Sink>, link: OpenLink) -> Self {
+        Self { inner, link }
     }
 }
 
 impl Stage for WorkerSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        if self.lifeline.has_run_gone() { Err(Halt::ReaderGone) } else { self.inner.advance(now) }
+        if self.link.has_run_gone() { Err(Halt::ReaderGone) } else { self.inner.advance(now) }
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

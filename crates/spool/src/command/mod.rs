@@ -8,12 +8,11 @@ mod steps;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
 use clap::{Args, Subcommand};
 use fanpipe_core::flags::FormatFlags;
 use fanpipe_core::signals;
 
-use crate::error::explain;
+use crate::error::{check_for_signal, explain};
 use crate::repair;
 use crate::store::Store;
 use crate::store::rows::State;
@@ -145,11 +144,6 @@ fn running(store: &Store) -> rusqlite::Result<Running> {
     } else {
         Ok(Running::default())
     }
-}
-
-fn check_for_signal() -> anyhow::Result<()> {
-    ensure!(signals::received() == 0, "stopped by a signal");
-    Ok(())
 }
 
 /// The subcommands that concern a whole spool and its failed jobs, for other programs to run.

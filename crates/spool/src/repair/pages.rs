@@ -52,16 +52,8 @@ impl Pages {
             Some(&offset) => (&self.wal_file, offset),
             None => (&self.file, u64::from(number.wrapping_sub(1)) * PAGE as u64),
         };
-        let mut page = Vec::with_capacity(PAGE);
-        if let Some(mut file) = file.as_ref().filter(|_| (1..=self.count).contains(&number)) {
-            file.seek(SeekFrom::Start(offset))?;
-            match file.take(PAGE as u64).read_to_end(&mut page) {
-                // A bad sector is one more kind of damage.
-                Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => {}
-                result => drop(result?),
-            }
-        }
-        Ok(page)
+        let file = file.as_ref().filter(|_| (1..=self.count).contains(&number));
+        file.map_or(Ok(Vec::new()), |file| read_at(file, offset, PAGE))
     }
 
     /// Looks the page up in the pointer map, which has five bytes for each page. Page 2 is the
@@ -100,6 +92,16 @@ impl Pages {
             next = u32_at(&page, 0);
         }
         Ok(())
+    }
+}
+
+/// Reads up to `length` bytes. It stops early at a bad sector, which is one more kind of damage.
+pub fn read_at(mut file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length);
+    file.seek(SeekFrom::Start(offset))?;
+    match file.take(length as u64).read_to_end(&mut bytes) {
+        Err(error) if Errno::from_io_error(&error) != Some(Errno::IO) => Err(error),
+        _ => Ok(bytes),
     }
 }
 

@@ -13,7 +13,7 @@ use super::report::{Loss, Report};
 use super::tables::{RESULT_KEYS, RESULTS, SUBMISSIONS, TOTALS};
 use super::tally::{Counts, Tally};
 use super::tree::{self, Reading, Row, Table};
-use crate::error::is_transient;
+use crate::error::{check_for_signal, is_transient};
 use crate::store::edit::Edit;
 use crate::store::results::{self, Output};
 use crate::store::rows::{self, Totals};
@@ -35,6 +35,7 @@ impl DamagedFile<'_> {
         table: &Table,
         mut visit: impl FnMut(Row) -> anyhow::Result<()>,
     ) -> anyhow::Result<Reading> {
+        let mut visit = |row| check_for_signal().and_then(|()| visit(row));
         tree::read(self.pages, table, self.root_of(table)?, &mut visit)
     }
 

@@ -6,12 +6,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io;
 
-use super::pages::{PAGE, u32_at};
+use super::pages::{PAGE, read_at, u32_at};
 
 const HEADER: usize = 32;
 const FRAME_HEADER: usize = 24;
+const FRAME: usize = FRAME_HEADER + PAGE;
 
 /// The first word of a WAL whose checksums read its contents as big-endian words.
 const BIG_ENDIAN_MAGIC: u32 = 0x377f_0683;
@@ -32,8 +33,7 @@ impl Wal {
         if length < HEADER as u64 {
             return Ok(wal);
         }
-        let (mut file, mut header) = (BufReader::new(file), [0; HEADER]);
-        file.read_exact(&mut header)?;
+        let header = read_padded(file, 0, HEADER)?;
         let is_big_endian = u32_at(&header, 0) == Some(BIG_ENDIAN_MAGIC);
         let mut previous = pair(&header[24..]);
         // Frames with another salt are left over from before the last checkpoint. If the header is
@@ -42,10 +42,10 @@ impl Wal {
             .then(|| pair(&header[16..]))
             .filter(|_| header != [0; HEADER]);
 
-        let mut frame = vec![0; FRAME_HEADER + PAGE];
         let (mut uncommitted, mut has_bad_frame) = (HashMap::new(), false);
-        for index in 0..(length - HEADER as u64) / frame.len() as u64 {
-            file.read_exact(&mut frame)?;
+        for index in 0..(length - HEADER as u64) / FRAME as u64 {
+            let offset = HEADER as u64 + index * FRAME as u64;
+            let frame = read_padded(file, offset, FRAME)?;
             let [page, page_count] = pair(&frame);
             let (its_salt, stored) = (pair(&frame[8..]), pair(&frame[16..]));
             let sum = checksum(previous, &frame[..8], is_big_endian);
@@ -59,8 +59,7 @@ impl Wal {
             has_bad_frame |= !(is_good && is_current);
             // A bad frame is still the best version of its page, and most of its rows are intact.
             if is_current {
-                let offset = (HEADER + FRAME_HEADER) as u64 + index * frame.len() as u64;
-                uncommitted.insert(page, offset);
+                uncommitted.insert(page, offset + FRAME_HEADER as u64);
             }
             if is_good && is_current && page_count > 0 {
                 wal.offsets.extend(uncommitted.drain());
@@ -69,6 +68,13 @@ impl Wal {
         }
         Ok(wal)
     }
+}
+
+/// What cannot be read counts as zeros, and so fails its checksum.
+fn read_padded(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = read_at(file, offset, length)?;
+    bytes.resize(length, 0);
+    Ok(bytes)
 }
 
 fn pair(bytes: &[u8]) -> [u32; 2] {
