@@ -1,5 +1,6 @@
 //! The sink that writes messages to stdout.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -22,7 +23,7 @@ pub struct Printer {
     held: Load,
     to_print: Sender<Jobs>,
     printed: Receiver<io::Result<Jobs>>,
-    done: std::collections::VecDeque<Jobs>,
+    done: VecDeque<Jobs>,
 }
 
 impl Printer {
@@ -42,7 +43,7 @@ impl Printer {
                 wake();
             }
         })?;
-        Ok(Self { mark, held: Load::ZERO, to_print, printed, done: Default::default() })
+        Ok(Self { mark, held: Load::ZERO, to_print, printed, done: VecDeque::new() })
     }
 }
 

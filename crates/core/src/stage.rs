@@ -192,7 +192,7 @@ pub trait Sink: Stage {
         }
     }
 
-    /// Whether `stop_dealing` has been called, by the loop or by the sink itself.
+    /// Whether `stop_dealing` has been called, by a wrapper or by the sink itself.
     #[doc(hidden)]
     fn has_stopped_dealing(&self) -> bool {
         self.inner_sink().is_some_and(|inner| inner.has_stopped_dealing())

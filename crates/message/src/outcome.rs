@@ -36,7 +36,7 @@ pub enum Verdict {
     Stored,
     /// It failed, for this reason.
     Failed(String),
-    /// There was no room for it.
+    /// There was no room for it, or it was cancelled.
     Dropped,
     /// It is handed back untouched.
     Returned,

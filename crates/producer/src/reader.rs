@@ -20,7 +20,7 @@ use crate::tables::Tables;
 /// How many events may wait between the reader thread and the main thread.
 const READ_AHEAD: usize = 2;
 
-/// What the reading thread has event, in input order.
+/// What the reader thread has found, in input order.
 pub enum ReadEvent {
     Jobs(Jobs),
     EmptyLines(u64),

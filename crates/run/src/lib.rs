@@ -10,7 +10,6 @@
 
 mod dry_run;
 mod flags;
-mod fleet;
 mod hosts;
 mod local;
 mod process;
@@ -20,6 +19,7 @@ mod sink;
 mod socket;
 mod supervisor;
 mod worker;
+mod workers;
 
 use std::process::ExitCode;
 
@@ -29,10 +29,10 @@ use fanpipe_core::{Pipeline, run_tool};
 
 use crate::dry_run::DryRun;
 pub use crate::flags::Flags;
-use crate::fleet::Fleet;
 use crate::sink::RunSink;
 use crate::socket::PrivateSocket;
 pub use crate::worker::WorkerFlags;
+use crate::workers::Workers;
 
 /// Runs `fanpipe run`.
 pub fn main(flags: &Flags) -> ExitCode {
@@ -57,9 +57,9 @@ pub fn main(flags: &Flags) -> ExitCode {
         }
         let socket = PrivateSocket::create(path)?;
         let mut pipeline = producer.build()?;
-        let fleet = Fleet::start(hosts, flags, producer.common(), socket)?;
+        let workers = Workers::start(hosts, flags, producer.common(), socket)?;
         let check = flags.reads_csv().then_some(preview);
-        pipeline.sink = Box::new(RunSink::new(pipeline.sink, fleet, check));
+        pipeline.sink = Box::new(RunSink::new(pipeline.sink, workers, check));
         Ok(Pipeline { show_progress: producer.can_draw_above_results(), ..pipeline })
     })
 }

@@ -7,25 +7,25 @@ use fanpipe_consumer::Preview;
 use fanpipe_core::{Feedback, Halt, Held, Sink, Stage, Watch};
 use fanpipe_message::{Jobs, Room};
 
-use crate::fleet::Fleet;
+use crate::workers::Workers;
 
 pub struct RunSink {
     inner: Box<dyn Sink>,
-    fleet: Fleet,
+    workers: Workers,
     /// Every row of a table has the same columns, so the first job shows whether the command fits.
     column_check: Option<Preview>,
 }
 
 impl RunSink {
-    pub fn new(inner: Box<dyn Sink>, fleet: Fleet, column_check: Option<Preview>) -> Self {
-        Self { inner, fleet, column_check }
+    pub fn new(inner: Box<dyn Sink>, workers: Workers, column_check: Option<Preview>) -> Self {
+        Self { inner, workers, column_check }
     }
 }
 
 impl Stage for RunSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.inner.advance(now)?;
-        self.fleet.check(now)
+        self.workers.check(now)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -33,8 +33,8 @@ impl Stage for RunSink {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.fleet.expect_end();
-        Ok(if self.inner.close(now)?.is_ready() { self.fleet.close(now) } else { Poll::Pending })
+        self.workers.expect_end();
+        Ok(if self.inner.close(now)?.is_ready() { self.workers.close(now) } else { Poll::Pending })
     }
 
     fn inner_sink(&self) -> Option<&dyn Sink> {

@@ -14,8 +14,8 @@ use crate::process::{Exit, Handle};
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// It doubles too, up to this, with each worker that is lost sooner than this after its start. The
-/// limit is low because a job may be what kills them.
+/// The pause also doubles when a worker is lost within this time of its start, but then only up to
+/// this time. That limit is low because a job, and not the machine, may be what kills the workers.
 const SHORT_LIFE: Duration = Duration::from_secs(2);
 
 /// A worker exits with this if it cannot do the work at all.

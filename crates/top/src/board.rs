@@ -71,7 +71,7 @@ impl Tool {
     }
 
     /// How many programs it stands for.
-    pub fn headcount(&self) -> usize {
+    pub fn program_count(&self) -> usize {
         let ends = self.report.inputs.iter().chain(&self.report.outputs);
         if self.is_stand_in { ends.map(|end| end.peers).sum() } else { 1 }
     }
@@ -87,7 +87,7 @@ impl Tool {
 
     pub fn name(&self) -> String {
         if self.is_stand_in {
-            let count = self.headcount();
+            let count = self.program_count();
             return format!("{count} other{}", if count == 1 { "" } else { "s" });
         }
         let Report { name, kind, host, .. } = &self.report;

@@ -65,7 +65,7 @@ pub fn snapshot(board: &Board) -> String {
         let report = &tools[index].report;
         json!({
             "kind": report.kind,
-            "peers": tools[index].headcount(),
+            "peers": tools[index].program_count(),
             "messages": report.figures.sent,
             "share": shares[index],
             "fed_by": ids(&|from| layout.feeds[from].contains(&index)),

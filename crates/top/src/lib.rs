@@ -73,17 +73,17 @@ fn print_snapshots(
     board: &mut Board,
 ) -> anyhow::Result<()> {
     let mut due = Instant::now() + FIRST_SNAPSHOT_TIMEOUT;
-    let last_chance = due + unreported::SETTLE_TIME;
+    let wait_until = due + unreported::SETTLE_TIME;
     let (mut is_first, is_only_one) = (true, flags.once || !flags.json);
     while signals::received() == 0 {
         board.listen_to(listener)?;
-        let unreported =
+        let silent_pids =
             Vec::from_iter(listener.pids().iter().filter(|&&pid| board.local(pid).is_none()));
         let is_due =
-            Instant::now() >= due || (is_first && flags.bind.is_empty() && unreported.is_empty());
-        let is_too_early = is_only_one && !board.is_settled() && Instant::now() < last_chance;
+            Instant::now() >= due || (is_first && flags.bind.is_empty() && silent_pids.is_empty());
+        let is_too_early = is_only_one && !board.is_settled() && Instant::now() < wait_until;
         if is_due && !is_too_early {
-            for pid in unreported.iter().filter(|_| is_first) {
+            for pid in silent_pids.iter().filter(|_| is_first) {
                 log::warn!(
                     "the tool with process id {pid} is not shown, because it sent no report; it is stopped or stuck"
                 );

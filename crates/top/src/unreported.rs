@@ -190,7 +190,7 @@ fn estimate_messages(stand_in: usize, tools: &[Tool], feeds: &[BTreeSet<usize>])
     let beside = across(&opposite, side.opposite());
 
     let counted = opposite.iter().map(|&tool| messages_through(&tools[tool], side.opposite()));
-    let peers = tools[stand_in].headcount() as f64;
+    let peers = tools[stand_in].program_count() as f64;
     let is_pubsub = side.of(report).iter().all(|end| end.mode == "pubsub");
     // Each subscriber gets a copy of every message, if it has subscribed to every topic.
     let total = match (is_pubsub, side) {
@@ -200,7 +200,7 @@ fn estimate_messages(stand_in: usize, tools: &[Tool], feeds: &[BTreeSet<usize>])
     };
     let known: f64 = beside.iter().map(|&tool| messages_through(&tools[tool], side)).sum();
     let stand_ins = beside.iter().map(|&tool| &tools[tool]).filter(|tool| tool.is_stand_in);
-    let all_peers = stand_ins.map(Tool::headcount).sum::<usize>() as f64;
+    let all_peers = stand_ins.map(Tool::program_count).sum::<usize>() as f64;
     ((total - known) * peers / all_peers.max(peers)) as u64
 }
 

@@ -46,7 +46,7 @@ impl Capture {
 /// Holding stdout's lock throughout keeps other jobs' output out of both streams.
 pub fn deliver_together([stdout, stderr]: [Capture; 2]) -> io::Result<[Bytes; 2]> {
     let mut out = io::stdout().lock();
-    // A job is none the worse for a broken stderr.
+    // A broken stderr does not make the job a failure.
     Ok([stdout.deliver(&mut out)?, stderr.deliver(&mut io::stderr()).unwrap_or_default()])
 }
 

@@ -27,7 +27,7 @@ impl<'a> Process<'a> {
         Self { child, slot, groups, suspended_before: groups.time_suspended() }
     }
 
-    /// Moves a deadline back by the time for which the command has been suspended.
+    /// Makes a deadline later by the time for which the command has been suspended.
     fn postponed(&self, deadline: Instant) -> Instant {
         deadline + self.groups.time_suspended().saturating_sub(self.suspended_before)
     }

@@ -28,8 +28,9 @@ pub struct Runner {
     message_on_stdin: bool,
     /// Only in reliable mode do jobs have an id and an attempt, and can they be handed back.
     pub(super) is_reliable: bool,
-    /// A subscriber expects a topic in front of each message, and a run has none. Neither is warned.
-    expects_topics: bool,
+    /// Whether to warn that `{}` may include a topic. A subscriber expects one, and the jobs of
+    /// `fanpipe run` never have one.
+    warns_of_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,
     pub(super) forwards: bool,
@@ -44,13 +45,14 @@ impl Runner {
         let line = CommandLine::from_flags(cli)?;
         let program = Program::find(&cli.command, line.program_varies())?;
         let message_on_stdin = !line.uses_message();
+        let is_reliable = cli.common.mode == Mode::Reliable;
         Ok(Self {
             line,
             program,
-            faults: FaultPolicy::new(cli.common.mode == Mode::Reliable),
+            faults: FaultPolicy::new(is_reliable),
             message_on_stdin,
-            is_reliable: cli.common.mode == Mode::Reliable,
-            expects_topics: cli.common.mode == Mode::Pubsub || cli.is_for_run,
+            is_reliable,
+            warns_of_topics: cli.common.mode != Mode::Pubsub && !cli.is_for_run,
             groups_output: cli.jobs > 1,
             forwards: !cli.forward.is_empty(),
             format: cli.format.format(),
@@ -133,7 +135,7 @@ impl Runner {
             for message in job.batch.iter() {
                 encoder.write(&mut input, message).map_err(anyhow::Error::from)?;
             }
-        } else if self.line.uses_whole_message() && !self.expects_topics {
+        } else if self.line.uses_whole_message() && self.warns_of_topics {
             job.batch.iter().for_each(warn_once_of_joined_frames);
         }
         let process = self.program.start(&self.line.words(job, slot)?, |command| {

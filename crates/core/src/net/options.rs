@@ -60,7 +60,7 @@ pub struct SocketOptions {
     hwm: i32,
     frame_limit: u64,
     kernel_buffer: Option<u64>,
-    /// Whether libzmq reads and writes `STREAM_BATCH_SIZE` at a time.
+    /// Whether libzmq reads `STREAM_BATCH_SIZE` at a time.
     has_large_batches: bool,
 }
 

@@ -40,6 +40,12 @@ pub fn stop_monitor(socket: &mut Socket) {
     unsafe { zmq_sys::zmq_socket_monitor(socket.as_mut_ptr(), std::ptr::null(), 0) };
 }
 
+/// The descriptor of the connection that a frame came from, as a decimal number. This is how libzmq
+/// looks up `ZMQ_SRCFD`, which the crate does not offer.
+pub fn descriptor_of(frame: &mut zmq::Message) -> Option<&str> {
+    frame.gets("__fd")
+}
+
 /// Calls `call` with a descriptor that libzmq owns, and may close at any time.
 pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
     // SAFETY: no memory is at stake, but this bends the rule that it is open. Once libzmq has closed
@@ -49,7 +55,8 @@ pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -
 }
 
 /// Keeps commands from inheriting the epoll descriptors of the registry's libzmq, which opens them
-/// without close-on-exec. The workspace's own libzmq does not need this.
+/// without close-on-exec. The workspace's own libzmq does not need this, so no tool calls it. It
+/// stays because a release exported it.
 pub fn keep_descriptors_private() {
     for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
         if fs::read_link(entry.path())

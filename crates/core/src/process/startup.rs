@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use anyhow::Context;
+
 use super::{limits, logging, panics, signals, watch};
 
 /// The exit code of a tool that could not start, or whose flags or input are wrong.
@@ -19,10 +21,7 @@ pub fn run_main(
     let run = || {
         limits::require_open_files()?;
         watch::install_wake_fd()?;
-        anyhow::Context::context(
-            signals::install(),
-            "cannot start the signal thread (see ulimit -u)",
-        )?;
+        signals::install().context("cannot start the signal thread (see ulimit -u)")?;
         body()
     };
     let code = run().unwrap_or_else(|error| {

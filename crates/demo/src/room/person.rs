@@ -10,7 +10,7 @@ use super::links::secret;
 /// A job that the device has dealt to someone.
 #[derive(Clone)]
 pub struct Job {
-    /// Counts the deliveries in the room.
+    /// Identifies this delivery. A job that is dealt again gets a new id.
     pub id: u64,
     /// The tag of its producer.
     pub from: String,

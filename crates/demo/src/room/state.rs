@@ -48,7 +48,7 @@ pub struct Setup {
     pub mark: u64,
 }
 
-/// A job's way from its producer to a person.
+/// One delivery of a job from its producer to a person, for the projector to animate.
 pub struct Move {
     pub id: u64,
     pub from: String,
@@ -67,7 +67,7 @@ pub struct Traffic {
     /// Jobs that have left their producers, and that the device has not taken yet.
     pub in_sockets: u64,
     pub done: u64,
-    /// The jobs that people held when their consumers ended.
+    /// The jobs that people held when their consumers ended, or had yet to send when they left.
     pub crashes: Crash,
     /// Jobs that the device sent to a socket just as it closed.
     pub lost_on_the_way: u64,

@@ -97,7 +97,7 @@ fn state(room @ Room { setup, traffic, .. }: &Room) -> Value {
         [producer(FLOW, &traffic.flow, 0), producer(FLOOD, &traffic.flood, traffic.flood_left)]
             .into_iter()
             .chain(senders.map(|it| producer([&it.tag.to_string(), &it.name], &it.work.outbox, 0)));
-    let journey = |Move { id, from, to, text }: &Move| json!({"id": id, "from": from, "to": to.to_string(), "text": text});
+    let delivery = |Move { id, from, to, text }: &Move| json!({"id": id, "from": from, "to": to.to_string(), "text": text});
     let command = |(what, command)| json!({"what": what, "command": command});
     json!({
         "type": "state",
@@ -112,7 +112,7 @@ fn state(room @ Room { setup, traffic, .. }: &Room) -> Value {
         "done": traffic.done,
         "lost": traffic.crashes.lost + traffic.lost_on_the_way,
         "returned": traffic.crashes.returned,
-        "moves": Vec::from_iter(traffic.moves.iter().map(journey)),
+        "moves": Vec::from_iter(traffic.moves.iter().map(delivery)),
         "commands": Vec::from_iter(commands::all(room).into_iter().map(command)),
     })
 }

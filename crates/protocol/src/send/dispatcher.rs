@@ -106,7 +106,8 @@ impl Dispatcher {
         let share = placement::share(jobs, &self.receivers);
         while !jobs.is_empty() && self.has_credit() {
             self.send_or_park(jobs, share, Suspects::Apart);
-            // A full list stops all dealing, so a free worker would wait for the next heartbeat.
+            // Nothing is dealt while the parking is full, so without this a free worker would wait
+            // for the next heartbeat.
             if self.parking.is_full() {
                 self.deal_parked(Suspects::Together);
             }

@@ -229,7 +229,8 @@ impl Owner {
         self.dispatch();
     }
 
-    /// The next jobs that have succeeded, or failed for good.
+    /// The next jobs that it will not deal again: they have succeeded, failed for good or been
+    /// cancelled, or the dealing has stopped.
     pub fn next_outcome(&mut self) -> Option<Outcome> {
         self.settled.pop_front()
     }

@@ -107,9 +107,16 @@ impl Receiver {
     }
 
     /// The outcomes of the jobs that the receiver still held when its session ended.
-    /// A receiver that was told goodbye may exit before its answer is out, which needs no warning.
-    pub fn abandon(self, departure: Departure, was_told: bool) -> impl Iterator<Item = Outcome> {
-        if let (Departure::Lost, held @ 1.., false) = (departure, self.in_flight.len(), was_told) {
+    ///
+    /// A receiver that was sent `BYE` may exit before its answer is out, which needs no warning.
+    pub fn abandon(
+        self,
+        departure: Departure,
+        was_sent_bye: bool,
+    ) -> impl Iterator<Item = Outcome> {
+        if let (Departure::Lost, held @ 1.., false) =
+            (departure, self.in_flight.len(), was_sent_bye)
+        {
             log::warn!("lost {}; the jobs that it held ({held}) may run twice", self.peer.name);
         }
         let is_worker = self.is_worker();

@@ -1,4 +1,4 @@
-//! A worker's tie to its run: its stdin and stdout. The run is over when stdin ends.
+//! A worker's link to its run: its stdin and stdout. The run is over when stdin ends.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -97,8 +97,8 @@ impl<'a> Diagram<'a> {
             members.iter().map(|&tool| &tools[tool]).filter(|tool| tool.is_alive()).collect();
         let is_mixed = members.iter().any(|&tool| tools[tool].report.kind != kind);
         let noun = if is_mixed { "tool" } else { kind.name() };
-        let headcount: usize = alive.iter().map(|tool| tool.headcount()).sum();
-        let mut heading = format!("{headcount} {noun}{}", if headcount == 1 { "" } else { "s" });
+        let programs: usize = alive.iter().map(|tool| tool.program_count()).sum();
+        let mut heading = format!("{programs} {noun}{}", if programs == 1 { "" } else { "s" });
         let count = |wanted: fn(&Tool) -> bool| {
             members.iter().filter(|&&tool| wanted(&tools[tool])).count()
         };

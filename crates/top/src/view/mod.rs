@@ -167,7 +167,7 @@ fn advice(tools: &[Tool]) -> Option<Line<'static>> {
 
 /// Explains the stand-ins, whose cards may be too small to do so, or off the screen.
 fn legend(tools: &[Tool]) -> Option<Line<'static>> {
-    let peers = match tools.iter().filter(|tool| tool.is_stand_in).map(Tool::headcount).sum() {
+    let peers = match tools.iter().filter(|tool| tool.is_stand_in).map(Tool::program_count).sum() {
         0_usize => return None,
         1 => "1 peer that does".into(),
         count => format!("{count} peers that do"),

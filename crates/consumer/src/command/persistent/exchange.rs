@@ -176,7 +176,7 @@ impl State {
             }
             _ => {}
         }
-        // A job is none the worse for a broken stderr.
+        // A broken stderr does not make the job a failure.
         let _ = io::stderr().write_all(&[line, b"\n"].concat());
     }
 

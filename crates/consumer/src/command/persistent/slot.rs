@@ -29,6 +29,12 @@ const EXPLAIN_AFTER: Duration = Duration::from_secs(5);
 /// A program that has closed its stdout gets this long to exit with a status of its own.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
+/// A consumer that is stopping gives a program this long to work through its requests.
+const STOP_GRACE: Duration = Duration::from_secs(1);
+
+/// This keeps a program that always exits at once from being started in a tight loop.
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
+
 const STOPPED: &str = "the consumer was stopped";
 
 /// Serves the jobs in `inbox` until it is closed. An error means that the consumer cannot go on.
@@ -165,7 +171,7 @@ impl<'a> Server<'a> {
             let is_over = |limit: &Duration| exchange.has_taken(*limit, last_answer);
             let is_long = last_answer == now
                 && !exchange.state.unanswered.is_empty()
-                && now > sent + EXIT_GRACE;
+                && now > sent + STOP_GRACE;
             let ending = match is_there {
                 true if is_long && self.hands_back() => Some(Ending::Stopped),
                 true => self.runner.timeout.filter(is_over).map(Ending::TimedOut),
@@ -247,17 +253,17 @@ impl<'a> Server<'a> {
         let unanswered = std::mem::take(&mut exchange.state.unanswered);
         let was_signalled = status.is_some_and(|status| BadStatus(status).was_signalled());
         // A program may end between two jobs. The next one is then tried on a new program.
-        let is_between_jobs =
+        let seems_unstarted =
             exchange.has_unread_requests() || status.is_some_and(|status| status.success());
-        let is_innocent = exchange.state.has_answered && is_between_jobs;
-        let is_guilty = unanswered.len() == 1 && !is_innocent;
+        let ended_between_jobs = exchange.state.has_answered && seems_unstarted;
+        let job_is_cause = unanswered.len() == 1 && !ended_between_jobs;
         let was_idle = unanswered.is_empty() && !exchange.state.has_answered;
         drop(exchange);
         unanswered.into_values().rev().for_each(|job| self.singly.push_front(job));
         if self.runner.groups.is_killed(self.slot) {
             return self.give_up(&reason);
         }
-        match is_guilty.then(|| self.singly.take_first(1)).flatten() {
+        match job_is_cause.then(|| self.singly.take_first(1)).flatten() {
             Some(job) => {
                 let failed = job.ended(Verdict::Failed(reason)).into();
                 self.give_back(vec![Finished { was_signalled, ..failed }]);
@@ -266,8 +272,7 @@ impl<'a> Server<'a> {
             None => log::warn!("slot {}: {reason}; starting it again", self.slot),
         }
         if was_idle {
-            // This keeps a program that always exits at once from being started in a tight loop.
-            std::thread::sleep(EXIT_GRACE);
+            std::thread::sleep(RESTART_PAUSE);
         }
     }
 

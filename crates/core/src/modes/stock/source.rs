@@ -9,6 +9,7 @@ use super::subscribe::{change_subscription, distinct, repeat_shared_subscription
 use crate::net::address::Endpoint;
 use crate::net::options::{Pattern, SocketOptions};
 use crate::net::ports::{Ports, Side};
+use crate::net::raw::descriptor_of;
 use crate::net::wiring::{Attachment, Sender};
 use crate::process::identity::process_id;
 use crate::process::watch::Watch;
@@ -86,9 +87,9 @@ impl StockSource {
                 Ok(arrival != Arrival::Nothing)
             })?;
             if arrived && batch.load().messages == 1 {
-                // This is how libzmq looks up ZMQ_SRCFD, which the crate does not offer.
-                self.sender =
-                    frame.gets("__fd").and_then(|fd| fd.parse().ok()).map(Sender::Connection);
+                self.sender = descriptor_of(&mut frame)
+                    .and_then(|fd| fd.parse().ok())
+                    .map(Sender::Connection);
             }
             if (!arrived && streak < 2) || batch.load().bytes >= limit.bytes {
                 break;

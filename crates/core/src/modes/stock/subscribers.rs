@@ -8,6 +8,7 @@ use std::collections::{HashMap, VecDeque};
 
 use crate::net::monitored::Connection;
 use crate::net::port::Port;
+use crate::net::raw::descriptor_of;
 use crate::stage::Feedback;
 
 const CANCEL: u8 = 0;
@@ -93,11 +94,6 @@ impl Subscribers {
             _ => topics.remove(&topic, u64::MAX, feedback),
         }
     }
-}
-
-/// This is how libzmq looks up `ZMQ_SRCFD`, which the crate does not offer.
-fn descriptor_of(notice: &mut zmq::Message) -> Option<&str> {
-    notice.gets("__fd")
 }
 
 impl Topics {

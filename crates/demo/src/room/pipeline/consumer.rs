@@ -23,7 +23,8 @@ impl Consumer {
     pub fn open(person: &Person, setup: Setup, device: &Endpoint) -> anyhow::Result<Self> {
         let mut settings = Settings::default();
         (settings.name, settings.hwm) = (Some(format!("person-{}", person.tag)), Some(setup.mark));
-        // A worker's crash is held against its job, which would fail after five of them.
+        // It does not call itself a worker, because a job fails once five workers have been lost
+        // with it, and people crash on purpose.
         let source = setup.mode.open_source(
             std::slice::from_ref(device),
             &settings,

@@ -28,6 +28,7 @@ const SETTLING_TIME: Duration = Duration::from_millis(500);
 /// New sockets are opened at most this often, however quickly people crash and restart.
 const OPENING_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The pause after a socket could not be opened.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The tools of one round.

@@ -24,7 +24,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 /// At the end of a run, a worker that takes longer than its programs are allowed is stuck.
 const LONGEST_CLOSE: Duration = worker::PROGRAM_GRACE.saturating_add(EXIT_GRACE);
 
-pub struct Fleet {
+pub struct Workers {
     supervisors: Vec<Arc<Supervisor>>,
     /// Whether other workers may come, so that the run should wait even with none of its own.
     is_open: bool,
@@ -33,7 +33,7 @@ pub struct Fleet {
     _socket: PrivateSocket,
 }
 
-impl Fleet {
+impl Workers {
     pub fn start(
         hosts: Vec<Host>,
         flags: &Flags,
@@ -42,7 +42,7 @@ impl Fleet {
     ) -> anyhow::Result<Self> {
         let ssh: Arc<dyn Launcher> = Arc::new(Ssh::new(&flags.own, common.peer_timeout));
         let (path, consumer_words) = (socket.path.clone(), flags.consumer_words());
-        let mut fleet = Self {
+        let mut workers = Self {
             supervisors: Vec::new(),
             is_open: flags.binds(),
             connect_timeout: flags.own.connect_timeout,
@@ -60,10 +60,10 @@ impl Fleet {
             if host.is_local() {
                 suspend_together(Arc::clone(&supervisor))?;
             }
-            fleet.supervisors.push(Arc::clone(&supervisor));
+            workers.supervisors.push(Arc::clone(&supervisor));
             start_thread("host", move || supervisor.supervise(&*launcher))?;
         }
-        Ok(fleet)
+        Ok(workers)
     }
 
     /// Fails if no worker can be expected any more.
@@ -100,7 +100,7 @@ impl Fleet {
     }
 }
 
-impl Drop for Fleet {
+impl Drop for Workers {
     fn drop(&mut self) {
         let _ = self.close(Instant::now());
         let deadline = Instant::now() + EXIT_GRACE;
