@@ -158,7 +158,9 @@ fn in_reliable_mode_there_is_no_pile_and_no_number_of_crashes_loses_a_job() {
     let room = Room::open();
     let mut person = room.join("Clumsy");
     let mut teacher = room.start_flow("reliable");
-    let state = teacher.until(|state| state["producers"][0]["queue"] == 10);
+    let state = teacher.until(|state| {
+        state["producers"][0]["queue"] == 10 && state["producers"][0]["unsent"] == 1
+    });
     assert_eq!(
         (each(&state, "people", "pile"), each(&state, "people", "dealt")),
         (vec![0], vec![1])
@@ -173,12 +175,12 @@ fn in_reliable_mode_there_is_no_pile_and_no_number_of_crashes_loses_a_job() {
         person.send(json!({"type": "restart"}));
     }
     let mut done = Vec::new();
-    for _ in 0..11 {
+    for _ in 0..12 {
         job = person.finish_next(&job);
         done.push(job["text"].as_str().unwrap().replace("job ", "") + "\n");
     }
-    assert_eq!(sorted(&done.concat()), numbers(0..11));
-    teacher.until(|state| state["done"] == 11 && state["lost"] == 0 && state["returned"] == 7);
+    assert_eq!(sorted(&done.concat()), numbers(0..12));
+    teacher.until(|state| state["done"] == 12 && state["lost"] == 0 && state["returned"] == 7);
 }
 
 #[test]

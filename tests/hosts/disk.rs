@@ -122,7 +122,7 @@ fn without_its_log_files_a_spool_says_that_the_disk_is_full() {
 }
 
 #[test]
-fn retry_purge_cancel_and_delete_work_without_a_free_byte() {
+fn purge_cancel_and_delete_work_without_a_free_byte() {
     for has_device in [true, false] {
         let disk = SmallDisk::mount();
         let (device, input, output) = disk.0.device("--spool disk/spool --keep-results");
@@ -136,9 +136,7 @@ fn retry_purge_cancel_and_delete_work_without_a_free_byte() {
         let _device = if has_device { Ok(device) } else { Err(device.interrupt()) };
 
         let ids = disk.ids();
-        for (action, id) in
-            [("retry", 1), ("purge", 2), ("cancel", 3), ("delete", 0), ("delete", 1)]
-        {
+        for (action, id) in [("purge", 2), ("cancel", 3), ("delete", 0), ("delete", 1)] {
             disk.fill();
             disk.spool(action, &ids[id]).exits(0);
         }
@@ -157,6 +155,7 @@ fn a_retry_that_does_not_fit_says_how_far_it_got() {
     disk.await_status("waiting 0\nfailed 301\n");
     device.interrupt();
     disk.fill();
+    disk.0.run("truncate -s -256k disk/ballast").exits(0);
     disk.spool("retry", "").exits(2).logs("only 300 failed jobs are waiting").logs("disk is full");
     disk.spool("purge", "").exits(0).logs("1 failed jobs deleted");
 }

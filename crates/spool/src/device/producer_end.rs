@@ -31,10 +31,10 @@ impl DeferredProducerEnd {
     }
 
     /// The producer to save in the spool, because the workers would still have to be told of its
-    /// end after a restart.
+    /// end after a restart. An active one comes first, so that they wait for it to connect again.
     pub fn to_remember(&self) -> Option<ProducerState> {
         let active = self.active.first().map(|&id| (id, Standing::Active));
-        self.inherited.or(self.held_back).or(active)
+        self.inherited.or(active).or(self.held_back)
     }
 
     /// Takes the changes of producers that were `received` from upstream, and returns those to pass
@@ -88,6 +88,13 @@ mod tests {
         assert_eq!(end.to_remember(), Some((2, Lost)));
         assert_eq!(end.announce(vec![], false, now), [(2, Lost)]);
         assert_eq!(end.to_remember(), None);
+    }
+
+    #[test]
+    fn an_active_producer_is_remembered_even_if_its_first_jobs_come_with_its_announcement() {
+        let mut end = DeferredProducerEnd::new(None);
+        end.announce(vec![(1, Active)], true, Instant::now());
+        assert_eq!(end.to_remember(), Some((1, Active)));
     }
 
     #[test]

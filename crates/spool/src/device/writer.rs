@@ -177,11 +177,10 @@ impl Writer {
             space.is_some()
         };
         let group = &self.unstored[..self.unstored.iter().take_while(fits).count()];
-        match group.is_empty() {
-            true => store.database.keep_wal_short()?,
-            false => store.edit(true, |edit| {
+        if !group.is_empty() {
+            store.edit(true, |edit| {
                 group.iter().try_for_each(|(jobs, name)| edit.add(jobs, name))
-            })?,
+            })?;
         }
         Ok(self.unstored.drain(..group.len()).map(|(jobs, _)| jobs).collect())
     }

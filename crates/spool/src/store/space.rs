@@ -107,6 +107,8 @@ impl Database {
     /// Each byte is written twice: first to the WAL, and then to a page of the database that is
     /// either reused or new.
     fn space_above(&self, reserve: u64) -> anyhow::Result<u64> {
+        // If the WAL had taken the space, no commit would fit, and so none would empty it.
+        self.keep_wal_short()?;
         let (free, reusable) = (free_space(&self.folder)?, self.reusable()?);
         let for_the_wal = free + self.wal_size().min(WAL_RESERVE) / 2;
         let by_reuse = reusable.saturating_sub(reserve.saturating_sub(free));
