@@ -97,11 +97,10 @@ fn remove_waiting(
     running: &Running,
 ) -> anyhow::Result<()> {
     steps.for_each(State::Waiting, Some(run), end, |edit, waiting| {
-        let mut jobs = 0;
         for span in running.exclude_from(&waiting.spans) {
-            jobs += edit.settle(&span, &Ending::Cancelled, None)?;
+            edit.settle(&span, &Ending::Cancelled, None)?;
         }
-        Ok(Work { jobs, copied: 0 })
+        Ok(Work::default())
     })
 }
 

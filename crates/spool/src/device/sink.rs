@@ -128,7 +128,7 @@ impl Spool {
     fn cancel_in_memory(&mut self, cancellation: Cancellation, now: Instant) {
         let Cancellation { run, before, .. } = cancellation;
         log::info!("submission {} is cancelled", Id(run));
-        for jobs in self.loaded.extract(|jobs| jobs.id.run == run && jobs.ticket.index < before) {
+        for jobs in self.loaded.take_cancelled(run, before) {
             self.refill(&jobs);
             self.save_outcome(jobs.ended(Verdict::Dropped));
         }

@@ -44,13 +44,12 @@ impl Turns {
         Some(jobs)
     }
 
-    /// Removes and returns the batches that `matches` picks.
-    pub fn extract(&mut self, matches: impl Fn(&Jobs) -> bool) -> Vec<Jobs> {
-        let Self { mut queues, order } = std::mem::take(self);
-        let queues = order.iter().filter_map(|lane| queues.remove(lane));
-        let (picked, others): (Vec<_>, _) =
-            queues.flat_map(|mut queue| queue.drain()).partition(matches);
-        others.into_iter().for_each(|jobs| self.push(jobs));
-        picked
+    /// Removes and returns the jobs of this run whose number is below `before`.
+    pub fn take_cancelled(&mut self, run: u64, before: u64) -> Vec<Jobs> {
+        let queues = self.queues.values_mut();
+        let cancelled = queues.flat_map(|queue| queue.take_cancelled(run, before)).collect();
+        self.queues.retain(|_, queue| !queue.is_empty());
+        self.order.retain(|lane| self.queues.contains_key(lane));
+        cancelled
     }
 }

@@ -94,7 +94,7 @@ fn add_unsaved_outcomes(
 ) -> anyhow::Result<()> {
     let mut edit = Edit::begin(sql)?;
     let added = unsaved::for_each(folder, |(span, ending, output)| {
-        edit.settle(&span, &ending, output.as_ref()).map(drop)
+        edit.settle(&span, &ending, output.as_ref())
     });
     match added {
         Err(error) if is_transient(&error) => return Err(error),

@@ -88,18 +88,18 @@ impl<'a> Edit<'a> {
         Ok(())
     }
 
-    /// Ends these waiting jobs, and returns how many there were. `output` belongs to the first, and
-    /// is `None` if the device does not keep results.
+    /// Ends these waiting jobs. `output` belongs to the first, and is `None` if the device does not
+    /// keep results.
     pub fn settle(
         &mut self,
         span: &Span,
         ending: &Ending,
         output: Option<&Output>,
-    ) -> anyhow::Result<u64> {
+    ) -> anyhow::Result<()> {
         let parts = self.cut_waiting(numbers_of(span))?;
-        let count = parts.iter().map(|part| part.end - part.start).sum();
+        let count: u64 = parts.iter().map(|part| part.end - part.start).sum();
         if count == 0 {
-            return Ok(0);
+            return Ok(());
         }
         let header = rows::header_of(self.sql, parts[0].start)?;
         let run = header.id.run;
@@ -128,7 +128,7 @@ impl<'a> Edit<'a> {
         {
             self.copy_out_failed(&header)?;
         }
-        Ok(count)
+        Ok(())
     }
 
     /// Deletes these failed jobs, with their results.
