@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import product
 
 from browser import NETWORK_ERRORS, PHONE, PROJECTOR, Browser, chromium
 from room_attendee import Attendee
@@ -9,6 +10,8 @@ from selenium.webdriver import Keys
 
 test, join_link, teacher_link = sys.argv[1:]
 PROJECTORS = [(1280, 720), (1024, 768), PROJECTOR]
+# Many Linux systems fall back on DejaVu Sans, which is wide. The empty name is the page's choice.
+FONTS = ["DejaVu Sans", ""]
 
 # Lists the matching elements that reach outside the window, or outside their parent.
 OVERFLOWING = """
@@ -61,12 +64,13 @@ def crash(phone: Browser) -> None:
 
 def assert_fits(projector: Browser) -> None:
     parts = "#room > *, header *, footer *, section, .card, .card > *, #strip li, #messages li"
-    for size in PROJECTORS:
+    for font, size in product(FONTS, PROJECTORS):
+        projector.execute_script("document.body.style.fontFamily = arguments[0]", font)
         projector.resize(size)
         # The page is laid out again before the next frame.
         projector.execute_async_script("requestAnimationFrame(arguments[0])")
         overflowing = projector.execute_script(OVERFLOWING, parts)
-        assert not overflowing, (size, overflowing[:3])
+        assert not overflowing, (font, size, overflowing[:3])
 
 
 def scanned(projector: Browser) -> str:
