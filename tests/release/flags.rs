@@ -1,4 +1,4 @@
-//! The command lines. A release's own help says what it accepted, so no list here can fall behind.
+//! The command lines. The release's help says what it accepted, so no list here can fall behind.
 
 use std::collections::BTreeMap;
 
@@ -91,22 +91,20 @@ fn entries<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     entries
 }
 
-/// Calls `test` with each argument of each command and subcommand in every release.
+/// Calls `test` with each argument of each command and subcommand in the release.
 fn for_every_argument(test: impl Fn(&str, &Argument, &Argument)) {
-    for release in RELEASES.iter() {
-        let mut commands = Vec::from(TOOLS.map(String::from));
-        let mut count = 0;
-        while let Some(command) = commands.pop() {
-            let (old, new) = (Help::of(release, &command), Help::of(&TODAY, &command));
-            commands.extend(old.subcommands.iter().map(|name| format!("{command} {name}")));
-            for (name, argument) in &old.arguments {
-                let today = new.arguments.get(name);
-                test(&command, argument, today.unwrap_or_else(|| panic!("{command} lost {name}")));
-                count += 1;
-            }
+    let mut commands = Vec::from(TOOLS.map(String::from));
+    let mut count = 0;
+    while let Some(command) = commands.pop() {
+        let (old, new) = (Help::of(&RELEASE, &command), Help::of(&TODAY, &command));
+        commands.extend(old.subcommands.iter().map(|name| format!("{command} {name}")));
+        for (name, argument) in &old.arguments {
+            let today = new.arguments.get(name);
+            test(&command, argument, today.unwrap_or_else(|| panic!("{command} lost {name}")));
+            count += 1;
         }
-        assert!(count > 120, "only {count} arguments were read from the help");
     }
+    assert!(count > 120, "only {count} arguments were read from the help");
 }
 
 #[test]

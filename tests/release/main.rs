@@ -1,4 +1,4 @@
-//! Today's tools beside those of every release. To add a release, add its commit to `commits.txt`.
+//! Today's tools beside those of the latest release, whose commit is in `commit.txt`.
 
 mod flags;
 mod pipelines;

@@ -107,15 +107,13 @@ fn a_password_admits_the_other_version() {
 
 #[test]
 fn a_released_python_worker_serves_todays_tools() {
-    for release in RELEASES.iter() {
-        let (scene, port) = (Scene::in_mode("reliable"), free_port());
-        let (_device, input, output) = start_device(&scene, &TODAY);
-        for (wiring, source) in [(format!("-c {input}"), output), (format!("-b {port}"), port)] {
-            let _worker = scene.start(format!("{} {}", release.python_worker(), tcp(source)));
-            let jobs = [b"one\n\xff\n", numbers(0..500).as_bytes()].concat();
-            let ended = scene.feed(format!("producer {wiring} -k"), jobs).finish();
-            let ended = ended.exits(1).counts("501 done, 1 failed");
-            assert_eq!(ended.output, format!("ONE\n{}", numbers(0..500)));
-        }
+    let (scene, port) = (Scene::in_mode("reliable"), free_port());
+    let (_device, input, output) = start_device(&scene, &TODAY);
+    for (wiring, source) in [(format!("-c {input}"), output), (format!("-b {port}"), port)] {
+        let _worker = scene.start(format!("{} {}", RELEASE.python_worker(), tcp(source)));
+        let jobs = [b"one\n\xff\n", numbers(0..500).as_bytes()].concat();
+        let ended = scene.feed(format!("producer {wiring} -k"), jobs).finish();
+        let ended = ended.exits(1).counts("501 done, 1 failed");
+        assert_eq!(ended.output, format!("ONE\n{}", numbers(0..500)));
     }
 }

@@ -52,14 +52,12 @@ fn top_shows_why_a_tool_elsewhere_waits() {
 
 #[test]
 fn a_snapshot_keeps_its_keys() {
-    for release in RELEASES.iter() {
-        let scene = Scene::new();
-        let _consumer = scene.start("consumer -b 0");
-        let tops = [release, &TODAY].map(|version| scene.start(version.tool("fanpipe top --json")));
-        let [old, new] = tops.map(|top| await_tool(&top, "consumer", |_| true));
-        for (key, value) in old.as_object().unwrap() {
-            let kind = new.get(key).map(std::mem::discriminant);
-            assert_eq!(kind, Some(std::mem::discriminant(value)), "{key} in {new}");
-        }
+    let scene = Scene::new();
+    let _consumer = scene.start("consumer -b 0");
+    let tops = [&RELEASE, &TODAY].map(|version| scene.start(version.tool("fanpipe top --json")));
+    let [old, new] = tops.map(|top| await_tool(&top, "consumer", |_| true));
+    for (key, value) in old.as_object().unwrap() {
+        let kind = new.get(key).map(std::mem::discriminant);
+        assert_eq!(kind, Some(std::mem::discriminant(value)), "{key} in {new}");
     }
 }

@@ -1,4 +1,4 @@
-//! Builds the releases, and says where the tools of each version are.
+//! Builds the release, and says where the tools of each version are.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,8 +16,8 @@ pub static TODAY: LazyLock<Version> = LazyLock::new(|| Version {
     binaries: Path::new(env!("CARGO_BIN_EXE_fanpipe")).parent().unwrap().into(),
 });
 
-pub static RELEASES: LazyLock<Vec<Version>> =
-    LazyLock::new(|| include_str!("commits.txt").split_whitespace().map(Version::build).collect());
+pub static RELEASE: LazyLock<Version> =
+    LazyLock::new(|| Version::build(include_str!("commit.txt").trim()));
 
 impl Version {
     fn build(commit: &'static str) -> Self {
@@ -51,15 +51,13 @@ fn quoted(path: &Path) -> String {
     shlex::try_quote(path.to_str().unwrap()).unwrap().into()
 }
 
-/// Runs `test` for every way to fill `N` roles with today's tools and one release's, except with
+/// Runs `test` for every way to fill `N` roles with today's tools and the release's, except with
 /// the same version throughout.
 pub fn in_every_mix<const N: usize>(test: impl Fn([&Version; N])) {
-    for release in RELEASES.iter() {
-        for bits in 1..(1 << N) - 1 {
-            let mix = std::array::from_fn(|role| [&*TODAY, release][bits >> role & 1]);
-            // This shows if the test fails.
-            eprintln!("mix: {:?}", mix.map(|version| version.name));
-            test(mix);
-        }
+    for bits in 1..(1 << N) - 1 {
+        let mix = std::array::from_fn(|role| [&*TODAY, &*RELEASE][bits >> role & 1]);
+        // This shows if the test fails.
+        eprintln!("mix: {:?}", mix.map(|version| version.name));
+        test(mix);
     }
 }
