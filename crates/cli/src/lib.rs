@@ -59,13 +59,13 @@ pub fn main() -> ExitCode {
 }
 
 fn run_other(command: Other) -> ExitCode {
-    fanpipe_core::run_main(NAME, log::LevelFilter::Info, || {
+    fanpipe_os::run_main(NAME, log::LevelFilter::Info, || {
         let mut code = 0;
         let result = match command {
             Other::Top(flags) => fanpipe_top::run(&flags),
             Other::Demo(flags) => fanpipe_demo::run(&flags),
             Other::Spool(command) => command.run().map(|result| code = result),
-            Other::Keygen { file } => fanpipe_core::security::generate_keys(&file),
+            Other::Keygen { file } => fanpipe_net::generate_keys(&file),
             Other::Completions { shell, tool } => print_completions(shell, tool.as_deref()),
             Other::Man { folder } => write_man_pages(&folder),
         };

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use clap::Parser;
-use fanpipe_core::Address;
 use fanpipe_core::flags::{CommonFlags, FormatFlags, ReceiverFlags, duration, positive};
+use fanpipe_net::Address;
 
 use crate::decode::Feed;
 

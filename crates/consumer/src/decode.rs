@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use fanpipe_core::Transform;
-use fanpipe_message::{BatchBuilder, Message};
+use fanpipe_protocol::{BatchBuilder, Message};
 
 #[derive(ValueEnum, Clone, Copy, Debug)]
 pub enum Feed {

@@ -3,8 +3,9 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Held, Offer, Sink, Stage, Watch};
-use fanpipe_message::{Jobs, Room};
+use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
+use fanpipe_net::Watch;
+use fanpipe_protocol::{Capacity, Jobs, Room};
 
 /// Holds one message at a time, then passes it to the real sink.
 pub struct Delay {
@@ -71,7 +72,7 @@ impl Sink for Delay {
         Some(feedback)
     }
 
-    fn offer(&self) -> Offer {
+    fn offer(&self) -> Capacity {
         self.inner.offer().at_most(u64::from(!self.busy))
     }
 

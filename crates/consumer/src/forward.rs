@@ -4,8 +4,10 @@ use std::collections::{HashMap, VecDeque};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, process_id};
-use fanpipe_message::{Jobs, Outcome, Queue, Room};
+use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
+use fanpipe_net::Watch;
+use fanpipe_os::process_id;
+use fanpipe_protocol::{Capacity, Jobs, News, Outcome, Queue, Room, Workers};
 
 use crate::command::{Finished, Slots};
 use crate::parent::Parent;
@@ -141,9 +143,12 @@ impl Sink for Forward {
         self.ended.pop_front().map(Feedback::Outcome)
     }
 
-    fn offer(&self) -> Offer {
-        let hands_off = self.next_stage.offer().crew.is_some_and(|crew| crew.hands_off);
-        Offer { crew: Some(Crew { workers: vec![process_id()], hands_off }), ..self.slots.offer() }
+    fn offer(&self) -> Capacity {
+        let hands_off = self.next_stage.offer().workers.is_some_and(|workers| workers.hands_off);
+        Capacity {
+            workers: Some(Workers { ids: vec![process_id()], hands_off }),
+            ..self.slots.offer()
+        }
     }
 
     fn held(&self) -> Held {

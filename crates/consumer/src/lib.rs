@@ -10,22 +10,23 @@ mod parent;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use fanpipe_core::flags::{CommonFlags, SenderFlags};
-use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
-use fanpipe_core::report::Kind;
-use fanpipe_core::{
-    Address, Endpoint, Pipeline, Printer, Sink, allow_open_files, run_tool_with_transform,
-    stdout_may_reach_terminal,
-};
-use fanpipe_protocol::worker::{Grouping, Settings};
+use fanpipe_core::flags::CommonFlags;
+use fanpipe_core::modes::{Custody, Ownership, open_sink, open_source};
+use fanpipe_core::{Pipeline, Printer, SenderSettings, Sink, run_tool_with_transform};
+use fanpipe_net::{Address, Endpoint, Mode};
+use fanpipe_os::allow_open_files;
+use fanpipe_os::terminal::stdout_may_reach_terminal;
+use fanpipe_protocol::Role;
+use fanpipe_protocol::worker::{Grouping, SchedulerConfig};
+use fanpipe_report::Kind;
 
-pub use crate::cli::Cli;
-#[doc(hidden)]
-pub use crate::command::Preview;
 use crate::command::{Runner, Slots};
 use crate::decode::Feed;
 use crate::delay::Delay;
 use crate::forward::Forward;
+
+pub use crate::cli::Cli;
+pub use crate::command::Preview;
 
 /// The most pipes and temporary files that one running command needs.
 const FILES_PER_SLOT: u64 = 6;
@@ -39,7 +40,6 @@ pub fn main() -> ExitCode {
 }
 
 /// The workers of `fanpipe run` are consumers too, and use these.
-#[doc(hidden)]
 impl Cli {
     /// A run's socket takes no password, even if the environment names one.
     pub fn for_run(self) -> Self {
@@ -70,7 +70,14 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
         (true, false) => Role::Printer,
         (true, true) => Role::Device,
     };
-    let source = mode.source(&endpoints, &cli.common, &cli.receiver, topics, role)?;
+    let source = open_source(
+        mode,
+        &endpoints,
+        &cli.common.settings(),
+        cli.receiver.until_done,
+        topics,
+        role,
+    )?;
     if cli.decode.is_some() && mode == Mode::Plain {
         log::info!("to read the feed from its own publisher, add -m pubsub");
     }
@@ -92,7 +99,15 @@ fn build_sink(cli: &Cli) -> anyhow::Result<Box<dyn Sink>> {
         Custody { ownership: slots.is_some().then(Ownership::default), is_producer: true };
     let next_stage: Vec<_> = cli.forward.iter().cloned().map(Endpoint::Connect).collect();
     let next_stage = (!next_stage.is_empty())
-        .then(|| mode.sink(&next_stage, &cli.common, &SenderFlags::default(), custody))
+        .then(|| {
+            open_sink(
+                mode,
+                &next_stage,
+                &cli.common.settings(),
+                &SenderSettings::default(),
+                custody,
+            )
+        })
         .transpose()?;
 
     let sink: Box<dyn Sink> = match (slots, next_stage) {
@@ -123,7 +138,7 @@ fn build_slots(cli: &Cli) -> anyhow::Result<Slots> {
             "in plain mode the jobs dealt to this worker die with it; -m reliable gives them to another"
         );
     }
-    let settings = Settings {
+    let settings = SchedulerConfig {
         slots: cli.jobs,
         grouping: if cli.persistent { Grouping::Stream } else { Grouping::Batch(cli.batch) },
         mark: cli.common.mark(mode),

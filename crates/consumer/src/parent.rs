@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use fanpipe_message::{Batch, History, Jobs, Outcome, Ticket, Verdict};
+use fanpipe_protocol::{Batch, History, Jobs, Outcome, Ticket, Verdict};
 
 pub struct Parent {
     outcome: Outcome,
@@ -33,6 +33,7 @@ impl Parent {
                     ..History::NEW
                 },
                 wants_output: *wants_output,
+                sender: None,
             };
             pending_children += children.len();
             children

@@ -1,19 +1,17 @@
 //! The sink that writes messages to stdout.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::fd::AsFd;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
 use anyhow::anyhow;
-use fanpipe_message::{Jobs, Load, Room, Verdict};
+use fanpipe_format::{Encoder, Format};
+use fanpipe_net::Watch;
+use fanpipe_os::terminal::{stdout_reader_is_gone, unbuffered_stdout};
+use fanpipe_os::wake;
+use fanpipe_protocol::{Jobs, Load, Room, Verdict};
 
-use crate::format::encoder::Encoder;
-use crate::format::kind::Format;
-use crate::platform;
-use crate::process::watch::{Watch, wake};
 use crate::stage::{Feedback, Halt, Held, Sink, Stage};
 
 /// The sink that writes to stdout. It uses a thread of its own, so that a blocked stdout holds up
@@ -36,7 +34,7 @@ impl Printer {
         // both.
         let (to_print, queue) = mpsc::channel::<Jobs>();
         let (report, printed) = mpsc::channel();
-        crate::thread::start_thread("printer", move || {
+        fanpipe_os::start_thread("printer", move || {
             for jobs in queue {
                 let written = encoder.write_batch(&mut out, &jobs.batch).and_then(|()| out.flush());
                 let _ = report.send(written.map(|()| jobs));
@@ -95,15 +93,4 @@ impl Halt {
             _ => Self::Failed(anyhow!("cannot write to stdout: {error}")),
         }
     }
-}
-
-/// Stdout as a plain file. The standard library's stdout would search all output for newlines.
-pub fn unbuffered_stdout() -> io::Result<File> {
-    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
-}
-
-/// Whether the reader of stdout has closed it. This needs no write, so `| head -1` also ends a tool
-/// that has nothing more to print.
-pub fn stdout_reader_is_gone() -> bool {
-    platform::has_hung_up(rustix::stdio::stdout())
 }

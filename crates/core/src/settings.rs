@@ -1,64 +1,14 @@
 //! The plain values that configure sources and sinks. They do not depend on a command line.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::ensure;
-use fanpipe_message::Load;
-
-use crate::format::csv::Csv;
-
-/// The default high-water mark in messages, and the most that ZeroMQ may queue for one peer.
-pub const DEFAULT_HWM: u64 = 1000;
-
-/// How a sender shares messages among its receivers. Both ends must use the same mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// ZeroMQ's PUSH and PULL: each message goes to the next receiver in turn.
-    Plain,
-    /// ZeroMQ's PUB and SUB: each message goes to every subscriber whose topic matches.
-    Pubsub,
-    /// Each message goes to a receiver that has room, and the receiver reports its outcome.
-    Reliable,
-}
-
-impl Mode {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "plain",
-            Self::Pubsub => "pubsub",
-            Self::Reliable => "reliable",
-        }
-    }
-
-    /// Fails if one of `flags` is given although it works only in the mode `needed`. Each flag
-    /// comes with whether it is given.
-    pub fn allow(self, needed: Mode, flags: &[(&str, bool)]) -> anyhow::Result<()> {
-        for (flag, given) in flags {
-            ensure!(
-                !given || self == needed,
-                "{flag} works only in {needed} mode, not in {self}; use -m {needed}, or leave it out"
-            );
-        }
-        Ok(())
-    }
-
-    /// The word that the closing line uses for a message that this mode's sink has delivered.
-    pub fn success(self) -> &'static str {
-        if self == Self::Reliable { "done" } else { "sent" }
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+use fanpipe_format::csv::Csv;
+use fanpipe_net::{DEFAULT_HWM, Mode, SocketLimits};
+use fanpipe_protocol::Load;
 
 /// The limits and timeouts that all sources and sinks of one program share.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Settings {
     /// What peers and reports call this program.
     pub name: Option<String>,
@@ -94,6 +44,15 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(crate) fn socket_limits(&self) -> SocketLimits {
+        SocketLimits {
+            hwm: self.hwm.unwrap_or(DEFAULT_HWM),
+            max_size: self.max_size,
+            kernel_buffer: self.socket_buffer,
+            has_short_queue: self.hwm_bytes < Self::default().hwm_bytes,
+        }
+    }
+
     /// The high-water mark, or size limit, of a queue that sends in `mode`.
     pub fn mark(&self, mode: Mode) -> Load {
         let default = if mode == Mode::Reliable { u64::MAX } else { DEFAULT_HWM };
@@ -103,7 +62,6 @@ impl Settings {
 
 /// The settings that apply only to a sink that sends on sockets.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct SenderSettings {
     /// How many receivers, or subscriptions, there must be before the first message is sent.
     pub wait_for: Option<u64>,
@@ -114,14 +72,12 @@ pub struct SenderSettings {
     /// In reliable mode, the file to which failed jobs are written.
     pub failed: Option<PathBuf>,
     /// Set if the jobs were read as CSV, so that failed jobs are written as CSV too.
-    #[doc(hidden)]
     pub csv: Option<Csv>,
     /// In reliable mode, how long a job waits after its first failure. It doubles with each try.
     pub retry_delay: Option<Duration>,
     /// In reliable mode, the dealing stops once this many jobs have failed for good.
     pub max_fails: Option<u64>,
     /// Whether the source logs the failed jobs, so that it can print each one's stderr there too.
-    #[doc(hidden)]
     pub source_logs_failures: bool,
 }
 

@@ -13,12 +13,8 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Load, Outcome, Room, Span};
-use fanpipe_protocol::{News, Offer};
-
-use crate::net::wiring::{Attachment, Sender};
-use crate::process::watch::Watch;
-use crate::waiting::Wait;
+use fanpipe_net::{Attachment, Wait, Watch};
+use fanpipe_protocol::{Capacity, Jobs, Load, News, Outcome, Room, Span};
 
 /// What sources and sinks have in common. No method may block.
 pub trait Stage {
@@ -68,17 +64,6 @@ pub trait Source: Stage {
     /// Returns the next jobs, but no more than fit in `room`.
     fn take(&mut self, room: Room, now: Instant) -> Result<Option<Jobs>, Halt>;
 
-    /// Who sent the first of the jobs that were just taken.
-    fn sender_of(&self, _jobs: &Jobs) -> Option<Sender> {
-        None
-    }
-
-    /// The name that the sender of these jobs gave in its greeting, if the mode has one.
-    #[doc(hidden)]
-    fn sender_name(&self, _jobs: &Jobs) -> Option<&str> {
-        None
-    }
-
     /// Called in place of `take` once the tool wants no more jobs, even if it has room.
     fn stop_intake(&mut self) {}
 
@@ -97,7 +82,7 @@ pub trait Source: Stage {
 
     /// Takes note of how much the sink can accept. The next `transmit` tells the senders. It is
     /// called only in a turn in which the tool has taken all the jobs that it can.
-    fn offer(&mut self, _offer: Offer, _now: Instant) -> Result<(), Halt> {
+    fn offer(&mut self, _offer: Capacity, _now: Instant) -> Result<(), Halt> {
         Ok(())
     }
 
@@ -150,20 +135,12 @@ pub trait Sink: Stage {
         }
     }
 
-    /// Takes note of the [`sender_name`](Source::sender_name) of the jobs in the next `put`.
-    #[doc(hidden)]
-    fn set_sender_name(&mut self, name: Option<&str>) {
-        if let Some(inner) = self.inner_sink_mut() {
-            inner.set_sender_name(name);
-        }
-    }
-
     /// Returns the next thing that it has to tell the source.
     fn feedback(&mut self) -> Option<Feedback>;
 
     /// How much a reliable source may ask its senders for.
-    fn offer(&self) -> Offer {
-        Offer::window(self.room(), self.held().queued)
+    fn offer(&self) -> Capacity {
+        Capacity::window(self.room(), self.held().queued)
     }
 
     /// How much it holds now.
@@ -185,7 +162,6 @@ pub trait Sink: Stage {
 
     /// Tells a sink that owns its jobs to start no more of them, not even retries. It hands back
     /// those that wait, and the tool ends when the running ones have their outcomes.
-    #[doc(hidden)]
     fn stop_dealing(&mut self) {
         if let Some(inner) = self.inner_sink_mut() {
             inner.stop_dealing();
@@ -193,7 +169,6 @@ pub trait Sink: Stage {
     }
 
     /// Whether `stop_dealing` has been called, by a wrapper or by the sink itself.
-    #[doc(hidden)]
     fn has_stopped_dealing(&self) -> bool {
         self.inner_sink().is_some_and(|inner| inner.has_stopped_dealing())
     }
@@ -201,7 +176,6 @@ pub trait Sink: Stage {
     /// Starts none of the jobs that it holds of this run whose ticket index is below `before`. They
     /// end as dropped. One that a worker already has ends as usual, except that it is dropped in
     /// place of being sent again.
-    #[doc(hidden)]
     fn cancel(&mut self, run: u64, before: u64) {
         if let Some(inner) = self.inner_sink_mut() {
             inner.cancel(run, before);
@@ -209,20 +183,17 @@ pub trait Sink: Stage {
     }
 
     /// The jobs that have been sent to a receiver which has not reported on them yet.
-    #[doc(hidden)]
     fn running(&self) -> Vec<Span> {
         self.inner_sink().map_or_else(Vec::new, |inner| inner.running())
     }
 
     /// How many more jobs it takes to keep the receivers busy. A caller that puts no more than this
     /// decides the order of the jobs at the last moment.
-    #[doc(hidden)]
     fn demand(&self) -> u64 {
         self.inner_sink().map_or(u64::MAX, |inner| inner.demand())
     }
 
     /// With a spool: how many failed jobs it keeps.
-    #[doc(hidden)]
     fn failed_in_storage(&self) -> Option<u64> {
         self.inner_sink()?.failed_in_storage()
     }

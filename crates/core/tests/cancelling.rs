@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use fanpipe_core::modes::{Custody, Mode, Ownership};
-use fanpipe_core::{Address, Endpoint, Feedback, SenderSettings, Settings};
-use fanpipe_message::{Batch, JobId, Jobs, Layout, Verdict};
+use fanpipe_core::modes::{Custody, Ownership, open_sink};
+use fanpipe_core::{Feedback, SenderSettings, Settings};
+use fanpipe_net::{Address, Endpoint, Mode};
+use fanpipe_protocol::{Batch, JobId, Jobs, Layout, Verdict};
 
 #[test]
 fn a_sink_without_receivers_asks_for_one_job_and_drops_only_the_cancelled_ones() {
@@ -13,7 +14,7 @@ fn a_sink_without_receivers_asks_for_one_job_and_drops_only_the_cancelled_ones()
     for mode in [Mode::Plain, Mode::Pubsub, Mode::Reliable] {
         let bind = Endpoint::Bind(Address::loopback(0));
         let custody = Custody { ownership: Some(Ownership::default()), is_producer: true };
-        let mut sink = mode.open_sink(&[bind], &Settings::default(), &sender, custody).unwrap();
+        let mut sink = open_sink(mode, &[bind], &Settings::default(), &sender, custody).unwrap();
         assert_eq!(sink.demand(), 1);
         for run in [7, 8] {
             let batch = Batch::parse("a\nb\nc\n".into(), Layout::Delimited(b'\n')).unwrap();

@@ -1,7 +1,7 @@
 //! Lets the user change a live lesson's pipeline with the keys. If two pipelines are on the screen,
 //! a key acts on both.
 
-use fanpipe_core::report::Kind;
+use fanpipe_report::Kind;
 use rustix::process::Signal;
 
 use crate::keys::Action::{self, *};

@@ -15,8 +15,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
-use fanpipe_core::Address;
-
+use fanpipe_net::Address;
 use runner::{Interruption, Runner};
 
 #[derive(Args)]

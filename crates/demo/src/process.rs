@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use fanpipe_core::dependent_command;
-use fanpipe_core::report::Kind;
+use fanpipe_os::platform::dependent_command;
+use fanpipe_report::Kind;
 use rustix::process::{Pid, Signal, kill_process};
 
 /// Limits the lines kept for each process, because a lesson may be left running all day.
@@ -73,7 +73,7 @@ impl Process {
 
         let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
         let (sender, printed) = mpsc::sync_channel(MAX_LINES);
-        fanpipe_core::start_thread("output", move || {
+        fanpipe_os::start_thread("output", move || {
             stdout
                 .lines()
                 .map_while(Result::ok)

@@ -6,8 +6,8 @@ use std::ops::Index;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use fanpipe_core::report::{Figures, Heard, Listener};
-use fanpipe_core::signals;
+use fanpipe_os::signals;
+use fanpipe_report::{Figures, Listener, ListenerEvent};
 use fanpipe_top::{Board, Caption, FRAME, Key, Screen};
 use rustix::process::Signal;
 
@@ -215,11 +215,11 @@ impl Runner {
     fn refresh(&mut self) -> anyhow::Result<()> {
         self.processes.iter_mut().try_for_each(|process| process.poll(self.epoch))?;
         let (now, shown) = (Instant::now(), &self.processes[self.first_visible..]);
-        let is_ours = |heard: &Heard| match heard {
-            Heard::Local(report) => shown.iter().any(|process| process.pid() == report.pid),
+        let is_ours = |event: &ListenerEvent| match event {
+            ListenerEvent::Local(report) => shown.iter().any(|process| process.pid() == report.pid),
             _ => true,
         };
-        self.board.hear(self.listener.listen(now)?.into_iter().filter(is_ours), now);
+        self.board.handle_events(self.listener.listen(now)?.into_iter().filter(is_ours), now);
         Ok(())
     }
 

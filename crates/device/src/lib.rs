@@ -6,11 +6,14 @@ use std::process::ExitCode;
 use anyhow::{bail, ensure};
 use clap::Parser;
 use fanpipe_core::flags::{
-    CommonFlags, ReceiverFlags, RetryFlags, SenderFlags, WhenFull, size_up_to,
+    CommonFlags, ReceiverFlags, RetryFlags, SenderFlags, WhenFull, mode, size_up_to,
 };
-use fanpipe_core::modes::{Custody, Mode, Ownership, Role};
-use fanpipe_core::report::Kind;
-use fanpipe_core::{Address, Endpoint, Pipeline, allow_open_files, run_tool};
+use fanpipe_core::modes::{Custody, Ownership, open_sink, open_source};
+use fanpipe_core::{Pipeline, run_tool};
+use fanpipe_net::{Address, Endpoint, Mode};
+use fanpipe_os::allow_open_files;
+use fanpipe_protocol::Role;
+use fanpipe_report::Kind;
 use fanpipe_spool::{Options, Spool, Store};
 
 /// The largest message that a spool accepts. An SQLite row holds a billion bytes at most.
@@ -50,11 +53,11 @@ pub struct Cli {
     out_connect: Vec<Address>,
 
     /// The mode towards producers [default: --mode]
-    #[arg(long, value_name = "MODE", ignore_case = true, hide_possible_values = true)]
+    #[arg(long, value_name = "MODE", value_parser = mode(), ignore_case = true, hide_possible_values = true)]
     in_mode: Option<Mode>,
 
     /// The mode towards consumers [default: --mode]
-    #[arg(long, value_name = "MODE", ignore_case = true, hide_possible_values = true)]
+    #[arg(long, value_name = "MODE", value_parser = mode(), ignore_case = true, hide_possible_values = true)]
     out_mode: Option<Mode>,
 
     /// Keep the queue on disk in this folder, where it survives a restart
@@ -121,7 +124,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
 
     // The sink is opened first, so that no message is sent to a device that then fails to start.
     let (sender, custody) = (cli.retry.settings(&cli.sender), Custody { ownership, is_producer });
-    let mut sink = out_mode.open_sink(&outputs, &cli.common.settings(), &sender, custody)?;
+    let mut sink = open_sink(out_mode, &outputs, &cli.common.settings(), &sender, custody)?;
     if let Some(store) = store {
         let mut options = Options::default();
         (options.fair, options.keep_results) = (cli.fair, cli.keep_results);
@@ -130,7 +133,14 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     }
     Ok(Pipeline {
         sink,
-        source: in_mode.source(&inputs, &cli.common, &cli.receiver, topics, Role::Device)?,
+        source: open_source(
+            in_mode,
+            &inputs,
+            &cli.common.settings(),
+            cli.receiver.until_done,
+            topics,
+            Role::Device,
+        )?,
         success: out_mode.success(),
         idle_timeout: cli.receiver.idle_timeout,
         show_progress: true,

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use fanpipe_core::format::read_text;
-use fanpipe_core::modes::Mode;
-use fanpipe_core::{Address, Endpoint};
+use fanpipe_format::read_text;
+use fanpipe_net::{Address, Endpoint, Mode};
 use roxmltree::{Document, Node};
 
 use crate::factory::{self, MessageFactory};

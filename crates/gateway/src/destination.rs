@@ -3,8 +3,9 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use fanpipe_core::{Settings, signals, wake};
-use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Load, Queue, Room};
+use fanpipe_core::Settings;
+use fanpipe_os::{signals, wake};
+use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Load, Queue, Room};
 
 use crate::config::{Config, Kind};
 use crate::factory::{Body, Properties};

@@ -3,8 +3,8 @@
 
 use anyhow::{bail, ensure};
 use bytes::Bytes;
-use fanpipe_core::format::frames;
-use fanpipe_message::Message;
+use fanpipe_format::frames;
+use fanpipe_protocol::Message;
 use serde_json::{Map, Value, json};
 
 use crate::serializer::Serializer;

@@ -4,8 +4,6 @@
 //! web (async) --> Destination's outbox --> relay (the main thread) --> ZeroMQ
 //! web (async) <-- subscriber's Mailbox <-- relay                    <-- ZeroMQ
 //! ```
-//!
-//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 pub mod amf3;
 mod config;
@@ -21,9 +19,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use fanpipe_core::flags::{positive, size_up_to};
-use fanpipe_core::security::SecurityFlags;
-use fanpipe_core::{Address, Settings, allow_open_files};
+use fanpipe_core::Settings;
+use fanpipe_core::flags::{SecurityFlags, positive, size_up_to};
+use fanpipe_net::Address;
+use fanpipe_os::allow_open_files;
 
 use crate::destination::Destination;
 
@@ -64,7 +63,7 @@ pub struct Cli {
 /// Runs the gateway with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
-    fanpipe_core::run_main("gateway", log::LevelFilter::Info, || {
+    fanpipe_os::run_main("gateway", log::LevelFilter::Info, || {
         allow_open_files(u64::MAX);
         cli.security.install()?;
         let mut settings = Settings::default();
@@ -76,7 +75,7 @@ pub fn main() -> ExitCode {
         let server = server.start(destinations, cli.max_size as usize)?;
         let exit_code = relay::run(relays, settings.linger);
         // A second Ctrl-C asks for an end at once.
-        let unread = if fanpipe_core::signals::received() < 2 { server.shut_down() } else { 0 };
+        let unread = if fanpipe_os::signals::received() < 2 { server.shut_down() } else { 0 };
         if unread > 0 {
             log::warn!(
                 "{unread} unread: a queue's WebSocket subscriber may never get these messages"

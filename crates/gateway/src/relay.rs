@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use fanpipe_core::modes::{Custody, Role};
-use fanpipe_core::{
-    Endpoint, Explainer, Halt, SenderSettings, Settings, Sink, Source, Watch, signals,
-};
-use fanpipe_message::{Jobs, Load, Queue, Room};
+use fanpipe_core::modes::{Custody, open_sink, open_source};
+use fanpipe_core::{Halt, SenderSettings, Settings, Sink, Source};
+use fanpipe_net::{Endpoint, Explainer, Watch};
+use fanpipe_os::signals;
+use fanpipe_protocol::{Jobs, Load, Queue, Role, Room};
 
 use crate::config::Kind;
 use crate::destination::Destination;
@@ -118,7 +118,8 @@ impl<'a> Relay<'a> {
         // A topic publishes whether or not an outside program listens.
         sender.wait_for = (config.kind == Kind::Topic).then_some(0);
         let bind = |address| {
-            config.kind.mode().open_sink(
+            open_sink(
+                config.kind.mode(),
                 &[Endpoint::Bind(address)],
                 settings,
                 &sender,
@@ -148,7 +149,8 @@ impl<'a> Relay<'a> {
         let config = &self.destination.config;
         let everything = vec![Vec::new()];
         let open = |endpoint| {
-            config.kind.mode().open_source(
+            open_source(
+                config.kind.mode(),
                 &[endpoint],
                 self.settings,
                 None,

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
-use fanpipe_core::Address;
 use fanpipe_core::flags::{
     CommonFlags, FormatFlags, RetryFlags, SenderFlags, duration, output_file, positive,
 };
-use fanpipe_core::format::Format;
-use fanpipe_core::format::csv::Csv;
+use fanpipe_format::Format;
+use fanpipe_format::csv::Csv;
+use fanpipe_net::Address;
 
 const EXAMPLES: &str = "\
 Examples:

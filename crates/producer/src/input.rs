@@ -4,8 +4,9 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{End, Feedback, Halt, News, Printer, Sink, Skipped, Source, Stage, Watch};
-use fanpipe_message::{Jobs, Queue, Room};
+use fanpipe_core::{End, Feedback, Halt, Printer, Sink, Skipped, Source, Stage};
+use fanpipe_net::Watch;
+use fanpipe_protocol::{Jobs, News, Queue, Room};
 
 use crate::reader::{ReadEvent, ReaderThread};
 use crate::results::ResultWriter;

@@ -15,18 +15,21 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use fanpipe_core::flags::CommonFlags;
-use fanpipe_core::modes::{Custody, Mode, Ownership};
-use fanpipe_core::report::Kind;
-use fanpipe_core::{Address, Endpoint, Pipeline, Printer, Sink};
-use fanpipe_core::{allow_open_files, run_tool, stdout_may_reach_terminal};
+use fanpipe_core::modes::{Custody, Ownership, open_sink};
+use fanpipe_core::{Pipeline, Printer, Sink, run_tool};
+use fanpipe_net::{Address, Endpoint, Mode};
+use fanpipe_os::allow_open_files;
+use fanpipe_os::terminal::stdout_may_reach_terminal;
+use fanpipe_report::Kind;
 
-pub use crate::cli::Cli;
 use crate::input::Input;
 use crate::joblog::JobLog;
 use crate::origin::{Origin, file_id};
 use crate::output::Output;
 use crate::reader::ReaderThread;
 use crate::results::ResultWriter;
+
+pub use crate::cli::Cli;
 
 /// Runs `fanpipe-producer` with the arguments of this process.
 pub fn main() -> ExitCode {
@@ -35,7 +38,6 @@ pub fn main() -> ExitCode {
 }
 
 /// `fanpipe run` is a producer too, and uses these.
-#[doc(hidden)]
 impl Cli {
     pub fn common(&self) -> &CommonFlags {
         &self.common
@@ -103,7 +105,7 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     sender.max_fails = cli.max_fails;
     sender.csv = cli.csv();
     sender.source_logs_failures = results_flag.is_some();
-    let sink = mode.open_sink(&endpoints, &common.settings(), &sender, custody)?;
+    let sink = open_sink(mode, &endpoints, &common.settings(), &sender, custody)?;
 
     let prints = cli.echo || results_flag.is_some();
     let shares_terminal = origin.is_typed() || (prints && stdout_may_reach_terminal());

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bstr::ByteSlice;
-use fanpipe_core::format::{Format, frames};
-use fanpipe_message::{Batch, BatchBuilder};
+use fanpipe_format::{Format, frames};
+use fanpipe_protocol::{Batch, BatchBuilder};
 
 use crate::cli::Cli;
 use crate::tables::Tables;

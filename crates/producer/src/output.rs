@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::SystemTime;
 
+use fanpipe_core::Halt;
 use fanpipe_core::modes::log_failure;
-use fanpipe_core::{Halt, flush_log, show_output, unbuffered_stdout};
-use fanpipe_message::{Outcome, Verdict};
+use fanpipe_os::logging;
+use fanpipe_os::terminal::{show_output, unbuffered_stdout};
+use fanpipe_protocol::{Outcome, Verdict};
 
 use crate::cli::Cli;
 use crate::joblog::JobLog;
@@ -88,7 +90,7 @@ impl Output {
             if is_failure {
                 log_failure(&entry.outcome);
                 // The log has its own thread, which the next job's stderr must not overtake.
-                flush_log();
+                logging::flush();
             }
             if self.stdout.buffer().is_empty() {
                 self.add_rows(&entries[unlogged..=index])?;

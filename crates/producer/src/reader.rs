@@ -3,14 +3,16 @@
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
 use anyhow::Context;
 use bytesize::ByteSize;
-use fanpipe_core::format::{Decoder, Format, Piece};
-use fanpipe_core::{End, process_id, wake};
-use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
+use fanpipe_core::End;
+use fanpipe_format::{Decoder, Format, Piece};
+use fanpipe_os::{process_id, wake};
+use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
 
 use crate::cli::Cli;
 use crate::joblog::Successes;
@@ -58,7 +60,7 @@ impl ReaderThread {
             next_id: JobId::first_of(process_id()),
             messages: 0,
         };
-        fanpipe_core::start_thread("reader", move || {
+        fanpipe_os::start_thread("reader", move || {
             let result = read_loop.read(&origin);
             read_loop.total.store(read_loop.messages, Relaxed);
             read_loop.send(ReadEvent::End(

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use fanpipe_core::{Halt, wake};
-use fanpipe_message::Outcome;
+use fanpipe_core::Halt;
+use fanpipe_os::wake;
+use fanpipe_protocol::Outcome;
 
 use crate::output::{Entry, Output};
 
@@ -31,7 +32,7 @@ impl ResultWriter {
         // Both channels are bounded, because no new job starts while `held` is above the mark.
         let (to_write, groups) = mpsc::channel::<Vec<Entry>>();
         let (report, written) = mpsc::channel();
-        fanpipe_core::start_thread("results", move || {
+        fanpipe_os::start_thread("results", move || {
             for entries in groups {
                 let weight = entries.iter().map(Entry::weight).sum();
                 let _ = report.send(output.write(&entries).map(|()| weight));

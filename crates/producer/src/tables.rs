@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use anyhow::{Context, ensure};
-use fanpipe_core::format::Piece;
-use fanpipe_core::format::csv::{Columns, Csv, CsvDecoder, LONGEST_TITLE};
+use fanpipe_format::Piece;
+use fanpipe_format::csv::{Columns, Csv, CsvDecoder, LONGEST_TITLE};
 
 use crate::cli::Cli;
 use crate::origin::{Frames, InputFile};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use fanpipe_message::Message;
+use fanpipe_protocol::Message;
 
 /// What goes before each line. The default is no tag, which leaves the output as it is.
 #[derive(Default)]

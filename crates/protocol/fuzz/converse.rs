@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Batch, JobId, Jobs, Layout, Load, Room, Verdict};
-use fanpipe_protocol::{Dispatcher, Frames, Hello, Intake, News, Offer, Owner, Packet, Role};
+use fanpipe_protocol::{Batch, JobId, Jobs, Layout, Load, Room, Verdict};
+use fanpipe_protocol::{Capacity, Dispatcher, Frames, Hello, Intake, News, Owner, Packet, Role};
 
 const JOBS: u64 = 5;
 
@@ -48,6 +48,6 @@ pub fn converse(packets: impl Iterator<Item = Frames>) {
         if let Some(job) = intake.take(Room::UNLIMITED.at_most(1)) {
             intake.settle(job.ended(Verdict::Done));
         }
-        intake.offer(Offer { credit: Load::new(2, 1000), crew: None });
+        intake.send_reports(Capacity { credit: Load::new(2, 1000), workers: None });
     }
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use crate::{Batch, Detail, History, JobId, Jobs, Layout, Load, Verdict};
 use bytes::{Buf, BufMut, Bytes, TryGetError};
-use fanpipe_message::{Batch, Detail, History, JobId, Jobs, Layout, Load, Verdict};
 
-use crate::packet::{LARGEST_CREW, MOST_AVOIDED};
-use crate::{Crew, Frames, Hello, Packet, Range, Report, Role, Standing};
+use crate::packet::{MOST_AVOIDED, MOST_LISTED_WORKERS};
+use crate::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 
 const SIGNATURE: &[u8] = b"FANPIPE";
 const VERSION: u8 = 1;
@@ -18,7 +18,7 @@ const JOBS: u8 = 4;
 const WANT: u8 = 5;
 const PRODUCER: u8 = 6;
 const REPORT: u8 = 7;
-const CREW: u8 = 8;
+const WORKERS: u8 = 8;
 
 const ALONE: u8 = 1;
 const WANTS_OUTPUT: u8 = 2;
@@ -30,7 +30,7 @@ const LONGEST_TEXT: usize = 1000;
 
 /// What a peer did wrong.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ProtocolError {
     #[error("it does not speak fanpipe's reliable protocol")]
     Foreign,
     #[error(
@@ -45,7 +45,7 @@ pub enum Fault {
     SameSide(&'static str),
 }
 
-impl From<TryGetError> for Fault {
+impl From<TryGetError> for ProtocolError {
     fn from(_: TryGetError) -> Self {
         Self::Truncated
     }
@@ -68,42 +68,43 @@ impl Packet {
                 body = Some(jobs.batch.bytes().clone());
             }
             Self::Want(wants) => out.extend([WANT, u8::from(*wants)]),
-            Self::Producer(id, standing) => {
-                out.extend([PRODUCER, *standing as u8]);
+            Self::Producer(id, state) => {
+                out.extend([PRODUCER, *state as u8]);
                 out.put_u64(*id);
             }
             Self::Report(report) => put_report(&mut out, report),
-            Self::Crew(crew) => {
-                out.extend([CREW, crew.hands_off.into()]);
-                put_ids(&mut out, &crew.workers);
+            Self::Workers(workers) => {
+                out.extend([WORKERS, workers.hands_off.into()]);
+                put_ids(&mut out, &workers.ids);
             }
         }
         Frames { header: out.into(), body }
     }
 
     /// Reads a packet, or says what is wrong with it.
-    pub fn decode(Frames { mut header, mut body }: Frames) -> Result<Self, Fault> {
+    pub fn decode(Frames { mut header, mut body }: Frames) -> Result<Self, ProtocolError> {
         let input = &mut header;
-        let packet = match input.try_get_u8().map_err(|_| Fault::Foreign)? {
+        let packet = match input.try_get_u8().map_err(|_| ProtocolError::Foreign)? {
             HELLO => Self::Hello(get_hello(input)?),
             BYE => Self::Bye(get_text(input)?),
             PING => Self::Ping,
-            JOBS => Self::Jobs(get_jobs(input, body.take().ok_or(Fault::Truncated)?)?),
+            JOBS => Self::Jobs(get_jobs(input, body.take().ok_or(ProtocolError::Truncated)?)?),
             WANT => Self::Want(input.try_get_u8()? != 0),
             PRODUCER => {
-                let standing = get_choice(input, Standing::ALL, "an unknown standing")?;
-                Self::Producer(input.try_get_u64()?, standing)
+                let state =
+                    get_choice(input, ProducerState::ALL, "an unknown state of a producer")?;
+                Self::Producer(input.try_get_u64()?, state)
             }
             REPORT => Self::Report(get_report(input)?),
-            CREW => Self::Crew(Crew {
+            WORKERS => Self::Workers(Workers {
                 hands_off: input.try_get_u8()? != 0,
-                workers: get_ids(input, LARGEST_CREW)?,
+                ids: get_ids(input, MOST_LISTED_WORKERS)?,
             }),
-            _ => return Err(Fault::Foreign),
+            _ => return Err(ProtocolError::Foreign),
         };
         match input.is_empty() && body.is_none() {
             true => Ok(packet),
-            false => Err(Fault::Bad("a message with bytes left over")),
+            false => Err(ProtocolError::Bad("a message with bytes left over")),
         }
     }
 }
@@ -119,13 +120,13 @@ fn put_hello(out: &mut Vec<u8>, hello: &Hello) {
     put_text(out, &hello.name);
 }
 
-fn get_hello(input: &mut Bytes) -> Result<Hello, Fault> {
+fn get_hello(input: &mut Bytes) -> Result<Hello, ProtocolError> {
     if get_exactly(input, SIGNATURE.len())? != SIGNATURE {
-        return Err(Fault::Foreign);
+        return Err(ProtocolError::Foreign);
     }
     match input.try_get_u8()? {
         VERSION => {}
-        other => return Err(Fault::Version(other)),
+        other => return Err(ProtocolError::Version(other)),
     }
     let roles = [Role::Sender, Role::Worker, Role::Printer, Role::Device];
     Ok(Hello {
@@ -153,7 +154,7 @@ fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
     put_ids(out, &jobs.history.avoid);
 }
 
-fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, Fault> {
+fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
     let (flags, delimiter) = (input.try_get_u8()?, input.try_get_u8()?);
     let layout = if flags & FRAMED != 0 { Layout::Framed } else { Layout::Delimited(delimiter) };
     let id = JobId { run: input.try_get_u64()?, position: input.try_get_u64()? };
@@ -167,9 +168,9 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, Fault> {
         },
         failures: 0,
     };
-    let batch = Batch::parse(body, layout).ok_or(Fault::Truncated)?;
+    let batch = Batch::parse(body, layout).ok_or(ProtocolError::Truncated)?;
     if batch.is_empty() || (history.runs_alone() && batch.len() > 1) {
-        return Err(Fault::Bad("a batch with the wrong number of jobs"));
+        return Err(ProtocolError::Bad("a batch with the wrong number of jobs"));
     }
     Ok(Jobs { history, wants_output: flags & WANTS_OUTPUT != 0, ..Jobs::new(batch, id) })
 }
@@ -202,7 +203,7 @@ fn put_report(out: &mut Vec<u8>, report: &Report) {
     }
 }
 
-fn get_report(input: &mut Bytes) -> Result<Report, Fault> {
+fn get_report(input: &mut Bytes) -> Result<Report, ProtocolError> {
     let seen = input.try_get_u64()?;
     let credit = Load::new(input.try_get_u64()?, input.try_get_u64()?);
     let mut outcomes = Vec::new();
@@ -220,11 +221,11 @@ fn get_report(input: &mut Bytes) -> Result<Report, Fault> {
             5 => Verdict::WorkerLost,
             6 => Verdict::Sent,
             7 => Verdict::Stored,
-            _ => return Err(Fault::Bad("an unknown verdict")),
+            _ => return Err(ProtocolError::Bad("an unknown verdict")),
         };
         let detail = Detail { worker, worker_name, duration, stdout, stderr };
         if count == 0 || (count > 1 && detail.output_size() > 0) {
-            return Err(Fault::Bad("an outcome for the wrong number of jobs"));
+            return Err(ProtocolError::Bad("an outcome for the wrong number of jobs"));
         }
         outcomes.push(Range { first, count, verdict, detail });
     }
@@ -235,17 +236,17 @@ fn get_report(input: &mut Bytes) -> Result<Report, Fault> {
 fn get_choice<T: Copy, const N: usize>(
     input: &mut Bytes,
     choices: [T; N],
-    fault: &'static str,
-) -> Result<T, Fault> {
+    error: &'static str,
+) -> Result<T, ProtocolError> {
     let index = input.try_get_u8()?.wrapping_sub(1);
-    choices.get(usize::from(index)).copied().ok_or(Fault::Bad(fault))
+    choices.get(usize::from(index)).copied().ok_or(ProtocolError::Bad(error))
 }
 
 fn put_duration(out: &mut Vec<u8>, duration: Duration) {
     out.put_u64(duration.as_micros().try_into().unwrap_or(u64::MAX));
 }
 
-fn get_duration(input: &mut Bytes) -> Result<Duration, Fault> {
+fn get_duration(input: &mut Bytes) -> Result<Duration, ProtocolError> {
     Ok(Duration::from_micros(input.try_get_u64()?))
 }
 
@@ -254,10 +255,10 @@ fn put_ids(out: &mut Vec<u8>, ids: &[u64]) {
     ids.iter().for_each(|&id| out.put_u64(id));
 }
 
-fn get_ids(input: &mut Bytes, most: usize) -> Result<Vec<u64>, Fault> {
+fn get_ids(input: &mut Bytes, most: usize) -> Result<Vec<u64>, ProtocolError> {
     let count = usize::from(input.try_get_u8()?);
     if count > most {
-        return Err(Fault::Bad("too long a list of workers"));
+        return Err(ProtocolError::Bad("too long a list of workers"));
     }
     (0..count).map(|_| Ok(input.try_get_u64()?)).collect()
 }
@@ -266,7 +267,7 @@ fn put_text(out: &mut Vec<u8>, text: &str) {
     put_string(out, shorten(text).as_bytes());
 }
 
-fn get_text(input: &mut Bytes) -> Result<String, Fault> {
+fn get_text(input: &mut Bytes) -> Result<String, ProtocolError> {
     Ok(shorten(&String::from_utf8_lossy(&get_string(input)?)).to_owned())
 }
 
@@ -279,11 +280,11 @@ fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
     out.put_slice(bytes);
 }
 
-fn get_string(input: &mut Bytes) -> Result<Bytes, Fault> {
+fn get_string(input: &mut Bytes) -> Result<Bytes, ProtocolError> {
     let length = input.try_get_u32()?;
     get_exactly(input, length as usize)
 }
 
-fn get_exactly(input: &mut Bytes, length: usize) -> Result<Bytes, Fault> {
-    (length <= input.len()).then(|| input.split_to(length)).ok_or(Fault::Truncated)
+fn get_exactly(input: &mut Bytes, length: usize) -> Result<Bytes, ProtocolError> {
+    (length <= input.len()).then(|| input.split_to(length)).ok_or(ProtocolError::Truncated)
 }

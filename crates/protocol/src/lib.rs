@@ -10,22 +10,24 @@
 //! A [`Dispatcher`] deals jobs to the receivers that have credit. An [`Intake`] grants that credit
 //! and reports outcomes. Only an [`Owner`] retries. [`Sessions`] keeps track of the peers.
 //! The `worker` module decides when a worker starts the jobs that it has been dealt.
-//!
-//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 mod codec;
 mod flow;
+mod message;
 mod packet;
 mod receive;
 mod send;
 mod sessions;
-// It is public only because the consumer is another crate.
-#[doc(hidden)]
+
 pub mod worker;
 
-pub use codec::Fault;
-pub use flow::{News, Offer};
-pub use packet::{Crew, Frames, Hello, Packet, Range, Report, Role, Standing};
-pub use receive::{Census, Intake};
+pub use codec::ProtocolError;
+pub use flow::{Capacity, News};
+pub use message::{
+    Batch, BatchBuilder, Detail, History, JobId, Jobs, Layout, Load, Message, Outcome, Peer, Queue,
+    Room, Span, Ticket, Verdict,
+};
+pub use packet::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
+pub use receive::{Intake, Producers};
 pub use send::{Dispatcher, Owner};
 pub use sessions::{Action, LEAST_TIMEOUT, LinkId, Sessions};

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use crate::{Detail, Jobs, Load, Verdict};
 use bytes::Bytes;
-use fanpipe_message::{Detail, Jobs, Load, Verdict};
 
 /// A job remembers this many of the workers on which it failed.
 pub(crate) const MOST_AVOIDED: usize = 8;
 
-/// A crew lists one worker more than a job can avoid. So if a device has any worker that a job
+/// A receiver lists one worker more than a job can avoid. So if a device has any worker that a job
 /// does not avoid, its list shows one.
-pub(crate) const LARGEST_CREW: usize = MOST_AVOIDED + 1;
+pub(crate) const MOST_LISTED_WORKERS: usize = MOST_AVOIDED + 1;
 
 /// One message of the protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,11 +24,11 @@ pub enum Packet {
     Jobs(Jobs),
     /// Whether it has jobs that wait for credit.
     Want(bool),
-    Producer(u64, Standing),
+    Producer(u64, ProducerState),
 
     // From a receiver:
     Report(Report),
-    Crew(Crew),
+    Workers(Workers),
 }
 
 /// A packet as one ZeroMQ message. Jobs have their own frame, so that they need not be copied.
@@ -68,7 +68,7 @@ pub enum Role {
 
 /// The state of a producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ProducerState {
     /// It may still send jobs.
     Active = 1,
     /// Each of its jobs has succeeded or failed for good.
@@ -77,7 +77,7 @@ pub enum Standing {
     Lost = 3,
 }
 
-impl Standing {
+impl ProducerState {
     pub const ALL: [Self; 3] = [Self::Active, Self::Ended, Self::Lost];
 }
 
@@ -102,9 +102,9 @@ pub struct Range {
 
 /// The workers that a receiver's jobs can reach.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Crew {
+pub struct Workers {
     /// The ids of some of the workers: all, if they are few.
-    pub workers: Vec<u64>,
+    pub ids: Vec<u64>,
     /// Whether jobs leave reliable mode there, so that their true outcomes are never known.
     pub hands_off: bool,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::time::{Duration, Instant};
 
-use crate::{Fault, Frames, Hello, Packet, Role};
+use crate::{Frames, Hello, Packet, ProtocolError, Role};
 
 /// The least heartbeat timeout. A shorter one would mistake a busy machine for a dead one, and
 /// flood it with heartbeats.
@@ -94,12 +94,12 @@ impl Sessions {
     }
 
     /// A packet has arrived, or something that is not one.
-    pub fn received(&mut self, link: LinkId, frames: Result<Frames, Fault>, now: Instant) {
+    pub fn received(&mut self, link: LinkId, frames: Result<Frames, ProtocolError>, now: Instant) {
         self.set_time(now);
-        if let Err(fault) =
+        if let Err(error) =
             frames.and_then(Packet::decode).and_then(|packet| self.handle_packet(link, packet))
         {
-            self.reject(link, &fault);
+            self.reject(link, &error);
         }
     }
 
@@ -189,21 +189,23 @@ impl Sessions {
     }
 
     /// Ends the session of a peer that broke the protocol. Nobody else is affected.
-    pub(crate) fn reject(&mut self, link: LinkId, fault: &Fault) {
+    pub(crate) fn reject(&mut self, link: LinkId, error: &ProtocolError) {
         let peer = self.open.get(&link).and_then(|session| session.peer.as_ref());
         let name = peer.map_or("a peer", |peer| &peer.name);
-        self.warn_once(format!("dropped {name}: {fault}"));
+        self.warn_once(format!("dropped {name}: {error}"));
         self.events.retain(|(from, event)| *from != link || !matches!(event, Event::Received(_)));
-        self.end_with_bye(link, fault.to_string(), Departure::Lost);
+        self.end_with_bye(link, error.to_string(), Departure::Lost);
     }
 
-    fn handle_packet(&mut self, link: LinkId, packet: Packet) -> Result<(), Fault> {
+    fn handle_packet(&mut self, link: LinkId, packet: Packet) -> Result<(), ProtocolError> {
         if let Some(session) = self.open.get_mut(&link) {
             session.last_received = self.now;
         }
         match packet {
             Packet::Bye(reason) => self.handle_bye(link, &reason),
-            Packet::Hello(_) if self.is_greeted(link) => return Err(Fault::Bad("a second HELLO")),
+            Packet::Hello(_) if self.is_greeted(link) => {
+                return Err(ProtocolError::Bad("a second HELLO"));
+            }
             Packet::Hello(peer) if !self.leaving => self.handle_hello(link, peer)?,
             Packet::Ping if self.is_greeted(link) => {}
             packet if self.is_greeted(link) => {
@@ -228,10 +230,10 @@ impl Sessions {
         }
     }
 
-    fn handle_hello(&mut self, link: LinkId, peer: Hello) -> Result<(), Fault> {
+    fn handle_hello(&mut self, link: LinkId, peer: Hello) -> Result<(), ProtocolError> {
         match (self.me.role == Role::Sender, peer.role == Role::Sender) {
-            (true, true) => return Err(Fault::SameSide("senders")),
-            (false, false) => return Err(Fault::SameSide("receivers")),
+            (true, true) => return Err(ProtocolError::SameSide("senders")),
+            (false, false) => return Err(ProtocolError::SameSide("receivers")),
             _ => {}
         }
         let round_trip = self.open.get(&link).map(|session| self.now - session.last_sent);

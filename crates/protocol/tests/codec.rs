@@ -6,8 +6,8 @@ mod converse;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fanpipe_message::{BatchBuilder, Detail, History, JobId, Jobs, Load, Verdict};
-use fanpipe_protocol::{Crew, Frames, Hello, Packet, Range, Report, Role, Standing};
+use fanpipe_protocol::{BatchBuilder, Detail, History, JobId, Jobs, Load, Verdict};
+use fanpipe_protocol::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -60,21 +60,21 @@ fn range() -> impl Strategy<Value = Range> {
 }
 
 fn packet() -> impl Strategy<Value = Packet> {
-    let standing = select(&[Standing::Active, Standing::Ended, Standing::Lost]);
+    let state = select(&[ProducerState::Active, ProducerState::Ended, ProducerState::Lost]);
     prop_oneof![
         hello().prop_map(Packet::Hello),
         ".{0,9}".prop_map(Packet::Bye),
         Just(Packet::Ping),
         jobs().prop_map(Packet::Jobs),
         any::<bool>().prop_map(Packet::Want),
-        (number(), standing).prop_map(|(id, standing)| Packet::Producer(id, standing)),
+        (number(), state).prop_map(|(id, state)| Packet::Producer(id, state)),
         (number(), number(), number(), vec(range(), 0..3)).prop_map(
             |(seen, jobs, bytes, outcomes)| {
                 Packet::Report(Report { seen, credit: Load::new(jobs, bytes), outcomes })
             }
         ),
         (vec(number(), 0..=9), any::<bool>())
-            .prop_map(|(workers, hands_off)| Packet::Crew(Crew { workers, hands_off })),
+            .prop_map(|(ids, hands_off)| Packet::Workers(Workers { ids, hands_off })),
     ]
 }
 

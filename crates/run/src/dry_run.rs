@@ -6,10 +6,10 @@ use std::time::Instant;
 use anyhow::Context;
 use fanpipe_consumer::Preview;
 use fanpipe_core::flags::CommonFlags;
-use fanpipe_core::format::Format;
-use fanpipe_core::modes::Mode;
-use fanpipe_core::{Feedback, Halt, Held, Printer, Sink, Stage, Watch};
-use fanpipe_message::{BatchBuilder, Jobs, Outcome, Room, Verdict};
+use fanpipe_core::{Feedback, Halt, Held, Printer, Sink, Stage};
+use fanpipe_format::Format;
+use fanpipe_net::{Mode, Watch};
+use fanpipe_protocol::{BatchBuilder, Jobs, Outcome, Room, Verdict};
 
 use crate::quote;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, anyhow, ensure};
 use fanpipe_core::flags::positive;
-use fanpipe_core::format::read_text;
+use fanpipe_format::read_text;
 
 use crate::flags::OwnFlags;
 

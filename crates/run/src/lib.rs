@@ -3,15 +3,12 @@
 //! This process is the producer, with a socket in a private folder. Each worker is a consumer in a
 //! process of its own, `fanpipe worker`. A local one connects to that socket. A remote one is
 //! started through ssh, whose stdin and stdout carry its connection.
-//!
-//! This crate serves the fanpipe tools alone, and exports nothing for other programs.
-
-#![doc(hidden)]
 
 mod dry_run;
 mod flags;
 mod hosts;
 mod local;
+mod pool;
 mod process;
 mod quote;
 mod remote;
@@ -19,20 +16,19 @@ mod sink;
 mod socket;
 mod supervisor;
 mod worker;
-mod workers;
 
 use std::process::ExitCode;
 
 use fanpipe_consumer::Preview;
-use fanpipe_core::report::Kind;
 use fanpipe_core::{Pipeline, run_tool};
+use fanpipe_report::Kind;
 
 use crate::dry_run::DryRun;
 pub use crate::flags::Flags;
+use crate::pool::Pool;
 use crate::sink::RunSink;
 use crate::socket::PrivateSocket;
 pub use crate::worker::WorkerFlags;
-use crate::workers::Workers;
 
 /// Runs `fanpipe run`.
 pub fn main(flags: &Flags) -> ExitCode {
@@ -57,7 +53,7 @@ pub fn main(flags: &Flags) -> ExitCode {
         }
         let socket = PrivateSocket::create(path)?;
         let mut pipeline = producer.build()?;
-        let workers = Workers::start(hosts, flags, producer.common(), socket)?;
+        let workers = Pool::start(hosts, flags, producer.common(), socket)?;
         let check = flags.reads_csv().then_some(preview);
         pipeline.sink = Box::new(RunSink::new(pipeline.sink, workers, check));
         Ok(Pipeline { show_progress: producer.can_draw_above_results(), ..pipeline })

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bstr::ByteSlice;
-use fanpipe_core::{above_progress, start_thread};
+use fanpipe_os::start_thread;
+use fanpipe_os::terminal::above_progress;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 /// A line with this in it is meant for the run. Any other comes from a login shell.
@@ -58,7 +59,7 @@ pub struct Exit {
 impl<'a> Process<'a> {
     pub fn start(command: &mut Command, handle: &'a Handle) -> anyhow::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = fanpipe_core::spawn(command).context("cannot start a process")?;
+        let mut child = fanpipe_os::platform::spawn(command).context("cannot start a process")?;
         *handle.pid() = Some(Pid::from_child(&child));
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).expect("both are pipes");

@@ -4,20 +4,21 @@ use std::task::Poll;
 use std::time::Instant;
 
 use fanpipe_consumer::Preview;
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage, Watch};
-use fanpipe_message::{Jobs, Room};
+use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
+use fanpipe_net::Watch;
+use fanpipe_protocol::{Jobs, Room};
 
-use crate::workers::Workers;
+use crate::pool::Pool;
 
 pub struct RunSink {
     inner: Box<dyn Sink>,
-    workers: Workers,
+    workers: Pool,
     /// Every row of a table has the same columns, so the first job shows whether the command fits.
     column_check: Option<Preview>,
 }
 
 impl RunSink {
-    pub fn new(inner: Box<dyn Sink>, workers: Workers, column_check: Option<Preview>) -> Self {
+    pub fn new(inner: Box<dyn Sink>, workers: Pool, column_check: Option<Preview>) -> Self {
         Self { inner, workers, column_check }
     }
 }

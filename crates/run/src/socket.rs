@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::Context;
-use fanpipe_core::{Address, make_private, random_id, report};
+use fanpipe_net::{Address, make_private};
+use fanpipe_os::random_id;
 
 /// Removes the sockets and the folder once its stdin closes, even if the run was killed.
 const CLEAN_UP: &str = r#"trap '' HUP INT TERM; read -r _; rm -f -- "$1" "$2"; rmdir -- "${1%/*}""#;
@@ -31,10 +32,10 @@ impl PrivateSocket {
         cleaner
             .args(["-c", CLEAN_UP, "sh"])
             .arg(&path)
-            .arg(report::own_socket().unwrap_or_default());
+            .arg(fanpipe_report::own_socket().unwrap_or_default());
         cleaner.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self {
-            _cleaner: fanpipe_core::spawn(&mut cleaner).context("cannot start /bin/sh")?,
+            _cleaner: fanpipe_os::platform::spawn(&mut cleaner).context("cannot start /bin/sh")?,
             path,
         })
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use fanpipe_core::wake;
+use fanpipe_os::wake;
 use rustix::process::Signal;
 
 use crate::process::{Exit, Handle};

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{anyhow, ensure};
-use fanpipe_core::signals;
+use fanpipe_os::signals;
 use rusqlite::ErrorCode;
 
 use crate::wording::counted;

@@ -15,8 +15,6 @@
 //! | `device` | what runs inside the device |
 //! | `command` | `fanpipe spool` |
 //! | `repair` | rebuilding a damaged spool |
-//!
-//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 pub mod command;
 mod device;
@@ -25,7 +23,6 @@ mod repair;
 mod store;
 mod wording;
 
-#[doc(hidden)]
 pub use device::Options;
 pub use device::Spool;
 pub use store::Store;

@@ -53,7 +53,6 @@ impl Topic {
     }
 }
 
-#[doc(hidden)]
 pub fn topic_names() -> impl Iterator<Item = &'static str> {
     TOPICS.iter().map(|topic| topic.name)
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use fanpipe_core::report::{Arrival, Heard, Kind, Listener, Report, SpoolCounts};
+use fanpipe_report::{Arrival, Kind, Listener, ListenerEvent, ToolReport};
 
 use crate::unreported::Unreported;
 
@@ -35,8 +35,7 @@ pub enum State {
 }
 
 pub struct Tool {
-    pub report: Report,
-    pub spool: Option<SpoolCounts>,
+    pub report: ToolReport,
     /// The short label that identifies it on the screen: a number for a consumer, and a letter for
     /// any other tool.
     pub tag: String,
@@ -52,10 +51,10 @@ pub struct Tool {
 }
 
 impl Tool {
-    fn new(report: Report, tag: String, started_at: i128, now: Instant) -> Self {
+    fn new(report: ToolReport, tag: String, started_at: i128, now: Instant) -> Self {
         Self {
             report,
-            spool: None,
+
             tag,
             state: State::Running,
             arrivals: VecDeque::new(),
@@ -66,7 +65,7 @@ impl Tool {
         }
     }
 
-    pub fn stand_in(report: Report, now: Instant) -> Self {
+    pub fn stand_in(report: ToolReport, now: Instant) -> Self {
         Self { is_stand_in: true, ..Self::new(report, "?".into(), 0, now) }
     }
 
@@ -82,7 +81,7 @@ impl Tool {
 
     /// A spool's failed jobs outlast its device, and can be retried or purged while it runs.
     pub fn failed(&self) -> u64 {
-        self.spool.map_or(self.report.figures.failed, |spool| spool.failed)
+        self.report.spool.map_or(self.report.figures.failed, |spool| spool.failed)
     }
 
     pub fn name(&self) -> String {
@@ -90,7 +89,7 @@ impl Tool {
             let count = self.program_count();
             return format!("{count} other{}", if count == 1 { "" } else { "s" });
         }
-        let Report { name, kind, host, .. } = &self.report;
+        let ToolReport { name, kind, host, .. } = &self.report;
         name.clone()
             .unwrap_or_else(|| if self.is_local { kind.name().into() } else { host.clone() })
     }
@@ -113,28 +112,20 @@ impl Board {
     /// Updates the board with the reports that are waiting in `listener`.
     pub fn listen_to(&mut self, listener: &mut Listener) -> anyhow::Result<()> {
         let now = Instant::now();
-        self.hear_with_spools(listener.listen_with_spools(now)?, now);
+        self.handle_events(listener.listen(now)?, now);
         Ok(())
     }
 
     /// Applies reports and exits to the board. It then marks quiet tools as silent, and removes
     /// those that have been gone for some time.
-    pub fn hear(&mut self, events: impl IntoIterator<Item = Heard>, now: Instant) {
-        self.hear_with_spools(events.into_iter().map(|event| (event, None)), now);
-    }
-
-    pub(crate) fn hear_with_spools(
-        &mut self,
-        events: impl IntoIterator<Item = (Heard, Option<SpoolCounts>)>,
-        now: Instant,
-    ) {
+    pub fn handle_events(&mut self, events: impl IntoIterator<Item = ListenerEvent>, now: Instant) {
         self.now = now;
         self.tools.retain(|tool| !tool.is_stand_in);
-        for (event, spool) in events {
+        for event in events {
             match event {
-                Heard::Local(report) => self.update(report, spool, true),
-                Heard::Remote(report) => self.update(report, spool, false),
-                Heard::Gone(pid) => {
+                ListenerEvent::Local(report) => self.update(report, true),
+                ListenerEvent::Remote(report) => self.update(report, false),
+                ListenerEvent::Gone(pid) => {
                     let has_pid = |tool: &&mut Tool| tool.is_local && tool.report.pid == pid;
                     for tool in self.tools.iter_mut().filter(has_pid).filter(|tool| tool.is_alive())
                     {
@@ -163,7 +154,7 @@ impl Board {
     }
 
     /// The latest report of the tool with this process id, on this machine.
-    pub fn local(&self, pid: u32) -> Option<&Report> {
+    pub fn local(&self, pid: u32) -> Option<&ToolReport> {
         let tool = self.tools.iter().rfind(|tool| tool.is_local && tool.report.pid == pid);
         tool.map(|tool| &tool.report)
     }
@@ -176,7 +167,7 @@ impl Board {
         self.now - tool.last_seen > FADE_AFTER
     }
 
-    fn update(&mut self, mut report: Report, spool: Option<SpoolCounts>, is_local: bool) {
+    fn update(&mut self, mut report: ToolReport, is_local: bool) {
         let started_at = (self.now - self.started).as_micros() as i128 - i128::from(report.uptime);
         if !self.tools.iter().any(|tool| tool.report.id == report.id) {
             self.add(&report, started_at);
@@ -192,13 +183,13 @@ impl Board {
         let newest = tool.arrivals.back().map(|arrival| arrival.at);
         tool.arrivals.extend(report.arrivals.drain(..).filter(|arrival| Some(arrival.at) > newest));
         tool.arrivals.drain(..tool.arrivals.len().saturating_sub(MAX_ARRIVALS));
-        tool.spool = spool;
+
         tool.state = report.exit_code.map_or(State::Running, State::Ended);
         (tool.started_at, tool.last_seen, tool.report) =
             (tool.started_at.min(started_at), self.now, report);
     }
 
-    fn add(&mut self, report: &Report, started_at: i128) {
+    fn add(&mut self, report: &ToolReport, started_at: i128) {
         self.tools.retain(|tool| tool.is_alive() || !replaces(report, &tool.report));
         if self.tools.len() < MAX_TOOLS {
             self.tools.push(Tool::new(report.clone(), self.free_tag(report), started_at, self.now));
@@ -206,7 +197,7 @@ impl Board {
     }
 
     /// The tag that the name suggests, as 3 for `worker-3` or F for `flood`, or the first free one.
-    fn free_tag(&self, report: &Report) -> String {
+    fn free_tag(&self, report: &ToolReport) -> String {
         let name = report.name.as_deref().unwrap_or_default();
         let initial = name.chars().next().filter(char::is_ascii_alphabetic);
         let (suggested, prefix) = match (report.kind, initial.map(|c| c.to_ascii_uppercase())) {
@@ -228,8 +219,8 @@ fn number_at_end(name: &str) -> Option<String> {
 }
 
 /// Whether `new` is the same tool, started again.
-fn replaces(new: &Report, old: &Report) -> bool {
-    let addresses = |report: &Report| -> Vec<_> {
+fn replaces(new: &ToolReport, old: &ToolReport) -> bool {
+    let addresses = |report: &ToolReport| -> Vec<_> {
         report.inputs.iter().chain(&report.outputs).map(|end| end.address.clone()).collect()
     };
     let is_unique =

@@ -1,7 +1,7 @@
 //! `--json`: the state of all tools as one line of JSON, for scripts. `docs/top.md` lists the keys.
 
-use fanpipe_core::Attachment;
-use fanpipe_core::report::{Figures, Kind, SpoolCounts};
+use fanpipe_net::Attachment;
+use fanpipe_report::{Figures, Kind, SpoolCounts};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ pub fn snapshot(board: &Board) -> String {
             exit_code: report.exit_code,
             share: shares[index],
             figures: &report.figures,
-            spool: tools[index].spool,
+            spool: tools[index].report.spool,
             inputs: ends(&report.inputs),
             outputs: ends(&report.outputs),
             feeds: ids(&|to| layout.feeds[index].contains(&to)),

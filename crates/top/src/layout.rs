@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fanpipe_core::report::Kind;
+use fanpipe_report::Kind;
 
 use crate::board::Tool;
 

@@ -14,9 +14,10 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use fanpipe_core::report::{self, Listener};
-use fanpipe_core::security::SecurityFlags;
-use fanpipe_core::{Address, signals};
+use fanpipe_core::flags::SecurityFlags;
+use fanpipe_net::Address;
+use fanpipe_os::signals;
+use fanpipe_report::{self, Listener};
 
 pub use board::{Board, State};
 pub use screen::{Key, Screen};
@@ -33,7 +34,7 @@ const FIRST_SNAPSHOT_TIMEOUT: Duration = Duration::from_millis(1500);
 #[derive(Args)]
 pub struct Flags {
     /// Also show the tools that --report to this address, such as '*:9997'; repeatable
-    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(report::PORT))]
+    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(fanpipe_report::PORT))]
     bind: Vec<Address>,
 
     /// Print a snapshot each second, as a line of JSON

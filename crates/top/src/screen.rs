@@ -5,7 +5,8 @@ use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use fanpipe_core::{LogHold, signals};
+use fanpipe_os::logging::LogHold;
+use fanpipe_os::signals;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Position;
@@ -49,7 +50,7 @@ impl Screen {
         // Keys are read on their own thread, because crossterm's read never returns once the
         // terminal has closed, and that must not prevent our exit.
         let (sender, events) = mpsc::sync_channel(16);
-        fanpipe_core::start_thread("keyboard", move || {
+        fanpipe_os::start_thread("keyboard", move || {
             std::iter::from_fn(|| event::read().ok()).try_for_each(|event| sender.send(event))
         })?;
         Ok(Self { terminal, events, scroll: Position::ORIGIN, colour, _log_hold })

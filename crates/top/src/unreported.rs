@@ -5,8 +5,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use fanpipe_core::Attachment;
-use fanpipe_core::report::{Figures, Kind, Report};
+use fanpipe_net::Attachment;
+use fanpipe_report::{Figures, Kind, ToolReport};
 
 use crate::board::{State, Tool};
 use crate::layout::find_wires;
@@ -34,7 +34,7 @@ impl Side {
         if self == Self::Input { Self::Output } else { Self::Input }
     }
 
-    fn of(self, report: &Report) -> &[Attachment] {
+    fn of(self, report: &ToolReport) -> &[Attachment] {
         if self == Self::Input { &report.inputs } else { &report.outputs }
     }
 }
@@ -154,13 +154,13 @@ struct Group {
 }
 
 impl Group {
-    fn into_report(self, tools: &[Tool]) -> Report {
+    fn into_report(self, tools: &[Tool]) -> ToolReport {
         let (kind, inputs, outputs) = match self.side {
             Side::Input => (Kind::Producer, Vec::new(), self.ends),
             Side::Output => (Kind::Consumer, self.ends, Vec::new()),
         };
         let id = format!("{}-{}s", tools[self.tool].report.id, kind.name());
-        Report { id, kind, inputs, outputs, ..Report::default() }
+        ToolReport { id, kind, inputs, outputs, ..ToolReport::default() }
     }
 }
 
@@ -210,7 +210,7 @@ fn messages_through(tool: &Tool, side: Side) -> f64 {
     let Figures { taken, stored, failed, .. } = tool.report.figures;
     let finished = tool.report.figures.succeeded() as f64 + failed as f64;
     let is_reliable = side.of(&tool.report).iter().all(|end| end.mode == "reliable");
-    match (side, tool.spool) {
+    match (side, tool.report.spool) {
         _ if tool.is_stand_in => 0.0,
         (Side::Input, _) if !is_reliable => taken as f64,
         (Side::Input, Some(_)) => stored as f64,

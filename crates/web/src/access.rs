@@ -17,7 +17,6 @@ use crate::responses::error_response;
 
 /// Who may send requests. The server's own pages always may, under any of these names: loopback,
 /// the IP address that the client connected to, and the host that the server was bound to.
-#[non_exhaustive]
 pub struct Access {
     /// More names to answer to, from [`parse_host`].
     pub hosts: Vec<String>,

@@ -23,8 +23,6 @@
 //! running.shut_down();
 //! # anyhow::Ok(())
 //! ```
-//!
-//! This crate serves the fanpipe tools alone. What a release has exported keeps its signature.
 
 mod access;
 mod client;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use fanpipe_core::allow_open_files;
+use fanpipe_os::allow_open_files;
 
 /// The bounds of one server. None is per address, since a whole room may share one.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Limits {
     /// The largest request body or WebSocket message, in bytes.
     pub max_message: usize,

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 
-use fanpipe_core::resolve;
+use fanpipe_net::resolve;
 use socket2::{Domain, Socket, Type};
 
 const BACKLOG: i32 = 1024;

@@ -12,7 +12,7 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Router};
-use fanpipe_core::Address;
+use fanpipe_net::Address;
 use fanpipe_web::{Access, Client, Limits, Running, Server, Upgrade};
 use futures_util::{StreamExt, stream};
 use tungstenite::WebSocket;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use anyhow::{Context, anyhow, bail};
-use fanpipe_message::Message;
+use fanpipe_protocol::Message;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 

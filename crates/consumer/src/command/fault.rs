@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use fanpipe_core::Halt;
-use fanpipe_message::Verdict;
+use fanpipe_protocol::Verdict;
 use rustix::io::Errno;
 
 /// A worker gives up at this many wasted runs, so that it does not repeat a job for ever.

@@ -55,7 +55,7 @@ impl Groups {
         if killed.contains(&slot) {
             return Err(ErrorKind::Interrupted.into());
         }
-        let child = fanpipe_core::spawn(command.process_group(0))?;
+        let child = fanpipe_os::platform::spawn(command.process_group(0))?;
         let group = Pid::from_child(&child);
         self.watchdog.iter().for_each(|watchdog| watchdog.record(slot, Some(group)));
         self.running.lock().expect("no holder panics").insert(slot, group);

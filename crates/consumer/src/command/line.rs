@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 
 use anyhow::ensure;
-use fanpipe_core::modes::Mode;
-use fanpipe_message::{Jobs, Message};
+use fanpipe_net::Mode;
 use fanpipe_protocol::worker::Slot;
+use fanpipe_protocol::{Jobs, Message};
 use rustix::process::{Resource, getrlimit};
 
 use super::template::{Braces, Template, Values};
@@ -163,7 +163,7 @@ fn meant_as_column(command: &[OsString]) -> Option<&OsString> {
 
 #[cfg(test)]
 mod tests {
-    use fanpipe_message::{BatchBuilder, JobId};
+    use fanpipe_protocol::{BatchBuilder, JobId};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Context;
-use fanpipe_message::{Jobs, Message};
+use fanpipe_protocol::{Jobs, Message};
 
 use super::columns::Columns;
 use super::line::CommandLine;

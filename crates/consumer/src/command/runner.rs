@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
-use fanpipe_core::format::{Decoder, Encoder, Format, Piece};
-use fanpipe_core::modes::Mode;
-use fanpipe_core::{Halt, stdout_reader_is_gone};
-use fanpipe_message::{Batch, Detail, Jobs, Message, Outcome, Verdict};
+use fanpipe_core::Halt;
+use fanpipe_format::{Decoder, Encoder, Format, Piece};
+use fanpipe_net::Mode;
+use fanpipe_os::terminal::stdout_reader_is_gone;
 use fanpipe_protocol::worker::{Finished, Slot};
+use fanpipe_protocol::{Batch, Detail, Jobs, Message, Outcome, Verdict};
 
 use super::capture::{Capture, deliver_together};
 use super::fault::{Fault, FaultPolicy, shortage};

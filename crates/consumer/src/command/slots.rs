@@ -4,23 +4,29 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Watch, stdout_reader_is_gone};
-use fanpipe_message::{Jobs, Load, Room, Verdict};
-use fanpipe_protocol::worker::{Finished, Grouping, Scheduler, Settings};
+use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
+use fanpipe_net::Watch;
+use fanpipe_os::terminal::stdout_reader_is_gone;
+use fanpipe_protocol::worker::{Finished, Grouping, Scheduler, SchedulerConfig};
+use fanpipe_protocol::{Capacity, Jobs, Load, News, Room, Verdict};
 
 use super::threads::{SharedScheduler, Threads, run_commands};
 use super::{Runner, persistent};
 
 pub struct Slots {
     scheduler: Arc<SharedScheduler>,
-    settings: Settings,
+    settings: SchedulerConfig,
     logs_failures: bool,
     /// Whether the run is over, so that no more commands may start.
     is_closing: bool,
 }
 
 impl Slots {
-    pub fn new(runner: Runner, settings: Settings, logs_failures: bool) -> std::io::Result<Self> {
+    pub fn new(
+        runner: Runner,
+        settings: SchedulerConfig,
+        logs_failures: bool,
+    ) -> std::io::Result<Self> {
         let is_persistent = settings.grouping == Grouping::Stream;
         let serve = if is_persistent { persistent::serve } else { run_commands };
         let scheduler = Arc::new_cyclic(|shared| {
@@ -95,13 +101,13 @@ impl Slots {
 }
 
 fn suspend_on_ctrl_z(scheduler: Weak<SharedScheduler>) -> std::io::Result<()> {
-    fanpipe_core::on_suspend(move |stop_process| {
+    fanpipe_os::on_suspend(move |stop_process| {
         let Some(scheduler) = scheduler.upgrade() else { return stop_process() };
         let mut scheduler = scheduler.lock().expect("no holder panics");
         scheduler.suspend();
         stop_process();
         scheduler.resume(Instant::now());
-        fanpipe_core::wake();
+        fanpipe_os::wake();
     })
 }
 
@@ -161,7 +167,7 @@ impl Sink for Slots {
         Some(Feedback::Outcome(self.next_finished()?.outcome))
     }
 
-    fn offer(&self) -> Offer {
+    fn offer(&self) -> Capacity {
         self.scheduler().offer()
     }
 

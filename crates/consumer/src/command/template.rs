@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use anyhow::ensure;
 use bstr::ByteSlice;
-use fanpipe_message::Message;
+use fanpipe_protocol::Message;
 use fanpipe_protocol::worker::Slot;
 
 use super::columns::Columns;

@@ -8,9 +8,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use fanpipe_core::{Halt, start_thread, wake};
-use fanpipe_message::{Jobs, Verdict};
+use fanpipe_core::Halt;
+use fanpipe_os::{start_thread, wake};
 use fanpipe_protocol::worker::{Executor, Scheduler, Slot};
+use fanpipe_protocol::{Jobs, Verdict};
 
 use super::Runner;
 

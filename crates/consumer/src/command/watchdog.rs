@@ -24,11 +24,11 @@ pub struct Watchdog {
 
 impl Watchdog {
     pub fn start() -> io::Result<Self> {
-        let table = fanpipe_core::anonymous_file()?;
+        let table = fanpipe_os::platform::anonymous_file()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", SCRIPT]).env_clear().current_dir("/").process_group(0);
         command.stdin(Stdio::piped()).stdout(table.try_clone()?).stderr(Stdio::null());
-        Ok(Self { shell: fanpipe_core::spawn(&mut command)?, table })
+        Ok(Self { shell: fanpipe_os::platform::spawn(&mut command)?, table })
     }
 
     /// Notes which group runs in a slot, if any.

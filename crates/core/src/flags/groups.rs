@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, Args, ValueEnum};
-use fanpipe_message::Load;
+use fanpipe_format::Format;
+use fanpipe_net::{Address, Mode};
+use fanpipe_protocol::Load;
+use fanpipe_report::PORT;
 use log::LevelFilter;
 
 use super::security::SecurityFlags;
 use super::values::{
-    byte, duration, duration_text, output_file, peer_timeout, positive, size_text, size_up_to,
+    byte, duration, duration_text, mode, output_file, peer_timeout, positive, size_text, size_up_to,
 };
-use crate::format::kind::Format;
-use crate::net::address::Address;
-use crate::report::schema::PORT;
-use crate::settings::{Mode, SenderSettings, Settings, WhenFull};
+use crate::settings::{SenderSettings, Settings, WhenFull};
 
 /// Frame lengths are 32 bits wide, and the kernel's buffer sizes 31.
 const LARGEST_MESSAGE: u64 = 2 << 30;
@@ -32,6 +32,7 @@ pub struct CommonFlags {
         hide_env_values = true,
         ignore_case = true,
         default_value = "plain",
+value_parser = mode(),
         help_heading = "Connection"
     )]
     pub mode: Mode,
@@ -89,36 +90,11 @@ pub struct CommonFlags {
 }
 
 impl CommonFlags {
-    /// The default flags, with these two limits. A program that has a command line of its own can
-    /// use [`Settings`] instead.
-    pub fn with_limits(hwm: u64, max_size: u64) -> Self {
-        let Settings {
-            name, connect_timeout, peer_timeout, hwm_bytes, socket_buffer, linger, ..
-        } = Settings::default();
-        Self {
-            mode: Mode::Plain,
-            connect_timeout,
-            peer_timeout,
-            hwm: Some(hwm),
-            hwm_bytes,
-            max_size,
-            socket_buffer,
-            count: None,
-            linger,
-            name,
-            report: Vec::new(),
-            verbose: 0,
-            quiet: 0,
-            security: SecurityFlags::default(),
-        }
-    }
-
     /// The high-water mark, or size limit, of a queue that sends in `mode`.
     pub fn mark(&self, mode: Mode) -> Load {
         self.settings().mark(mode)
     }
 
-    #[doc(hidden)]
     pub fn settings(&self) -> Settings {
         Settings {
             name: self.name.clone(),
@@ -133,7 +109,6 @@ impl CommonFlags {
     }
 
     /// The same flags without the credentials, and without the reports that would need them.
-    #[doc(hidden)]
     pub fn for_private_socket(self) -> Self {
         Self { security: SecurityFlags::default(), report: Vec::new(), ..self }
     }
@@ -182,7 +157,6 @@ impl SenderFlags {
 }
 
 /// More flags of the tools that send. `SenderFlags` is public, and so cannot gain a field.
-#[doc(hidden)]
 #[derive(Args, Clone, Debug)]
 pub struct RetryFlags {
     /// reliable: wait this long before a job's second try, then twice as long each time
@@ -237,7 +211,6 @@ enum FormatName {
 
 impl FormatFlags {
     /// Adds `csv` to the values of the argument `format`.
-    #[doc(hidden)]
     pub fn allow_csv(format: Arg) -> Arg {
         let names = PossibleValuesParser::new(["lines", "frames", "csv"]);
         format
@@ -246,7 +219,6 @@ impl FormatFlags {
     }
 
     /// Whether the input is CSV, which [`Format`] cannot express.
-    #[doc(hidden)]
     pub fn is_csv(&self) -> bool {
         matches!(self.format, Some(FormatName::Csv))
     }

@@ -6,10 +6,10 @@ pub(crate) mod security;
 pub(crate) mod tool;
 mod values;
 
-#[doc(hidden)]
 pub use groups::RetryFlags;
 pub use groups::{CommonFlags, FormatFlags, ReceiverFlags, SenderFlags};
 pub use parse::parse;
-pub use values::{duration, output_file, positive, size_up_to};
+pub use security::SecurityFlags;
+pub use values::{duration, mode, output_file, positive, size_up_to};
 
 pub use crate::settings::WhenFull;

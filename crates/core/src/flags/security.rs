@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-
-use crate::net::security::credentials::CredentialFiles;
-use crate::net::security::zap;
+use fanpipe_net::{CredentialFiles, install_credentials};
 
 /// The flags that name a password file or key files.
 #[derive(Args, Clone, Debug, Default)]
@@ -32,6 +30,6 @@ impl SecurityFlags {
     /// Reads the files and turns authentication on. Call it once, before any socket is opened.
     pub fn install(&self) -> anyhow::Result<()> {
         let Self { password_file, key, server_key, authorized_keys } = self.clone();
-        zap::install(&CredentialFiles { password_file, key, server_key, authorized_keys })
+        install_credentials(&CredentialFiles { password_file, key, server_key, authorized_keys })
     }
 }

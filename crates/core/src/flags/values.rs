@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::ValueEnum;
-use clap::builder::{PathBufValueParser, PossibleValue, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
+use fanpipe_net::Mode;
 use fanpipe_protocol::LEAST_TIMEOUT;
 
-use crate::settings::{Mode, WhenFull};
+use crate::settings::WhenFull;
 
 /// The longest duration. It is far beyond any real use, and adding it to the clock cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -77,14 +78,12 @@ pub fn size_text(bytes: u64) -> &'static str {
     format!("{}MiB", bytes >> 20).leak()
 }
 
-impl ValueEnum for Mode {
-    fn value_variants<'a>() -> &'a [Self] {
-        &[Self::Plain, Self::Pubsub, Self::Reliable]
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(self.name()))
-    }
+/// A parser for the name of a mode.
+pub fn mode() -> impl TypedValueParser<Value = Mode> {
+    PossibleValuesParser::new(Mode::ALL.map(Mode::name)).map(|name| {
+        let named = Mode::ALL.into_iter().find(|mode| name.eq_ignore_ascii_case(mode.name()));
+        named.expect("clap has checked the name")
+    })
 }
 
 impl ValueEnum for WhenFull {

@@ -4,10 +4,7 @@ mod open;
 pub(crate) mod reliable;
 mod stock;
 
-pub use fanpipe_protocol::Role;
+pub use open::{open_sink, open_source};
 pub use reliable::custody::Custody;
-#[doc(hidden)]
 pub use reliable::failure_log::log_failure;
 pub use reliable::ownership::Ownership;
-
-pub use crate::settings::Mode;

@@ -1,9 +1,9 @@
 //! Counts what has become of the jobs, for the progress line and the closing line.
 
-use fanpipe_message::Verdict;
+use fanpipe_protocol::Verdict;
 
-use crate::process::identity::process_id;
 use crate::stage::{Feedback, Skipped};
+use fanpipe_os::process_id;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {

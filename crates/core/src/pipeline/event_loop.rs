@@ -4,7 +4,9 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use fanpipe_protocol::{News, Standing};
+use fanpipe_net::Watch;
+use fanpipe_os::signals;
+use fanpipe_protocol::{News, ProducerState};
 use humantime::format_duration;
 
 use super::counts::Counts;
@@ -13,8 +15,6 @@ use super::observer::{Observer, TICK};
 use super::parts::{LoopSettings, Pipeline};
 use super::progress;
 use super::transform::{Transform, Transformer};
-use crate::process::signals;
-use crate::process::watch::Watch;
 use crate::stage::{End, Halt};
 
 /// After this many batches the loop attends to signals and peers again.
@@ -73,7 +73,7 @@ impl<'a> EventLoop<'a> {
         };
         self.parts.source.stop_intake();
         if !matches!(ending.result, Err(Halt::SecondSignal)) {
-            let closed = self.close(self.standing(&ending));
+            let closed = self.close(self.state(&ending));
             ending.result = ending.result.and(closed);
         }
         progress::clear();
@@ -135,10 +135,10 @@ impl<'a> EventLoop<'a> {
             let Some(jobs) = jobs else {
                 return Ok(true);
             };
-            self.observer.note_arrival(jobs.len(), self.parts.source.sender_of(&jobs), now);
+            self.observer.note_arrival(&jobs, now);
             self.counts.taken += jobs.len();
             self.last_movement = now;
-            self.parts.sink.set_sender_name(self.parts.source.sender_name(&jobs));
+
             self.parts.sink.put(jobs, now)?;
         }
         Ok(false)
@@ -235,20 +235,20 @@ impl<'a> EventLoop<'a> {
     }
 
     /// What receivers with `--until-done` are told of this tool's end.
-    fn standing(&self, ending: &Ending) -> Standing {
+    fn state(&self, ending: &Ending) -> ProducerState {
         let input_was_whole = matches!(ending.input, None | Some(End::Complete));
         let left = self.counts.left() + self.parts.sink.held().stored();
         let nothing_left = left == 0 || self.counts.hands_back;
         let cut_short = ending.cut_input_short || self.parts.sink.has_stopped_dealing();
         match ending.result.is_ok() && input_was_whole && nothing_left && !cut_short {
-            true => Standing::Ended,
-            false => Standing::Lost,
+            true => ProducerState::Ended,
+            false => ProducerState::Lost,
         }
     }
 
-    fn close(&mut self, standing: Standing) -> Result<(), Halt> {
+    fn close(&mut self, state: ProducerState) -> Result<(), Halt> {
         let started = Instant::now();
-        self.parts.sink.hear(News { end: Some(standing), ..News::default() }, started)?;
+        self.parts.sink.hear(News { end: Some(state), ..News::default() }, started)?;
         self.parts.sink.transmit(started)?;
         self.pass_feedback(started);
         loop {

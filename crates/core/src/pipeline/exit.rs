@@ -1,10 +1,10 @@
 //! A tool's closing lines and its exit code.
 
 use super::counts::Counts;
-use crate::process::identity::process_id;
-use crate::process::signals::INTERRUPTED;
-use crate::process::startup::BAD_USAGE;
 use crate::stage::{End, Halt};
+use fanpipe_os::BAD_USAGE;
+use fanpipe_os::process_id;
+use fanpipe_os::signals::INTERRUPTED;
 
 const SOMETHING_FAILED: u8 = 1;
 

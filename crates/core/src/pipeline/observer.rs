@@ -4,18 +4,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use bytesize::ByteSize;
-use fanpipe_message::{Load, Room};
+use fanpipe_net::{Explainer, Wait, WaitKind};
+use fanpipe_protocol::{Jobs, Load, Room};
+use fanpipe_report::{Figures, Reporter, SpoolCounts};
 use humantime::format_duration;
 
 use super::counts::Counts;
 use super::parts::{LoopSettings, Pipeline};
 use super::progress;
 use super::rate::Rate;
-use crate::net::wiring::Sender;
-use crate::report::reporter::Reporter;
-use crate::report::schema::Figures;
-use crate::stage::Held;
-use crate::waiting::{Explainer, Wait, WaitKind};
+use crate::stage::{Held, Sink};
 
 pub const TICK: Duration = Duration::from_millis(100);
 
@@ -52,8 +50,8 @@ impl Observer {
         self.next_look
     }
 
-    pub fn note_arrival(&mut self, count: u64, from: Option<Sender>, now: Instant) {
-        self.reporter.note_arrival(count, from, now);
+    pub fn note_arrival(&mut self, jobs: &Jobs, now: Instant) {
+        self.reporter.note_arrival(jobs.len(), jobs.sender.clone(), now);
     }
 
     /// Updates the progress line, explains waits and publishes a report, at most once in each
@@ -105,9 +103,9 @@ impl Observer {
             waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
         let busy = !stalled || counts.in_progress() + held.dealt > 0;
         self.reporter.report(
-            &*parts.source,
-            &*parts.sink,
+            || [parts.source.attachments(), parts.sink.attachments()],
             Figures { rate, busy, waiting, advice, ..figures(counts, held) },
+            spool_counts(&*parts.sink),
             now,
         );
         Ok(())
@@ -118,15 +116,19 @@ impl Observer {
         self.explainers[0].observe(wait.as_ref(), now);
         let (waiting, advice) = wait.map(|wait| (wait.kind, wait.advice)).unzip();
         self.reporter.report(
-            &*parts.source,
-            &*parts.sink,
+            || [parts.source.attachments(), parts.sink.attachments()],
             Figures { waiting, advice, ..figures(counts, parts.sink.held()) },
+            spool_counts(&*parts.sink),
             now,
         );
     }
 
     pub fn finish(self, parts: &Pipeline, counts: &Counts, exit_code: u8) {
-        self.reporter.finish(&*parts.sink, figures(counts, parts.sink.held()), exit_code);
+        self.reporter.finish(
+            figures(counts, parts.sink.held()),
+            spool_counts(&*parts.sink),
+            exit_code,
+        );
     }
 }
 
@@ -156,5 +158,11 @@ fn full_queue(Held { queued, mark, .. }: Held) -> Option<Wait> {
             queued.messages,
             ByteSize(queued.bytes)
         ))
+    })
+}
+fn spool_counts(sink: &dyn Sink) -> Option<SpoolCounts> {
+    Some(SpoolCounts {
+        waiting: sink.held().spooled?,
+        failed: sink.failed_in_storage().unwrap_or(0),
     })
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::net::address::Address;
-use crate::report::schema::Kind;
 use crate::settings::Settings;
 use crate::stage::{Sink, Source};
+use fanpipe_net::Address;
+use fanpipe_report::Kind;
 
 /// A tool's source and sink, and how the event loop should run them.
 pub struct Pipeline {

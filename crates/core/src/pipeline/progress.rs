@@ -5,8 +5,8 @@ use std::time::Duration;
 use indicatif::{HumanCount, HumanDuration};
 
 use super::counts::Counts;
-use crate::process::{logging, terminal};
 use crate::stage::Held;
+use fanpipe_os::{logging, terminal};
 
 pub(super) fn show(counts: &Counts, held: Held, total: Option<u64>, rate: f64) {
     if !log::log_enabled!(log::Level::Info) || !terminal::in_foreground() {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use fanpipe_message::{Batch, Jobs, Queue, Room};
+use fanpipe_protocol::{Batch, Jobs, Queue, Room};
 
 use crate::stage::{Halt, Source};
 

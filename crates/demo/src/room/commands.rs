@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanpipe_core::modes::Mode;
+use fanpipe_net::Mode;
 
 use super::state::{Room, Setup};
 

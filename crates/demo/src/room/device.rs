@@ -4,8 +4,8 @@ use std::net::UdpSocket;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use fanpipe_core::report::{Heard, Listener, Report};
-use fanpipe_core::{Address, Endpoint};
+use fanpipe_net::{Address, Endpoint};
+use fanpipe_report::{Listener, ListenerEvent, ToolReport};
 
 use super::commands::device_flags;
 use super::state::Setup;
@@ -18,7 +18,7 @@ pub struct Device {
     process: Process,
     listener: Listener,
     /// Its latest report.
-    pub report: Report,
+    pub report: ToolReport,
     pub for_producers: Endpoint,
     pub for_consumers: Endpoint,
     _reserved_ports: [UdpSocket; 2],
@@ -32,7 +32,7 @@ impl Device {
         let mut device = Self {
             process: Process::start(ToolSpec::device("room", &wiring, device_flags(setup)))?,
             listener: Listener::open(&[])?,
-            report: Report::default(),
+            report: ToolReport::default(),
             for_producers: Endpoint::Connect(Address::loopback(input)),
             for_consumers: Endpoint::Connect(Address::loopback(output)),
             _reserved_ports: [first, second],
@@ -49,9 +49,11 @@ impl Device {
     pub fn advance(&mut self, now: Instant) -> anyhow::Result<()> {
         self.process.poll(now)?;
         ensure!(self.process.is_running, "the room's device has stopped");
-        for heard in self.listener.listen(now)? {
-            match heard {
-                Heard::Local(report) if report.pid == self.process.pid() => self.report = report,
+        for event in self.listener.listen(now)? {
+            match event {
+                ListenerEvent::Local(report) if report.pid == self.process.pid() => {
+                    self.report = report
+                }
                 _ => {}
             }
         }

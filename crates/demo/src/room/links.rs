@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use fanpipe_core::{Address, random_id};
+use fanpipe_net::Address;
+use fanpipe_os::random_id;
 use qrcodegen::{QrCode, QrCodeEcc};
 
 pub struct Links {

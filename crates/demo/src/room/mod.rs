@@ -22,7 +22,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Address, Watch, allow_open_files, signals};
+use fanpipe_net::{Address, Watch};
+use fanpipe_os::{allow_open_files, signals};
 use fanpipe_web::Server;
 
 use self::links::Links;

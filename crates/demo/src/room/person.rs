@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use fanpipe_message::Jobs;
+use fanpipe_protocol::Jobs;
 
 use super::links::secret;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use fanpipe_core::modes::Mode;
+use fanpipe_net::Mode;
 use fanpipe_web::is_same_secret;
 
 use super::person::{Crash, Outbox, Person, Work};

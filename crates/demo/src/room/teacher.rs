@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanpipe_core::modes::Mode;
+use fanpipe_net::Mode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

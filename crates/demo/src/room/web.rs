@@ -8,7 +8,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use fanpipe_core::wake;
+use fanpipe_os::wake;
 use fanpipe_web::{Access, Limits, Message, Running, Server, Upgrade};
 use fanpipe_web::{is_same_secret, page};
 use futures_util::stream;

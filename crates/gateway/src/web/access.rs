@@ -8,7 +8,7 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use clap::Args;
-use fanpipe_core::security::read_secret;
+use fanpipe_net::read_secret;
 use fanpipe_web::{Access, error_response, is_same_secret, parse_host, parse_origin};
 
 #[derive(Args)]

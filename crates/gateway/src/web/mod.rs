@@ -11,13 +11,14 @@ use anyhow::ensure;
 use axum::Router;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
-use fanpipe_core::{Address, resolve};
+use fanpipe_net::{Address, resolve};
 use fanpipe_web::{Access, Limits, Running};
-
-use crate::destination::Destination;
-pub use access::AccessFlags;
 use page::PAGE;
 use routes::AppState;
+
+use crate::destination::Destination;
+
+pub use access::AccessFlags;
 
 pub struct Server {
     server: fanpipe_web::Server,

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Context;
-use fanpipe_core::format::frames::Job;
-use fanpipe_message::{Outcome, Verdict};
+use fanpipe_format::frames::Job;
+use fanpipe_protocol::{Outcome, Verdict};
 
 use super::row::{self, Row, VERSION};
 use super::successes::{Successes, SuccessesBuilder};

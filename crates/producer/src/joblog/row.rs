@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, bail, ensure};
-use fanpipe_core::format::frames::Job;
+use fanpipe_format::frames::Job;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

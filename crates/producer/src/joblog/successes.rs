@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
-use fanpipe_message::Message;
+use fanpipe_protocol::Message;
 
 /// The lowest bit of a digest is set once its success has been used up.
 const USED: u128 = 1;

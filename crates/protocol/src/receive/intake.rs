@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Load, Outcome, Queue, Room, Ticket, Verdict};
+use crate::{Jobs, Load, Outcome, Queue, Room, Ticket, Verdict};
 
 use super::round_trip::RoundTrip;
 use super::sender::Sender;
 use crate::sessions::{Event, round_robin};
-use crate::{Census, Fault, Hello, LinkId, News, Offer, Packet, Sessions};
+use crate::{Capacity, Hello, LinkId, News, Packet, Producers, ProtocolError, Sessions};
 
 /// How long a producer whose own connection closed has to make a new one.
 const RECONNECT_GRACE: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ pub struct Intake {
     arrived: Queue,
     last_credit: Load,
     round_trip: RoundTrip,
-    census: Census,
+    producers: Producers,
     closed: Vec<LinkId>,
 }
 
@@ -36,7 +36,7 @@ impl Intake {
             arrived: Queue::default(),
             last_credit: Load::ZERO,
             round_trip: RoundTrip::default(),
-            census: Census::default(),
+            producers: Producers::default(),
             closed: Vec::new(),
         }
     }
@@ -47,12 +47,11 @@ impl Intake {
     }
 
     /// The producers upstream.
-    pub fn census(&self) -> &Census {
-        &self.census
+    pub fn producers(&self) -> &Producers {
+        &self.producers
     }
 
     /// How long it takes to fetch a job from its owner.
-    #[doc(hidden)]
     pub fn round_trip(&self) -> Duration {
         self.round_trip.get()
     }
@@ -66,27 +65,16 @@ impl Intake {
     pub fn advance(&mut self, now: Instant) {
         self.sessions.advance(now);
         while let Some((id, event)) = self.sessions.next_event() {
-            if let Err(fault) = self.handle_event(id, event, now) {
-                self.sessions.reject(id, &fault);
+            if let Err(error) = self.handle_event(id, event, now) {
+                self.sessions.reject(id, &error);
             }
         }
-        self.census.advance(now);
+        self.producers.advance(now);
     }
 
     /// The next jobs that have arrived, as far as they fit `room`.
     pub fn take(&mut self, room: Room) -> Option<Jobs> {
         self.arrived.take(room)
-    }
-
-    /// The process id, from its `HELLO`, of the peer that sent these jobs.
-    pub fn sender_of(&self, jobs: &Jobs) -> Option<u64> {
-        self.senders.get(&jobs.ticket.lane).map(|sender| sender.peer.id)
-    }
-
-    /// The name, from its `HELLO`, of the peer that sent these jobs.
-    #[doc(hidden)]
-    pub fn sender_name(&self, jobs: &Jobs) -> Option<&str> {
-        self.senders.get(&jobs.ticket.lane).map(|sender| sender.peer.name.as_str())
     }
 
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
@@ -106,19 +94,14 @@ impl Intake {
     pub fn news(&mut self) -> News {
         News {
             backlog: self.senders.values().any(|sender| sender.has_backlog),
-            producers: self.census.take_changes(),
+            producers: self.producers.take_changes(),
             closed: std::mem::take(&mut self.closed),
             ..News::default()
         }
     }
 
-    /// The same as [`send_reports`](Self::send_reports).
-    pub fn offer(&mut self, offer: Offer) {
-        self.send_reports(offer);
-    }
-
     /// Ends a turn: returns the jobs that were not taken, and sends outcomes and new credit.
-    pub fn send_reports(&mut self, Offer { credit, crew }: Offer) {
+    pub fn send_reports(&mut self, Capacity { credit, workers }: Capacity) {
         if std::mem::replace(&mut self.last_credit, credit) != credit {
             self.senders.values_mut().for_each(|sender| sender.refused = false);
         }
@@ -130,11 +113,11 @@ impl Intake {
         }
         let mut shares = self.share_out(credit);
         for (&id, sender) in &mut self.senders {
-            if let Some(crew) =
-                crew.as_ref().filter(|&crew| sender.told_crew.as_ref() != Some(crew))
+            if let Some(workers) =
+                workers.as_ref().filter(|&workers| sender.told_workers.as_ref() != Some(workers))
             {
-                self.sessions.send(id, &Packet::Crew(crew.clone()));
-                sender.told_crew = Some(crew.clone());
+                self.sessions.send(id, &Packet::Workers(workers.clone()));
+                sender.told_workers = Some(workers.clone());
             }
             // Less credit is not worth a packet, as a job that does not fit is simply returned.
             let (grant, has_grown) = match shares.remove(&id) {
@@ -151,7 +134,7 @@ impl Intake {
 
     /// Tells each sender exactly what has arrived and what became of it, and then sends `BYE`.
     pub fn leave(&mut self) {
-        self.send_reports(Offer { credit: Load::ZERO, crew: None });
+        self.send_reports(Capacity { credit: Load::ZERO, workers: None });
         for (&id, sender) in &mut self.senders {
             sender
                 .report(Load::ZERO, self.sessions.now(), |packet| self.sessions.send(id, &packet));
@@ -180,24 +163,30 @@ impl Intake {
         shares
     }
 
-    fn handle_event(&mut self, id: LinkId, event: Event, now: Instant) -> Result<(), Fault> {
+    fn handle_event(
+        &mut self,
+        id: LinkId,
+        event: Event,
+        now: Instant,
+    ) -> Result<(), ProtocolError> {
         match (event, self.senders.get_mut(&id)) {
             (Event::Received(Packet::Jobs(jobs)), Some(sender)) => {
                 if jobs.batch.count_within(self.sessions.me().max_size) < jobs.len() {
-                    return Err(Fault::Bad("a job that is over --max-size"));
+                    return Err(ProtocolError::Bad("a job that is over --max-size"));
                 }
                 let index = sender.count_arrival(jobs.batch.load());
                 if let Some(sample) = sender.probe.record_arrival(index + jobs.len(), now) {
                     self.round_trip.record(sample);
                 }
-                self.arrived.push(Jobs { ticket: Ticket { lane: id, index }, ..jobs });
+                let (ticket, sender) = (Ticket { lane: id, index }, Some(sender.label.clone()));
+                self.arrived.push(Jobs { ticket, sender, ..jobs });
             }
             (Event::Received(Packet::Want(wants)), Some(sender)) => sender.set_backlog(wants),
-            (Event::Received(Packet::Producer(producer, standing)), _) => {
-                self.census.handle_announcement(id, producer, standing)?;
+            (Event::Received(Packet::Producer(producer, state)), _) => {
+                self.producers.handle_announcement(id, producer, state)?;
             }
             (Event::Received(_), _) => {
-                return Err(Fault::Bad("a message that only receivers send"));
+                return Err(ProtocolError::Bad("a message that only receivers send"));
             }
             (Event::Joined(peer, greeting), _) => {
                 greeting.into_iter().for_each(|time| self.round_trip.record_greeting(time));
@@ -214,7 +203,7 @@ impl Intake {
         // which takes longer than a reconnect.
         let timeout = self.sessions.me().timeout;
         let grace = |producer| if Some(producer) == peer { RECONNECT_GRACE } else { timeout };
-        self.census.lose_link(id, grace, now);
+        self.producers.lose_link(id, grace, now);
         for jobs in self.arrived.drain().filter(|jobs| jobs.ticket.lane != id) {
             self.arrived.push(jobs);
         }

@@ -6,4 +6,4 @@ mod round_trip;
 mod sender;
 
 pub use intake::Intake;
-pub use producers::Census;
+pub use producers::Producers;

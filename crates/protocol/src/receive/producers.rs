@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::{Fault, LinkId, Standing};
+use crate::{LinkId, ProducerState, ProtocolError};
 
 const MOST_ACTIVE: usize = 100_000;
 
@@ -13,12 +13,12 @@ const MOST_REMEMBERED: usize = 1024;
 /// A count of the producers upstream. One producer may be announced on several links, for instance
 /// by two devices.
 #[derive(Default)]
-pub struct Census {
+pub struct Producers {
     active: BTreeMap<u64, Routes>,
-    past: VecDeque<(u64, Standing)>,
+    past: VecDeque<(u64, ProducerState)>,
     seen: u64,
     lost: u64,
-    changes: Vec<(u64, Standing)>,
+    changes: Vec<(u64, ProducerState)>,
 }
 
 /// The links on which an active producer has been announced.
@@ -28,7 +28,7 @@ struct Routes {
     give_up_at: Option<Instant>,
 }
 
-impl Census {
+impl Producers {
     /// Whether at least this many producers have been seen, and none is active.
     pub fn is_complete(&self, producers: u64) -> bool {
         self.seen >= producers && self.active.is_empty()
@@ -39,7 +39,7 @@ impl Census {
         self.lost
     }
 
-    pub(super) fn take_changes(&mut self) -> Vec<(u64, Standing)> {
+    pub(super) fn take_changes(&mut self) -> Vec<(u64, ProducerState)> {
         std::mem::take(&mut self.changes)
     }
 
@@ -47,28 +47,30 @@ impl Census {
         &mut self,
         link: LinkId,
         id: u64,
-        standing: Standing,
-    ) -> Result<(), Fault> {
-        let past = self.past.iter().find(|(past, _)| *past == id).map(|&(_, standing)| standing);
+        state: ProducerState,
+    ) -> Result<(), ProtocolError> {
+        let past = self.past.iter().find(|(past, _)| *past == id).map(|&(_, state)| state);
         let is_full = self.active.len() >= MOST_ACTIVE;
-        match (standing, self.active.get_mut(&id)) {
-            _ if past == Some(Standing::Ended) || past == Some(standing) => {}
-            (Standing::Active, Some(routes)) => {
+        match (state, self.active.get_mut(&id)) {
+            _ if past == Some(ProducerState::Ended) || past == Some(state) => {}
+            (ProducerState::Active, Some(routes)) => {
                 routes.links.retain(|&known| known != link);
                 routes.links.push(link);
                 routes.give_up_at = None;
             }
-            (Standing::Active, None) if is_full => {
-                return Err(Fault::Bad("announcements of more than 100,000 producers"));
+            (ProducerState::Active, None) if is_full => {
+                return Err(ProtocolError::Bad("announcements of more than 100,000 producers"));
             }
-            (Standing::Active, None) => {
-                self.change(id, standing);
+            (ProducerState::Active, None) => {
+                self.change(id, state);
                 self.active.insert(id, Routes { links: vec![link], give_up_at: None });
             }
-            (Standing::Lost, Some(routes)) if routes.links.iter().any(|&other| other != link) => {
+            (ProducerState::Lost, Some(routes))
+                if routes.links.iter().any(|&other| other != link) =>
+            {
                 routes.links.retain(|&known| known != link);
             }
-            _ => self.change(id, standing),
+            _ => self.change(id, state),
         }
         Ok(())
     }
@@ -93,21 +95,21 @@ impl Census {
         let overdue = |routes: &Routes| routes.give_up_at.is_some_and(|due| due <= now);
         let lost = self.active.iter().filter(|(_, routes)| overdue(routes)).map(|(&id, _)| id);
         for id in lost.collect::<Vec<_>>() {
-            self.change(id, Standing::Lost);
+            self.change(id, ProducerState::Lost);
         }
     }
 
-    fn change(&mut self, id: u64, standing: Standing) {
+    fn change(&mut self, id: u64, state: ProducerState) {
         let was_active = self.active.remove(&id).is_some();
         // A producer that has ended never changes, so one that is found here had been lost.
         let was_lost = self.past.iter().position(|(past, _)| *past == id);
         let was_lost = was_lost.and_then(|index| self.past.remove(index)).is_some();
         self.seen += u64::from(!was_active && !was_lost);
-        self.lost = self.lost + u64::from(standing == Standing::Lost) - u64::from(was_lost);
-        if standing != Standing::Active {
-            self.past.push_front((id, standing));
+        self.lost = self.lost + u64::from(state == ProducerState::Lost) - u64::from(was_lost);
+        if state != ProducerState::Active {
+            self.past.push_front((id, state));
             self.past.truncate(MOST_REMEMBERED);
         }
-        self.changes.push((id, standing));
+        self.changes.push((id, state));
     }
 }

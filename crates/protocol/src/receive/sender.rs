@@ -2,10 +2,8 @@
 
 use std::time::Instant;
 
-use fanpipe_message::{Load, Outcome, Verdict};
-
 use super::round_trip::Probe;
-use crate::{Crew, Hello, Packet, Range, Report};
+use crate::{Hello, Load, Outcome, Packet, Peer, Range, Report, Verdict, Workers};
 
 /// A report ends once it is this long, so that many results never make one oversize frame.
 const REPORT_SIZE: u64 = 256 * 1024;
@@ -15,6 +13,8 @@ const RANGE_SIZE: u64 = 64;
 
 pub(super) struct Sender {
     pub peer: Hello,
+    /// What its jobs say of their sender.
+    pub label: Peer,
     /// Whether the sender has jobs that wait for credit.
     pub has_backlog: bool,
     /// The credit that it has left.
@@ -22,8 +22,8 @@ pub(super) struct Sender {
     /// Whether one of its jobs was returned for lack of room. It gets no credit until the room
     /// changes, or it would send the same job again at once.
     pub refused: bool,
-    /// The crew that it was last told of.
-    pub told_crew: Option<Crew>,
+    /// The workers that it was last told of.
+    pub told_workers: Option<Workers>,
     pub probe: Probe,
     seen: u64,
     unreported: Vec<Range>,
@@ -32,11 +32,12 @@ pub(super) struct Sender {
 impl Sender {
     pub fn new(peer: Hello) -> Self {
         Self {
+            label: Peer::Process { id: peer.id, name: peer.name.as_str().into() },
             peer,
             has_backlog: false,
             granted: Load::ZERO,
             refused: false,
-            told_crew: None,
+            told_workers: None,
             probe: Probe::default(),
             seen: 0,
             unreported: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fanpipe_message::{Jobs, Outcome};
+use crate::{Jobs, Outcome};
 
 /// Each job is forgotten when its outcome arrives. So this never holds more than is in flight, and
 /// a job that is put again later is not affected.

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use fanpipe_message::Load;
+use crate::Load;
 
-use crate::Fault;
+use crate::ProtocolError;
 
 /// A receiver grants credit for what may follow the jobs that it has seen. Jobs that were still on
 /// their way at that moment therefore count against the grant.
@@ -32,14 +32,14 @@ impl Credit {
     }
 
     /// Replaces all earlier credit with a grant that was made after `seen` jobs had arrived.
-    pub fn replace(&mut self, seen: u64, granted: Load) -> Result<(), Fault> {
+    pub fn replace(&mut self, seen: u64, granted: Load) -> Result<(), ProtocolError> {
         while self.seen < seen
             && let Some(batch) = self.unseen.pop_front()
         {
             self.seen += batch.messages;
         }
         if self.seen != seen {
-            return Err(Fault::Bad("a wrong count of the jobs that it has seen"));
+            return Err(ProtocolError::Bad("a wrong count of the jobs that it has seen"));
         }
         self.available = self.unseen.iter().fold(granted, |left, &batch| left - batch);
         Ok(())

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use fanpipe_message::{Jobs, Load, Outcome, Room, Verdict};
+use crate::{Jobs, Load, Outcome, Room, Verdict};
 
 use super::parking::Parking;
 use super::placement::{self, Placement, Suspects};
@@ -11,7 +11,9 @@ use super::producers::AnnouncedProducers;
 use super::receiver::Receiver;
 use super::receivers::Receivers;
 use crate::sessions::Event;
-use crate::{Crew, Fault, Hello, LinkId, News, Offer, Packet, Sessions, Standing};
+use crate::{
+    Capacity, Hello, LinkId, News, Packet, ProducerState, ProtocolError, Sessions, Workers,
+};
 
 /// The sending side of a tool. It has no queue and never retries, so by itself it serves a device
 /// that only relays. An [`Owner`](crate::Owner) adds the queue and the retries.
@@ -25,7 +27,7 @@ pub struct Dispatcher {
     mark: Load,
     held: Load,
     outcomes: VecDeque<Outcome>,
-    crew: Crew,
+    workers: Workers,
     upstream_has_backlog: bool,
 }
 
@@ -42,7 +44,7 @@ impl Dispatcher {
             mark,
             held: Load::ZERO,
             outcomes: VecDeque::new(),
-            crew: Crew::default(),
+            workers: Workers::default(),
             upstream_has_backlog: false,
         }
     }
@@ -61,8 +63,8 @@ impl Dispatcher {
     pub(super) fn handle_events(&mut self, now: Instant) {
         self.sessions.advance(now);
         while let Some((link, event)) = self.sessions.next_event() {
-            if let Err(fault) = self.handle_event(link, event, now) {
-                self.sessions.reject(link, &fault);
+            if let Err(error) = self.handle_event(link, event, now) {
+                self.sessions.reject(link, &error);
             }
         }
         self.receivers.end_backoffs(now);
@@ -139,18 +141,21 @@ impl Dispatcher {
     }
 
     /// What a relay can promise upstream: the credit that it has been given itself.
-    pub fn offer(&self) -> Offer {
-        Offer { credit: self.credit().min(self.room().free()), crew: Some(self.crew.clone()) }
+    pub fn offer(&self) -> Capacity {
+        Capacity {
+            credit: self.credit().min(self.room().free()),
+            workers: Some(self.workers.clone()),
+        }
     }
 
     /// For a relay: takes note of what has changed upstream.
     pub fn handle_news(&mut self, news: News) {
-        for (id, standing) in news.producers {
+        for (id, state) in news.producers {
             // A producer may have stopped dealing. The jobs that are still wanted come again.
-            if standing == Standing::Lost {
+            if state == ProducerState::Lost {
                 self.return_parked();
             }
-            self.announce(id, standing);
+            self.announce(id, state);
         }
         for job in self.parking.take_from(&news.closed) {
             self.complete(job.ended(Verdict::Returned));
@@ -170,9 +175,9 @@ impl Dispatcher {
     }
 
     /// Tells all present and future receivers that a producer is active, has ended or was lost.
-    pub fn announce(&mut self, producer: u64, standing: Standing) {
+    pub fn announce(&mut self, producer: u64, state: ProducerState) {
         let links = self.receivers.by_link.keys().copied();
-        self.producers.announce((producer, standing), links, &mut self.sessions);
+        self.producers.announce((producer, state), links, &mut self.sessions);
     }
 
     /// Begins to close every session in an orderly way.
@@ -191,8 +196,8 @@ impl Dispatcher {
     }
 
     /// The workers that its jobs can reach.
-    pub fn crew(&self) -> &Crew {
-        &self.crew
+    pub fn workers(&self) -> &Workers {
+        &self.workers
     }
 
     /// The most that the tool may hold.
@@ -236,7 +241,12 @@ impl Dispatcher {
         }
     }
 
-    fn handle_event(&mut self, link: LinkId, event: Event, now: Instant) -> Result<(), Fault> {
+    fn handle_event(
+        &mut self,
+        link: LinkId,
+        event: Event,
+        now: Instant,
+    ) -> Result<(), ProtocolError> {
         match (event, self.receivers.by_link.get_mut(&link)) {
             (Event::Received(Packet::Report(report)), Some(receiver)) => {
                 return receiver.handle_report(report, now, |outcome| {
@@ -244,8 +254,12 @@ impl Dispatcher {
                     self.outcomes.push_back(outcome);
                 });
             }
-            (Event::Received(Packet::Crew(crew)), Some(receiver)) => receiver.crew = crew,
-            (Event::Received(_), _) => return Err(Fault::Bad("a message that only senders send")),
+            (Event::Received(Packet::Workers(workers)), Some(receiver)) => {
+                receiver.workers = workers
+            }
+            (Event::Received(_), _) => {
+                return Err(ProtocolError::Bad("a message that only senders send"));
+            }
             (Event::Joined(peer, _), _) => {
                 self.producers.announce_to_new(link, peer.age, &mut self.sessions);
                 self.receivers.by_link.insert(link, Receiver::new(peer));
@@ -262,7 +276,7 @@ impl Dispatcher {
                 }
             }
         }
-        self.crew = self.receivers.crew();
+        self.workers = self.receivers.workers();
         Ok(())
     }
 
@@ -270,7 +284,7 @@ impl Dispatcher {
         self.parking.relax_first_if_full(&self.receivers);
         self.receivers.end_draining();
         for mut job in self.parking.take_all() {
-            match self.crew.workers.is_empty() {
+            match self.workers.ids.is_empty() {
                 true => self.complete(job.ended(Verdict::Returned)),
                 false => self.send_or_park(&mut job, 1, suspects),
             }

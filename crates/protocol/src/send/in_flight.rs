@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fanpipe_message::Jobs;
+use crate::Jobs;
 
 /// Both ends number the jobs of a session from 0, in the order in which they were sent.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
+use crate::{History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
 
 use super::cancelled::Cancelled;
 use super::placement::Suspects;
@@ -60,38 +60,32 @@ impl Owner {
     }
 
     /// A job waits this long after its first failure, and twice as long after each further one.
-    #[doc(hidden)]
     pub fn set_retry_delay(&mut self, delay: Duration) {
         self.delayed.set_first(delay);
     }
 
     /// The dealing stops once this many jobs have failed for good.
-    #[doc(hidden)]
     pub fn set_max_failures(&mut self, count: u64) {
         self.failures_left = count;
     }
 
     /// Whether as many jobs have failed as `set_max_failures` allows.
-    #[doc(hidden)]
     pub fn has_too_many_failures(&self) -> bool {
         self.failures_left == 0
     }
 
     /// From now on it sends nothing, not even retries. The jobs that are out end as usual, and
     /// every other job comes out of `next_outcome` as returned.
-    #[doc(hidden)]
     pub fn stop_dealing(&mut self) {
         self.has_stopped_dealing = true;
         self.retry_or_settle();
     }
 
-    #[doc(hidden)]
     pub fn has_stopped_dealing(&self) -> bool {
         self.has_stopped_dealing
     }
 
     /// When `advance` next has something to do.
-    #[doc(hidden)]
     pub fn deadline(&self) -> Instant {
         self.delayed.deadline().into_iter().fold(self.dispatcher.deadline(), Instant::min)
     }
@@ -141,7 +135,6 @@ impl Owner {
 
     /// How many more jobs it takes to use up the receivers' credit and leave one job waiting. That
     /// one makes it tell the receivers of a backlog, so that they set credit aside for it.
-    #[doc(hidden)]
     pub fn demand(&self) -> u64 {
         if self.has_stopped_dealing {
             return 0;
@@ -151,14 +144,12 @@ impl Owner {
     }
 
     /// The jobs that receivers have been sent, and have not reported on.
-    #[doc(hidden)]
     pub fn running(&self) -> Vec<Span> {
         self.dispatcher.in_flight().map(Jobs::span).collect()
     }
 
     /// Sends none of the jobs that it now holds of this run whose ticket index is below `before`.
     /// They end as dropped, unless a receiver already has them and they succeed or fail there.
-    #[doc(hidden)]
     pub fn cancel(&mut self, run: u64, before: u64) {
         self.dispatcher.cancel_parked(run, before);
         self.retry_or_settle();
@@ -187,8 +178,8 @@ impl Owner {
 
     /// Takes note of what has changed upstream.
     pub fn handle_news(&mut self, news: News) {
-        for (id, standing) in news.producers {
-            self.dispatcher.announce(id, standing);
+        for (id, state) in news.producers {
+            self.dispatcher.announce(id, state);
         }
         self.is_congested = news.congested;
         self.has_ended |= news.end.is_some();

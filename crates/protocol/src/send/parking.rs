@@ -1,6 +1,6 @@
 //! Single jobs that suit none of the free receivers. They wait aside, so that others can pass.
 
-use fanpipe_message::Jobs;
+use crate::Jobs;
 
 use super::receivers::Receivers;
 
@@ -55,7 +55,7 @@ impl Parking {
             && let Some(job) = self.jobs.iter_mut().find(|job| !job.history.avoid.is_empty())
         {
             let working = receivers.free().filter(|(_, free)| free.health.has_succeeded_lately());
-            let working: Vec<_> = working.flat_map(|(_, free)| &free.crew.workers).collect();
+            let working: Vec<_> = working.flat_map(|(_, free)| &free.workers.ids).collect();
             job.history.avoid.retain(|worker| !working.contains(&worker));
         }
     }

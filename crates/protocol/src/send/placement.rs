@@ -1,6 +1,6 @@
 //! Chooses the receiver for the next jobs, and how many of them it gets.
 
-use fanpipe_message::{Jobs, Load, Room};
+use crate::{Jobs, Load, Room};
 
 use super::receiver::Receiver;
 use super::receivers::Receivers;
@@ -34,7 +34,7 @@ pub(super) enum Suspects {
 pub(super) fn choose(jobs: &Jobs, receivers: &Receivers, suspects: Suspects) -> Placement {
     let size = jobs.batch.first().size();
     let suits = |receiver: &Receiver, avoid: &[u64]| {
-        size <= receiver.peer.max_size && receiver.crew.workers.iter().any(|id| !avoid.contains(id))
+        size <= receiver.peer.max_size && receiver.workers.ids.iter().any(|id| !avoid.contains(id))
     };
     // A job avoids the workers on which it has failed. If that leaves none, it goes back to the
     // one on which it failed longest ago.

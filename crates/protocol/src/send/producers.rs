@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::{LinkId, Packet, Sessions, Standing};
+use crate::{LinkId, Packet, ProducerState, Sessions};
 
 /// How many producers that are no longer active are remembered.
 const MOST_REMEMBERED: usize = 1024;
@@ -17,7 +17,7 @@ pub(super) struct AnnouncedProducers {
 /// A producer that has ended or was lost.
 struct GoneProducer {
     id: u64,
-    standing: Standing,
+    state: ProducerState,
     /// When a receiver was first told that it had gone.
     announced_at: Option<Instant>,
 }
@@ -26,20 +26,20 @@ impl AnnouncedProducers {
     /// Tells the receivers on `links` of a change, and keeps it for those that join later.
     pub fn announce(
         &mut self,
-        (id, standing): (u64, Standing),
+        (id, state): (u64, ProducerState),
         links: impl ExactSizeIterator<Item = LinkId>,
         sessions: &mut Sessions,
     ) {
         self.gone.retain(|gone| gone.id != id);
-        if standing == Standing::Active {
+        if state == ProducerState::Active {
             self.active.insert(id);
         } else {
             self.active.remove(&id);
             let announced_at = (links.len() > 0).then_some(sessions.now());
-            self.gone.push_front(GoneProducer { id, standing, announced_at });
+            self.gone.push_front(GoneProducer { id, state, announced_at });
             self.gone.truncate(MOST_REMEMBERED);
         }
-        links.for_each(|link| sessions.send(link, &Packet::Producer(id, standing)));
+        links.for_each(|link| sessions.send(link, &Packet::Producer(id, state)));
     }
 
     /// Brings a new receiver, whose process is `age` old, up to date. It must learn of a producer
@@ -48,11 +48,11 @@ impl AnnouncedProducers {
     pub fn announce_to_new(&mut self, link: LinkId, age: Duration, sessions: &mut Sessions) {
         let now = sessions.now();
         for &id in &self.active {
-            sessions.send(link, &Packet::Producer(id, Standing::Active));
+            sessions.send(link, &Packet::Producer(id, ProducerState::Active));
         }
         for gone in &mut self.gone {
             if now - *gone.announced_at.get_or_insert(now) <= age {
-                sessions.send(link, &Packet::Producer(gone.id, gone.standing));
+                sessions.send(link, &Packet::Producer(gone.id, gone.state));
             }
         }
     }

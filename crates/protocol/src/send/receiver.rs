@@ -2,17 +2,17 @@
 
 use std::time::Instant;
 
-use fanpipe_message::{Jobs, Outcome, Verdict};
+use crate::{Jobs, Outcome, Verdict};
 
 use super::credit::Credit;
 use super::health::Health;
 use super::in_flight::InFlight;
 use crate::sessions::Departure;
-use crate::{Crew, Fault, Hello, Range, Report, Role};
+use crate::{Hello, ProtocolError, Range, Report, Role, Workers};
 
 pub(super) struct Receiver {
     pub peer: Hello,
-    pub crew: Crew,
+    pub workers: Workers,
     pub credit: Credit,
     pub health: Health,
     pub in_flight: InFlight,
@@ -29,10 +29,10 @@ pub(super) struct Receiver {
 
 impl Receiver {
     pub fn new(peer: Hello) -> Self {
-        let workers = if peer.role == Role::Device { Vec::new() } else { vec![peer.id] };
+        let ids = if peer.role == Role::Device { Vec::new() } else { vec![peer.id] };
         Self {
             peer,
-            crew: Crew { workers, hands_off: false },
+            workers: Workers { ids, hands_off: false },
             credit: Credit::default(),
             health: Health::default(),
             in_flight: InFlight::default(),
@@ -45,7 +45,7 @@ impl Receiver {
     }
 
     pub fn has_workers(&self) -> bool {
-        !self.crew.workers.is_empty()
+        !self.workers.ids.is_empty()
     }
 
     /// Whether it may be sent an ordinary job now.
@@ -78,7 +78,7 @@ impl Receiver {
         report: Report,
         now: Instant,
         mut on_outcome: impl FnMut(Outcome),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ProtocolError> {
         self.credit.replace(report.seen, report.credit)?;
         for Range { mut first, mut count, verdict, detail } in report.outcomes {
             self.hands_back = matches!(verdict, Verdict::Returned | Verdict::Interrupted);
@@ -93,7 +93,8 @@ impl Receiver {
             }
             while count > 0 {
                 let jobs = self.in_flight.remove(first, count);
-                let jobs = jobs.ok_or(Fault::Bad("an outcome for a job that it does not hold"))?;
+                let jobs =
+                    jobs.ok_or(ProtocolError::Bad("an outcome for a job that it does not hold"))?;
                 (first, count) = (first + jobs.len(), count - jobs.len());
                 if matches!(verdict, Verdict::Failed(_)) && jobs.history.attempt == 1 {
                     self.health.record_first_failure();

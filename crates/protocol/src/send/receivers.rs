@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use fanpipe_message::Load;
+use crate::Load;
 
 use super::receiver::Receiver;
-use crate::packet::LARGEST_CREW;
+use crate::packet::MOST_LISTED_WORKERS;
 use crate::sessions::round_robin;
-use crate::{Crew, LinkId};
+use crate::{LinkId, Workers};
 
 #[derive(Default)]
 pub(super) struct Receivers {
@@ -42,14 +42,14 @@ impl Receivers {
     }
 
     /// The workers behind all of them.
-    pub fn crew(&self) -> Crew {
-        let mut workers = Vec::new();
-        for &worker in self.all().flat_map(|receiver| &receiver.crew.workers) {
-            if workers.len() < LARGEST_CREW && !workers.contains(&worker) {
-                workers.push(worker);
+    pub fn workers(&self) -> Workers {
+        let mut ids = Vec::new();
+        for &worker in self.all().flat_map(|receiver| &receiver.workers.ids) {
+            if ids.len() < MOST_LISTED_WORKERS && !ids.contains(&worker) {
+                ids.push(worker);
             }
         }
-        Crew { workers, hands_off: self.all().any(|receiver| receiver.crew.hands_off) }
+        Workers { ids, hands_off: self.all().any(|receiver| receiver.workers.hands_off) }
     }
 
     /// If every worker is failing, the jobs are the likely cause, so no worker backs off.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Load};
+use crate::{Jobs, Load};
 
 /// The delay stops growing at 64 times the first one.
 const MOST_DOUBLINGS: u32 = 6;

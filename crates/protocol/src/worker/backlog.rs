@@ -1,6 +1,6 @@
 //! The jobs that wait for a slot.
 
-use fanpipe_message::{BatchBuilder, Jobs, Load, Queue};
+use crate::{BatchBuilder, Jobs, Load, Queue};
 
 /// A job that has been tried before goes first. If it waited behind others, the loss of this worker
 /// could be held against it again without its having started.

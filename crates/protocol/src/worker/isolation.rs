@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_message::Jobs;
+use crate::Jobs;
 
 /// A job that has waited this long goes back, in case another worker is idle by now. The wait
 /// doubles each time, or the jobs of other senders could refill the slots for ever.

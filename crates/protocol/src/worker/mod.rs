@@ -11,7 +11,7 @@ mod prefetch;
 mod scheduler;
 mod slots;
 
-use fanpipe_message::{Batch, Jobs, Load, Outcome};
+use crate::{Batch, Jobs, Load, Outcome};
 
 pub use scheduler::Scheduler;
 
@@ -19,7 +19,7 @@ pub use scheduler::Scheduler;
 pub type Slot = u64;
 
 #[derive(Clone, Copy)]
-pub struct Settings {
+pub struct SchedulerConfig {
     /// How many commands or programs run at once.
     pub slots: u64,
     pub grouping: Grouping,

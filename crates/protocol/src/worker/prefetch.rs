@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Outcome, Verdict};
+use crate::{Outcome, Verdict};
 
 /// Waking the threads of two or three tools takes about this long, even on one machine.
 const LEAST_ROUND_TRIP: Duration = Duration::from_millis(1);

@@ -3,15 +3,15 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Load, Room, Verdict};
+use crate::{Jobs, Load, Room, Verdict};
 
 use super::backlog::Backlog;
 use super::backoff::Backoff;
 use super::isolation::IsolatedJob;
 use super::prefetch::Prefetch;
 use super::slots::Slots;
-use super::{Executor, Finished, Grouping, Settings, Slot};
-use crate::{News, Offer, Standing};
+use super::{Executor, Finished, Grouping, SchedulerConfig, Slot};
+use crate::{Capacity, News, ProducerState};
 
 /// A supervisor may signal a worker's commands a moment before the worker. So a job that a signal
 /// has ended fails only if the worker is not told to stop within this time.
@@ -30,7 +30,7 @@ enum Suspension {
 
 pub struct Scheduler<E> {
     pub executor: E,
-    settings: Settings,
+    config: SchedulerConfig,
     backlog: Backlog,
     slots: Slots,
     prefetch: Prefetch,
@@ -44,10 +44,10 @@ pub struct Scheduler<E> {
 }
 
 impl<E: Executor> Scheduler<E> {
-    pub fn new(settings: Settings, executor: E) -> Self {
+    pub fn new(config: SchedulerConfig, executor: E) -> Self {
         Self {
             executor,
-            settings,
+            config,
             backlog: Backlog::default(),
             slots: Slots::default(),
             prefetch: Prefetch::default(),
@@ -90,7 +90,7 @@ impl<E: Executor> Scheduler<E> {
     /// After a success the slot starts the next early job at once, and no turn is needed until few
     /// are left.
     pub fn finished(&mut self, slot: Slot, mut finished: Finished, now: Instant) -> bool {
-        let can_return = self.settings.can_return;
+        let can_return = self.config.can_return;
         self.prefetch.record_end(&finished.outcome, now);
         match finished.outcome.verdict {
             Verdict::Done => return self.succeeded(slot, finished, now),
@@ -112,7 +112,7 @@ impl<E: Executor> Scheduler<E> {
         for finished in self.slots.collect() {
             let is_unfinished =
                 matches!(finished.outcome.verdict, Verdict::Returned | Verdict::Interrupted);
-            match is_unfinished && !self.settings.can_return {
+            match is_unfinished && !self.config.can_return {
                 true => self.backlog.put_back(finished.outcome.jobs),
                 false => self.collected.push_back(finished),
             }
@@ -162,7 +162,7 @@ impl<E: Executor> Scheduler<E> {
     pub fn handle_news(&mut self, news: &News) {
         self.sender_has_backlog = news.backlog;
         // Early jobs all go back when an owner may have gone. Those that still have one come again.
-        let lost_producer = news.producers.iter().any(|&(_, standing)| standing == Standing::Lost);
+        let lost_producer = news.producers.iter().any(|&(_, state)| state == ProducerState::Lost);
         if lost_producer || !news.closed.is_empty() {
             self.return_queued();
         }
@@ -193,9 +193,9 @@ impl<E: Executor> Scheduler<E> {
     }
 
     /// What to ask the senders for.
-    pub fn offer(&self) -> Offer {
+    pub fn offer(&self) -> Capacity {
         let room = self.room_with(self.prefetch.depth(self.ready_slots()));
-        Offer::window(if self.is_running_low() { room } else { Room::NONE }, self.queued())
+        Capacity::window(if self.is_running_low() { room } else { Room::NONE }, self.queued())
     }
 
     /// While it is paused, no queued job starts.
@@ -217,7 +217,7 @@ impl<E: Executor> Scheduler<E> {
 
     /// The worker's process runs again.
     pub fn resume(&mut self, now: Instant) {
-        let grace = if self.settings.can_return { RESUME_GRACE } else { Duration::ZERO };
+        let grace = if self.config.can_return { RESUME_GRACE } else { Duration::ZERO };
         self.suspension = Suspension::ResumesAt(now + grace);
     }
 
@@ -244,8 +244,8 @@ impl<E: Executor> Scheduler<E> {
 
     /// The room for the free slots and for this many early jobs or batches.
     fn room_with(&self, early: u64) -> Room {
-        let room = Room::under(self.settings.mark, self.queued());
-        if !self.settings.can_return {
+        let room = Room::under(self.config.mark, self.queued());
+        if !self.config.can_return {
             return room;
         }
         let wanted = self.free_slots().saturating_add(early).saturating_mul(self.batch_size());
@@ -255,7 +255,7 @@ impl<E: Executor> Scheduler<E> {
 
     fn succeeded(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
         self.backoff.record_run();
-        let moves_on = self.settings.can_return && self.may_start() && !self.slots.is_loading(slot);
+        let moves_on = self.config.can_return && self.may_start() && !self.slots.is_loading(slot);
         let next = moves_on.then(|| self.next_jobs(now)).flatten();
         self.slots.finish(next.is_none().then_some(slot), finished);
         let Some(next) = next else { return true };
@@ -279,14 +279,14 @@ impl<E: Executor> Scheduler<E> {
     }
 
     fn next_jobs(&mut self, now: Instant) -> Option<Jobs> {
-        let most = match self.settings.grouping {
+        let most = match self.config.grouping {
             Grouping::Batch(most) if self.is_batch_arriving(most, now) => return None,
             Grouping::Batch(most) => most,
             // One slot does not take what the others could start at the same moment.
             Grouping::Stream => self
                 .prefetch
                 .stream_length()
-                .min(self.queued().messages.div_ceil(self.settings.slots)),
+                .min(self.queued().messages.div_ceil(self.config.slots)),
         };
         self.backlog.pop(most, |jobs| self.executor.fitting(jobs))
     }
@@ -318,7 +318,7 @@ impl<E: Executor> Scheduler<E> {
 
     fn back_off(&mut self, now: Instant) {
         self.backoff.record_fault(self.running(), now);
-        if self.settings.can_return {
+        if self.config.can_return {
             self.return_queued();
         }
     }
@@ -329,20 +329,20 @@ impl<E: Executor> Scheduler<E> {
 
     /// Whether a failure in this slot is not the job's own.
     fn hands_back(&self, slot: Slot) -> bool {
-        self.settings.can_return && (self.is_stopping || self.slots.was_killed(slot))
+        self.config.can_return && (self.is_stopping || self.slots.was_killed(slot))
     }
 
     fn free_slots(&self) -> u64 {
         let allowed = self.backoff.most_running().saturating_sub(self.running());
-        self.slots.free(self.settings.slots).min(allowed)
+        self.slots.free(self.config.slots).min(allowed)
     }
 
     fn ready_slots(&self) -> u64 {
-        self.slots.ready(self.settings.slots)
+        self.slots.ready(self.config.slots)
     }
 
     fn batch_size(&self) -> u64 {
-        match self.settings.grouping {
+        match self.config.grouping {
             Grouping::Batch(most) => most,
             Grouping::Stream => 1,
         }
@@ -361,7 +361,7 @@ impl<E: Executor> Scheduler<E> {
     }
 
     fn early_jobs_deadline(&self) -> Option<Instant> {
-        self.prefetch.deadline().filter(|_| self.settings.can_return && self.queued().messages > 0)
+        self.prefetch.deadline().filter(|_| self.config.can_return && self.queued().messages > 0)
     }
 
     fn resume_deadline(&self) -> Option<Instant> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fanpipe_message::{JobId, Jobs, Outcome, Verdict};
+use fanpipe_protocol::{JobId, Jobs, Outcome, Verdict};
 
 #[derive(Default)]
 pub struct Checker {

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use fanpipe_message::{Load, Room, Verdict};
-use fanpipe_protocol::{Dispatcher, Intake, Role, Standing};
+use fanpipe_protocol::{Dispatcher, Intake, ProducerState, Role};
+use fanpipe_protocol::{Load, Room, Verdict};
 
 use crate::plan::Bug;
 use crate::turn::{Turn, hello};
@@ -30,7 +30,7 @@ impl Device {
         }
         let mut news = intake.news();
         if turn.bug == Some(Bug::DeviceEndsProducersEarly) {
-            news.producers.iter_mut().for_each(|(_, standing)| *standing = Standing::Ended);
+            news.producers.iter_mut().for_each(|(_, state)| *state = ProducerState::Ended);
         }
         dispatcher.handle_news(news);
         dispatcher.request_credit();

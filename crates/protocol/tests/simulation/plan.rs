@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use fanpipe_message::{Jobs, Load};
 use fanpipe_protocol::worker::Grouping;
+use fanpipe_protocol::{Jobs, Load};
 use fastrand::Rng;
 
 /// A mistake planted in a node, to show that the checks would find it.

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use fanpipe_message::{Batch, JobId, Jobs, Layout, Load, Queue, Room, Verdict};
-use fanpipe_protocol::{Dispatcher, News, Owner, Role, Standing};
+use fanpipe_protocol::{Batch, JobId, Jobs, Layout, Load, Queue, Room, Verdict};
+use fanpipe_protocol::{Dispatcher, News, Owner, ProducerState, Role};
 
 use crate::checker::ids;
 use crate::plan::{Bug, ProducerPlan};
@@ -34,7 +34,7 @@ impl Producer {
         let mut unread = Queue::default();
         unread.push(Jobs::new(batch, JobId::first_of(id)));
         let mut dispatcher = Dispatcher::new(hello(Role::Sender, id), plan.mark, 0, now);
-        dispatcher.announce(id, Standing::Active);
+        dispatcher.announce(id, ProducerState::Active);
         let mut owner = Owner::new(dispatcher, plan.tries);
         owner.keep_journal();
         owner.set_retry_delay(plan.retry_delay);
@@ -114,7 +114,7 @@ impl Producer {
         if self.settled_in_order == self.plan.jobs && !self.has_ended {
             self.has_ended = true;
             turn.checker.producers_ended += 1;
-            news.producers.push((self.id, Standing::Ended));
+            news.producers.push((self.id, ProducerState::Ended));
         }
         news
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::JobId;
+use fanpipe_protocol::JobId;
 use fanpipe_protocol::{Frames, LinkId, Packet, Sessions};
 use fastrand::Rng;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Load, Room, Verdict};
-use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, Settings, Slot};
+use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, SchedulerConfig, Slot};
 use fanpipe_protocol::{Intake, Role};
+use fanpipe_protocol::{Jobs, Load, Room, Verdict};
 
 use crate::checker::ids;
 use crate::plan::{Bug, Ending, WorkerPlan};
@@ -55,7 +55,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(plan: WorkerPlan, id: u64, now: Instant) -> Self {
-        let settings = Settings {
+        let config = SchedulerConfig {
             slots: plan.slots,
             grouping: plan.grouping,
             mark: Load::UNLIMITED,
@@ -63,7 +63,7 @@ impl Worker {
         };
         Self {
             intake: Intake::new(hello(Role::Worker, id), now),
-            scheduler: Scheduler::new(settings, Requests::default()),
+            scheduler: Scheduler::new(config, Requests::default()),
             plan,
             running: BTreeMap::new(),
             sleeps_until: now,

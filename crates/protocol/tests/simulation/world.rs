@@ -15,7 +15,7 @@ use crate::worker::Worker;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// Longer than an unhealthy worker's back-off, and than it takes to recover from any fault.
+/// Longer than an unhealthy worker's back-off, and than it takes to recover from any error.
 const TOO_IDLE: Duration = Duration::from_secs(12);
 
 /// A place for a node, which is started again whenever it is killed.
@@ -188,7 +188,7 @@ impl World {
         let known = if self.has_lost_a_session { 0 } else { self.producers };
         match node {
             Node::Producer(producer) if !producer.has_ended => Some("a job never settled"),
-            Node::Worker(worker) if !worker.intake.census().is_complete(known) => {
+            Node::Worker(worker) if !worker.intake.producers().is_complete(known) => {
                 Some("a worker with --until-done would never stop")
             }
             _ => None,
@@ -197,8 +197,8 @@ impl World {
 
     fn check_until_done(&mut self, host: usize) {
         if let Node::Worker(worker) = &self.hosts[host].node {
-            let census = worker.intake.census();
-            let would_exit_0 = census.is_complete(self.producers) && census.lost() == 0;
+            let producers = worker.intake.producers();
+            let would_exit_0 = producers.is_complete(self.producers) && producers.lost() == 0;
             let is_right = !would_exit_0 || self.checker.producers_ended >= self.producers;
             self.checker
                 .check(is_right, || "a worker with --until-done would stop too early".into());

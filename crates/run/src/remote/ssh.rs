@@ -10,7 +10,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use fanpipe_core::{in_foreground, leave_terminal_to, signals, start_thread};
+use fanpipe_os::terminal::{in_foreground, leave_terminal_to};
+use fanpipe_os::{signals, start_thread};
 use rustix::process::Signal;
 
 use super::permits::Permits;

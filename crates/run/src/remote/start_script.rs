@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::Context;
-use fanpipe_core::random_id;
+use fanpipe_os::random_id;
 
 use crate::process::MARKER;
 use crate::quote;

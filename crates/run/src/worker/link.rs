@@ -7,10 +7,11 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use fanpipe_core::{signals, start_thread, wake};
+use fanpipe_os::{signals, start_thread, wake};
 
 use crate::process::{MARKER, READY};
 use crate::socket::{copy, create_folder_of, remove_with_folder};

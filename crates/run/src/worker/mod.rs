@@ -10,8 +10,8 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser};
 use fanpipe_consumer::Preview;
-use fanpipe_core::report::Kind;
 use fanpipe_core::{Pipeline, run_tool};
+use fanpipe_report::Kind;
 
 use self::link::Link;
 pub use self::link::PROGRAM_GRACE;

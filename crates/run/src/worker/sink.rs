@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Held, News, Offer, Sink, Stage, Watch};
-use fanpipe_message::{Jobs, Room};
+use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
+use fanpipe_net::Watch;
+use fanpipe_protocol::{Capacity, Jobs, News, Room};
 
 use super::link::OpenLink;
 
@@ -54,7 +55,7 @@ impl Sink for WorkerSink {
         self.inner.feedback()
     }
 
-    fn offer(&self) -> Offer {
+    fn offer(&self) -> Capacity {
         self.inner.offer()
     }
 

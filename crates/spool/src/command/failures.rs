@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
-use fanpipe_message::{History, Span};
+use fanpipe_protocol::{History, Span};
 
 use super::steps::{Steps, Work};
 use crate::error::Damaged;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use fanpipe_core::flags::FormatFlags;
-use fanpipe_core::signals;
+use fanpipe_os::signals;
 
 use crate::error::{check_for_signal, explain};
 use crate::repair;
@@ -20,9 +20,7 @@ use crate::store::running::Running;
 use crate::store::submissions::{Prefix, Submission, Unknown};
 
 /// The subcommands of `fanpipe spool`.
-#[doc(hidden)]
 #[derive(Subcommand)]
-#[non_exhaustive]
 pub enum Command {
     /// Count the waiting, failed and running jobs
     Status { dir: PathBuf },
@@ -62,7 +60,6 @@ pub enum Command {
 }
 
 /// A whole spool, or one submission in it.
-#[doc(hidden)]
 #[derive(Args)]
 pub struct Scope {
     dir: PathBuf,
@@ -71,7 +68,6 @@ pub struct Scope {
 }
 
 /// One submission in a spool.
-#[doc(hidden)]
 #[derive(Args)]
 pub struct Target {
     dir: PathBuf,

@@ -6,7 +6,7 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::ensure;
-use fanpipe_core::format::{Encoder, Format};
+use fanpipe_format::{Encoder, Format};
 
 use super::{IsWell, check_for_signal, running};
 use crate::error::Damaged;

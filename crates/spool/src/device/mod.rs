@@ -1,6 +1,6 @@
 //! The part of the spool that runs inside a device.
 
-mod capacity;
+mod admission;
 mod producer_end;
 mod reader;
 mod sink;
@@ -12,7 +12,6 @@ pub use sink::Spool;
 
 /// The device's flags that change how it delivers from its spool.
 #[derive(Clone, Copy, Default)]
-#[non_exhaustive]
 pub struct Options {
     /// `--fair`
     pub fair: bool,

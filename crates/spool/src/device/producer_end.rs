@@ -6,34 +6,35 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Standing, random_id};
+use fanpipe_os::random_id;
+use fanpipe_protocol::ProducerState;
 
 /// How long a producer that was active before a restart has to connect again.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// A producer's id, and whether it is active, has ended or is lost.
-type ProducerState = (u64, Standing);
+type Announcement = (u64, ProducerState);
 
 pub struct DeferredProducerEnd {
     active: BTreeSet<u64>,
     /// The latest end of a producer, if it has not been announced yet.
-    held_back: Option<ProducerState>,
+    held_back: Option<Announcement>,
     /// What `to_remember` returned when the device last ran.
-    inherited: Option<ProducerState>,
+    inherited: Option<Announcement>,
     /// The inherited producer, if it was active and has not connected again, and the time at which
     /// it counts as lost.
     awaited: Option<(u64, Instant)>,
 }
 
 impl DeferredProducerEnd {
-    pub fn new(inherited: Option<ProducerState>) -> Self {
+    pub fn new(inherited: Option<Announcement>) -> Self {
         Self { active: BTreeSet::new(), held_back: None, inherited, awaited: None }
     }
 
     /// The producer to save in the spool, because the workers would still have to be told of its
     /// end after a restart. An active one comes first, so that they wait for it to connect again.
-    pub fn to_remember(&self) -> Option<ProducerState> {
-        let active = self.active.first().map(|&id| (id, Standing::Active));
+    pub fn to_remember(&self) -> Option<Announcement> {
+        let active = self.active.first().map(|&id| (id, ProducerState::Active));
         self.inherited.or(active).or(self.held_back)
     }
 
@@ -41,32 +42,30 @@ impl DeferredProducerEnd {
     /// on to the workers now.
     pub fn announce(
         &mut self,
-        received: Vec<ProducerState>,
+        received: Vec<Announcement>,
         has_backlog: bool,
         now: Instant,
-    ) -> Vec<ProducerState> {
+    ) -> Vec<Announcement> {
         // Waiting jobs may have no known producer, for example after `fanpipe spool retry`. A
         // made-up producer then gives the workers an end to wait for.
         let placeholder = has_backlog && self.to_remember().is_none();
-        let placeholder = placeholder.then(|| (random_id(), Standing::Ended));
+        let placeholder = placeholder.then(|| (random_id(), ProducerState::Ended));
         let inherited = self.inherited.take();
-        if let Some((id, Standing::Active)) = inherited {
+        if let Some((id, ProducerState::Active)) = inherited {
             self.awaited = Some((id, now + GRACE));
         }
         self.awaited.take_if(|(awaited, _)| received.iter().any(|(id, _)| id == awaited));
         let overdue =
-            self.awaited.take_if(|(_, due)| now >= *due).map(|(id, _)| (id, Standing::Lost));
+            self.awaited.take_if(|(_, due)| now >= *due).map(|(id, _)| (id, ProducerState::Lost));
 
         let mut announced = Vec::new();
-        for (id, standing) in
-            [placeholder, inherited, overdue].into_iter().flatten().chain(received)
-        {
+        for (id, state) in [placeholder, inherited, overdue].into_iter().flatten().chain(received) {
             self.held_back.take_if(|(held, _)| *held == id);
             // Workers wait only for producers that they know, so each is first announced as active.
-            announced.extend(self.active.insert(id).then_some((id, Standing::Active)));
-            if standing != Standing::Active {
+            announced.extend(self.active.insert(id).then_some((id, ProducerState::Active)));
+            if state != ProducerState::Active {
                 self.active.remove(&id);
-                announced.extend(self.held_back.replace((id, standing)));
+                announced.extend(self.held_back.replace((id, state)));
             }
         }
         announced.extend(self.held_back.take_if(|_| !has_backlog));
@@ -76,7 +75,7 @@ impl DeferredProducerEnd {
 
 #[cfg(test)]
 mod tests {
-    use Standing::{Active, Ended, Lost};
+    use ProducerState::{Active, Ended, Lost};
 
     use super::*;
 

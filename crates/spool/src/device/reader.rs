@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use anyhow::ensure;
 use bytes::Bytes;
-use fanpipe_message::{Batch, Jobs, Load, Room};
+use fanpipe_protocol::{Batch, Jobs, Load, Room};
 use rusqlite::Connection;
 
 use crate::error::Damaged;

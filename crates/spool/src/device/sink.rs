@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Crew, Feedback, Halt, Held, News, Offer, Sink, Stage};
-use fanpipe_core::{Wait, WaitKind, Watch, process_id};
-use fanpipe_message::{Jobs, Load, Outcome, Room, Span, Verdict};
+use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
+use fanpipe_net::{Wait, WaitKind, Watch};
+use fanpipe_os::process_id;
+use fanpipe_protocol::{Capacity, Jobs, Load, News, Outcome, Peer, Room, Span, Verdict, Workers};
 
 use super::Options;
-use super::capacity::Capacity;
+use super::admission::Admission;
 use super::producer_end::DeferredProducerEnd;
 use super::store_thread::{Request, StoreThread};
 use super::turns::Turns;
@@ -47,11 +48,9 @@ pub struct Spool {
     store_thread: StoreThread,
     output: Box<dyn Sink>,
     options: Options,
-    capacity: Capacity,
+    admission: Admission,
     /// The jobs that have been read from disk but not yet given to the output.
     loaded: Turns,
-    /// The name of the sender of the jobs in the next `put`.
-    sender_name: String,
     /// The weight of the results that are not on disk yet.
     unsaved_results: u64,
     /// The running jobs as they were last saved, and when that was.
@@ -70,7 +69,6 @@ impl Spool {
         Self::with_options(store, output, mark, Options::default())
     }
 
-    #[doc(hidden)]
     pub fn with_options(
         store: Store,
         output: Box<dyn Sink>,
@@ -85,12 +83,12 @@ impl Spool {
             log::warn!("it has set aside {jobs}; `fanpipe spool list` shows whose");
         }
         Ok(Self {
-            capacity: Capacity::new(store.max_weight, mark, totals),
+            admission: Admission::new(store.max_weight, mark, totals),
             store_thread: StoreThread::start(store, options.fair)?,
             output,
             options,
             loaded: Turns::default(),
-            sender_name: String::new(),
+
             unsaved_results: 0,
             running: None,
             read_error: None,
@@ -103,15 +101,15 @@ impl Spool {
     fn handle_store_updates(&mut self, now: Instant) -> Result<(), Halt> {
         while let Some(update) = self.store_thread.next_update().map_err(Halt::Refused)? {
             for jobs in update.stored {
-                self.capacity.unstored -= jobs.batch.load();
+                self.admission.unstored -= jobs.batch.load();
                 self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Stored)));
             }
             for jobs in update.loaded {
                 self.loaded.push(Jobs { wants_output: self.options.keep_results, ..jobs });
             }
             self.unsaved_results -= update.saved_results;
-            self.capacity.totals = update.totals;
-            self.capacity.write_error = update.write_error;
+            self.admission.totals = update.totals;
+            self.admission.write_error = update.write_error;
             for cancellation in update.cancellations {
                 self.cancel_in_memory(cancellation, now);
             }
@@ -256,7 +254,7 @@ impl Stage for Spool {
             true => "intake and deliveries pause",
             false => "intake pauses while deliveries go on",
         };
-        match self.capacity.why_full() {
+        match self.admission.why_full() {
             _ if self.is_stopping => None,
             Some(why) => Some(WaitKind::QueueFull.because(format!(
                 "{why}, so {effect}; failed jobs and results keep \
@@ -285,26 +283,27 @@ impl Stage for Spool {
 
 impl Sink for Spool {
     fn room(&self) -> Room {
-        if self.read_error.is_some() { Room::NONE } else { self.capacity.room() }
-    }
-
-    fn set_sender_name(&mut self, name: Option<&str>) {
-        self.sender_name = name.unwrap_or(NAMELESS).into();
+        if self.read_error.is_some() { Room::NONE } else { self.admission.room() }
     }
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
-        self.capacity.last_unblocked = now;
-        self.capacity.unstored += jobs.batch.load();
-        self.store_thread.send(Request::Store(jobs, std::mem::take(&mut self.sender_name)));
+        self.admission.last_unblocked = now;
+        self.admission.unstored += jobs.batch.load();
+        let name = match &jobs.sender {
+            Some(Peer::Process { name, .. }) => name,
+            _ => NAMELESS,
+        }
+        .to_owned();
+        self.store_thread.send(Request::Store(jobs, name));
         Ok(())
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
         if !news.backlog {
-            self.capacity.last_unblocked = now;
+            self.admission.last_unblocked = now;
         }
         let before = self.producer_end.to_remember();
-        let has_backlog = self.capacity.totals.waiting + self.capacity.unstored.messages > 0;
+        let has_backlog = self.admission.totals.waiting + self.admission.unstored.messages > 0;
         let producers = self.producer_end.announce(news.producers, has_backlog, now);
         if self.producer_end.to_remember() != before {
             self.save(Change::Producer(self.producer_end.to_remember()));
@@ -317,13 +316,13 @@ impl Sink for Spool {
         self.feedback.pop_front()
     }
 
-    fn offer(&self) -> Offer {
-        let crew = Some(Crew { workers: vec![process_id()], hands_off: true });
-        Offer { crew, ..Offer::window(self.room(), self.capacity.unstored) }
+    fn offer(&self) -> Capacity {
+        let workers = Some(Workers { ids: vec![process_id()], hands_off: true });
+        Capacity { workers, ..Capacity::window(self.room(), self.admission.unstored) }
     }
 
     fn outstanding(&self) -> u64 {
-        if self.is_stopping { self.output.held().dealt } else { self.capacity.totals.waiting }
+        if self.is_stopping { self.output.held().dealt } else { self.admission.totals.waiting }
     }
 
     fn begin_shutdown(&mut self) {
@@ -332,11 +331,11 @@ impl Sink for Spool {
     }
 
     fn failed_in_storage(&self) -> Option<u64> {
-        Some(self.capacity.totals.failed)
+        Some(self.admission.totals.failed)
     }
 
     fn held(&self) -> Held {
-        let Capacity { totals, unstored, max_weight, .. } = self.capacity;
+        let Admission { totals, unstored, max_weight, .. } = self.admission;
         Held {
             queued: Load::new(totals.waiting, totals.weight) + unstored,
             mark: Load::new(u64::MAX, max_weight),

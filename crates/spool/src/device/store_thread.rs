@@ -5,8 +5,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use fanpipe_core::wake;
-use fanpipe_message::Jobs;
+use fanpipe_os::wake;
+use fanpipe_protocol::Jobs;
 
 use super::reader::{Found, Reader};
 use super::writer::{Change, Writer};
@@ -75,7 +75,7 @@ impl StoreThread {
             totals,
         };
         let thread =
-            fanpipe_core::start_thread("spool", move || match store_loop.run(&inbox, &outbox) {
+            fanpipe_os::start_thread("spool", move || match store_loop.run(&inbox, &outbox) {
                 Ok(()) => {}
                 Err(error) if is_damage(&error) => store_loop.run_damaged(error, &inbox, &outbox),
                 Err(error) => {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use fanpipe_message::{Jobs, Queue, Room};
+use fanpipe_protocol::{Jobs, Queue, Room};
 
 /// A queue for each lane of the jobs' tickets. With one lane, it is first in, first out.
 #[derive(Default)]

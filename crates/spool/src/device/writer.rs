@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_core::Standing;
-use fanpipe_message::{Jobs, Span};
+use fanpipe_protocol::{Jobs, ProducerState, Span};
 
 use crate::error::{DISK_FULL, cause, is_damage, is_disk_full, is_transient};
 use crate::store::cancellations::Cancellation;
@@ -34,7 +33,7 @@ pub enum Change {
     /// The device has acted on this cancellation.
     Acknowledged(Cancellation),
     /// The producer whose end has yet to be announced to the workers.
-    Producer(Option<(u64, Standing)>),
+    Producer(Option<(u64, ProducerState)>),
 }
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fanpipe_message::{Batch, History, JobId, Layout, Span};
+use fanpipe_protocol::{Batch, History, JobId, Layout, Span};
 use rusqlite::{OptionalExtension, params_from_iter};
 
 use super::rebuild::Rebuild;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
-use fanpipe_message::JobId;
+use fanpipe_protocol::JobId;
 use rusqlite::Connection;
 
 use super::jobs::Findings;

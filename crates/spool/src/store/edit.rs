@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::{Range, RangeInclusive};
 
-use fanpipe_message::{Jobs, Load, Span};
+use fanpipe_protocol::{Jobs, Load, Span};
 use rusqlite::Connection;
 
 use super::cancellations::Cancellation;
@@ -182,7 +182,7 @@ impl<'a> Edit<'a> {
         let submission = self.submission(run)?;
         submission.cancelled_before = before;
         submission.cancelled_position = submission.last_position;
-        Ok(Cancellation { id: fanpipe_core::random_id().cast_signed(), run, before })
+        Ok(Cancellation { id: fanpipe_os::random_id().cast_signed(), run, before })
     }
 
     /// Deletes the batches that were set aside and takes the submission off the list, unless jobs

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use fanpipe_message::{JobId, Load};
+use fanpipe_protocol::{JobId, Load};
 use rusqlite::Connection;
 
 /// `for_each` reads about this weight of results at a time.

@@ -3,8 +3,7 @@
 
 use std::ops::Range;
 
-use fanpipe_core::Standing;
-use fanpipe_message::{Batch, History, JobId, Jobs, Layout, Span, Ticket};
+use fanpipe_protocol::{Batch, History, JobId, Jobs, Layout, ProducerState, Span, Ticket};
 use rusqlite::{Connection, OptionalExtension, Row};
 
 use crate::error::Damaged;
@@ -22,7 +21,7 @@ pub struct Totals {
     pub waiting: u64,
     pub failed: u64,
     pub weight: u64,
-    pub producer: Option<(u64, Standing)>,
+    pub producer: Option<(u64, ProducerState)>,
 }
 
 /// A row of the table `batches`, without its jobs.
@@ -43,15 +42,15 @@ pub struct Selection {
 
 pub fn totals(sql: &Connection) -> rusqlite::Result<Totals> {
     sql.prepare_cached("SELECT * FROM totals")?.query_row([], |row| {
-        let (next, waiting, failed, weight, id, standing) = row.try_into()?;
-        Ok(Totals { next, waiting, failed, weight, producer: producer(id, standing) })
+        let (next, waiting, failed, weight, id, state) = row.try_into()?;
+        Ok(Totals { next, waiting, failed, weight, producer: producer(id, state) })
     })
 }
 
 /// Decodes the last two columns of `totals`.
-pub fn producer(id: Option<i64>, standing: Option<u8>) -> Option<(u64, Standing)> {
-    let standing = Standing::ALL.into_iter().find(|&known| Some(known as u8) == standing);
-    id.map(i64::cast_unsigned).zip(standing)
+pub fn producer(id: Option<i64>, state: Option<u8>) -> Option<(u64, ProducerState)> {
+    let state = ProducerState::ALL.into_iter().find(|&known| Some(known as u8) == state);
+    id.map(i64::cast_unsigned).zip(state)
 }
 
 /// Finds the first batch that has jobs in this state with a number of at least `from`, and selects

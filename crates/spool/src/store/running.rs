@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use fanpipe_message::Span;
+use fanpipe_protocol::Span;
 use rusqlite::Connection;
 
 use super::rows::{self, State, end_of, part_of};
@@ -57,7 +57,7 @@ impl Running {
 
 #[cfg(test)]
 mod tests {
-    use fanpipe_message::History;
+    use fanpipe_protocol::History;
 
     use super::*;
 

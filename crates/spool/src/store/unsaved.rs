@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use fanpipe_message::{History, Span};
+use fanpipe_protocol::{History, Span};
 use rusqlite::{Connection, OpenFlags};
 
 use super::edit::Ending;

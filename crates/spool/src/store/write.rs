@@ -1,18 +1,18 @@
 //! Writes single rows of the tables `totals`, `batches` and `spans`. The caller keeps those tables
 //! consistent with one another.
 
-use fanpipe_message::{Batch, JobId, Layout, Span};
+use fanpipe_protocol::{Batch, JobId, Layout, Span};
 use rusqlite::{Connection, Params};
 
 use super::rows::Totals;
 
 pub fn totals(sql: &Connection, totals: Totals) -> rusqlite::Result<()> {
     let Totals { next, waiting, failed, weight, producer } = totals;
-    let (id, standing) = producer.map(|(id, standing)| (id.cast_signed(), standing as u8)).unzip();
+    let (id, state) = producer.map(|(id, state)| (id.cast_signed(), state as u8)).unzip();
     execute(
         sql,
-        "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
-        (next, waiting, failed, weight, id, standing),
+        "UPDATE totals SET (next, waiting, failed, weight, producer, state) = (?, ?, ?, ?, ?, ?)",
+        (next, waiting, failed, weight, id, state),
     )
 }
 

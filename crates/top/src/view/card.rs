@@ -1,7 +1,7 @@
 //! Draws a card, which is the summary of one tool in one to four lines.
 
-use fanpipe_core::WaitKind;
-use fanpipe_core::report::{Figures, Kind, SpoolCounts};
+use fanpipe_net::WaitKind;
+use fanpipe_report::{Figures, Kind, SpoolCounts};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
@@ -47,7 +47,7 @@ impl Card<'_> {
             format!(" {}", sanitize(&self.tool.name())).bold(),
         ];
         let rate = self.rate();
-        let lines = match (height, self.tool.spool) {
+        let lines = match (height, self.tool.report.spool) {
             (1, Some(spool)) if self.tool.state == State::Running => {
                 let room = self.width.saturating_sub(width_of(&name[..3]) + 1);
                 vec![self.justify(name, vec![spool_counts(spool, room)])]
@@ -137,7 +137,7 @@ impl Card<'_> {
 
     fn losses(&self) -> Option<Span<'static>> {
         // A spool's failed jobs are shown with its waiting ones.
-        let failed = if self.tool.spool.is_some() { 0 } else { self.figures().failed };
+        let failed = if self.tool.report.spool.is_some() { 0 } else { self.figures().failed };
         let losses = [(failed, "failed"), (self.figures().dropped, "dropped")];
         let losses = losses.iter().filter(|(count, _)| *count > 0);
         let words: Vec<_> =

@@ -1,6 +1,6 @@
 //! Draws the pipelines as columns of cards, which are as large as the screen allows.
 
-use fanpipe_core::report::Kind;
+use fanpipe_report::Kind;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::Stylize;

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_core::report::{Arrival, Figures, Heard, Kind, Report, SpoolCounts};
-use fanpipe_core::{Attachment, WaitKind};
+use fanpipe_net::{Attachment, WaitKind};
+use fanpipe_report::{Arrival, Figures, Kind, ListenerEvent, SpoolCounts, ToolReport};
 
 use super::*;
 
 /// A device binds, and the other tools connect.
-fn tool(kind: Kind, pid: u32, inputs: &[u16], outputs: &[u16], figures: Figures) -> Report {
+fn tool(kind: Kind, pid: u32, inputs: &[u16], outputs: &[u16], figures: Figures) -> ToolReport {
     let ends = |ports: &[u16]| {
         let end = |port: &u16| Attachment {
             address: port.to_string(),
@@ -21,25 +21,25 @@ fn tool(kind: Kind, pid: u32, inputs: &[u16], outputs: &[u16], figures: Figures)
         ports.iter().map(end).collect()
     };
     let figures = Figures { hwm: Some(1000), ..figures };
-    Report {
+    ToolReport {
         id: pid.to_string(),
         kind,
         pid,
         inputs: ends(inputs),
         outputs: ends(outputs),
         figures,
-        ..Report::default()
+        ..ToolReport::default()
     }
 }
 
-fn sample_pipeline(workers: u32) -> Vec<Report> {
+fn sample_pipeline(workers: u32) -> Vec<ToolReport> {
     let total = 10 * u64::from(workers);
     let sent = |sent, rate| Figures { sent, rate, ..Figures::default() };
     let mut device = tool(Kind::Device, 3, &[1], &[2], sent(total, 2.9));
     device.arrivals =
         (0..9).map(|at| Arrival { at, count: 1, from: Some((1 + at % 2).to_string()) }).collect();
     let producers = [1, 2].map(|pid| tool(Kind::Producer, pid, &[], &[1], sent(total / 2, 1.4)));
-    let workers = (0..workers).map(|n| Report {
+    let workers = (0..workers).map(|n| ToolReport {
         arrivals: (0..10)
             .map(|turn| Arrival { at: (turn * workers + n).into(), count: 1, from: None })
             .collect(),
@@ -54,9 +54,9 @@ fn sample_pipeline(workers: u32) -> Vec<Report> {
     producers.into_iter().chain([device]).chain(workers).collect()
 }
 
-fn board_of(reports: Vec<Report>, now: Instant) -> Board {
+fn board_of(reports: Vec<ToolReport>, now: Instant) -> Board {
     let mut board = Board::new(now);
-    board.hear(reports.into_iter().map(Heard::Local), now);
+    board.handle_events(reports.into_iter().map(ListenerEvent::Local), now);
     board
 }
 
@@ -100,10 +100,10 @@ fn trouble_is_named_and_a_dead_tool_goes() {
         (2, Some("\x1b[2Ja very long name indeed".into()));
     reports[4].exit_code = Some(1);
     let mut board = board_of(reports, now);
-    board.hear([Heard::Gone(12)], now);
+    board.handle_events([ListenerEvent::Gone(12)], now);
     insta::assert_snapshot!(screen(&board, 80, 24));
 
-    board.hear([], now + Duration::from_secs(11));
+    board.handle_events([], now + Duration::from_secs(11));
     let later = screen(&board, 80, 24);
     assert!(
         later.contains("silent") && !later.contains("died") && !later.contains("ended"),
@@ -118,12 +118,12 @@ fn a_spool_shows_its_counts_on_cards_of_every_height() {
     reports[2].figures =
         Figures { stored: 30, failed: 7, queue: 12_345, waiting, ..Figures::default() };
     let spool = SpoolCounts { waiting: 12_345, failed: 3 };
-    let with_spool = |report: Report| {
+    let with_spool = |report: ToolReport| {
         let spool = (report.kind == Kind::Device).then_some(spool);
-        (Heard::Local(report), spool)
+        ListenerEvent::Local(ToolReport { spool, ..report })
     };
     let mut board = Board::new(now);
-    board.hear_with_spools(reports.into_iter().map(with_spool), now);
+    board.handle_events(reports.into_iter().map(with_spool), now);
     let sizes = [(80, 19), (80, 17), (80, 14), (80, 11), (60, 11)];
     insta::assert_snapshot!(sizes.map(|(width, height)| screen(&board, width, height)).join("\n"));
 }
@@ -132,7 +132,7 @@ fn a_spool_shows_its_counts_on_cards_of_every_height() {
 fn a_death_far_down_the_list_shows_in_the_heading() {
     let now = Instant::now();
     let mut board = board_of(sample_pipeline(200), now);
-    board.hear([Heard::Gone(160)], now);
+    board.handle_events([ListenerEvent::Gone(160)], now);
     assert!(screen(&board, 80, 24).contains("199 consumers, 1 died"));
 }
 
@@ -174,17 +174,22 @@ fn no_size_and_no_figure_is_too_extreme() {
 }
 
 /// Repeats the same reports twice a second for `seconds`, and returns the screen after each time.
-fn repeat(board: &mut Board, reports: &[Report], now: &mut Instant, seconds: u32) -> Vec<String> {
+fn repeat(
+    board: &mut Board,
+    reports: &[ToolReport],
+    now: &mut Instant,
+    seconds: u32,
+) -> Vec<String> {
     let step = |_| {
         *now += Duration::from_millis(500);
-        board.hear(reports.iter().cloned().map(Heard::Remote), *now);
+        board.handle_events(reports.iter().cloned().map(ListenerEvent::Remote), *now);
         screen(board, 80, 24)
     };
     (0..2 * seconds).map(step).collect()
 }
 
 /// The sample pipeline, with further peers that have each sent or received 10 messages.
-fn with_unreported(workers: u32, producers: usize, consumers: usize) -> Vec<Report> {
+fn with_unreported(workers: u32, producers: usize, consumers: usize) -> Vec<ToolReport> {
     let mut reports = sample_pipeline(workers);
     for report in &mut reports {
         (report.host, report.figures.taken) = ("host".into(), report.figures.succeeded());

@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use fanpipe_message::Jobs;
+use fanpipe_protocol::Jobs;
 use fanpipe_protocol::worker::Slot;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -64,7 +64,7 @@ impl<'a> Exchange<'a> {
             unwritten: Vec::new(),
             buffer: vec![0; 64 * 1024],
             lines: Lines::new(runner.max_size),
-            next_id: IDS.start + fanpipe_core::random_id() % (IDS.end - IDS.start),
+            next_id: IDS.start + fanpipe_os::random_id() % (IDS.end - IDS.start),
             state: State::default(),
         })
     }

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::io;
 
-use fanpipe_core::format::frames::Job;
-use fanpipe_message::Message;
+use fanpipe_format::frames::Job;
+use fanpipe_protocol::Message;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

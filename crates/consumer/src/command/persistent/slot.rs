@@ -7,9 +7,10 @@ use std::sync::{Once, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use fanpipe_core::{Halt, signals};
-use fanpipe_message::{Jobs, Queue, Verdict};
+use fanpipe_core::Halt;
+use fanpipe_os::signals;
 use fanpipe_protocol::worker::{Finished, Slot};
+use fanpipe_protocol::{Jobs, Queue, Verdict};
 use humantime::format_duration;
 
 use super::exchange::{Answer, Exchange};

@@ -6,9 +6,9 @@ use super::downstream::Downstream;
 use super::ownership::Ownership;
 use super::owning_sink::OwningSink;
 use super::relay_sink::RelaySink;
-use crate::net::address::Endpoint;
 use crate::settings::{SenderSettings, Settings};
 use crate::stage::Sink;
+use fanpipe_net::Endpoint;
 
 /// What a reliable sender is responsible for.
 #[derive(Default)]

@@ -4,16 +4,14 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_protocol::{Dispatcher, News, Role, Standing};
+use fanpipe_net::{Endpoint, Mode, Side, Wait, WaitKind};
+use fanpipe_os::signals;
+use fanpipe_protocol::{Dispatcher, News, ProducerState, Role};
 
 use super::hello::hello;
 use super::sockets::SessionSockets;
-use crate::net::address::Endpoint;
-use crate::net::ports::Side;
-use crate::process::{identity, signals};
-use crate::settings::{Mode, SenderSettings, Settings};
+use crate::settings::{SenderSettings, Settings};
 use crate::stage::Halt;
-use crate::waiting::{Wait, WaitKind};
 
 /// Receivers that were already running have all connected within this time of our start.
 const STARTUP_CONNECT_WINDOW: Duration = Duration::from_millis(500);
@@ -40,7 +38,7 @@ impl Downstream {
         let (me, mark) = (hello(Role::Sender, settings), settings.mark(Mode::Reliable));
         let mut dispatcher = Dispatcher::new(me, mark, sender.wait_for.unwrap_or(0), started);
         if is_producer {
-            dispatcher.announce(identity::process_id(), Standing::Active);
+            dispatcher.announce(fanpipe_os::process_id(), ProducerState::Active);
         }
         let downstream = Self {
             sockets: SessionSockets::open(endpoints, Side::Output, settings)?,
@@ -59,7 +57,7 @@ impl Downstream {
     pub fn outgoing_news(&mut self, mut news: News, dispatcher: &Dispatcher) -> News {
         self.has_had_receiver |= dispatcher.receivers() > 0;
         if self.is_producer {
-            news.producers = Vec::from_iter(news.end.map(|end| (identity::process_id(), end)));
+            news.producers = Vec::from_iter(news.end.map(|end| (fanpipe_os::process_id(), end)));
         }
         news
     }
@@ -68,7 +66,7 @@ impl Downstream {
     /// back the jobs that they have fetched early, and devices those that they have parked.
     pub fn announce_stop(&self, dispatcher: &mut Dispatcher) {
         if self.is_producer {
-            dispatcher.announce(identity::process_id(), Standing::Lost);
+            dispatcher.announce(fanpipe_os::process_id(), ProducerState::Lost);
         }
     }
 
@@ -76,7 +74,7 @@ impl Downstream {
         match (dispatcher.receivers(), dispatcher.waits_for()) {
             (0, _) => self.sockets.waiting(),
             (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
-            _ if has_jobs && dispatcher.crew().workers.is_empty() => {
+            _ if has_jobs && dispatcher.workers().ids.is_empty() => {
                 Some(WaitKind::NoWorker.because(
                     "the device has no consumer yet; start `fanpipe-consumer -m reliable` on its --out",
                 ))

@@ -9,12 +9,12 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::Context;
-use fanpipe_message::{Batch, BatchBuilder, Load, Outcome};
+use fanpipe_format::Encoder;
+use fanpipe_format::csv::{Csv, CsvEncoder};
+use fanpipe_os::wake;
+use fanpipe_protocol::{Batch, BatchBuilder, Load, Outcome};
 
 use super::ownership::Ownership;
-use crate::format::csv::{Csv, CsvEncoder};
-use crate::format::encoder::Encoder;
-use crate::process::watch::wake;
 
 /// Writes on a thread of its own, so that a file that blocks does not stop the heartbeats.
 pub struct FailedFile {
@@ -36,7 +36,7 @@ impl FailedFile {
             (path.to_owned(), Encoder::new(ownership.format, false), ownership.has_topic);
         let (requests, queue) = mpsc::channel::<Option<Batch>>();
         let (reply, replies) = mpsc::channel();
-        crate::thread::start_thread("failed-file", move || {
+        fanpipe_os::start_thread("failed-file", move || {
             let answer = |result| {
                 let _ = reply.send(result);
                 wake();

@@ -1,6 +1,6 @@
 //! The log's line for a job that has failed for good.
 
-use fanpipe_message::{Outcome, Verdict};
+use fanpipe_protocol::{Outcome, Verdict};
 
 /// Logs a line for each of the jobs, if they have failed.
 pub fn log_failure(outcome: &Outcome) {

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use fanpipe_protocol::{Hello, Role};
 
-use crate::process::identity;
 use crate::settings::Settings;
 
 pub fn hello(role: Role, settings: &Settings) -> Hello {
     Hello {
         role,
-        id: identity::process_id(),
-        name: settings.name.clone().unwrap_or_else(identity::host_and_pid),
+        id: fanpipe_os::process_id(),
+        name: settings.name.clone().unwrap_or_else(fanpipe_os::host_and_pid),
         max_size: settings.max_size,
         timeout: settings.peer_timeout,
         age: Duration::ZERO,

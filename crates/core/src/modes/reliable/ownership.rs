@@ -1,6 +1,6 @@
 //! The settings of a sender that owns its jobs.
 
-use crate::format::kind::Format;
+use fanpipe_format::Format;
 
 /// The settings of a reliable sender that keeps each job until its final outcome, and retries it.
 pub struct Ownership {

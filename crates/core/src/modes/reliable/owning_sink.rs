@@ -5,19 +5,18 @@ use std::task::Poll;
 use std::time::Instant;
 
 use anyhow::anyhow;
-use fanpipe_message::{Jobs, Load, Outcome, Room, Span, Verdict};
-use fanpipe_protocol::{Dispatcher, News, Offer, Owner, Standing};
+use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
+use fanpipe_protocol::{
+    Capacity, Dispatcher, Jobs, Load, News, Outcome, Owner, ProducerState, Room, Span, Verdict,
+};
 
 use super::downstream::Downstream;
 use super::failed::FailedFile;
 use super::failure_log::log_failure;
 use super::fallback::TransmitFallback;
 use super::ownership::Ownership;
-use crate::net::wiring::Attachment;
-use crate::process::watch::Watch;
 use crate::settings::SenderSettings;
 use crate::stage::{Feedback, Halt, Held, Sink, Stage};
-use crate::waiting::{Wait, WaitKind};
 
 pub struct OwningSink {
     downstream: Downstream,
@@ -107,7 +106,7 @@ impl Stage for OwningSink {
         self.downstream.sockets.receive(self.owner.dispatcher_mut().sessions(), now)?;
         self.owner.advance(now);
         if let Some(flag) = self.needs_outcomes
-            && self.owner.dispatcher().crew().hands_off
+            && self.owner.dispatcher().workers().hands_off
         {
             return Err(refusal(flag));
         }
@@ -162,7 +161,7 @@ impl Sink for OwningSink {
     }
 
     fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        if news.end == Some(Standing::Ended) {
+        if news.end == Some(ProducerState::Ended) {
             self.failed.iter_mut().for_each(FailedFile::forget_earlier_run);
         }
         let news = self.downstream.outgoing_news(news, self.owner.dispatcher());
@@ -177,9 +176,9 @@ impl Sink for OwningSink {
         progress.or_else(|| self.settled.pop_front().map(Feedback::Outcome))
     }
 
-    fn offer(&self) -> Offer {
-        let crew = Some(self.owner.dispatcher().crew().clone());
-        Offer { crew, ..Offer::window(self.room(), self.owner.waiting()) }
+    fn offer(&self) -> Capacity {
+        let workers = Some(self.owner.dispatcher().workers().clone());
+        Capacity { workers, ..Capacity::window(self.room(), self.owner.waiting()) }
     }
 
     fn begin_shutdown(&mut self) {

@@ -4,15 +4,12 @@
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_message::{Jobs, Room};
-use fanpipe_protocol::{Dispatcher, News, Offer};
+use fanpipe_net::{Attachment, Wait, Watch};
+use fanpipe_protocol::{Capacity, Dispatcher, Jobs, News, Room};
 
 use super::downstream::Downstream;
 use super::fallback::TransmitFallback;
-use crate::net::wiring::Attachment;
-use crate::process::watch::Watch;
 use crate::stage::{Feedback, Halt, Held, Sink, Stage};
-use crate::waiting::Wait;
 
 pub struct RelaySink {
     downstream: Downstream,
@@ -81,7 +78,7 @@ impl Sink for RelaySink {
         self.dispatcher.next_outcome().map(Feedback::Outcome)
     }
 
-    fn offer(&self) -> Offer {
+    fn offer(&self) -> Capacity {
         self.dispatcher.offer()
     }
 

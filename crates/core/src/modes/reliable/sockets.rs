@@ -5,16 +5,12 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use fanpipe_protocol::{Action, Fault, Frames, LinkId, Sessions};
+use fanpipe_net::{
+    Attachment, Endpoint, Mode, Pattern, Ports, Side, SocketOptions, Wait, Watch, frames,
+};
+use fanpipe_protocol::{Action, Frames, LinkId, ProtocolError, Sessions};
 
-use crate::net::address::Endpoint;
-use crate::net::frames;
-use crate::net::options::{Pattern, SocketOptions};
-use crate::net::ports::{Ports, Side};
-use crate::net::wiring::Attachment;
-use crate::process::watch::Watch;
-use crate::settings::{Mode, Settings};
-use crate::waiting::Wait;
+use crate::settings::Settings;
 
 /// After this many packets from one socket, the tool attends to other things.
 const PACKETS_PER_TURN: usize = 256;
@@ -50,7 +46,7 @@ pub struct SessionSockets {
 
 impl SessionSockets {
     pub fn open(endpoints: &[Endpoint], side: Side, settings: &Settings) -> anyhow::Result<Self> {
-        let options = SocketOptions::new(Pattern::Sessions, settings);
+        let options = SocketOptions::new(Pattern::Sessions, settings.socket_limits());
         Ok(Self {
             ports: Ports::open(endpoints, side, Mode::Reliable, options)?,
             routes: HashMap::new(),
@@ -163,7 +159,7 @@ impl SessionSockets {
             };
             let packet = match (frames.next(), frames.next(), frames.next()) {
                 (Some(header), body, None) => Ok(Frames { header, body }),
-                _ => Err(Fault::Foreign),
+                _ => Err(ProtocolError::Foreign),
             };
             if let Some(link) = link {
                 sessions.received(link, packet, now);
@@ -190,7 +186,7 @@ impl SessionSockets {
         let socket = self.ports.all[route.port].socket_mut();
         let mut frames = route.peer.iter().chain([&header]).chain(&body).peekable();
         while let Some(frame) = frames.next() {
-            match frames::send(socket, frame, frames.peek().is_some()) {
+            match frames::send(socket, frame, frame, frames.peek().is_some()) {
                 // Credit keeps the queue far from full, unless the peer has stopped reading.
                 Err(zmq::Error::EHOSTUNREACH | zmq::Error::EAGAIN) => {
                     self.broken.push(link);

@@ -3,26 +3,21 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Room};
-use fanpipe_protocol::{Intake, News, Offer, Role};
+use fanpipe_net::{Attachment, Endpoint, Side, Wait, Watch};
+use fanpipe_protocol::{Capacity, Intake, Jobs, News, Role, Room};
 
 use super::fallback::TransmitFallback;
 use super::hello::hello;
 use super::sockets::SessionSockets;
-use crate::net::address::Endpoint;
-use crate::net::ports::Side;
-use crate::net::wiring::{Attachment, Sender};
-use crate::process::watch::Watch;
 use crate::settings::Settings;
 use crate::stage::{End, Feedback, Halt, Source, Stage};
-use crate::waiting::Wait;
 
 pub struct ReliableSource {
     sockets: SessionSockets,
     intake: Intake,
     until_done: Option<u64>,
     /// The sink's offer in this turn, until it has been sent.
-    offer: Option<Offer>,
+    offer: Option<Capacity>,
     fallback: TransmitFallback,
 }
 
@@ -92,14 +87,6 @@ impl Source for ReliableSource {
         Ok(self.intake.take(room))
     }
 
-    fn sender_of(&self, jobs: &Jobs) -> Option<Sender> {
-        self.intake.sender_of(jobs).map(Sender::Process)
-    }
-
-    fn sender_name(&self, jobs: &Jobs) -> Option<&str> {
-        self.intake.sender_name(jobs)
-    }
-
     fn feed_back(&mut self, feedback: Feedback) {
         if let Feedback::Outcome(outcome) = feedback {
             self.intake.settle(outcome);
@@ -114,14 +101,14 @@ impl Source for ReliableSource {
         self.intake.news()
     }
 
-    fn offer(&mut self, offer: Offer, now: Instant) -> Result<(), Halt> {
+    fn offer(&mut self, offer: Capacity, now: Instant) -> Result<(), Halt> {
         self.offer = Some(offer);
         if self.fallback.is_needed() { self.send_reports(now) } else { Ok(()) }
     }
 
     fn ended(&self) -> Option<End> {
-        let census = self.intake.census();
-        census.is_complete(self.until_done?).then(|| match census.lost() {
+        let producers = self.intake.producers();
+        producers.is_complete(self.until_done?).then(|| match producers.lost() {
             0 => End::Complete,
             _ => End::ProducerLost,
         })

@@ -4,14 +4,10 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use fanpipe_net::{Flush, Mode, Pattern, Ports, Watch, raw};
+
 use super::sink::{Outgoing, SendStrategy};
 use super::subscribers::{Subscribers, read_notices};
-use crate::net::flush::Flush;
-use crate::net::options::Pattern;
-use crate::net::ports::Ports;
-use crate::net::raw;
-use crate::process::watch::Watch;
-use crate::settings::Mode;
 use crate::stage::Feedback;
 
 /// A subscriber counts as slow, and is skipped, only once it has taken nothing for this long. A

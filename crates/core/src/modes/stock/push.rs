@@ -5,13 +5,9 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use fanpipe_net::{Flush, Mode, Pattern, Ports, Watch};
 
 use super::sink::{Outgoing, SendStrategy};
-use crate::net::flush::Flush;
-use crate::net::options::Pattern;
-use crate::net::ports::Ports;
-use crate::process::watch::Watch;
-use crate::settings::Mode;
 use crate::stage::Feedback;
 
 #[derive(Default)]

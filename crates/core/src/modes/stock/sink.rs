@@ -7,30 +7,22 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_message::{Jobs, Load, Message, Queue, Room, Verdict};
-use fanpipe_protocol::{Crew, Offer};
+use bytes::Bytes;
+use fanpipe_net::{
+    Attachment, Endpoint, Flush, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch,
+    frames,
+};
+use fanpipe_os::process_id;
+use fanpipe_protocol::{Capacity, Jobs, Load, Message, Queue, Room, Verdict, Workers};
 
-use crate::net::address::Endpoint;
-use crate::net::flush::Flush;
-use crate::net::frames::FrameSender;
-use crate::net::options::{Pattern, SocketOptions};
-use crate::net::ports::{Ports, Side};
-use crate::net::wiring::Attachment;
-use crate::process::identity::process_id;
-use crate::process::watch::Watch;
-use crate::settings::{Mode, SenderSettings, Settings, WhenFull};
+use crate::settings::{SenderSettings, Settings, WhenFull};
 use crate::stage::{Feedback, Halt, Held, Sink, Stage};
-use crate::waiting::{Wait, WaitKind};
 
 /// Even a healthy socket takes a moment to close.
 const MIN_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Nothing is dropped this soon after the start, while a receiver may merely be connecting.
 const NO_DROP_PERIOD: Duration = Duration::from_millis(500);
-
-/// A receiver's queue in libzmq holds only its share of each batch, but keeps all of the batch alive
-/// if frames are lent. So small frames are lent only while there are at most this many receivers.
-const FEW_RECEIVERS: u64 = 4;
 
 /// The demand while a receiver takes all that is sent. Stock modes have no credit to measure it by.
 const DEMAND_WHILE_FLOWING: u64 = 64;
@@ -100,7 +92,7 @@ impl<P: SendStrategy> StockSink<P> {
                 endpoints,
                 Side::Output,
                 P::MODE,
-                SocketOptions::for_stream(P::PATTERN, endpoints, settings),
+                SocketOptions::for_stream(P::PATTERN, endpoints, settings.socket_limits()),
             )?,
             queue: Queue::default(),
             mark: settings.mark(P::MODE),
@@ -125,16 +117,15 @@ impl<P: SendStrategy> StockSink<P> {
             && let Some(jobs) = self.queue.front()
         {
             let (mut sent, waiting) = (0, jobs.len());
-            let sender = FrameSender::new(jobs.batch.bytes(), waiting as usize)
-                .lending_small_frames(P::MODE == Mode::Plain && self.receivers <= FEW_RECEIVERS);
+
             for message in jobs.batch.iter() {
-                let message = Outgoing { message, sender: &sender };
+                let message = Outgoing { message, buffer: jobs.batch.bytes() };
                 if !self.strategy.send(&mut self.ports, message, now)? {
                     break;
                 }
                 sent += 1;
             }
-            drop(sender);
+
             let outcome = self.queue.take_first(sent).map(|jobs| jobs.ended(Verdict::Sent));
             self.feedback.extend(outcome.map(Feedback::Outcome));
             if sent < waiting {
@@ -222,9 +213,9 @@ impl<P: SendStrategy> Sink for StockSink<P> {
         self.feedback.pop_front()
     }
 
-    fn offer(&self) -> Offer {
-        let crew = Some(Crew { workers: vec![process_id()], hands_off: true });
-        Offer { crew, ..Offer::window(self.room(), Load::ZERO) }
+    fn offer(&self) -> Capacity {
+        let workers = Some(Workers { ids: vec![process_id()], hands_off: true });
+        Capacity { workers, ..Capacity::window(self.room(), Load::ZERO) }
     }
 
     fn cancel(&mut self, run: u64, before: u64) {
@@ -245,11 +236,11 @@ impl<P: SendStrategy> Sink for StockSink<P> {
     }
 }
 
-/// A message, and the sender for the buffer that it lies in.
+/// A message, and the buffer that it lies in.
 #[derive(Clone, Copy)]
 pub struct Outgoing<'a> {
     message: Message<'a>,
-    sender: &'a FrameSender<'a>,
+    buffer: &'a Bytes,
 }
 
 impl Outgoing<'_> {
@@ -257,7 +248,7 @@ impl Outgoing<'_> {
     pub fn send_on(self, socket: &mut zmq::Socket) -> zmq::Result<bool> {
         let mut frames = self.message.frames().enumerate().peekable();
         while let Some((index, frame)) = frames.next() {
-            match self.sender.send(socket, frame, frames.peek().is_some()) {
+            match frames::send(socket, frame, self.buffer, frames.peek().is_some()) {
                 Err(zmq::Error::EAGAIN) if index == 0 => return Ok(false),
                 // The peer has gone, and the message is lost. libzmq now discards frames until it
                 // sees a last one, so the remaining frames must still be sent.

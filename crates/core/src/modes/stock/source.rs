@@ -3,19 +3,16 @@
 use std::time::Instant;
 
 use bytesize::ByteSize;
-use fanpipe_message::{Batch, BatchBuilder, JobId, Jobs, Load, Message, Queue, Room};
+use fanpipe_net::raw::descriptor_of;
+use fanpipe_net::{
+    Attachment, Endpoint, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch,
+};
+use fanpipe_os::process_id;
+use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Load, Message, Peer, Queue, Room};
 
 use super::subscribe::{change_subscription, distinct, repeat_shared_subscriptions};
-use crate::net::address::Endpoint;
-use crate::net::options::{Pattern, SocketOptions};
-use crate::net::ports::{Ports, Side};
-use crate::net::raw::descriptor_of;
-use crate::net::wiring::{Attachment, Sender};
-use crate::process::identity::process_id;
-use crate::process::watch::Watch;
-use crate::settings::{Mode, Settings};
+use crate::settings::Settings;
 use crate::stage::{Feedback, Halt, Skipped, Source, Stage};
-use crate::waiting::{Wait, WaitKind};
 
 /// The largest batch.
 const BATCH: Load = Load::new(4096, 256 * 1024);
@@ -26,7 +23,7 @@ pub struct StockSource {
     /// Messages that wait for room. A message's size is known only once it has been received, so
     /// the last one may not fit.
     received: Queue,
-    sender: Option<Sender>,
+    sender: Option<Peer>,
     next_id: JobId,
     /// Whether it subscribes to whatever the subscribers of its own sink do.
     follows_sink: bool,
@@ -44,10 +41,9 @@ impl StockSource {
     ) -> anyhow::Result<Self> {
         let follows_sink = mode == Mode::Pubsub && topics.is_empty();
         let options = match mode {
-            Mode::Pubsub => {
-                SocketOptions::new(Pattern::Subscribe, settings).subscribed_to(distinct(topics))
-            }
-            _ => SocketOptions::for_stream(Pattern::Pull, endpoints, settings),
+            Mode::Pubsub => SocketOptions::new(Pattern::Subscribe, settings.socket_limits())
+                .subscribed_to(distinct(topics)),
+            _ => SocketOptions::for_stream(Pattern::Pull, endpoints, settings.socket_limits()),
         };
         Ok(Self {
             ports: Ports::open(endpoints, Side::Input, mode, options)?,
@@ -87,9 +83,8 @@ impl StockSource {
                 Ok(arrival != Arrival::Nothing)
             })?;
             if arrived && batch.load().messages == 1 {
-                self.sender = descriptor_of(&mut frame)
-                    .and_then(|fd| fd.parse().ok())
-                    .map(Sender::Connection);
+                self.sender =
+                    descriptor_of(&mut frame).and_then(|fd| fd.parse().ok()).map(Peer::Connection);
             }
             if (!arrived && streak < 2) || batch.load().bytes >= limit.bytes {
                 break;
@@ -142,15 +137,12 @@ impl Source for StockSource {
         if self.received.is_empty() && !room.is_none() {
             let batch = self.receive(room.free().min(BATCH))?;
             self.has_received |= !batch.is_empty();
-            self.received.push(Jobs::numbered(batch, &mut self.next_id));
+            let jobs = Jobs::numbered(batch, &mut self.next_id);
+            self.received.push(Jobs { sender: self.sender.take(), ..jobs });
         }
         let jobs = self.received.take(room);
         self.wants_more = self.received.is_empty() && !room.is_none();
         Ok(jobs)
-    }
-
-    fn sender_of(&self, _jobs: &Jobs) -> Option<Sender> {
-        self.sender
     }
 
     /// Closes the sockets, so that senders stop sending to a tool that takes nothing more.

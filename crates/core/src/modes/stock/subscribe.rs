@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::net::ports::Ports;
+use fanpipe_net::Ports;
 
 /// Leaves out repeated topics, which a publisher would count as so many subscribers.
 pub fn distinct(mut topics: Vec<Vec<u8>>) -> Vec<Vec<u8>> {

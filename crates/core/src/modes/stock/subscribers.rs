@@ -6,10 +6,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::net::monitored::Connection;
-use crate::net::port::Port;
-use crate::net::raw::descriptor_of;
 use crate::stage::Feedback;
+use fanpipe_net::Connection;
+use fanpipe_net::Port;
+use fanpipe_net::raw::descriptor_of;
 
 const CANCEL: u8 = 0;
 const SUBSCRIBE: u8 = 1;

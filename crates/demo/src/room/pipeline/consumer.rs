@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use fanpipe_core::modes::{Mode, Role};
-use fanpipe_core::{Endpoint, Feedback, Halt, Offer, Settings, Source, Watch};
-use fanpipe_message::{Jobs, Load, Room as Space, Verdict};
+use fanpipe_core::modes::open_source;
+use fanpipe_core::{Feedback, Halt, Settings, Source};
+use fanpipe_net::{Endpoint, Mode, Watch};
+use fanpipe_protocol::{Capacity, Jobs, Load, Role, Room as Space, Verdict};
 
 use crate::room::person::{Job, Person};
 use crate::room::state::{Move, PersonId, Room, Setup};
@@ -25,7 +26,8 @@ impl Consumer {
         (settings.name, settings.hwm) = (Some(format!("person-{}", person.tag)), Some(setup.mark));
         // It does not call itself a worker, because a job fails once five workers have been lost
         // with it, and people crash on purpose.
-        let source = setup.mode.open_source(
+        let source = open_source(
+            setup.mode,
             std::slice::from_ref(device),
             &settings,
             None,
@@ -54,7 +56,7 @@ impl Consumer {
             }
         }
         self.source.news();
-        self.source.offer(Offer::window(space(held + taken), Load::ZERO), now)?;
+        self.source.offer(Capacity::window(space(held + taken), Load::ZERO), now)?;
         self.source.transmit(now)?;
         Ok(taken as u64)
     }

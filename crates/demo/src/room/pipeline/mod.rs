@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use fanpipe_core::modes::Mode;
-use fanpipe_core::{Halt, Watch};
+use fanpipe_core::Halt;
+use fanpipe_net::{Mode, Watch};
 
 use self::consumer::Consumer;
 use self::producer::Producer;

@@ -2,9 +2,11 @@
 
 use std::time::Instant;
 
-use fanpipe_core::modes::{Custody, Mode, Ownership};
-use fanpipe_core::{Endpoint, Feedback, Halt, SenderSettings, Settings, Sink, Watch, random_id};
-use fanpipe_message::{BatchBuilder, JobId, Jobs};
+use fanpipe_core::modes::{Custody, Ownership, open_sink};
+use fanpipe_core::{Feedback, Halt, SenderSettings, Settings, Sink};
+use fanpipe_net::{Endpoint, Mode, Watch};
+use fanpipe_os::random_id;
+use fanpipe_protocol::{BatchBuilder, JobId, Jobs};
 
 use crate::room::person::Outbox;
 use crate::room::state::Setup;
@@ -25,7 +27,8 @@ impl Producer {
         // A reliable sink's mark would count the jobs in people's hands too, so a few sleeping
         // phones could stop the room. `turn` applies the mark to the waiting jobs alone.
         settings.hwm = (setup.mode == Mode::Plain).then_some(setup.mark);
-        let sink = setup.mode.open_sink(
+        let sink = open_sink(
+            setup.mode,
             std::slice::from_ref(device),
             &settings,
             &SenderSettings::default(),

@@ -1,6 +1,6 @@
 //! What a spool asks of its owner: to cancel jobs, and to say how many more it needs.
 
-use fanpipe_message::Jobs;
+use fanpipe_protocol::Jobs;
 use fastrand::Rng;
 
 use super::*;

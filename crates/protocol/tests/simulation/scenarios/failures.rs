@@ -1,4 +1,4 @@
-//! Jobs that fail, and workers that are at fault.
+//! Jobs that fail, and workers that are at error.
 
 use super::*;
 

@@ -25,7 +25,7 @@ fn direct(producer: ProducerPlan, workers: impl IntoIterator<Item = WorkerPlan>)
 fn relayed_layers(jobs: u64, workers: impl IntoIterator<Item = WorkerPlan>) -> Vec<Layer> {
     vec![
         Layer::nearby([Producer(ProducerPlan::of(jobs))]),
-        Layer::nearby([Device { mark: fanpipe_message::Load::UNLIMITED }]),
+        Layer::nearby([Device { mark: fanpipe_protocol::Load::UNLIMITED }]),
         Layer::nearby(workers.into_iter().map(Worker)),
     ]
 }

@@ -1,0 +1,68 @@
+//! Turns messages into bytes for a file, a pipe or a terminal.
+
+use std::io::{self, Write};
+use std::sync::Once;
+
+use fanpipe_protocol::{Batch, Layout, Message};
+
+use crate::frames;
+use crate::kind::Format;
+use fanpipe_os::terminal::write_escaped;
+
+/// Writes messages in a [`Format`].
+#[derive(Clone, Copy)]
+pub struct Encoder {
+    format: Format,
+    /// Whether control codes must be escaped.
+    terminal: bool,
+}
+
+impl Encoder {
+    /// For a `terminal`, it escapes control codes.
+    pub fn new(format: Format, terminal: bool) -> Self {
+        Self { format, terminal }
+    }
+
+    pub fn write_batch(self, out: &mut impl Write, batch: &Batch) -> io::Result<()> {
+        let already_encoded = batch.layout() == Layout::Delimited(self.format.delimiter())
+            && self.format != Format::Frames
+            && !self.terminal;
+        if already_encoded {
+            return out.write_all(batch.bytes());
+        }
+        batch.iter().try_for_each(|message| self.write(out, message))
+    }
+
+    /// Writes the message and its delimiter.
+    pub fn write(self, out: &mut impl Write, message: Message<'_>) -> io::Result<()> {
+        let delimiter = self.format.delimiter();
+        let bytes = match self.format {
+            Format::Frames => serde_json::to_vec(&frames::to_json(message))?.into(),
+            Format::Lines | Format::Delimited(_) => message.joined(),
+        };
+        if self.format != Format::Frames && contains_separator(message, delimiter) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                log::warn!(
+                    "the message {message} holds a byte that this format uses as a boundary; \
+                     --format frames keeps every boundary"
+                );
+            });
+        }
+        if self.terminal {
+            write_escaped(out, &bytes)?;
+            // A delimiter that is a control code would not show.
+            return out.write_all(&[if delimiter.is_ascii_graphic() { delimiter } else { b'\n' }]);
+        }
+        out.write_all(&bytes)?;
+        out.write_all(&[delimiter])
+    }
+}
+
+/// Whether the message contains a byte that a reader would take for the end of a frame or a
+/// message.
+fn contains_separator(message: Message<'_>, delimiter: u8) -> bool {
+    let multipart = message.frames().nth(1).is_some();
+    let frame_separator = if multipart { b'\t' } else { delimiter };
+    message.frames().any(|frame| memchr::memchr2(delimiter, frame_separator, frame).is_some())
+}

@@ -1,0 +1,123 @@
+//! What to tell a user whose tool has no peer.
+
+use crate::address::{Address, Endpoint};
+use crate::handshake::Cause;
+use crate::mode::Mode;
+use crate::ports::{Ports, Side};
+use crate::security::credentials::{CREDENTIALS, Credentials};
+use crate::security::refusal::flags_to_check;
+use crate::waiting::{Wait, WaitKind};
+
+impl Ports {
+    /// Explains a lack of peers.
+    pub fn waiting(&self) -> Option<Wait> {
+        self.waiting_for(&self.all.iter().map(|port| port.peers() > 0).collect::<Vec<_>>())
+    }
+
+    /// The same, for a caller that knows better which ports are `in_use`.
+    pub fn waiting_for(&self, in_use: &[bool]) -> Option<Wait> {
+        let peer = self.peer_name();
+        let mut empty = self.all.iter().zip(in_use).filter_map(|(port, used)| {
+            (!used && !port.endpoint.address().is_private()).then_some(port)
+        });
+        if in_use.contains(&true) {
+            let address = empty.find(|port| !port.is_bound())?.endpoint.address();
+            return Some(WaitKind::OnePeerAbsent.because(format!(
+                "no {peer} at {address}; going on without it until it is there"
+            )));
+        }
+        let mut failing = empty.clone().filter_map(|port| Some((port, port.failures?.cause()?)));
+        if let Some((port, cause)) = failing.next() {
+            let cause = self.explain_failure(cause, port.is_bound());
+            let address = port.endpoint.address();
+            return Some(
+                WaitKind::WrongPeer.because(format!("waiting for a {peer} on {address}: {cause}")),
+            );
+        }
+        let endpoint = &empty.next()?.endpoint;
+        Some(WaitKind::NoPeer.because(format!(
+            "waiting for a {peer} on {}{}{}",
+            endpoint.address(),
+            self.how_to_meet(endpoint),
+            match CREDENTIALS.get() {
+                None => "",
+                Some(Credentials::Password(_)) => ", with the same --password-file",
+                Some(Credentials::Curve { .. }) => ", with its --key and the keys that it trusts",
+            }
+        )))
+    }
+
+    /// Says why handshakes fail, and what to change.
+    fn explain_failure(&self, cause: Cause, is_server: bool) -> String {
+        // libzmq does not reveal the peer's socket type, so both other modes are named, the
+        // likelier one first.
+        let likely = match self.mode {
+            Mode::Plain => "reliable or pubsub",
+            Mode::Pubsub => "plain or reliable",
+            Mode::Reliable => "plain or pubsub",
+        };
+        let mode_advice = format!(
+            "this end is in {} mode and the peer is probably in {likely} mode, so give both the \
+             same -m, and check that this is the right port",
+            self.mode
+        );
+        match cause {
+            Cause::Security(refusal) => {
+                format!("the handshake failed with a peer there: {}", refusal.describe(is_server))
+            }
+            Cause::SocketType => format!("the handshake failed; {mode_advice}"),
+            Cause::PeerHungUp => format!(
+                "the handshake failed because the peer hung up; {}. The other likely cause is that \
+                 {mode_advice}",
+                flags_to_check(is_server)
+            ),
+            Cause::NoHello => "the peer there did not answer this tool's greeting; check that it \
+                               is running, and that this is the right port"
+                .into(),
+        }
+    }
+
+    /// The commands that would give this endpoint a peer.
+    fn how_to_meet(&self, endpoint: &Endpoint) -> String {
+        let (tool, device_flag, tool_default, device_default) = match self.side {
+            Side::Input => ("fanpipe-producer", "--out", Address::IN_PORT, Address::OUT_PORT),
+            Side::Output => ("fanpipe-consumer", "--in", Address::OUT_PORT, Address::IN_PORT),
+        };
+        let mode =
+            if self.mode == Mode::Plain { String::new() } else { format!(" -m {}", self.mode) };
+        let unless_default =
+            |flag: &str, address: &Address, default| match *address == Address::loopback(default) {
+                true => String::new(),
+                false => format!(" {flag} {}", address.as_argument()),
+            };
+        match endpoint {
+            Endpoint::Bind(address @ Address::Tcp { port, .. }) if address.is_wildcard() => {
+                format!("; start `{tool}{mode} -c {}:{port}`", fanpipe_os::host())
+            }
+            Endpoint::Bind(address) => {
+                let reach = if address.is_loopback() {
+                    " (loopback only; other machines need a bind to '*:PORT')"
+                } else {
+                    ""
+                };
+                format!(
+                    "{reach}; start `{tool}{mode}{}`",
+                    unless_default("-c", address, tool_default)
+                )
+            }
+            Endpoint::Connect(address) => {
+                let (address, place) = match address {
+                    Address::Tcp { port, .. } if !address.is_local() => {
+                        (&Address::Tcp { host: "*".into(), port: *port }, " on that host")
+                    }
+                    _ => (address, ""),
+                };
+                format!(
+                    "; start `fanpipe-device{mode}{}` or `{tool}{mode} -b {}`{place}",
+                    unless_default(device_flag, address, device_default),
+                    address.as_argument()
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! One socket on one endpoint, and who is connected to it.
+
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use fanpipe_os::{EndpointFiles, open_endpoints};
+
+use crate::address::{Address, Endpoint};
+use crate::handshake::{Cause, Failures};
+use crate::ipc::SocketFile;
+use crate::monitor::{Event, Monitor};
+use crate::monitored::{Connection, MonitoredSocket};
+use crate::options::SocketOptions;
+use crate::security::credentials;
+use crate::security::refusal::Refusal;
+use crate::target::Target;
+use crate::watch::Watch;
+
+/// How long a tool waits at its start for a name that it can do without. A mistyped name fails
+/// sooner, and is an error. A lookup that takes longer goes on in the background.
+pub const LOOKUP_GRACE: Duration = Duration::from_secs(1);
+
+/// After a wrong socket type or an oversize frame libzmq gives up a connection for good, without
+/// a word. If it has not announced a retry this long after a disconnect, we dial again.
+const REDIAL_AFTER: Duration = Duration::from_millis(250);
+
+/// A socket that is about to be replaced gets this long to send its last packets.
+const HANG_UP_AFTER: Duration = Duration::from_millis(100);
+
+/// A name with several addresses may list them in a new order at each lookup. A peer that has just
+/// left gets this long to come back on its address, since a new socket starts with an empty queue.
+const KEEP_ADDRESS_FOR: Duration = Duration::from_secs(30);
+
+/// Each attempt to reach an absent peer costs time and wakes the main thread, whose turn visits
+/// every port. So a process with more endpoints than this tries less often, and is not woken.
+const MANY_ENDPOINTS: u64 = 32;
+const SLOW_RETRY: Duration = Duration::from_secs(1);
+const SLOW_LOOK: Duration = Duration::from_millis(100);
+
+pub struct Port {
+    pub endpoint: Endpoint,
+    current: MonitoredSocket,
+    /// For a connect: where its peer is.
+    target: Option<Target>,
+    has_logged_lookup: bool,
+    last_departure: Option<Instant>,
+    /// The recent connections that ended in their handshake.
+    pub(super) failures: Option<Failures>,
+    /// The kinds of refusal that have been logged. A connect forgets them once it is admitted.
+    refusals: Vec<Refusal>,
+    pub has_had_peer: bool,
+    /// Whether the last attempt to connect has failed.
+    is_retrying: bool,
+    _file: Option<SocketFile>,
+    _reserved: EndpointFiles,
+}
+
+impl Port {
+    /// Opens a port that the tool can do without, so its name gets only `LOOKUP_GRACE`.
+    pub fn open(endpoint: &Endpoint, options: &SocketOptions) -> anyhow::Result<Self> {
+        let mut port = Self::start(endpoint, options)?;
+        port.await_lookup(Instant::now() + LOOKUP_GRACE)?;
+        Ok(port)
+    }
+
+    /// Binds, or prepares to connect. `await_lookup` should follow.
+    pub(super) fn start(endpoint: &Endpoint, options: &SocketOptions) -> anyhow::Result<Self> {
+        match endpoint {
+            Endpoint::Bind(address) => {
+                Self::bind(address, options).with_context(|| format!("cannot bind {address}"))
+            }
+            Endpoint::Connect(address) => Self::connect(address, options)
+                .with_context(|| format!("cannot connect to {address}")),
+        }
+    }
+
+    /// Dials if the peer's address is known by `deadline`. Returns whether the port is ready for a
+    /// peer, or an error if its name does not resolve.
+    pub(super) fn await_lookup(&mut self, deadline: Instant) -> anyhow::Result<bool> {
+        if let Some(name) = self.target.as_ref().and_then(Target::name) {
+            name.await_answer(deadline);
+        }
+        self.dial().with_context(|| format!("cannot connect to {}", self.endpoint.address()))?;
+        Ok(self.is_bound() || self.current.route.is_some())
+    }
+
+    fn new(
+        endpoint: Endpoint,
+        current: MonitoredSocket,
+        target: Option<Target>,
+        file: Option<SocketFile>,
+        reserved: EndpointFiles,
+    ) -> Self {
+        Self {
+            endpoint,
+            current,
+            target,
+            has_logged_lookup: false,
+            last_departure: None,
+            failures: None,
+            refusals: Vec::new(),
+            has_had_peer: false,
+            is_retrying: false,
+            _file: file,
+            _reserved: reserved,
+        }
+    }
+
+    fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
+        let options = if address.is_private() { &options.private() } else { options };
+        let reserved = EndpointFiles::reserve()?;
+        let mut current = MonitoredSocket::new(options, true)?;
+        let (address, file) = match address {
+            Address::Ipc(path) => {
+                (address.clone(), Some(SocketFile::claim(path, || current.bind(address))?))
+            }
+            Address::Tcp { host, port } => (current.bind_tcp(host, *port)?, None),
+        };
+        credentials::warn_if_exposed(&address);
+        Ok(Self::new(Endpoint::Bind(address), current, None, file, reserved))
+    }
+
+    fn connect(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
+        let target = Target::new(address, Instant::now())?;
+        let reserved = EndpointFiles::reserve()?;
+        let current = MonitoredSocket::new(options, false)?;
+        Ok(Self::new(Endpoint::Connect(address.clone()), current, Some(target), None, reserved))
+    }
+
+    pub fn socket(&self) -> &zmq::Socket {
+        &self.current.socket
+    }
+
+    pub fn socket_mut(&mut self) -> &mut zmq::Socket {
+        &mut self.current.socket
+    }
+
+    pub fn peers(&self) -> usize {
+        self.current.peers
+    }
+
+    /// Whether it is a bind that peers may come to at any time.
+    pub fn is_public(&self) -> bool {
+        self.is_bound() && !self.endpoint.address().is_private()
+    }
+
+    pub fn is_bound(&self) -> bool {
+        matches!(self.endpoint, Endpoint::Bind(_))
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = RawFd> {
+        self.current.connections.keys().copied()
+    }
+
+    /// The connection that has this descriptor, as of the last call to `advance`.
+    pub fn connection(&self, descriptor: RawFd) -> Option<Connection> {
+        self.current.connections.get(&descriptor).copied()
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        match &self.current.monitor {
+            _ if self.is_retrying && has_many_endpoints() => {
+                watch.deadline(Instant::now() + SLOW_LOOK);
+            }
+            Some(monitor) => monitor.watch(watch),
+            None => {}
+        }
+    }
+
+    /// Catches up with the monitor.
+    pub fn advance(&mut self, options: &SocketOptions, now: Instant) -> anyhow::Result<Changes> {
+        let mut changes = Changes::default();
+        while let Some(event) = self.current.monitor.as_ref().and_then(Monitor::next) {
+            self.note(event, now, &mut changes);
+        }
+        if changes.arrivals > 0 {
+            // Makes the socket adopt the new peer now; a send would do so only once a millisecond.
+            let _ = self.socket().get_events();
+        }
+        if self.current.hang_up_at.is_some_and(|due| now >= due) {
+            self.redial(options)?;
+            return Ok(Changes::default());
+        }
+        // Messages that came before the disconnect would go down with the socket.
+        if self.current.redial_at.is_some_and(|due| now >= due) && !self.has_input() {
+            if self.has_had_peer && self.failures.is_none() {
+                log::warn!(
+                    "{} broke the protocol or sent a frame far over --max-size; what it had in transit is lost",
+                    self.endpoint.address()
+                );
+            }
+            self.redial(options)?;
+        }
+        self.follow_name(options, now)?;
+        // A stock ZeroMQ program of the wrong socket type dials a bind only once.
+        let must_repeat = self.has_had_peer || !self.is_bound();
+        self.failures = self.failures.and_then(|failures| failures.advance(must_repeat, now));
+        Ok(changes)
+    }
+
+    /// Gives up a peer that `was_greeted`, or not. A connect then starts again with a new socket,
+    /// as the old one would carry what was meant for this peer over to the next.
+    pub fn hang_up(&mut self, was_greeted: bool, now: Instant) {
+        if !self.is_bound() && !self.is_hanging_up() {
+            self.failures = (!was_greeted).then(|| Failures::add(None, Cause::NoHello, now));
+            self.current.hang_up_at = Some(now + HANG_UP_AFTER);
+        }
+    }
+
+    pub fn is_hanging_up(&self) -> bool {
+        self.current.hang_up_at.is_some()
+    }
+
+    fn note(&mut self, event: Event, now: Instant, changes: &mut Changes) {
+        let dialled = !self.is_bound();
+        let current = &mut self.current;
+        match event {
+            Event::Opened(descriptor) => {
+                current.add_connection(descriptor);
+            }
+            Event::Refused(refusal) => {
+                current.failure_cause = Some(Cause::Security(refusal));
+                // The ZAP handler has already logged the peers that it denied.
+                let is_logged = !dialled && refusal == Refusal::Denied;
+                if !is_logged && !self.refusals.contains(&refusal) {
+                    self.refusals.push(refusal);
+                    let reason = refusal.describe(!dialled);
+                    log::warn!("cannot work with a peer on {}: {reason}", self.endpoint.address());
+                }
+            }
+            Event::HandshakeAborted => {
+                current.failure_cause.get_or_insert(Cause::PeerHungUp);
+            }
+            Event::Greeted => {
+                current.peers += 1;
+                changes.arrivals += 1;
+                (self.failures, self.has_had_peer) = (None, true);
+                self.refusals.retain(|_| !dialled);
+                log::debug!("a peer joined on {}", self.endpoint.address());
+            }
+            Event::Closed(descriptor) => {
+                current.connections.remove(&descriptor);
+                current.redial_at = dialled.then(|| now + REDIAL_AFTER);
+                // While a handshake is open, it is the likeliest thing to have ended.
+                let cause = current.failure_cause.take().unwrap_or(Cause::SocketType);
+                if current.peers <= current.connections.len() {
+                    self.failures = Some(Failures::add(self.failures, cause, now));
+                } else {
+                    current.peers -= 1;
+                    changes.departures += 1;
+                    self.last_departure = Some(now);
+                    log::debug!("a peer left {}", self.endpoint.address());
+                }
+            }
+            Event::Retrying => {
+                // A name such as localhost may be served over either family.
+                let try_other_family = !self.has_had_peer
+                    && self.target.as_ref().is_some_and(Target::has_both_families);
+                let delay = if has_many_endpoints() { SLOW_RETRY } else { REDIAL_AFTER };
+                current.redial_at =
+                    try_other_family.then(|| current.redial_at.unwrap_or(now + delay));
+                self.is_retrying = true;
+            }
+            Event::Gone => {}
+        }
+        if !current.connections.is_empty() {
+            (current.redial_at, self.is_retrying) = (None, false);
+        }
+    }
+
+    fn has_input(&self) -> bool {
+        self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLIN))
+    }
+
+    /// Dials, unless the socket has done so already or the first lookup is still running.
+    fn dial(&mut self) -> anyhow::Result<()> {
+        if let (Some(target), None) = (&self.target, &self.current.route)
+            && let Some(route) = target.route()?
+        {
+            if has_many_endpoints() {
+                self.current.socket.set_reconnect_ivl_max(SLOW_RETRY.as_millis() as i32)?;
+            }
+            self.current.dial(route)?;
+        }
+        Ok(())
+    }
+
+    fn redial(&mut self, options: &SocketOptions) -> anyhow::Result<()> {
+        if !self.has_had_peer {
+            self.target.iter_mut().for_each(Target::switch_family);
+        }
+        self.current = MonitoredSocket::new(options, false)?;
+        self.dial()
+    }
+
+    /// While the peer is absent, looks its name up again and again, so that it may move.
+    fn follow_name(&mut self, options: &SocketOptions, now: Instant) -> anyhow::Result<()> {
+        let Some(target) = self.target.as_ref().filter(|_| self.current.peers == 0) else {
+            return Ok(());
+        };
+        let Some(name) = target.name() else { return Ok(()) };
+        name.refresh(now);
+        let address = self.endpoint.address();
+        let may_come_back = self.last_departure.is_some_and(|left| now - left < KEEP_ADDRESS_FOR);
+        match (target.route(), &self.current.route) {
+            (Ok(_), Some(old)) if may_come_back && target.lists(old) => {}
+            (Ok(Some(route)), None) => self.current.dial(route)?,
+            (Ok(Some(route)), Some(old))
+                if route != *old && self.current.connections.is_empty() && !self.has_input() =>
+            {
+                let level = match self.last_departure.take() {
+                    Some(_) => log::Level::Warn,
+                    None => log::Level::Debug,
+                };
+                log::log!(
+                    level,
+                    "{address} is now at {}; ZeroMQ discards what it had queued for {}",
+                    route.address,
+                    old.address
+                );
+                self.current = MonitoredSocket::new(options, false)?;
+                self.current.dial(route)?;
+            }
+            (Err(error), _) if !self.has_logged_lookup => {
+                self.has_logged_lookup = true;
+                log::warn!("cannot connect to {address} yet, and will keep trying: {error}");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Closes the socket but lets it write out what it has. The monitor says when that is over.
+    pub fn close_gently(mut self) -> zmq::Result<Option<Monitor>> {
+        self.socket().set_linger(-1)?;
+        Ok(self.current.monitor.take())
+    }
+
+    /// Closes the socket in the same way, and waits until it has written everything or `deadline`
+    /// has come.
+    pub fn close_by(self, deadline: Instant) {
+        if let Ok(Some(monitor)) = self.close_gently() {
+            while !monitor.is_gone() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            // Its socket may still send events, which would block libzmq without a reader.
+            std::mem::forget(monitor);
+        }
+    }
+}
+
+fn has_many_endpoints() -> bool {
+    open_endpoints() > MANY_ENDPOINTS
+}
+
+/// What happened to a port's peers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Changes {
+    pub arrivals: usize,
+    pub departures: usize,
+}

@@ -1,0 +1,149 @@
+//! Writes to a terminal safely: draws the progress line, and escapes control codes.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::{Mutex, OnceLock};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use rustix::fs::FileType;
+
+/// The progress line. It is global because log lines from any thread must be written above it.
+static LINE: OnceLock<ProgressBar> = OnceLock::new();
+
+/// How many `ProgressPause`s there are. It is locked while the line is drawn.
+static PAUSES: Mutex<u32> = Mutex::new(0);
+
+/// There is a pause here while the last output on the terminal lacks its newline.
+static OPEN_LINE: Mutex<Option<ProgressPause>> = Mutex::new(None);
+
+/// It is locked while another program asks a question on the terminal.
+static QUESTION: Mutex<()> = Mutex::new(());
+
+const OPEN_ENDED: &str = "{wide_msg}";
+const WITH_TOTAL: &str = "[{bar:10}] {percent}%  {wide_msg}";
+
+/// Whether what is written to stdout could appear on the screen, directly or through a pipe.
+pub fn stdout_may_reach_terminal() -> bool {
+    let stdout = std::io::stdout();
+    let kind = rustix::fs::fstat(&stdout).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    stdout.is_terminal() || matches!(kind, Ok(FileType::Fifo | FileType::Socket))
+}
+
+pub fn draw_progress(position: u64, total: Option<u64>, message: String) {
+    let pauses = PAUSES.lock().expect("no holder panics");
+    if *pauses > 0 {
+        return;
+    }
+    let line =
+        LINE.get_or_init(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
+    let template = if total.is_some() { WITH_TOTAL } else { OPEN_ENDED };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    line.set_style(style.progress_chars("=> "));
+    line.set_length(total.unwrap_or(u64::MAX));
+    line.set_position(position);
+    line.set_message(message);
+}
+
+pub fn clear_progress() {
+    LINE.get().into_iter().for_each(ProgressBar::finish_and_clear);
+}
+
+/// Keeps the progress line away for as long as it lives, because something else has the cursor's
+/// line: a question, or output that lacks its newline.
+struct ProgressPause(());
+
+impl ProgressPause {
+    fn begin() -> Self {
+        let mut pauses = PAUSES.lock().expect("no holder panics");
+        *pauses += 1;
+        if let Some(line) = LINE.get().filter(|_| *pauses == 1) {
+            // An empty line takes the place of the old one, and then nothing is drawn at all.
+            line.set_style(ProgressStyle::with_template("").expect("the template is valid"));
+            line.force_draw();
+            line.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        Self(())
+    }
+}
+
+impl Drop for ProgressPause {
+    fn drop(&mut self) {
+        let mut pauses = PAUSES.lock().expect("no holder panics");
+        *pauses -= 1;
+        if let Some(line) = LINE.get().filter(|_| *pauses == 0) {
+            line.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    }
+}
+
+/// Runs a program that may ask a question on the terminal, when no other does. The progress line
+/// and the jobs' output wait meanwhile, so that the question stays in view.
+pub fn leave_terminal_to<T>(ask: impl FnOnce() -> T) -> T {
+    let _alone = (QUESTION.lock().expect("no holder panics"), ProgressPause::begin());
+    ask()
+}
+
+/// Writes a job's output to the terminal. The progress line would erase a line that is left open,
+/// so it stays away until that line has ended.
+pub fn show_output<T>(leaves_line_open: bool, write: impl FnOnce() -> T) -> T {
+    let _no_question = QUESTION.lock().expect("no holder panics");
+    let mut open_line = OPEN_LINE.lock().expect("no holder panics");
+    open_line.get_or_insert_with(ProgressPause::begin);
+    let result = write();
+    open_line.take_if(|_| !leaves_line_open);
+    result
+}
+
+/// Writes a line to stderr, at the start of a row.
+pub(crate) fn write_log_line(line: &[u8]) -> io::Result<()> {
+    let mut open_line = OPEN_LINE.lock().expect("no holder panics");
+    if let Some(_pause) = open_line.take_if(|_| io::stderr().is_terminal()) {
+        io::stderr().write_all(b"\n")?;
+    }
+    drop(open_line);
+    above_progress(|| io::stderr().write_all(line))
+}
+
+/// Hides the progress line while `write` runs.
+pub fn above_progress<T>(write: impl FnOnce() -> T) -> T {
+    match LINE.get() {
+        Some(line) => line.suspend(write),
+        None => write(),
+    }
+}
+
+/// Whether stderr is a terminal and this process is in its foreground. A tool that was started with
+/// `&` must not draw over the prompt.
+pub fn in_foreground() -> bool {
+    // SAFETY: it only reads a number. That is 0 in some containers, which rustix's version refuses.
+    let own = unsafe { libc::getpgrp() };
+    rustix::termios::tcgetpgrp(std::io::stderr()).is_ok_and(|group| group.as_raw_pid() == own)
+}
+
+/// Writes text with its control codes and invalid bytes escaped, so that a terminal only displays
+/// it.
+pub fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '\t' => out.write_all(b"\t")?,
+                control if control.is_control() => write!(out, "{}", control.escape_debug())?,
+                plain => write!(out, "{plain}")?,
+            }
+        }
+        write!(out, "{}", chunk.invalid().escape_ascii())?;
+    }
+    Ok(())
+}
+
+/// Stdout as a plain file. The standard library's stdout would search all output for newlines.
+pub fn unbuffered_stdout() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Whether the reader of stdout has closed it. This needs no write, so `| head -1` also ends a tool
+/// that has nothing more to print.
+pub fn stdout_reader_is_gone() -> bool {
+    crate::platform::has_hung_up(rustix::stdio::stdout())
+}

@@ -1,0 +1,130 @@
+//! All the workers of a run.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use fanpipe_core::Halt;
+use fanpipe_core::flags::CommonFlags;
+use fanpipe_os::{on_suspend, signals, start_thread};
+use rustix::process::Signal;
+
+use crate::flags::Flags;
+use crate::hosts::Host;
+use crate::local::Local;
+use crate::remote::Ssh;
+use crate::socket::PrivateSocket;
+use crate::supervisor::{Launcher, State, Supervisor};
+use crate::worker;
+
+/// When the run is cut short, a worker gets this long to kill its commands and exit.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+/// At the end of a run, a worker that takes longer than its programs are allowed is stuck.
+const LONGEST_CLOSE: Duration = worker::PROGRAM_GRACE.saturating_add(EXIT_GRACE);
+
+pub struct Pool {
+    supervisors: Vec<Arc<Supervisor>>,
+    /// Whether other workers may come, so that the run should wait even with none of its own.
+    is_open: bool,
+    connect_timeout: Duration,
+    closing_since: Option<Instant>,
+    _socket: PrivateSocket,
+}
+
+impl Pool {
+    pub fn start(
+        hosts: Vec<Host>,
+        flags: &Flags,
+        common: &CommonFlags,
+        socket: PrivateSocket,
+    ) -> anyhow::Result<Self> {
+        let ssh: Arc<dyn Launcher> = Arc::new(Ssh::new(&flags.own, common.peer_timeout));
+        let (path, consumer_words) = (socket.path.clone(), flags.consumer_words());
+        let mut workers = Self {
+            supervisors: Vec::new(),
+            is_open: flags.binds(),
+            connect_timeout: flags.own.connect_timeout,
+            closing_since: None,
+            _socket: socket,
+        };
+        for host in hosts {
+            let slots = host.slots.or(flags.slots()).map(|slots| format!("--slots={slots}"));
+            let name = (!host.is_local()).then(|| format!("--name={}", host.name));
+            let own = slots.into_iter().chain(["--".into()]).chain(name).map(OsString::from);
+            let words = own.chain(consumer_words.clone()).collect();
+            let name = if host.is_local() { "this machine" } else { &host.name };
+            let supervisor = Supervisor::new(name.into(), words, path.clone());
+            let launcher = if host.is_local() { Arc::new(Local) } else { Arc::clone(&ssh) };
+            if host.is_local() {
+                suspend_together(Arc::clone(&supervisor))?;
+            }
+            workers.supervisors.push(Arc::clone(&supervisor));
+            start_thread("host", move || supervisor.supervise(&*launcher))?;
+        }
+        Ok(workers)
+    }
+
+    /// Fails if no worker can be expected any more.
+    pub fn check(&self, now: Instant) -> Result<(), Halt> {
+        // After Ctrl-C the run ends anyway, and that key may be why ssh gave up at a question.
+        if self.is_open || signals::received() > 0 {
+            return Ok(());
+        }
+        if self.is_empty() {
+            return Err(Halt::Refused(anyhow!("no machine is left to run the jobs")));
+        }
+        if self.supervisors.iter().all(|it| is_lost_for(it, self.connect_timeout, now)) {
+            let time = humantime::format_duration(self.connect_timeout);
+            return Err(anyhow!("no host has been in reach for {time} (--connect-timeout)").into());
+        }
+        Ok(())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.supervisors.iter().all(|supervisor| supervisor.state() == State::Gone)
+    }
+
+    pub fn expect_end(&self) {
+        self.supervisors.iter().for_each(|supervisor| supervisor.expect_end());
+    }
+
+    /// Stops the workers, and is ready once those that were working have exited.
+    pub fn close(&mut self, now: Instant) -> Poll<()> {
+        let is_overdue = now - *self.closing_since.get_or_insert(now) > LONGEST_CLOSE;
+        self.supervisors.iter().for_each(|supervisor| supervisor.stop());
+        let is_working =
+            self.supervisors.iter().any(|supervisor| supervisor.state() == State::Ready);
+        if is_working && !is_overdue { Poll::Pending } else { Poll::Ready(()) }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let _ = self.close(Instant::now());
+        let deadline = Instant::now() + EXIT_GRACE;
+        for supervisor in &self.supervisors {
+            if supervisor.state() == State::Ready && !supervisor.await_end(deadline) {
+                supervisor.process.signal(Signal::KILL);
+            }
+        }
+    }
+}
+
+fn is_lost_for(supervisor: &Supervisor, time: Duration, now: Instant) -> bool {
+    match supervisor.state() {
+        State::Lost(since) => now.saturating_duration_since(since) >= time,
+        state => state == State::Gone,
+    }
+}
+
+/// The local worker has a process group of its own, so the terminal's Ctrl-Z does not reach it.
+fn suspend_together(local: Arc<Supervisor>) -> std::io::Result<()> {
+    on_suspend(move |stop_process| {
+        local.process.signal(Signal::TSTP);
+        stop_process();
+        local.process.signal(Signal::CONT);
+    })
+}
