@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::person::{Job, Person};
-use super::state::{PersonId, Refusal, Room, SharedRoom};
+use super::state::{Classroom, PersonId, Refusal, SharedClassroom};
 use super::web::Session;
 
 /// The page is sent this many jobs of a pile.
@@ -26,18 +26,18 @@ pub enum Request {
 }
 
 pub struct Attendee {
-    room: Arc<SharedRoom>,
+    room: Arc<SharedClassroom>,
     person: Option<PersonId>,
     /// What the page must be told before its next state.
     notice: Option<Value>,
 }
 
 impl Attendee {
-    pub fn new(room: Arc<SharedRoom>) -> Self {
+    pub fn new(room: Arc<SharedClassroom>) -> Self {
         Self { room, person: None, notice: None }
     }
 
-    fn attach(&mut self, room: &mut Room, id: PersonId) {
+    fn attach(&mut self, room: &mut Classroom, id: PersonId) {
         if let Some(person) = room.people.get_mut(&id) {
             person.pages += 1;
             self.person = Some(id);
@@ -100,7 +100,7 @@ impl Drop for Attendee {
     }
 }
 
-fn state(room: &Room, person @ Person { work, .. }: &Person) -> Value {
+fn state(room: &Classroom, person @ Person { work, .. }: &Person) -> Value {
     let job = |job: &Job| json!({"id": job.id, "from": job.from, "from_name": job.from_name, "text": job.text});
     json!({
         "type": "state",

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use fanpipe_net::Mode;
 
-use super::state::{Room, Setup};
+use super::state::{Classroom, Setup};
 
 /// A flood is paced, so that the room can watch it and send messages in the middle of it.
 pub const FLOOD_INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn flow_interval(room: &Room) -> Duration {
+pub fn flow_interval(room: &Classroom) -> Duration {
     Duration::from_millis((1000.0 / room.rate).round() as u64)
 }
 
@@ -19,7 +19,7 @@ pub fn device_flags(Setup { mode, mark, .. }: Setup) -> String {
 }
 
 /// Each command, with what it stands for.
-pub fn all(room: &Room) -> Vec<(&'static str, String)> {
+pub fn all(room: &Classroom) -> Vec<(&'static str, String)> {
     let Setup { mode, mark, .. } = room.setup;
     // A reliable producer's `--hwm` also counts the jobs that people hold.
     let (sender, receiver) = match mode {

@@ -1,10 +1,10 @@
 //! `fanpipe demo room`: a pipeline whose consumers are the people in a room.
 //!
 //! ```text
-//! pages <--> web thread <--> Room <--> Pipeline (the main thread) <--> a fanpipe-device process
+//! pages <--> web thread <--> Classroom <--> Pipeline (the main thread) <--> a fanpipe-device process
 //! ```
 //!
-//! The `Room` is plain data behind a lock. The web thread changes it as people ask, and the
+//! The `Classroom` is plain data behind a lock. The web thread changes it as people ask, and the
 //! `Pipeline` makes its ZeroMQ sockets match it. Only the device decides who gets a job.
 
 mod attendee;
@@ -28,7 +28,7 @@ use fanpipe_web::Server;
 
 use self::links::Links;
 use self::pipeline::Pipeline;
-use self::state::{MAX_PEOPLE, SharedRoom};
+use self::state::{MAX_PEOPLE, SharedClassroom};
 
 pub const PORT: u16 = 8080;
 
@@ -41,7 +41,7 @@ const OTHER_FILES: u64 = 64;
 
 /// Serves the room until a signal arrives.
 pub fn run(listen: &Address) -> anyhow::Result<()> {
-    let room = Arc::new(SharedRoom::new(capacity()));
+    let room = Arc::new(SharedClassroom::new(capacity()));
     let server = Server::bind(listen)?;
     let links = Links::new(listen, server.address())?;
     let mut pipeline = Pipeline::start(room.lock().setup)?;
@@ -63,7 +63,7 @@ fn capacity() -> usize {
     people.min(MAX_PEOPLE as u64) as usize
 }
 
-fn drive(pipeline: &mut Pipeline, room: &SharedRoom) -> anyhow::Result<()> {
+fn drive(pipeline: &mut Pipeline, room: &SharedClassroom) -> anyhow::Result<()> {
     while signals::received() == 0 {
         let (now, setup) = (Instant::now(), room.lock().setup);
         // A new round takes a moment to start, and the pages must not wait for the lock meanwhile.

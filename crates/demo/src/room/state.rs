@@ -28,14 +28,14 @@ pub type Refusal = &'static str;
 /// Unlike a tag, it is never used for a second person.
 pub type PersonId = u64;
 
-pub struct SharedRoom(Mutex<Room>);
+pub struct SharedClassroom(Mutex<Classroom>);
 
-impl SharedRoom {
+impl SharedClassroom {
     pub fn new(capacity: usize) -> Self {
-        Self(Mutex::new(Room::new(capacity)))
+        Self(Mutex::new(Classroom::new(capacity)))
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, Room> {
+    pub fn lock(&self) -> MutexGuard<'_, Classroom> {
         self.0.lock().expect("no holder panics")
     }
 }
@@ -74,7 +74,7 @@ pub struct Traffic {
     pub moves: VecDeque<Move>,
 }
 
-pub struct Room {
+pub struct Classroom {
     pub setup: Setup,
     pub is_flowing: bool,
     /// Jobs a second.
@@ -88,7 +88,7 @@ pub struct Room {
     recent_joins: VecDeque<Instant>,
 }
 
-impl Room {
+impl Classroom {
     fn new(capacity: usize) -> Self {
         Self {
             setup: Setup { round: 1, mode: Mode::Plain, mark: 10 },
@@ -235,7 +235,7 @@ mod tests {
 
     #[test]
     fn a_full_room_gives_away_the_place_of_someone_who_has_long_been_away() {
-        let (mut room, now) = (Room::new(MAX_PEOPLE), Instant::now());
+        let (mut room, now) = (Classroom::new(MAX_PEOPLE), Instant::now());
         for _ in 0..MAX_PEOPLE {
             let id = room.join("Ada", now).unwrap();
             room.people.get_mut(&id).unwrap().pages = usize::from(id != 7);
@@ -247,7 +247,7 @@ mod tests {
 
     #[test]
     fn joining_and_leaving_in_a_loop_is_slowed_down() {
-        let (mut room, now) = (Room::new(MAX_PEOPLE), Instant::now());
+        let (mut room, now) = (Classroom::new(MAX_PEOPLE), Instant::now());
         let mut come_and_go = |time| room.join("Ada", time).map(|id| room.remove(id));
         assert_eq!((0..1000).filter(|_| come_and_go(now).is_ok()).count(), 2 * MAX_PEOPLE);
         assert!(come_and_go(now + JOIN_WINDOW).is_ok());

@@ -12,7 +12,7 @@ use super::commands;
 use super::links::Links;
 use super::person::{Outbox, Person};
 use super::pipeline::{FLOOD, FLOW};
-use super::state::{Move, Refusal, Room, Setup, SharedRoom};
+use super::state::{Classroom, Move, Refusal, Setup, SharedClassroom};
 use super::web::Session;
 
 const RATES: RangeInclusive<f64> = 0.1..=50.0;
@@ -38,13 +38,13 @@ pub enum ModeName {
 }
 
 pub struct Teacher {
-    room: Arc<SharedRoom>,
+    room: Arc<SharedClassroom>,
     /// The join link, until the page has been sent it.
     link: Option<Value>,
 }
 
 impl Teacher {
-    pub fn new(room: Arc<SharedRoom>, links: &Links) -> Self {
+    pub fn new(room: Arc<SharedClassroom>, links: &Links) -> Self {
         let (join, qr, loopback) = (links.join(), links.qr_rows(), links.is_loopback);
         Self {
             room,
@@ -89,7 +89,7 @@ impl Session for Teacher {
     }
 }
 
-fn state(room @ Room { setup, traffic, .. }: &Room) -> Value {
+fn state(room @ Classroom { setup, traffic, .. }: &Classroom) -> Value {
     let mut people = Vec::from_iter(room.people.values());
     people.sort_by_key(|person| person.tag);
     let senders = people.iter().filter(|person| person.work.outbox.sent > 0);

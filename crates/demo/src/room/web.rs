@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::attendee::Attendee;
 use super::links::Links;
 use super::pages::{ATTENDEE, TEACHER, WRONG_LINK};
-use super::state::{MAX_PEOPLE, Refusal, SharedRoom};
+use super::state::{MAX_PEOPLE, Refusal, SharedClassroom};
 use super::teacher::Teacher;
 
 const MAX_REQUEST: usize = 2048;
@@ -43,13 +43,13 @@ pub trait Session: Send + 'static {
 }
 
 struct Site {
-    room: Arc<SharedRoom>,
+    room: Arc<SharedClassroom>,
     links: Links,
 }
 
 type Shared = State<Arc<Site>>;
 
-pub fn start(server: Server, room: Arc<SharedRoom>, links: Links) -> anyhow::Result<Running> {
+pub fn start(server: Server, room: Arc<SharedClassroom>, links: Links) -> anyhow::Result<Running> {
     let routes = Router::new()
         .route("/join/{secret}", get(attendee_page))
         .route("/join/{secret}/socket", get(attendee_socket))

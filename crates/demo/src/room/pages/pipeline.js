@@ -10,7 +10,7 @@
  * @typedef {{mode: Mode, round: number, flow: boolean, rate: number, mark: number,
  *   producers: Producer[], device: {queue: number, in_sockets: number}, people: Person[],
  *   done: number, lost: number, returned: number, moves: Move[],
- *   commands: {what: string, command: string}[]}} Room
+ *   commands: {what: string, command: string}[]}} Classroom
  */
 
 const MOST_PRODUCERS = 5;
@@ -34,7 +34,7 @@ function drawCard(card, { tag, name }, size, mark, note) {
   write(".note", note, card);
 }
 
-/** @param {Room} room @param {Move[]} messages What people have sent lately, oldest first. */
+/** @param {Classroom} room @param {Move[]} messages What people have sent lately, oldest first. */
 function drawProducers({ producers, mark }, messages) {
   // The flow and the flood come first, and always stay. The other places go to the latest senders.
   const senders = messages.map(({ from }) => from);
@@ -49,7 +49,7 @@ function drawProducers({ producers, mark }, messages) {
   });
 }
 
-/** @param {Room} room */
+/** @param {Classroom} room */
 function drawDevice({ device, mode, mark }) {
   show("#device .gauge", mode === "plain");
   drawGauge(query("#device .gauge"), device.queue, mark);
@@ -57,7 +57,7 @@ function drawDevice({ device, mode, mark }) {
   write("#in-sockets", device.in_sockets ? `${device.in_sockets} in socket buffers` : "");
 }
 
-/** @param {Room} room */
+/** @param {Classroom} room */
 function drawPeople({ people, mark, moves }) {
   const isCrowd = people.length > CROWD;
   const dealt = people.reduce((sum, person) => sum + person.dealt, 0);

@@ -21,7 +21,7 @@ const MOST_MESSAGES = 3;
 const state = {
   isConnected: false,
   isInviting: false,
-  /** @type {Room | null} */
+  /** @type {Classroom | null} */
   room: null,
   /** People's own latest messages. A flood soon pushes them out of `room.moves`. @type {Move[]} */
   messages: [],
@@ -50,7 +50,7 @@ function receive(message) {
   nextFrame = requestAnimationFrame(render);
 }
 
-/** @param {Room} room */
+/** @param {Classroom} room */
 function update(room) {
   const before = state.room;
   const moves = room.moves.filter(({ id }) => id > (before?.moves.at(-1)?.id ?? -1));
@@ -101,7 +101,7 @@ function drawEnds(item, { from, to }) {
   drawTag(query(".to", item), to);
 }
 
-/** @param {Room} room */
+/** @param {Classroom} room */
 function drawControls({ flow, rate, mark, mode, commands }) {
   query("#controls").toggleAttribute("disabled", !state.isConnected);
   write("#flow", flow ? "Stop flow" : "Start flow");
@@ -146,7 +146,7 @@ const send = secret ? connect(`/teacher/${secret}`, receive) : () => {};
 if (!secret) write("#notice", "Open the teacher's link that fanpipe demo room printed.");
 
 /** What each control asks of the server, if anything.
- * @type {Record<string, (room: Room) => object | false>} */
+ * @type {Record<string, (room: Classroom) => object | false>} */
 const REQUESTS = {
   "#flow": ({ flow }) => ({ type: "flow", on: !flow }),
   "#flood": () => ({ type: "flood" }),

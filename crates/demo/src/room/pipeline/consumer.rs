@@ -5,10 +5,10 @@ use std::time::Instant;
 use fanpipe_core::modes::open_source;
 use fanpipe_core::{Feedback, Halt, Settings, Source};
 use fanpipe_net::{Endpoint, Mode, Watch};
-use fanpipe_protocol::{Capacity, Jobs, Load, Role, Room as Space, Verdict};
+use fanpipe_protocol::{Capacity, Jobs, Load, Role, Room, Verdict};
 
 use crate::room::person::{Job, Person};
-use crate::room::state::{Move, PersonId, Room, Setup};
+use crate::room::state::{Classroom, Move, PersonId, Setup};
 
 /// In plain mode the socket is read as jobs arrive, so that a pile shows all that has been dealt to
 /// its owner. Only beyond this many are they left in the socket's buffers.
@@ -38,11 +38,11 @@ impl Consumer {
     }
 
     /// Reports the finished jobs, and takes new ones. Returns how many it has taken.
-    pub fn turn(&mut self, room: &mut Room, id: PersonId, now: Instant) -> Result<u64, Halt> {
+    pub fn turn(&mut self, room: &mut Classroom, id: PersonId, now: Instant) -> Result<u64, Halt> {
         // A reliable consumer asks for a job only when its hand is empty.
         let most = if room.setup.mode == Mode::Reliable { 1 } else { MAX_PILE };
         let Some(Person { work, .. }) = room.people.get_mut(&id) else { return Ok(0) };
-        let space = |held: usize| Space::UNLIMITED.at_most(most.saturating_sub(held) as u64);
+        let space = |held: usize| Room::UNLIMITED.at_most(most.saturating_sub(held) as u64);
         let (held, mut taken) = (work.jobs.len(), 0);
 
         self.source.advance(now)?;
@@ -66,7 +66,7 @@ impl Consumer {
     }
 }
 
-fn hand_over(original: Jobs, room: &mut Room, to: PersonId) {
+fn hand_over(original: Jobs, room: &mut Classroom, to: PersonId) {
     let mut frames = original.batch.first().frames().map(String::from_utf8_lossy);
     let [from, from_name, text] = [(); 3].map(|()| frames.next().unwrap_or_default().into_owned());
     drop(frames);

@@ -15,7 +15,7 @@ use self::producer::Producer;
 use super::commands::{FLOOD_INTERVAL, flow_interval};
 use super::device::Device;
 use super::person::Outbox;
-use super::state::{PersonId, Room, Setup};
+use super::state::{Classroom, PersonId, Setup};
 
 /// The tags and names of the teacher's two producers.
 pub const FLOW: [&str; 2] = ["P", "flow"];
@@ -82,7 +82,7 @@ impl Pipeline {
 
     /// Makes the sockets match the room, and moves jobs between the two. It does nothing once its
     /// round is over.
-    pub fn turn(&mut self, room: &mut Room, now: Instant) -> anyhow::Result<()> {
+    pub fn turn(&mut self, room: &mut Classroom, now: Instant) -> anyhow::Result<()> {
         if room.setup != self.setup {
             return Ok(());
         }
@@ -115,7 +115,7 @@ impl Pipeline {
     }
 
     /// Dropping a socket sends no goodbye, so to the device it is a crash.
-    fn close_sockets(&mut self, room: &Room) {
+    fn close_sockets(&mut self, room: &Classroom) {
         let is_alive = |id: &PersonId, consumer: &mut Consumer| {
             room.people.get(id).is_some_and(|person| person.crashes == consumer.crashes)
         };
@@ -123,7 +123,7 @@ impl Pipeline {
         self.producers.retain(|id, _| room.people.contains_key(id));
     }
 
-    fn open_sockets(&mut self, room: &Room) -> anyhow::Result<()> {
+    fn open_sockets(&mut self, room: &Classroom) -> anyhow::Result<()> {
         let Device { for_consumers, for_producers, .. } = &self.device;
         for (&id, person) in &room.people {
             if !person.is_crashed && !self.consumers.contains_key(&id) {
@@ -138,7 +138,7 @@ impl Pipeline {
         Ok(())
     }
 
-    fn move_jobs(&mut self, room: &mut Room, now: Instant) -> Result<(), Halt> {
+    fn move_jobs(&mut self, room: &mut Classroom, now: Instant) -> Result<(), Halt> {
         for (&id, consumer) in &mut self.consumers {
             self.received += consumer.turn(room, id, now)?;
         }
@@ -160,7 +160,7 @@ impl Pipeline {
 
     /// Finds the jobs that are in no tool's queue. Only plain mode has any: they wait in socket
     /// buffers, or were sent to a consumer just as it crashed.
-    fn compare_counts(&mut self, room: &mut Room, now: Instant) {
+    fn compare_counts(&mut self, room: &mut Classroom, now: Instant) {
         let (figures, (sent, dealt, then)) = (&self.device.report.figures, self.earlier);
         if self.setup.mode != Mode::Plain {
             return;
