@@ -1,4 +1,4 @@
-//! Any bytes decode to a value or a fault, and what has been decoded is safe to encode.
+//! Any bytes decode to a value or an error, and what has been decoded is safe to encode.
 
 #![no_main]
 

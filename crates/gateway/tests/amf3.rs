@@ -1,6 +1,6 @@
 //! `amf3-values.jsonl` was made for this project with Py3AMF 0.9.1.
 
-use fanpipe_gateway::amf3::{Fault, decode, encode};
+use fanpipe_gateway::amf3::{Amf3Error, decode, encode};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -23,7 +23,7 @@ fn every_sample_decodes_and_encodes() {
         assert_eq!(decode(&encoded).unwrap(), value, "{note}");
         assert!(encoded == bytes || note.contains("refer"), "{note}");
         assert!(
-            (0..bytes.len()).all(|cut| decode(&bytes[..cut]) == Err(Fault::Truncated)),
+            (0..bytes.len()).all(|cut| decode(&bytes[..cut]) == Err(Amf3Error::Truncated)),
             "{note}"
         );
     }
@@ -31,18 +31,18 @@ fn every_sample_decodes_and_encodes() {
 
 #[test]
 fn depth_cycles_false_lengths_and_bombs_are_refused() {
-    assert_eq!(decode(&[9, 3, 1].repeat(100_000)), Err(Fault::TooDeep));
-    assert_eq!(decode(&[9, 3, 1, 9, 0]), Err(Fault::TooDeep));
-    assert_eq!(decode(&[9, 0xff, 0xff, 0xff, 0xff, 1]), Err(Fault::Truncated));
+    assert_eq!(decode(&[9, 3, 1].repeat(100_000)), Err(Amf3Error::TooDeep));
+    assert_eq!(decode(&[9, 3, 1, 9, 0]), Err(Amf3Error::TooDeep));
+    assert_eq!(decode(&[9, 0xff, 0xff, 0xff, 0xff, 1]), Err(Amf3Error::Truncated));
 
     // A string of 1000 bytes, and 2000 references to it.
     let echoes = [&[9, 0x9f, 0x23, 1, 6, 0x8f, 0x51][..], &[b'x'; 1000], &[6, 0].repeat(2000)];
-    assert_eq!(decode(&echoes.concat()), Err(Fault::TooLarge));
+    assert_eq!(decode(&echoes.concat()), Err(Amf3Error::TooLarge));
 
     // Forty arrays, each of which holds the one before it twice.
     let mut bomb = vec![9, 2 * 41 + 1, 1, 9, 1, 1];
     bomb.extend((1..=40).flat_map(|before| [9, 5, 1, 9, 2 * before, 9, 2 * before]));
-    assert_eq!(decode(&bomb), Err(Fault::TooLarge));
+    assert_eq!(decode(&bomb), Err(Amf3Error::TooLarge));
 }
 
 #[test]

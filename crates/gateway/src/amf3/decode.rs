@@ -7,10 +7,10 @@ use serde_json::{Map, Value, json};
 use super::format::*;
 
 /// Decodes one AMF3 value, which must take up all of `bytes`.
-pub fn decode(bytes: &[u8]) -> Result<Value, Fault> {
+pub fn decode(bytes: &[u8]) -> Result<Value, Amf3Error> {
     let mut reader = Reader { rest: bytes, budget: budget_for(bytes), ..Reader::default() };
     let value = reader.value(0)?;
-    if reader.rest.is_empty() { Ok(value) } else { Err(Fault::Bad("bytes left over")) }
+    if reader.rest.is_empty() { Ok(value) } else { Err(Amf3Error::Bad("bytes left over")) }
 }
 
 /// What objects of one class have in common.
@@ -40,9 +40,9 @@ enum Header {
 }
 
 impl<'a> Reader<'a> {
-    fn value(&mut self, depth: usize) -> Result<Value, Fault> {
+    fn value(&mut self, depth: usize) -> Result<Value, Amf3Error> {
         if depth > MAX_DEPTH {
-            return Err(Fault::TooDeep);
+            return Err(Amf3Error::TooDeep);
         }
         self.spend(COST_OF_VALUE)?;
         let start = self.rest;
@@ -64,11 +64,11 @@ impl<'a> Reader<'a> {
                     }
                 }
             }
-            _ => return Err(Fault::Bad("a vector, a dictionary or an unknown type")),
+            _ => return Err(Amf3Error::Bad("a vector, a dictionary or an unknown type")),
         })
     }
 
-    fn object(&mut self, marker: u8, header: usize, depth: usize) -> Result<Value, Fault> {
+    fn object(&mut self, marker: u8, header: usize, depth: usize) -> Result<Value, Amf3Error> {
         Ok(match marker {
             DATE => match self.double()? {
                 whole if whole as i64 as f64 == whole => json!({"$date": whole as i64}),
@@ -108,9 +108,9 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn reread(&mut self, index: usize, depth: usize) -> Result<Value, Fault> {
+    fn reread(&mut self, index: usize, depth: usize) -> Result<Value, Amf3Error> {
         let start =
-            *self.objects.get(index).ok_or(Fault::Bad("a reference to an unknown object"))?;
+            *self.objects.get(index).ok_or(Amf3Error::Bad("a reference to an unknown object"))?;
         let resume = (self.rest, self.is_rereading);
         (self.rest, self.is_rereading) = (start, true);
         let value = self.value(depth);
@@ -123,7 +123,7 @@ impl<'a> Reader<'a> {
         &mut self,
         mut members: Map<String, Value>,
         depth: usize,
-    ) -> Result<Map<String, Value>, Fault> {
+    ) -> Result<Map<String, Value>, Amf3Error> {
         loop {
             match self.string()? {
                 "" => return Ok(members),
@@ -132,16 +132,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn traits(&mut self, header: usize) -> Result<Rc<Traits<'a>>, Fault> {
+    fn traits(&mut self, header: usize) -> Result<Rc<Traits<'a>>, Amf3Error> {
         if header & 1 == 0 {
             return self
                 .traits
                 .get(header >> 1)
                 .cloned()
-                .ok_or(Fault::Bad("a reference to an unknown class"));
+                .ok_or(Amf3Error::Bad("a reference to an unknown class"));
         }
         if header & 2 != 0 {
-            return Err(Fault::Bad("an externalizable object"));
+            return Err(Amf3Error::Bad("an externalizable object"));
         }
         let class = self.string()?;
         let name = |_| self.spend(size_of::<&str>()).and_then(|()| self.string());
@@ -151,11 +151,12 @@ impl<'a> Reader<'a> {
         Ok(traits)
     }
 
-    fn string(&mut self) -> Result<&'a str, Fault> {
+    fn string(&mut self) -> Result<&'a str, Amf3Error> {
         let text = match self.header()? {
-            Header::Reference(index) => {
-                *self.strings.get(index).ok_or(Fault::Bad("a reference to an unknown string"))?
-            }
+            Header::Reference(index) => *self
+                .strings
+                .get(index)
+                .ok_or(Amf3Error::Bad("a reference to an unknown string"))?,
             Header::Inline(length) => {
                 let text = self.text(length)?;
                 self.strings.extend((!text.is_empty() && !self.is_rereading).then_some(text));
@@ -166,11 +167,11 @@ impl<'a> Reader<'a> {
         Ok(text)
     }
 
-    fn text(&mut self, length: usize) -> Result<&'a str, Fault> {
-        str::from_utf8(self.take(length)?).map_err(|_| Fault::Bad("text that is not UTF-8"))
+    fn text(&mut self, length: usize) -> Result<&'a str, Amf3Error> {
+        str::from_utf8(self.take(length)?).map_err(|_| Amf3Error::Bad("text that is not UTF-8"))
     }
 
-    fn header(&mut self) -> Result<Header, Fault> {
+    fn header(&mut self) -> Result<Header, Amf3Error> {
         let header = self.u29()? as usize;
         Ok(if header & 1 == 0 {
             Header::Reference(header >> 1)
@@ -181,7 +182,7 @@ impl<'a> Reader<'a> {
 
     /// Reads a variable-length 29-bit integer. Each of the first three bytes holds seven bits, and
     /// its top bit says whether another byte follows. A fourth byte holds eight bits.
-    fn u29(&mut self) -> Result<u32, Fault> {
+    fn u29(&mut self) -> Result<u32, Amf3Error> {
         let mut number = 0;
         for _ in 0..3 {
             let byte = u32::from(self.take(1)?[0]);
@@ -193,16 +194,16 @@ impl<'a> Reader<'a> {
         Ok(number << 8 | u32::from(self.take(1)?[0]))
     }
 
-    fn double(&mut self) -> Result<f64, Fault> {
-        Ok(f64::from_be_bytes(self.take(8)?.try_into().map_err(|_| Fault::Truncated)?))
+    fn double(&mut self) -> Result<f64, Amf3Error> {
+        Ok(f64::from_be_bytes(self.take(8)?.try_into().map_err(|_| Amf3Error::Truncated)?))
     }
 
-    fn take(&mut self, length: usize) -> Result<&'a [u8], Fault> {
-        self.rest.split_off(..length).ok_or(Fault::Truncated)
+    fn take(&mut self, length: usize) -> Result<&'a [u8], Amf3Error> {
+        self.rest.split_off(..length).ok_or(Amf3Error::Truncated)
     }
 
-    fn spend(&mut self, cost: usize) -> Result<(), Fault> {
-        self.budget = self.budget.checked_sub(cost).ok_or(Fault::TooLarge)?;
+    fn spend(&mut self, cost: usize) -> Result<(), Amf3Error> {
+        self.budget = self.budget.checked_sub(cost).ok_or(Amf3Error::TooLarge)?;
         Ok(())
     }
 }

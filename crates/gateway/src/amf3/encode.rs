@@ -12,7 +12,7 @@ const DYNAMIC: usize = 0b1000;
 const EMPTY_STRING: u8 = 1;
 
 /// Encodes a JSON value as AMF3. It fails for a value that [`decode`] would reject.
-pub fn encode(value: &Value) -> Result<Vec<u8>, Fault> {
+pub fn encode(value: &Value) -> Result<Vec<u8>, Amf3Error> {
     let mut writer = Writer(Vec::new());
     writer.value(value, 0)?;
     // Subscribers must be able to read what is published.
@@ -23,9 +23,9 @@ pub fn encode(value: &Value) -> Result<Vec<u8>, Fault> {
 struct Writer(Vec<u8>);
 
 impl Writer {
-    fn value(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, value: &Value, depth: usize) -> Result<(), Amf3Error> {
         match value {
-            _ if depth > MAX_DEPTH => return Err(Fault::TooDeep),
+            _ if depth > MAX_DEPTH => return Err(Amf3Error::TooDeep),
             Value::Null => self.0.push(NULL),
             Value::Bool(truth) => self.0.push(if *truth { TRUE } else { FALSE }),
             Value::Number(number) => self.number(number)?,
@@ -40,13 +40,13 @@ impl Writer {
         &mut self,
         members: &Map<String, Value>,
         depth: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Amf3Error> {
         let only = members.iter().next().filter(|_| members.len() == 1);
         match only.map(|(tag, value)| (tag.as_str(), value)) {
             Some(("$undefined", Value::Bool(true))) => self.0.push(UNDEFINED),
             Some(("$bytes", Value::String(digits))) => {
                 let bytes =
-                    hex::decode(digits).map_err(|_| Fault::Unfit("$bytes that are not hex"))?;
+                    hex::decode(digits).map_err(|_| Amf3Error::Unfit("$bytes that are not hex"))?;
                 self.marked(BYTE_ARRAY).bytes(&bytes)?;
             }
             Some(("$date", Value::Number(time))) => {
@@ -55,7 +55,7 @@ impl Writer {
             }
             Some(("$double", Value::String(text))) => {
                 let double: f64 =
-                    text.parse().map_err(|_| Fault::Unfit("a $double that is not a number"))?;
+                    text.parse().map_err(|_| Amf3Error::Unfit("a $double that is not a number"))?;
                 self.marked(DOUBLE).0.extend(double.to_be_bytes());
             }
             _ => match (members.get("$assoc"), members.get("$dense"), members.len()) {
@@ -69,7 +69,7 @@ impl Writer {
     }
 
     /// An object with a class name is written as sealed (with fixed members), as WebORB does.
-    fn object(&mut self, members: &Map<String, Value>, depth: usize) -> Result<(), Fault> {
+    fn object(&mut self, members: &Map<String, Value>, depth: usize) -> Result<(), Amf3Error> {
         let Some(Value::String(class)) = members.get("$class") else {
             self.marked(OBJECT).u29(NEW_CLASS | DYNAMIC)?;
             return self.marked(EMPTY_STRING).members(members, depth);
@@ -86,16 +86,16 @@ impl Writer {
         named: &Map<String, Value>,
         dense: &[Value],
         depth: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Amf3Error> {
         self.marked(ARRAY).u29(dense.len() << 1 | 1)?;
         self.members(named, depth)?;
         dense.iter().try_for_each(|value| self.value(value, depth))
     }
 
-    fn members(&mut self, members: &Map<String, Value>, depth: usize) -> Result<(), Fault> {
+    fn members(&mut self, members: &Map<String, Value>, depth: usize) -> Result<(), Amf3Error> {
         for (name, value) in members {
             if name.is_empty() {
-                return Err(Fault::Unfit("an empty key"));
+                return Err(Amf3Error::Unfit("an empty key"));
             }
             self.bytes(name.as_bytes())?;
             self.value(value, depth)?;
@@ -104,7 +104,7 @@ impl Writer {
         Ok(())
     }
 
-    fn number(&mut self, number: &Number) -> Result<(), Fault> {
+    fn number(&mut self, number: &Number) -> Result<(), Amf3Error> {
         match number.as_i64() {
             Some(small @ -0x1000_0000..0x1000_0000) => {
                 self.marked(INTEGER).u29(small as usize & 0x1fff_ffff)?
@@ -114,20 +114,20 @@ impl Writer {
         Ok(())
     }
 
-    fn bytes(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+    fn bytes(&mut self, bytes: &[u8]) -> Result<(), Amf3Error> {
         self.u29(bytes.len() << 1 | 1)?;
         self.0.extend(bytes);
         Ok(())
     }
 
-    fn u29(&mut self, number: usize) -> Result<(), Fault> {
+    fn u29(&mut self, number: usize) -> Result<(), Amf3Error> {
         let (more, last) = (|shift: u32| (number >> shift) as u8 | 0x80, number as u8 & 0x7f);
         match number {
             ..0x80 => self.0.push(last),
             0x80..0x4000 => self.0.extend([more(7), last]),
             0x4000..0x20_0000 => self.0.extend([more(14), more(7), last]),
             0x20_0000..0x2000_0000 => self.0.extend([more(22), more(15), more(8), number as u8]),
-            _ => return Err(Fault::TooLarge),
+            _ => return Err(Amf3Error::TooLarge),
         }
         Ok(())
     }
@@ -138,10 +138,10 @@ impl Writer {
     }
 }
 
-fn double(number: &Number) -> Result<f64, Fault> {
+fn double(number: &Number) -> Result<f64, Amf3Error> {
     let is_exact = |double: &f64| number.as_i128().is_none_or(|whole| *double as i128 == whole);
     number
         .as_f64()
         .filter(is_exact)
-        .ok_or(Fault::Unfit("a whole number this long; send it as a string"))
+        .ok_or(Amf3Error::Unfit("a whole number this long; send it as a string"))
 }

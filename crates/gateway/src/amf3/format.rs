@@ -28,7 +28,7 @@ pub const BYTE_ARRAY: u8 = 12;
 
 /// The reason why a value cannot be encoded or decoded.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum Amf3Error {
     #[error("the AMF3 value is nested over {MAX_DEPTH} levels deep, or holds itself")]
     TooDeep,
     #[error("the AMF3 value is too large, counting each reference in full")]

@@ -7,4 +7,4 @@ mod format;
 
 pub use decode::decode;
 pub use encode::encode;
-pub use format::Fault;
+pub use format::Amf3Error;
