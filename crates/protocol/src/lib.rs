@@ -12,6 +12,7 @@
 //! The `worker` module decides when a worker starts the jobs that it has been dealt.
 
 mod codec;
+mod doubling;
 mod flow;
 mod message;
 mod packet;
@@ -22,6 +23,7 @@ mod sessions;
 pub mod worker;
 
 pub use codec::ProtocolError;
+pub use doubling::DoublingDelay;
 pub use flow::{Capacity, News};
 pub use message::{
     Batch, BatchBuilder, Detail, History, JobId, Jobs, Layout, Load, Message, Outcome, Peer, Queue,

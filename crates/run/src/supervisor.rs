@@ -6,13 +6,14 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use fanpipe_os::wake;
+use fanpipe_protocol::DoublingDelay;
 use rustix::process::Signal;
 
 use crate::process::{Exit, Handle};
 
 /// The pause before a lost worker is started again. It doubles with each start that fails.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const PAUSE: DoublingDelay =
+    DoublingDelay::new(Duration::from_millis(100), Duration::from_secs(30));
 
 /// The pause also doubles when a worker is lost within this time of its start, but then only up to
 /// this time. That limit is low because a job, and not the machine, may be what kills the workers.
@@ -70,7 +71,7 @@ impl Supervisor {
 
     /// Returns when the run ends, or the machine is left out.
     pub fn supervise(&self, launcher: &dyn Launcher) {
-        let mut pause = FIRST_PAUSE;
+        let mut pause = PAUSE.first;
         while !self.is_ending() {
             let started = Instant::now();
             let exit = launcher.run(self);
@@ -94,14 +95,14 @@ impl Supervisor {
                     log::warn!("the worker on {name} has gone ({cause}), and is started again");
                     self.set_state(State::Lost(Instant::now()));
                     pause = if started.elapsed() < SHORT_LIFE {
-                        (pause * 2).min(SHORT_LIFE)
+                        DoublingDelay { longest: SHORT_LIFE, ..PAUSE }.after(pause)
                     } else {
-                        FIRST_PAUSE
+                        PAUSE.first
                     };
                 }
                 _ => {
                     log::debug!("{name} is still out of reach: {cause}");
-                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    pause = PAUSE.after(pause);
                 }
             }
             drop(self.changed.wait_timeout_while(self.shared(), pause, |shared| !shared.is_ending));

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::DoublingDelay;
+
 /// A worker is unhealthy after this many quick failures in a row.
 const UNHEALTHY_AFTER: u32 = 3;
 
@@ -9,8 +11,8 @@ const UNHEALTHY_AFTER: u32 = 3;
 const QUICK_FAILURE: Duration = Duration::from_secs(1);
 
 /// An unhealthy worker gets no job for a while after each failure, twice as long each time.
-const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+const BACKOFF: DoublingDelay =
+    DoublingDelay::new(Duration::from_millis(50), Duration::from_secs(5));
 
 /// What a receiver's outcomes have been since its last success.
 #[derive(Default)]
@@ -35,8 +37,7 @@ impl Health {
         if ran_for < QUICK_FAILURE {
             self.quick_failures = self.quick_failures.saturating_add(1);
             if let Some(doublings) = self.quick_failures.checked_sub(UNHEALTHY_AFTER) {
-                let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(doublings));
-                self.backoff_until = Some(now + backoff.min(LONGEST_BACKOFF));
+                self.backoff_until = Some(now + BACKOFF.doubled(doublings));
             }
         }
     }

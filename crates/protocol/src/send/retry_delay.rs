@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
-use crate::{Jobs, Load};
+use crate::{DoublingDelay, Jobs, Load};
 
-/// The delay stops growing at 64 times the first one.
-const MOST_DOUBLINGS: u32 = 6;
+/// The delay stops growing at this many times the first one.
+const MOST_GROWTH: u32 = 64;
 
 /// Up to this fraction is added to a delay, so that jobs which failed together do not all return
 /// at the same moment.
@@ -18,7 +18,7 @@ const LONGEST_FIRST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Default)]
 pub(super) struct RetryDelay {
-    first: Duration,
+    delay: DoublingDelay,
     /// By the time at which they are due, and then by the order of their arrival.
     jobs: BTreeMap<(Instant, u64), Jobs>,
     arrivals: u64,
@@ -27,11 +27,12 @@ pub(super) struct RetryDelay {
 
 impl RetryDelay {
     pub fn set_first(&mut self, delay: Duration) {
-        self.first = delay.min(LONGEST_FIRST);
+        let first = delay.min(LONGEST_FIRST);
+        self.delay = DoublingDelay::new(first, first * MOST_GROWTH);
     }
 
     pub fn is_enabled(&self) -> bool {
-        !self.first.is_zero()
+        !self.delay.first.is_zero()
     }
 
     pub fn load(&self) -> Load {
@@ -68,11 +69,10 @@ impl RetryDelay {
 
     /// The jitter comes from the job's id, so that a simulation can be repeated.
     fn delay_of(&self, jobs: &Jobs) -> Duration {
-        let doublings = jobs.history.failures.saturating_sub(1).min(MOST_DOUBLINGS);
         let mut hasher = DefaultHasher::new();
         (jobs.id, jobs.history.failures).hash(&mut hasher);
         let fraction = hasher.finish() as f64 / u64::MAX as f64;
-        let delay = self.first * (1 << doublings);
+        let delay = self.delay.doubled(jobs.history.failures.saturating_sub(1));
         delay + delay.mul_f64(JITTER * fraction)
     }
 }

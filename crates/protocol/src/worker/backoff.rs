@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use crate::DoublingDelay;
+
 /// The pause doubles with each fault, until a job has run again.
-const FIRST: Duration = Duration::from_millis(50);
-const LONGEST: Duration = Duration::from_secs(5);
+const PAUSE: DoublingDelay = DoublingDelay::new(Duration::from_millis(50), Duration::from_secs(5));
 
 /// The fault may be that too many jobs run at once, so fewer do for up to this long: half as many
 /// at first, and one more after each job.
@@ -22,7 +23,7 @@ impl Backoff {
     /// Several slots may meet the same fault, so one during a pause changes nothing.
     pub fn record_fault(&mut self, running: u64, now: Instant) {
         if self.paused_until.is_none() {
-            self.last_pause = (self.last_pause * 2).clamp(FIRST, LONGEST);
+            self.last_pause = PAUSE.after(self.last_pause);
             self.paused_until = Some(now + self.last_pause);
             self.limit = Some(((running / 2).max(1), now + FEWER_SLOTS_FOR));
         }

@@ -5,11 +5,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Jobs;
+use crate::{DoublingDelay, Jobs};
 
 /// A job that has waited this long goes back, in case another worker is idle by now. The wait
 /// doubles each time, or the jobs of other senders could refill the slots for ever.
-const FIRST_WAIT: Duration = Duration::from_millis(250);
+const WAIT: DoublingDelay = DoublingDelay::new(Duration::from_millis(250), Duration::MAX);
 
 #[derive(Default)]
 pub(super) struct IsolatedJob {
@@ -21,8 +21,7 @@ pub(super) struct IsolatedJob {
 
 impl IsolatedJob {
     pub fn put(&mut self, job: Jobs, now: Instant) {
-        let wait = FIRST_WAIT * 2u32.saturating_pow(self.times_returned);
-        self.waiting = Some((job, now + wait));
+        self.waiting = Some((job, now + WAIT.doubled(self.times_returned)));
     }
 
     /// While one is waiting or running, no other job may start.
