@@ -2,14 +2,14 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, UdpSocket};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use fanpipe_os::platform::dependent_command;
+use fanpipe_os::Child;
 use fanpipe_report::Kind;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
 /// Limits the lines kept for each process, because a lesson may be left running all day.
 const MAX_LINES: usize = 100_000;
@@ -48,7 +48,7 @@ impl ToolSpec {
 }
 
 /// A tool that a lesson has started. It is killed when dropped.
-pub struct Process {
+pub struct ToolProcess {
     pub spec: ToolSpec,
     /// Each line that it has printed, with the time since the lesson began.
     pub lines: Vec<(Duration, String)>,
@@ -57,17 +57,17 @@ pub struct Process {
     printed: Receiver<(Instant, String)>,
 }
 
-impl Process {
+impl ToolProcess {
     pub fn start(spec: ToolSpec) -> anyhow::Result<Self> {
         let line = spec.command_line();
         let mut words = line.split(' ');
         let program = std::env::current_exe()?.with_file_name(words.next().unwrap_or_default());
-        let spawn = |mut command: Command| {
+        let prepare = |command: &mut Command| {
             command.args(words).env("RUST_LOG", "error");
             command.env_remove("FANPIPE_MODE").env_remove("FANPIPE_PASSWORD_FILE");
-            command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+            command.stdout(Stdio::piped()).stderr(Stdio::piped());
         };
-        let mut child = dependent_command(&program).and_then(spawn).with_context(|| {
+        let mut child = Child::start_dependent(&program, prepare).with_context(|| {
             format!("cannot run {}; build or install all the tools together", program.display())
         })?;
 
@@ -83,14 +83,11 @@ impl Process {
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.child.pid().as_raw_pid().cast_unsigned()
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        // Once the process has been reaped, its id may belong to another process.
-        if matches!(self.child.try_wait(), Ok(None)) {
-            let _ = kill_process(Pid::from_child(&self.child), signal);
-        }
+        self.child.signal(signal);
     }
 
     /// Collects new output, and checks whether the process has exited. `is_running` stays true
@@ -121,9 +118,9 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for ToolProcess {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        self.child.kill();
     }
 }
 

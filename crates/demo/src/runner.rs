@@ -12,7 +12,7 @@ use fanpipe_top::{Board, Caption, FRAME, Key, Screen};
 use rustix::process::Signal;
 
 use crate::keys::{Action, KEYS};
-use crate::process::{Process, ToolSpec, free_port};
+use crate::process::{ToolProcess, ToolSpec, free_port};
 use crate::table::Table;
 
 /// Lessons measure time in ticks. A tick is long enough to follow by eye on a terminal, and short
@@ -38,7 +38,7 @@ pub enum Interruption {
 
 /// Owns a lesson's processes and its screen. Lesson scripts are written against this type.
 pub struct Runner {
-    pub processes: Vec<Process>,
+    pub processes: Vec<ToolProcess>,
     /// Processes with a lower index belong to an earlier part of the lesson, and are not shown.
     pub first_visible: ProcessId,
     listener: Listener,
@@ -96,7 +96,7 @@ impl Runner {
 
     pub fn start(&mut self, spec: ToolSpec) -> anyhow::Result<ProcessId> {
         self.show_command(spec.command_line());
-        self.processes.push(Process::start(spec)?);
+        self.processes.push(ToolProcess::start(spec)?);
         Ok(self.processes.len() - 1)
     }
 
@@ -242,9 +242,9 @@ impl Runner {
 }
 
 impl Index<ProcessId> for Runner {
-    type Output = Process;
+    type Output = ToolProcess;
 
-    fn index(&self, id: ProcessId) -> &Process {
+    fn index(&self, id: ProcessId) -> &ToolProcess {
         &self.processes[id]
     }
 }

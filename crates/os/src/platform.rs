@@ -9,9 +9,7 @@ use std::io;
 use std::mem::offset_of;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -73,7 +71,7 @@ pub fn unsent_bytes(connection: BorrowedFd<'_>) -> usize {
 }
 
 /// An empty file with no name, for a little data. It does not depend on `TMPDIR`.
-pub fn anonymous_file() -> io::Result<File> {
+pub(crate) fn anonymous_file() -> io::Result<File> {
     #[cfg(target_os = "linux")]
     if !POSIX {
         return Ok(rustix::fs::memfd_create("fanpipe", rustix::fs::MemfdFlags::CLOEXEC)?.into());
@@ -84,43 +82,33 @@ pub fn anonymous_file() -> io::Result<File> {
     Ok(file)
 }
 
-/// Starts a command while other threads may be starting theirs.
-pub fn spawn(command: &mut Command) -> io::Result<Child> {
+/// Calls `spawn`, which starts a command while other threads may be starting theirs.
+pub(crate) fn without_leaking_pipes<T>(spawn: impl FnOnce() -> T) -> T {
     // Without `pipe2`, a pipe gets close-on-exec just after it is made. A command that started in
     // between would inherit it, and keep the other command's output from ending.
     static STARTING: Mutex<()> = Mutex::new(());
     let _alone = POSIX.then(|| STARTING.lock());
-    command.spawn()
+    spawn()
 }
 
-/// A command for a program that must not outlive this process, even if this one is killed or that
-/// one is stopped. It gets a process group of its own and an empty stdin. The caller must leave
-/// both settings alone, and keep the `Child` for as long as the program should run.
-pub fn dependent_command(program: &Path) -> io::Result<Command> {
+/// Has the system kill the command when the thread that starts it ends. Returns whether it can.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn try_to_end_with_parent(command: &mut Command) -> bool {
     #[cfg(target_os = "linux")]
     if !POSIX {
+        use std::os::unix::process::CommandExt;
+
         use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
         let parent = getpid();
         let die_with_parent = move || {
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
         };
-        let mut command = Command::new(program);
-        command.stdin(Stdio::null()).process_group(0);
         // SAFETY: between fork and exec this makes two system calls and nothing else.
         unsafe { command.pre_exec(die_with_parent) };
-        return Ok(command);
+        return true;
     }
-    // The shell becomes the program, and leaves a subshell that kills their group when the pipe
-    // from this process closes. An orphaned group with a stopped member is sent SIGHUP first.
-    const WATCHDOG: &str = r#"exec 3<&0 </dev/null
-        (trap '' HUP; read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 &
-        exec "$0" "$@" 3<&-"#;
-    // The shell would report a missing program only by its exit code.
-    rustix::fs::access(program, rustix::fs::Access::EXEC_OK)?;
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", WATCHDOG]).arg(program).stdin(Stdio::piped()).process_group(0);
-    Ok(command)
+    false
 }
 
 #[cfg(target_os = "linux")]
@@ -193,7 +181,6 @@ mod native {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
     use std::os::fd::AsFd;
     use std::os::unix::net::UnixStream;
 
@@ -213,17 +200,5 @@ mod tests {
         assert_eq!(boot_id().unwrap().trim().len(), 36);
         let (near, _far) = UnixStream::pair().unwrap();
         assert_eq!(peer_pid(near.as_fd()), Some(std::process::id()));
-    }
-
-    #[test]
-    fn a_dependent_command_gets_its_arguments_and_an_empty_stdin() {
-        let mut command = dependent_command("/bin/sh".as_ref()).unwrap();
-        command.args(["-c", r#"cat; echo "$0""#, "a  $b"]).stdout(Stdio::piped());
-        let (mut child, mut output) = (command.spawn().unwrap(), String::new());
-        child.stdout.take().unwrap().read_to_string(&mut output).unwrap();
-        child.wait().unwrap();
-        assert_eq!(output, "a  $b\n");
-        let missing = dependent_command("/no/such/program".as_ref()).and_then(|mut it| it.spawn());
-        assert_eq!(missing.unwrap_err().kind(), io::ErrorKind::NotFound);
     }
 }

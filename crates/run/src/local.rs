@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::process::{Exit, Process, READY};
+use crate::process::{Exit, READY, WorkerProcess};
 use crate::supervisor::{Launcher, Supervisor};
 
 pub struct Local;
@@ -13,7 +13,7 @@ impl Launcher for Local {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["worker", "--socket"]).arg(&supervisor.socket).args(&supervisor.words);
         // In a group of its own it is spared Ctrl-C, and the run decides when it stops.
-        let mut process = Process::start(command.process_group(0), &supervisor.process)?;
+        let mut process = WorkerProcess::start(command.process_group(0), &supervisor.process)?;
         if process.next_message().as_deref() == Some(READY) {
             let stdin = process.stdin.take();
             supervisor.set_ready(move || drop(stdin));

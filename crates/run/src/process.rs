@@ -1,16 +1,15 @@
 //! The process behind one worker, which is the worker itself or ssh, and the lines that it prints.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
 use bstr::ByteSlice;
-use fanpipe_os::start_thread;
 use fanpipe_os::terminal::above_progress;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use fanpipe_os::{Child, Signaller, start_thread};
 
 /// A line with this in it is meant for the run. Any other comes from a login shell.
 pub const MARKER: &str = "@fanpipe-run ";
@@ -26,23 +25,8 @@ const LAST_LINES: usize = 3;
 /// Something that the process started may keep its stderr open for longer than this.
 const STDERR_GRACE: Duration = Duration::from_millis(500);
 
-/// Lets other threads signal the process, for as long as it has not been reaped.
-#[derive(Default)]
-pub struct Handle(Mutex<Option<Pid>>);
-
-impl Handle {
-    pub fn signal(&self, signal: Signal) {
-        let _ = self.pid().map(|pid| kill_process(pid, signal));
-    }
-
-    fn pid(&self) -> MutexGuard<'_, Option<Pid>> {
-        self.0.lock().expect("no holder panics")
-    }
-}
-
-pub struct Process<'a> {
+pub struct WorkerProcess {
     child: Child,
-    handle: &'a Handle,
     pub stdin: Option<ChildStdin>,
     pub stdout: BufReader<ChildStdout>,
     last_lines: Arc<Mutex<Vec<String>>>,
@@ -56,11 +40,11 @@ pub struct Exit {
     pub last_lines: String,
 }
 
-impl<'a> Process<'a> {
-    pub fn start(command: &mut Command, handle: &'a Handle) -> anyhow::Result<Self> {
+impl WorkerProcess {
+    pub fn start(command: &mut Command, signaller: &Signaller) -> anyhow::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = fanpipe_os::platform::spawn(command).context("cannot start a process")?;
-        *handle.pid() = Some(Pid::from_child(&child));
+        let mut child = Child::start(command).context("cannot start a process")?;
+        child.attach(signaller);
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).expect("both are pipes");
         let (last_lines, (alive, stderr_ended)) = (Arc::default(), mpsc::channel());
@@ -70,7 +54,7 @@ impl<'a> Process<'a> {
             drop(alive);
         })?;
         let (stdin, stdout) = (child.stdin.take(), BufReader::with_capacity(1 << 16, stdout));
-        Ok(Self { child, handle, stdin, stdout, last_lines, stderr_ended })
+        Ok(Self { child, stdin, stdout, last_lines, stderr_ended })
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -86,12 +70,6 @@ impl<'a> Process<'a> {
     pub fn wait(mut self) -> io::Result<Exit> {
         self.stdin = None;
         let _ = io::copy(&mut self.stdout, &mut io::sink());
-        // Until it is reaped, its id cannot pass to another process, so signals are safe.
-        let id = WaitId::Pid(Pid::from_child(&self.child));
-        let _ = rustix::io::retry_on_intr(|| {
-            waitid(id.clone(), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
-        });
-        *self.handle.pid() = None;
         let status = self.child.wait()?;
         let _ = self.stderr_ended.recv_timeout(STDERR_GRACE);
         Ok(Exit { status, last_lines: self.last_lines.lock().expect("no holder panics").join(" ") })

@@ -3,20 +3,16 @@
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 
 use anyhow::Context;
 use fanpipe_net::{Address, make_private};
-use fanpipe_os::random_id;
-
-/// Removes the sockets and the folder once its stdin closes, even if the run was killed.
-const CLEAN_UP: &str = r#"trap '' HUP INT TERM; read -r _; rm -f -- "$1" "$2"; rmdir -- "${1%/*}""#;
+use fanpipe_os::{Watchdog, random_id};
 
 pub struct PrivateSocket {
     pub path: PathBuf,
-    _cleaner: Child,
+    /// It removes the folder and the socket for reports if the run is killed.
+    _watchdog: Watchdog,
 }
 
 impl PrivateSocket {
@@ -28,16 +24,10 @@ impl PrivateSocket {
     pub fn create(path: PathBuf) -> anyhow::Result<Self> {
         create_folder_of(&path)?;
         make_private(Address::Ipc(path.to_string_lossy().into()));
-        let mut cleaner = Command::new("/bin/sh");
-        cleaner
-            .args(["-c", CLEAN_UP, "sh"])
-            .arg(&path)
-            .arg(fanpipe_report::own_socket().unwrap_or_default());
-        cleaner.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self {
-            _cleaner: fanpipe_os::platform::spawn(&mut cleaner).context("cannot start /bin/sh")?,
-            path,
-        })
+        let (folder, reports) = (path.with_file_name(""), fanpipe_report::own_socket());
+        let to_remove = Vec::from_iter(reports.as_deref().into_iter().chain([&*path, &*folder]));
+        let watchdog = Watchdog::start(&to_remove).context("cannot start /bin/sh")?;
+        Ok(Self { path, _watchdog: watchdog })
     }
 }
 

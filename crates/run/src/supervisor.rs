@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use fanpipe_os::wake;
+use fanpipe_os::{Signaller, wake};
 use fanpipe_protocol::DoublingDelay;
 use rustix::process::Signal;
 
-use crate::process::{Exit, Handle};
+use crate::process::Exit;
 
 /// The pause before a lost worker is started again. It doubles with each start that fails.
 const PAUSE: DoublingDelay =
@@ -44,7 +44,7 @@ pub struct Supervisor {
     /// The worker's own flags, and then those of its consumer.
     pub words: Vec<OsString>,
     pub socket: PathBuf,
-    pub process: Handle,
+    pub process: Signaller,
     shared: Mutex<Shared>,
     changed: Condvar,
 }
@@ -63,7 +63,7 @@ impl Supervisor {
             name,
             words,
             socket,
-            process: Handle::default(),
+            process: Signaller::default(),
             shared,
             changed: Condvar::new(),
         })

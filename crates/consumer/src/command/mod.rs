@@ -3,21 +3,18 @@
 mod capture;
 mod columns;
 mod fault;
-mod groups;
 mod line;
 mod persistent;
 mod preview;
-mod process;
 mod program;
 mod runner;
+mod running;
 mod script;
 mod shell;
 mod slots;
 mod status;
-mod suspension;
 mod template;
 mod threads;
-mod watchdog;
 
 pub use fanpipe_protocol::worker::Finished;
 pub use preview::Preview;

@@ -16,9 +16,9 @@ use fanpipe_protocol::{Batch, Detail, Jobs, Message, Outcome, Verdict};
 
 use super::capture::{Capture, deliver_together};
 use super::fault::{Fault, FaultPolicy, shortage};
-use super::groups::Groups;
 use super::line::CommandLine;
 use super::program::Program;
+use super::running::Groups;
 use super::status::BadStatus;
 use crate::Cli;
 

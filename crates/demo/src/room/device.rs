@@ -9,13 +9,13 @@ use fanpipe_report::{Listener, ListenerEvent, ToolReport};
 
 use super::commands::device_flags;
 use super::state::Setup;
-use crate::process::{Process, ToolSpec, free_port};
+use crate::process::{ToolProcess, ToolSpec, free_port};
 
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 const START_POLL: Duration = Duration::from_millis(5);
 
 pub struct Device {
-    process: Process,
+    process: ToolProcess,
     listener: Listener,
     /// Its latest report.
     pub report: ToolReport,
@@ -30,7 +30,7 @@ impl Device {
         let ((input, first), (output, second)) = (free_port()?, free_port()?);
         let wiring = format!("--in {input} --out {output}");
         let mut device = Self {
-            process: Process::start(ToolSpec::device("room", &wiring, device_flags(setup)))?,
+            process: ToolProcess::start(ToolSpec::device("room", &wiring, device_flags(setup)))?,
             listener: Listener::open(&[])?,
             report: ToolReport::default(),
             for_producers: Endpoint::Connect(Address::loopback(input)),

@@ -17,7 +17,7 @@ use rustix::process::Signal;
 use super::permits::Permits;
 use super::start_script::{self, Binary, COPY, STARTED};
 use crate::flags::OwnFlags;
-use crate::process::{Exit, Process, READY};
+use crate::process::{Exit, READY, WorkerProcess};
 use crate::socket::copy;
 use crate::supervisor::{Launcher, Supervisor};
 
@@ -53,17 +53,19 @@ impl Ssh {
     }
 
     /// Returns the process once its worker is ready, or else how it ended.
-    fn start<'a>(
+    fn start(
         &self,
-        supervisor: &'a Supervisor,
+        supervisor: &Supervisor,
         may_ask: bool,
-    ) -> anyhow::Result<Result<Process<'a>, Exit>> {
+    ) -> anyhow::Result<Result<WorkerProcess, Exit>> {
         let binary =
             self.binary.get_or_init(Binary::read).as_ref().map_err(|error| anyhow!("{error:#}"))?;
         let workdir = self.workdir.clone().map_or_else(std::env::current_dir, Ok)?;
         anyhow::ensure!(!supervisor.is_ending(), "the run is over");
-        let mut process =
-            Process::start(&mut self.command(&supervisor.name, may_ask), &supervisor.process)?;
+        let mut process = WorkerProcess::start(
+            &mut self.command(&supervisor.name, may_ask),
+            &supervisor.process,
+        )?;
         let script = start_script::compose(binary, &workdir, &supervisor.words);
         // A person may take any time to answer a question.
         let limit = if may_ask {
@@ -85,7 +87,7 @@ impl Ssh {
         }
     }
 
-    fn ask<'a>(&self, supervisor: &'a Supervisor) -> anyhow::Result<Result<Process<'a>, Exit>> {
+    fn ask(&self, supervisor: &Supervisor) -> anyhow::Result<Result<WorkerProcess, Exit>> {
         let started = self.start(supervisor, true)?;
         if started.is_err() && supervisor.is_ending() {
             // The cursor is still behind the question.
@@ -144,7 +146,7 @@ impl Launcher for Ssh {
 /// login script that waits for input, this ends ssh and returns false.
 fn logs_in_within(
     limit: Duration,
-    process: &mut Process<'_>,
+    process: &mut WorkerProcess,
     script: &[u8],
     supervisor: &Supervisor,
 ) -> std::io::Result<bool> {
@@ -170,7 +172,7 @@ fn needs_an_answer(exit: &Exit) -> bool {
 }
 
 /// Copies bytes both ways until the worker has gone.
-fn carry(mut process: Process<'_>, supervisor: &Supervisor) -> anyhow::Result<Exit> {
+fn carry(mut process: WorkerProcess, supervisor: &Supervisor) -> anyhow::Result<Exit> {
     if let (Ok(socket), Some(mut stdin)) =
         (UnixStream::connect(&supervisor.socket), process.stdin.take())
     {

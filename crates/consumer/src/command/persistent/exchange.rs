@@ -15,7 +15,7 @@ use super::lines::{Lines, Piece};
 use super::protocol::{self, Line};
 use crate::command::Runner;
 use crate::command::fault::Fault;
-use crate::command::process::Process;
+use crate::command::running::RunningCommand;
 
 /// Ids start at a random place in this range, so that a program's own JSON is never taken for an
 /// answer. They all fit in a signed 32-bit integer.
@@ -24,7 +24,7 @@ const IDS: Range<u64> = 1_000_000_000..2_000_000_000;
 pub type Answer = (Jobs, Result<Vec<u8>, String>);
 
 pub struct Exchange<'a> {
-    process: Process<'a>,
+    process: RunningCommand<'a>,
     stdin: Option<PipeWriter>,
     /// The program's end of its stdin, which tells how much it has not read.
     unread: PipeReader,

@@ -1,0 +1,270 @@
+//! The commands that are running, each in a process group of its own.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
+use std::sync::{Condvar, Mutex, MutexGuard, RwLock};
+use std::time::{Duration, Instant};
+
+use fanpipe_os::{Child, Watchdog};
+use fanpipe_protocol::worker::Slot;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+/// The process groups of all running commands, through which any thread can kill or suspend them.
+pub struct Groups {
+    running: Mutex<HashMap<Slot, Pid>>,
+    /// The slots that may start no command. It is read-locked while one starts, so that none slips
+    /// past `kill` or `set_suspended`.
+    killed: RwLock<HashSet<Slot>>,
+    suspension: Suspension,
+    watchdog: Option<Watchdog>,
+}
+
+impl Default for Groups {
+    fn default() -> Self {
+        // A container may have no shell, and commands can still run there.
+        let watchdog = Watchdog::start(&[]).inspect_err(|error| {
+            log::warn!(
+                "cannot start /bin/sh as a watchdog, so commands will run on if this worker is \
+                 killed: {error}"
+            );
+        });
+        Self {
+            running: Mutex::default(),
+            killed: RwLock::default(),
+            suspension: Suspension::default(),
+            watchdog: watchdog.ok(),
+        }
+    }
+}
+
+impl Groups {
+    /// In a group of its own, a command is spared the terminal's Ctrl-C and can be ended whole.
+    pub fn spawn(&self, slot: Slot, command: &mut Command) -> io::Result<RunningCommand<'_>> {
+        let killed = loop {
+            let killed = self.killed.read().expect("no holder panics");
+            if !self.suspension.is_active() {
+                break killed;
+            }
+            drop(killed);
+            self.suspension.wait_for_end();
+        };
+        if killed.contains(&slot) {
+            return Err(ErrorKind::Interrupted.into());
+        }
+        let child = Child::start(command.process_group(0))?;
+        let group = child.pid();
+        self.tell_watchdog(slot, Some(group));
+        self.running.lock().expect("no holder panics").insert(slot, group);
+        Ok(RunningCommand { child, slot, groups: self, suspended_before: self.suspension.total() })
+    }
+
+    /// The slot's command has ended. What it left running is no longer ours to signal.
+    fn forget(&self, slot: Slot) {
+        self.tell_watchdog(slot, None);
+        self.running.lock().expect("no holder panics").remove(&slot);
+    }
+
+    fn tell_watchdog(&self, slot: Slot, group: Option<Pid>) {
+        if let Some(Err(error)) = self.watchdog.as_ref().map(|it| it.set_group(slot, group)) {
+            log::warn!("cannot tell the watchdog about slot {slot}: {error}");
+        }
+    }
+
+    pub fn is_killed(&self, slot: Slot) -> bool {
+        self.killed.read().expect("no holder panics").contains(&slot)
+    }
+
+    /// Lets a slot that was killed start commands again.
+    pub fn reopen(&self, slot: Slot) {
+        if self.is_killed(slot) {
+            self.killed.write().expect("no holder panics").remove(&slot);
+        }
+    }
+
+    /// Stops or continues every command. None starts in between.
+    pub fn set_suspended(&self, is_suspended: bool) {
+        let _none_starting = self.killed.write().expect("no holder panics");
+        self.suspension.set(is_suspended);
+        let signal = if is_suspended { Signal::STOP } else { Signal::CONT };
+        for &group in self.running.lock().expect("no holder panics").values() {
+            let _ = kill_process_group(group, signal);
+        }
+    }
+
+    pub fn kill(&self, slot: Slot) {
+        self.killed.write().expect("no holder panics").insert(slot);
+        if let Some(&group) = self.running.lock().expect("no holder panics").get(&slot) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+/// The command that runs in a slot: its pipes and its time limit.
+pub struct RunningCommand<'a> {
+    child: Child,
+    slot: Slot,
+    groups: &'a Groups,
+    suspended_before: Duration,
+}
+
+impl RunningCommand<'_> {
+    /// Makes a deadline later by the time for which the command has been suspended.
+    fn postponed(&self, deadline: Instant) -> Instant {
+        deadline + self.groups.suspension.total().saturating_sub(self.suspended_before)
+    }
+
+    /// The time, on a clock that stands still while the command is suspended.
+    pub fn clock(&self) -> Instant {
+        Instant::now() - self.groups.suspension.total().saturating_sub(self.suspended_before)
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.has_exited()
+    }
+
+    /// Gives it `grace` to exit, and then ends its whole group. Returns its status if it had exited.
+    pub fn end_after(&mut self, grace: Duration) -> Option<ExitStatus> {
+        self.child.wait_until(Instant::now() + grace);
+        let status = self.child.try_wait().ok().flatten();
+        self.child.end_group();
+        status
+    }
+
+    /// Feeds it `input` and copies out its stdout and stderr, as far as they are pipes, until it
+    /// has ended. On any error, `TimedOut` among them, its whole group is ended first.
+    pub fn finish(
+        mut self,
+        input: &[u8],
+        outputs: [&mut dyn Write; 2],
+        deadline: Option<Instant>,
+    ) -> io::Result<ExitStatus> {
+        let result = self.copy_pipes(input, outputs, deadline).and_then(|()| self.wait(deadline));
+        if result.is_err() {
+            self.child.end_group();
+        }
+        result
+    }
+
+    fn copy_pipes(
+        &mut self,
+        mut input: &[u8],
+        mut outputs: [&mut dyn Write; 2],
+        deadline: Option<Instant>,
+    ) -> io::Result<()> {
+        let child = &mut self.child;
+        let mut pipes = [
+            child.stdout.take().map(OwnedFd::from),
+            child.stderr.take().map(OwnedFd::from),
+            child.stdin.take().map(OwnedFd::from),
+        ]
+        .map(|pipe| pipe.map(File::from));
+        pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+        let mut buffer = Vec::new();
+        while pipes.iter().any(Option::is_some) {
+            wait_for_pipes(&pipes, deadline.map(|deadline| self.postponed(deadline)))?;
+            let [readers @ .., writer] = &mut pipes;
+            buffer.resize(32 * 1024, 0);
+            for (reader, output) in readers.iter_mut().zip(&mut outputs) {
+                match reader.as_mut().map(|pipe| pipe.read(&mut buffer)) {
+                    Some(Ok(0)) => *reader = None,
+                    Some(Ok(length)) => output.write_all(&buffer[..length])?,
+                    Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                    _ => {}
+                }
+            }
+            match writer.as_mut().map(|pipe| pipe.write(input)) {
+                Some(Ok(length)) if length < input.len() => input = &input[length..],
+                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
+                // All is written, or the command does not care to read it.
+                _ => *writer = None,
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, deadline: Option<Instant>) -> io::Result<ExitStatus> {
+        while let Some(deadline) = deadline
+            && !self.child.wait_until(self.postponed(deadline))
+        {
+            if self.postponed(deadline) <= Instant::now() {
+                return Err(ErrorKind::TimedOut.into());
+            }
+        }
+        self.child.wait()
+    }
+}
+
+impl Drop for RunningCommand<'_> {
+    fn drop(&mut self) {
+        self.groups.forget(self.slot);
+    }
+}
+
+fn wait_for_pipes(pipes: &[Option<File>; 3], deadline: Option<Instant>) -> io::Result<()> {
+    let left = match deadline {
+        Some(deadline) => {
+            Some(deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?)
+        }
+        None => None,
+    };
+    let mut watched: Vec<_> = pipes
+        .iter()
+        .zip([PollFlags::IN, PollFlags::IN, PollFlags::OUT])
+        .filter_map(|(pipe, event)| Some(PollFd::new(pipe.as_ref()?, event)))
+        .collect();
+    match rustix::event::poll(
+        &mut watched,
+        left.and_then(|left| Timespec::try_from(left).ok()).as_ref(),
+    ) {
+        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Whether the commands are suspended, and for how long they have been.
+#[derive(Default)]
+struct Suspension {
+    state: Mutex<SuspendedTime>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct SuspendedTime {
+    since: Option<Instant>,
+    earlier: Duration,
+}
+
+impl Suspension {
+    fn set(&self, is_suspended: bool) {
+        let mut state = self.state();
+        let elapsed = state.since.map_or(Duration::ZERO, |since| since.elapsed());
+        *state = SuspendedTime {
+            since: is_suspended.then(Instant::now),
+            earlier: state.earlier + elapsed,
+        };
+        self.changed.notify_all();
+    }
+
+    fn is_active(&self) -> bool {
+        self.state().since.is_some()
+    }
+
+    fn wait_for_end(&self) {
+        drop(self.changed.wait_while(self.state(), |state| state.since.is_some()));
+    }
+
+    /// All the time spent suspended so far.
+    fn total(&self) -> Duration {
+        let state = self.state();
+        state.earlier + state.since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn state(&self) -> MutexGuard<'_, SuspendedTime> {
+        self.state.lock().expect("no holder panics")
+    }
+}

@@ -1,0 +1,281 @@
+//! Child processes. Every child of every tool is started by [`Child::start`].
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, test_kill_process_group,
+    waitid,
+};
+
+use crate::platform;
+
+/// How long a process group has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A process that this one has started, with those of its streams that are pipes.
+pub struct Child {
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    process: std::process::Child,
+    signaller: Option<Signaller>,
+    /// Only a dependent child has one, and only where the system cannot end it with its parent.
+    watchdog_pipe: Option<ChildStdin>,
+}
+
+impl Child {
+    /// This runs for every job, so it must add no system call. A `pre_exec` would be worse, because
+    /// the standard library then uses `fork` in place of the much faster `posix_spawn`.
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        let mut process = platform::without_leaking_pipes(|| command.spawn())?;
+        Ok(Self {
+            stdin: process.stdin.take(),
+            stdout: process.stdout.take(),
+            stderr: process.stderr.take(),
+            process,
+            signaller: None,
+            watchdog_pipe: None,
+        })
+    }
+
+    /// Starts a program that must not outlive this process, even if this one is killed or that one
+    /// is stopped. It gets a process group of its own and an empty stdin. `prepare` adds the
+    /// arguments, the environment and the other streams. Keep the result while it should run.
+    pub fn start_dependent(program: &Path, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
+        let mut command = Command::new(program);
+        if !platform::try_to_end_with_parent(&mut command) {
+            return Self::start_with_watchdog(program, prepare);
+        }
+        prepare(&mut command);
+        Self::start(command.stdin(Stdio::null()).process_group(0))
+    }
+
+    /// A shell leaves a watchdog behind, whose table holds only their own group, and then becomes
+    /// the program. So the program is never unwatched.
+    fn start_with_watchdog(program: &Path, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
+        let script = [
+            "exec 3<&0 </dev/null",
+            &format!("(set --; {}) <&3 2>/dev/null 1<<TABLE &\n$$\nTABLE", Watchdog::SCRIPT),
+            r#"exec "$0" "$@" 3<&-"#,
+        ];
+        // The shell would report a missing program only by its exit code.
+        rustix::fs::access(program, rustix::fs::Access::EXEC_OK)?;
+        let mut command = Command::new("/bin/sh");
+        prepare(command.arg("-c").arg(script.join("\n")).arg(program));
+        let mut child = Self::start(command.stdin(Stdio::piped()).process_group(0))?;
+        child.watchdog_pipe = child.stdin.take();
+        Ok(child)
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process)
+    }
+
+    /// Does nothing once the child has been reaped, as its id may then belong to another process.
+    pub fn signal(&mut self, signal: Signal) {
+        if !self.has_exited() {
+            let _ = kill_process(self.pid(), signal);
+        }
+    }
+
+    /// Makes `signaller` reach this child until it is reaped.
+    pub fn attach(&mut self, signaller: &Signaller) {
+        *signaller.pid() = Some(self.pid());
+        self.signaller = Some(signaller.clone());
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        !matches!(self.try_wait(), Ok(None))
+    }
+
+    /// Reaps the child if it has exited.
+    pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+        let shared_pid = self.signaller.as_ref().map(Signaller::pid);
+        let status = self.process.try_wait()?;
+        if let Some(mut pid) = shared_pid.filter(|_| status.is_some()) {
+            pid.take_if(|pid| *pid == self.pid());
+        }
+        Ok(status)
+    }
+
+    /// Returns whether the child has exited by `deadline`.
+    pub fn wait_until(&mut self, deadline: Instant) -> bool {
+        poll_until(deadline, || self.has_exited())
+    }
+
+    /// Closes the child's stdin, and waits for its exit.
+    pub fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.stdin = None;
+        if let Some(signaller) = self.signaller.take()
+            && *signaller.pid() == Some(self.pid())
+        {
+            // This leaves it unreaped, so its id cannot pass to another process under a signal.
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            let _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(self.pid()), options));
+            *signaller.pid() = None;
+        }
+        self.process.wait()
+    }
+
+    /// Kills the child alone, and reaps it.
+    pub fn kill(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.wait());
+    }
+
+    /// Ends the process group that the child leads, with SIGTERM and then with SIGKILL.
+    pub fn end_group(&mut self) {
+        let group = self.pid();
+        // A stopped process would not get to see its SIGTERM.
+        let _ = kill_process_group(group, Signal::TERM)
+            .and_then(|()| kill_process_group(group, Signal::CONT));
+        let all_gone = poll_until(Instant::now() + GRACE, || {
+            // Until it is reaped, the leader still counts as a member.
+            let _ = self.try_wait();
+            test_kill_process_group(group).is_err()
+        });
+        if !all_gone {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        // The leader may have left its group.
+        self.kill();
+    }
+}
+
+/// Lets any thread signal the child that was last attached to it, while another waits for that.
+#[derive(Clone, Default)]
+pub struct Signaller(Arc<Mutex<Option<Pid>>>);
+
+impl Signaller {
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.pid().map(|pid| kill_process(pid, signal));
+    }
+
+    fn pid(&self) -> MutexGuard<'_, Option<Pid>> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+/// A shell that cleans up if this process dies without doing so, as by SIGKILL. It kills the
+/// process groups in a table, and removes some files. Once it is dropped, it does neither.
+pub struct Watchdog {
+    shell: Child,
+    /// It is a file and not a pipe, so that a change never wakes the shell.
+    table: File,
+}
+
+impl Watchdog {
+    /// Its stdin is a pipe that only this process can write to, and its stdout is the table. It
+    /// ignores the signals that a supervisor sends to every process ahead of SIGKILL, and the
+    /// SIGHUP that an orphaned group with a stopped member gets.
+    const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM
+        read -r _
+        while read -r group; do [ -z "$group" ] || kill -s KILL -- "-$group"; done <&1
+        for path; do rm -f -- "$path" || rmdir -- "$path"; done"#;
+
+    /// `to_remove` are files and folders. A folder must come after the files in it.
+    pub fn start(to_remove: &[&Path]) -> io::Result<Self> {
+        let table = platform::anonymous_file()?;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", Self::SCRIPT, "sh"]).current_dir("/").process_group(0);
+        for path in to_remove {
+            command.arg(std::path::absolute(path)?);
+        }
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.stdin(Stdio::piped()).stdout(table.try_clone()?).stderr(Stdio::null());
+        Ok(Self { shell: Child::start(&mut command)?, table })
+    }
+
+    /// Puts a process group in a row of the table, or empties the row.
+    pub fn set_group(&self, row: u64, group: Option<Pid>) -> io::Result<()> {
+        // The first newline keeps the number apart from the NUL bytes of rows never written.
+        let group = group.map(|group| group.as_raw_pid().to_string()).unwrap_or_default();
+        let text = format!("\n{group:14}\n");
+        self.table.write_all_at(text.as_bytes(), row * text.len() as u64)
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        self.shell.kill();
+    }
+}
+
+/// Checks `condition` at growing intervals until it holds or the deadline passes. This is needed
+/// because the standard library cannot wait for a process with a time limit.
+fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+            return false;
+        };
+        let pause =
+            (start.elapsed() / 8).clamp(Duration::from_micros(100), Duration::from_millis(50));
+        std::thread::sleep(pause.min(left));
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn a_dependent_child_gets_its_arguments_and_an_empty_stdin() {
+        let prepare = |command: &mut Command| {
+            command.args(["-c", r#"cat; echo "$0""#, "a  $b"]).stdout(Stdio::piped());
+        };
+        for start in [Child::start_dependent, Child::start_with_watchdog] {
+            let (mut child, mut output) =
+                (start("/bin/sh".as_ref(), prepare).unwrap(), String::new());
+            child.stdout.take().unwrap().read_to_string(&mut output).unwrap();
+            child.wait().unwrap();
+            assert_eq!(output, "a  $b\n");
+            let missing = start("/no/such/program".as_ref(), prepare);
+            assert_eq!(missing.err().unwrap().kind(), io::ErrorKind::NotFound);
+        }
+    }
+
+    #[test]
+    fn a_watchdog_kills_a_stopped_child_once_its_pipe_closes() {
+        let stop = |command: &mut Command| _ = command.args(["-c", "kill -s STOP $$"]);
+        let mut child = Child::start_with_watchdog("/bin/sh".as_ref(), stop).unwrap();
+        waitid(WaitId::Pid(child.pid()), WaitIdOptions::STOPPED).unwrap();
+        child.watchdog_pipe = None;
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
+    }
+
+    #[test]
+    fn a_watchdog_removes_files_and_their_folder_once_its_pipe_closes() {
+        let folder = std::env::temp_dir().join(format!("fanpipe test {:x}", crate::random_id()));
+        let file = folder.join("file");
+        std::fs::create_dir(&folder).and_then(|()| File::create(&file)).unwrap();
+        Watchdog::start(&[&folder.join("missing"), &file, &folder]).unwrap().shell.wait().unwrap();
+        assert!(!folder.exists());
+    }
+
+    #[test]
+    fn a_signaller_reaches_a_child_until_it_is_reaped() {
+        let signaller = Signaller::default();
+        for polls in [false, true] {
+            let mut child = Child::start(Command::new("sleep").arg("30")).unwrap();
+            child.attach(&signaller);
+            assert!(!child.wait_until(Instant::now()));
+            signaller.signal(Signal::TERM);
+            match polls {
+                true => assert!(child.wait_until(Instant::now() + Duration::from_secs(10))),
+                false => assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM)),
+            }
+            assert_eq!(*signaller.pid(), None);
+        }
+    }
+}
