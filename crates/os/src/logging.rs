@@ -23,7 +23,7 @@ const BLOCKED_AFTER: Duration = Duration::from_millis(200);
 static TASKS: LazyLock<SyncSender<Task>> = LazyLock::new(|| {
     let (sender, tasks) = mpsc::sync_channel::<Task>(MAX_QUEUED_TASKS);
     if let Err(error) =
-        crate::thread::start_thread("log", move || tasks.into_iter().for_each(|task| task()))
+        crate::threads::start_thread("log", move || tasks.into_iter().for_each(|task| task()))
     {
         let _ = writeln!(io::stderr(), "error: {error}");
         std::process::exit(2);

@@ -24,11 +24,11 @@ pub const LONGEST_IPC_PATH: usize =
     size_of::<libc::sockaddr_un>() - offset_of!(libc::sockaddr_un, sun_path) - 1;
 
 /// libzmq wakes a socket through an eventfd on Linux, and through a socket pair elsewhere.
-pub const FILES_PER_SOCKET: u64 = if cfg!(target_os = "linux") { 1 } else { 2 };
+pub(crate) const FILES_PER_SOCKET: u64 = if cfg!(target_os = "linux") { 1 } else { 2 };
 
 /// The most open files to ask for. macOS may refuse more than its `OPEN_MAX`, although it reports
 /// the hard limit as infinite.
-pub const MOST_OPEN_FILES: Option<u64> = if POSIX { Some(10_240) } else { None };
+pub(crate) const MOST_OPEN_FILES: Option<u64> = if POSIX { Some(10_240) } else { None };
 
 /// How often to call [`has_hung_up`], if a sleep cannot wait for a hang-up alone. The `poll` of
 /// macOS ignores a descriptor for which no event is asked.
@@ -46,7 +46,7 @@ pub fn has_hung_up(writer: BorrowedFd<'_>) -> bool {
 
 /// The reading and the writing end of a channel by which one thread wakes another. Neither blocks,
 /// and each write must be a `u64` other than 0.
-pub fn wake_channel() -> io::Result<(OwnedFd, OwnedFd)> {
+pub(crate) fn wake_channel() -> io::Result<(OwnedFd, OwnedFd)> {
     #[cfg(target_os = "linux")]
     if !POSIX {
         use rustix::event::{EventfdFlags, eventfd};

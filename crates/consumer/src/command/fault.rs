@@ -1,14 +1,17 @@
 //! Tells a job's own failures from the worker's, and decides what happens after the worker's.
 
-use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use anyhow::anyhow;
 use fanpipe_core::Halt;
 use fanpipe_protocol::Verdict;
 use rustix::io::Errno;
+use rustix::process::Signal;
 
 /// A worker gives up at this many wasted runs, so that it does not repeat a job for ever.
 const MAX_WASTED_RUNS: u32 = 3;
@@ -113,3 +116,28 @@ impl FaultPolicy {
         }
     }
 }
+
+/// The exit status of a command that failed.
+#[derive(Debug)]
+pub struct BadStatus(pub ExitStatus);
+
+impl BadStatus {
+    /// Whether something told the command to stop. A shell reports that as 128 plus the signal.
+    pub fn was_signalled(&self) -> bool {
+        let signal = self.0.signal().or(self.0.code().map(|code| code - 128));
+        [Signal::TERM, Signal::INT, Signal::HUP, Signal::KILL]
+            .iter()
+            .any(|stop| signal == Some(stop.as_raw()))
+    }
+}
+
+impl fmt::Display for BadStatus {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.code() {
+            Some(code) => write!(out, "exit status {code}"),
+            None => write!(out, "killed by signal {}", self.0.signal().unwrap_or_default()),
+        }
+    }
+}
+
+impl std::error::Error for BadStatus {}

@@ -9,10 +9,8 @@ mod preview;
 mod program;
 mod runner;
 mod running;
-mod script;
 mod shell;
 mod slots;
-mod status;
 mod template;
 mod threads;
 

@@ -1,16 +1,19 @@
 //! Finds the command's program, starts it, and says whose fault it is if that fails.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{anyhow, bail};
+use bstr::ByteSlice;
 use rustix::io::Errno;
 
 use super::fault::{Fault, shortage};
-use super::{script, shell};
+use super::shell;
 
 pub struct Program {
     /// The executable, found once in `PATH`. It is `None` if each job names its own.
@@ -34,7 +37,7 @@ impl Program {
             };
             bail!("cannot run {name:?}: no such executable was found; {advice}");
         };
-        if let Some(defect) = script::defect(&path) {
+        if let Some(defect) = script_defect(&path) {
             bail!("cannot run {name:?}: {defect}");
         }
         Ok(Self { path: Some(path) })
@@ -52,8 +55,8 @@ impl Program {
         let mut result = spawn(Command::new(path).arg0(name).args(arguments));
         if result.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::NOEXEC))
             && let Some(path) = self.locate(name)
-            && !script::is_binary(&path)
-            && script::defect(&path).is_none()
+            && !is_binary(&path)
+            && script_defect(&path).is_none()
         {
             result = spawn(Command::new("/bin/sh").arg("--").arg(path).args(arguments));
         }
@@ -80,7 +83,7 @@ impl Program {
             Some(Errno::TXTBSY) => {
                 return Fault::NotStarted(format!("cannot run {name:?}: it is open for writing"));
             }
-            Some(errno) => match self.locate(name).as_deref().and_then(script::defect) {
+            Some(errno) => match self.locate(name).as_deref().and_then(script_defect) {
                 Some(defect) => defect,
                 None if errno == Errno::NOEXEC => "it is not a program for this machine".into(),
                 None if self.path.as_deref().is_some_and(is_missing) => {
@@ -98,4 +101,39 @@ impl Program {
 
 fn is_missing(path: &Path) -> bool {
     matches!(path.try_exists(), Ok(false))
+}
+
+/// Returns the cause if the file at `path` is a script that is certain not to run properly.
+fn script_defect(path: &Path) -> Option<String> {
+    let line = first_line(path)?;
+    if [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| line.starts_with(mark)) {
+        return Some("it starts with a byte-order mark; save it as UTF-8 without one".into());
+    }
+    if line.contains(&0) {
+        return None;
+    }
+    let words: Vec<&Path> =
+        (line.strip_prefix(b"#!").unwrap_or(b"/bin/sh").fields_with(|c| c.is_ascii_whitespace()))
+            .map(|word| Path::new(OsStr::from_bytes(word)))
+            .collect();
+    let interpreter = words.first()?;
+    // Some interpreters, such as Perl, accept a carriage return after an option.
+    let ends_in_name = !line.ends_with(b" \r")
+        && (words.len() == 1 || (words.len() == 2 && interpreter.ends_with("env")));
+    if line.ends_with(b"\r") && (ends_in_name || shell::is_shell(interpreter.as_os_str())) {
+        return Some("it has Windows (CRLF) line ends; convert them, as dos2unix does".into());
+    }
+    matches!(interpreter.try_exists(), Ok(false))
+        .then(|| format!("its #! line names the interpreter {interpreter:?}, which does not exist"))
+}
+
+fn is_binary(path: &Path) -> bool {
+    first_line(path).is_some_and(|line| line.contains(&0))
+}
+
+fn first_line(path: &Path) -> Option<Vec<u8>> {
+    let mut start = Vec::new();
+    File::open(path).ok()?.take(4096).read_to_end(&mut start).ok()?;
+    start.truncate(start.find_byte(b'\n').unwrap_or(start.len()));
+    Some(start)
 }

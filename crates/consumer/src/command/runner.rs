@@ -15,11 +15,10 @@ use fanpipe_protocol::worker::{Finished, Slot};
 use fanpipe_protocol::{Batch, Detail, Jobs, Message, Outcome, Verdict};
 
 use super::capture::{Capture, deliver_together};
-use super::fault::{Fault, FaultPolicy, shortage};
+use super::fault::{BadStatus, Fault, FaultPolicy, shortage};
 use super::line::CommandLine;
 use super::program::Program;
 use super::running::Groups;
-use super::status::BadStatus;
 use crate::Cli;
 
 pub struct Runner {

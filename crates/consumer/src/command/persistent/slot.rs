@@ -16,8 +16,7 @@ use humantime::format_duration;
 use super::exchange::{Answer, Exchange};
 use super::protocol::VERSION;
 use crate::command::Runner;
-use crate::command::fault::Fault;
-use crate::command::status::BadStatus;
+use crate::command::fault::{BadStatus, Fault};
 use crate::command::threads::{SharedScheduler, update};
 
 /// How often a quiet program is checked on. Answers wait no longer for the rest of their group.
