@@ -11,7 +11,7 @@ pub fn totals(sql: &Connection, totals: Totals) -> rusqlite::Result<()> {
     let (id, state) = producer.map(|(id, state)| (id.cast_signed(), state as u8)).unzip();
     execute(
         sql,
-        "UPDATE totals SET (next, waiting, failed, weight, producer, state) = (?, ?, ?, ?, ?, ?)",
+        "UPDATE totals SET (next, waiting, failed, weight, producer, standing) = (?, ?, ?, ?, ?, ?)",
         (next, waiting, failed, weight, id, state),
     )
 }
