@@ -27,20 +27,61 @@ fn a_version_1_spool_opens_whole() {
     spool.scene.run("fanpipe spool failed spool").exits(2).logs("use --format frames");
     let failed = spool.scene.run("fanpipe spool failed spool --format frames").exits(0).output;
     assert_eq!(failed, "[\"bad\",{\"hex\":\"ff\"}]\n[\"bad\"]\n");
+    delivers_all_of_version_1(&spool);
+}
 
-    assert_eq!(version(&spool), 1);
+#[test]
+fn a_device_migrates_a_version_1_spool() {
+    delivers_all_of_version_1(&from_fixture(VERSION_1));
+}
 
+fn delivers_all_of_version_1(spool: &SpoolDevice) {
     let _device = spool.device("");
     let worker = spool.consume(r#"--until-done -- sh -c 'echo "$FANPIPE_ATTEMPT $1"' _ {}"#);
     assert_eq!(worker.finish().exits(0).output, "2 stuck\n1 later\n1 two\tframes\n");
-    assert_eq!(version(&spool), 2);
+    assert_eq!(version(spool), 2);
     spool.await_status(0, 2);
     let sum = |key| spool.list().iter().map(|row| row[key].as_u64().unwrap()).sum::<u64>();
     assert_eq!([sum("waiting"), sum("done"), sum("failed")], [0, 3, 2]);
 }
 
 #[test]
-fn commands_change_a_version_1_spool_without_migrating_it() {
+fn any_command_migrates_a_version_1_spool() {
+    for action in ["status", "list", "retry", "purge", "repair"] {
+        let spool = from_fixture(VERSION_1);
+        spool.command(action, "").exits(0);
+        assert_eq!(version(&spool), 2, "after {action}");
+    }
+}
+
+#[test]
+fn commands_and_a_device_may_all_open_a_version_1_spool_at_once() {
+    let spool = from_fixture(VERSION_1);
+    let status = || spool.scene.start("fanpipe spool status spool");
+    let (first, second, _device, third) = (status(), status(), spool.device(""), status());
+    for command in [first, second, third] {
+        assert!(command.finish().exits(0).output.starts_with("waiting 3\nfailed 2\n"));
+    }
+    assert_eq!(spool.consume("--until-done").finish().exits(0).output.lines().count(), 3);
+}
+
+#[test]
+fn a_version_1_spool_is_refused_untouched_while_an_older_device_holds_it() {
+    let spool = from_fixture(VERSION_1);
+    // An older device holds this lock, and leaves the format as it is.
+    let lock = fs::File::create(spool.scene.path("spool/device.lock")).unwrap();
+    lock.lock().unwrap();
+    spool.command("status", "").exits(2).logs("an older fanpipe-device is using it; stop that");
+    spool.command("repair", "").exits(2).logs("a device or another repair is using it");
+    spool.is_refused_untouched("another device is using it");
+    assert_eq!(version(&spool), 1);
+
+    drop(lock);
+    spool.await_status(3, 2);
+}
+
+#[test]
+fn commands_change_the_jobs_of_a_version_1_spool() {
     let spool = from_fixture(VERSION_1);
     spool.command("retry", "").exits(0);
     spool.await_status(5, 0);
@@ -49,7 +90,6 @@ fn commands_change_a_version_1_spool_without_migrating_it() {
         spool.command("cancel", row["id"].as_str().unwrap()).exits(0);
     }
     assert_eq!(spool.command("status", "").output, EMPTY);
-    assert_eq!(version(&spool), 1);
 }
 
 #[test]

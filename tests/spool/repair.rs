@@ -254,10 +254,21 @@ fn a_version_1_spool_is_rebuilt_with_its_attempts() {
     let (spool, fixture) = (SpoolDevice::new(), include_bytes!("../fixtures/spool-1.sqlite"));
     fs::create_dir(spool.scene.path("spool")).unwrap();
     spool.scene.write(DATABASE, fixture);
+    spool.scene.write(LOCK, "");
+    let damaged = spool.copy_without(0);
     assert_eq!(spool.repair(), INTACT);
-    assert!(spool.file(DATABASE) == fixture);
 
-    let spool = spool.copy_without(0);
+    // Damage that only the checks find must not be migrated into the file that is kept.
+    let flipped = spool.copy_with(fixture);
+    flipped.flip("later");
+    let before = flipped.file(DATABASE);
+    assert!(flipped.repair().contains("the spool is repaired"));
+    assert!(flipped.file("spool/damaged-1.sqlite") == before);
+    assert!(
+        fs::read(flipped.scene.path("spool/damaged-1.sqlite-wal")).unwrap_or_default().is_empty()
+    );
+
+    let spool = damaged;
     let report = spool.repair();
     assert!(report.starts_with("saved 3 waiting jobs, 2 failed") && report.contains(NOTHING_LOST));
     let _device = spool.device("");

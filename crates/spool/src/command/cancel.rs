@@ -5,8 +5,6 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
-
 use super::steps::{Steps, Work};
 use super::{IsWell, check_for_signal, failures, running};
 use crate::store::edit::Ending;
@@ -64,10 +62,6 @@ pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
 /// Returns the number before which the submission's jobs are cancelled, and whether the device has
 /// confirmed that in time.
 fn mark_cancelled(store: &mut Store, run: u64) -> anyhow::Result<(u64, bool)> {
-    ensure!(
-        !store.has_older_device(),
-        "its device is an older fanpipe, which cannot cancel jobs; restart the device with this one"
-    );
     let cancellation = Steps::deleting(store).commit(|edit, _| {
         let cancellation = edit.cancel(run)?;
         cancellation.add(edit.sql)?;

@@ -28,10 +28,7 @@ pub fn status(store: &Store) -> anyhow::Result<IsWell> {
     for (reason, count) in reasons {
         writeln!(out, "reason {count} {reason:?}")?;
     }
-    // An older device does not record what is running.
-    if !store.has_older_device() {
-        writeln!(out, "running {running}")?;
-    }
+    writeln!(out, "running {running}")?;
     if damaged > 0 {
         writeln!(out, "damaged {damaged}")?;
         let jobs = counted(damaged, "damaged job");

@@ -141,32 +141,3 @@ fn running(store: &Store) -> rusqlite::Result<Running> {
         Ok(Running::default())
     }
 }
-
-/// The subcommands that concern a whole spool and its failed jobs, for other programs to run.
-#[derive(Subcommand)]
-pub enum Action {
-    /// Count the waiting and the failed jobs
-    Status { dir: PathBuf },
-    /// Print the failed jobs, ready for fanpipe-producer
-    Failed {
-        dir: PathBuf,
-        #[command(flatten)]
-        format: FormatFlags,
-    },
-    /// Put the failed jobs back at the end of the queue
-    Retry { dir: PathBuf },
-    /// Delete the failed jobs; waiting ones stay
-    Purge { dir: PathBuf },
-}
-
-/// Runs one subcommand of `fanpipe spool`.
-pub fn run(action: &Action) -> anyhow::Result<()> {
-    match action {
-        Action::Status { dir } => open(dir, |store| listing::status(store).map(drop)),
-        Action::Failed { dir, format } => {
-            open(dir, |store| printing::jobs(store, State::Failed, None, format.format()))
-        }
-        Action::Retry { dir } => open(dir, |store| failures::retry(store, None)),
-        Action::Purge { dir } => open(dir, |store| failures::purge(store, None)),
-    }
-}

@@ -1,4 +1,4 @@
-//! Decides whether a spool needs repair. It only reads, so it needs no free space.
+//! Decides whether a spool needs repair. It writes nothing to a damaged one.
 
 use std::path::Path;
 
@@ -22,16 +22,27 @@ const CONTRADICTIONS: [&str; 3] = [
                     + (SELECT coalesce(sum(weight), 0) FROM results)",
 ];
 
+/// A spool of an older format is checked as it would be after its migration, which is committed
+/// only if all is well. Any other spool is only read, and so needs no free space.
 pub fn is_intact(folder: &Path) -> anyhow::Result<bool> {
     let check = || {
-        let database = Database::open_despite_mark(folder)?;
+        let database = Database::open_as_found(folder)?;
         let sql = &database.connection;
-        Ok(has_sound_tables(sql)? && has_sound_rows(sql)?)
+        // Pages that spilled before the commit could overwrite what is left of a damaged log.
+        sql.pragma_update(None, "cache_spill", false)?;
+        let migration = database.begin_migration()?;
+        let is_sound = has_sound_tables(sql)? && has_sound_rows(sql)?;
+        if is_sound && let Some(migration) = migration {
+            database.allocate_pages()?;
+            migration.commit()?;
+        }
+        Ok(is_sound)
     };
     // Damage can cause almost any error, so only those with another known cause are passed on.
     check().or_else(|error: anyhow::Error| {
         let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-        let has_other_cause = is_transient(&error) || code == Some(ErrorCode::CannotOpen);
+        let has_other_cause = is_transient(&error)
+            || matches!(code, Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly));
         if has_other_cause { Err(error) } else { Ok(false) }
     })
 }

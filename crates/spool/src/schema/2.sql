@@ -1,5 +1,5 @@
 -- Format version 2 adds these tables, and leaves those of version 1 as they are. So the migration
--- copies no job, and a command can work on a version 1 spool by making them temporary tables.
+-- copies no job.
 -- Version 2 also has an index on batches (run), and totals.weight includes the results.
 
 -- A submission is all the jobs that have the same run, which is the id of a producer's process.

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
@@ -30,14 +30,19 @@ const VERSION_2: &str = include_str!("../schema/2.sql");
 /// How long one writer waits for another.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// How long a command waits for a device that has just started to begin its migration.
+const START_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+const OLDER_DEVICE: &str = "it has an older format, which cannot be upgraded while an older \
+                            fanpipe-device is using it; stop that device first";
+
 pub struct Database {
     pub connection: Connection,
     /// The database's file, for allocating space. Closing it drops SQLite's locks too, so it comes
     /// after the connection.
     pub(super) file: File,
     pub folder: PathBuf,
-    /// The format version of the file.
-    pub version: i64,
     /// Only a device holds it.
     pub lock: Option<Lock>,
 }
@@ -49,7 +54,7 @@ impl Database {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let lock = Lock::take(folder)?;
         ensure!(!lock::is_marked_damaged(folder), Damaged::Marked);
-        let mut database = Self::connect(folder, OpenFlags::SQLITE_OPEN_CREATE, Some(lock))?;
+        let database = Self::connect(folder, OpenFlags::SQLITE_OPEN_CREATE, Some(lock))?;
         if database.is_blank()? {
             database.create()?;
         }
@@ -58,35 +63,40 @@ impl Database {
         Ok(database)
     }
 
-    /// Opens the spool for `fanpipe spool`. It takes no lock, so a device may be running.
+    /// Opens the spool for `fanpipe spool`, and migrates it. A device may be running.
     pub fn open_existing(folder: &Path) -> anyhow::Result<Self> {
         ensure!(!lock::is_marked_damaged(folder), Damaged::Marked);
-        Self::open_despite_mark(folder)
-    }
-
-    pub fn open_despite_mark(folder: &Path) -> anyhow::Result<Self> {
-        ensure!(folder.is_dir() && folder.join(FILE).try_exists()?, NO_FILE);
-        let mut database = Self::connect(folder, OpenFlags::empty(), None)?;
-        database.validate()?;
-        // An older device may be using the file, so the tables that it lacks are made in memory.
-        if database.version < VERSION {
-            database.connection.pragma_update(None, "temp_store", "MEMORY")?;
-            let tables = VERSION_2.replace("CREATE TABLE", "CREATE TEMP TABLE");
-            database.connection.execute_batch(&tables)?;
-        }
+        let database = Self::open_as_found(folder)?;
+        database.migrate_between_devices()?;
         Ok(database)
     }
 
-    /// Brings the file to the current format version, in one transaction.
-    pub fn migrate(&mut self) -> anyhow::Result<()> {
-        if self.version < VERSION {
-            let sql = self.begin_writing()?;
-            upgrade_to_version_2(&sql)?;
+    /// Opens a spool that may be marked as damaged or have an older format, and writes nothing.
+    pub fn open_as_found(folder: &Path) -> anyhow::Result<Self> {
+        ensure!(folder.is_dir() && folder.join(FILE).try_exists()?, NO_FILE);
+        let database = Self::connect(folder, OpenFlags::empty(), None)?;
+        database.validate()?;
+        Ok(database)
+    }
+
+    /// Brings the file to the current format version, in one transaction. The caller must keep
+    /// older devices out, because they would not keep the new tables up to date.
+    pub fn migrate(&self) -> anyhow::Result<()> {
+        if let Some(sql) = self.begin_migration()? {
             self.allocate_pages()?;
             sql.commit()?;
-            self.version = VERSION;
         }
         Ok(())
+    }
+
+    /// Returns the migration as an open transaction, or `None` if the format is current.
+    pub fn begin_migration(&self) -> rusqlite::Result<Option<Transaction<'_>>> {
+        if !self.is_old()? {
+            return Ok(None);
+        }
+        let sql = self.begin_writing()?;
+        // Another command may have migrated the file while this one waited to write.
+        self.is_old()?.then(|| upgrade_to_version_2(&sql).map(|()| sql)).transpose()
     }
 
     pub fn begin_writing(&self) -> rusqlite::Result<Transaction<'_>> {
@@ -117,7 +127,30 @@ impl Database {
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let may_write = !connection.is_readonly(rusqlite::MAIN_DB)?;
         let file = File::options().read(true).write(may_write).open(folder.join(FILE))?;
-        Ok(Self { connection, file, folder, version: 0, lock })
+        Ok(Self { connection, file, folder, lock })
+    }
+
+    /// A current device migrates its spool as it starts, so one that does not is an older one.
+    fn migrate_between_devices(&self) -> anyhow::Result<()> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        while self.is_old()? {
+            if let Some(_lock) = lock::keep_devices_out(&self.folder)? {
+                self.migrate()?;
+                // An error loses nothing, as the commit then stays in the write-ahead log.
+                let _ = self.empty_wal();
+            } else if Instant::now() < deadline {
+                std::thread::sleep(POLL_INTERVAL);
+            } else {
+                // This waits for the end of a long migration.
+                let _writing = self.begin_writing()?;
+                ensure!(!self.is_old()?, OLDER_DEVICE);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_old(&self) -> rusqlite::Result<bool> {
+        Ok(self.pragma("user_version")? < VERSION)
     }
 
     fn is_blank(&self) -> rusqlite::Result<bool> {
@@ -136,10 +169,10 @@ impl Database {
     }
 
     /// Checks that the database is a spool of a known format version, and has lost no synced job.
-    fn validate(&mut self) -> anyhow::Result<()> {
+    fn validate(&self) -> anyhow::Result<()> {
         ensure!(self.pragma("application_id")? == APPLICATION_ID, FOREIGN_FILE);
-        self.version = self.pragma("user_version")?;
-        ensure!((1..=VERSION).contains(&self.version), too_new(self.version));
+        let version = self.pragma("user_version")?;
+        ensure!((1..=VERSION).contains(&version), too_new(version));
         // The lock file is read first, because a running device may store more jobs between the two
         // reads.
         let last_synced = lock::last_synced(&self.folder);

@@ -9,7 +9,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 
@@ -17,23 +17,26 @@ const FILE: &str = "device.lock";
 const NUMBER_WIDTH: usize = 20;
 const DAMAGED: &str = "damaged";
 
-/// A command takes the lock for an instant to see whether a device runs, so one refusal proves
-/// nothing.
+/// A device that is exiting may still hold the lock, so one refusal proves nothing.
 const TRIES: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(10);
+
+/// How long a device waits for a command that is migrating the spool.
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Lock(File);
 
 impl Lock {
     pub fn take(folder: &Path) -> anyhow::Result<Self> {
-        let file =
-            File::options().write(true).create(true).truncate(false).open(folder.join(FILE))?;
-        for _ in 0..TRIES {
+        let (file, deadline) = (open(folder)?, Instant::now() + MIGRATION_TIMEOUT);
+        let mut refusals = 0;
+        while refusals < TRIES && Instant::now() < deadline {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
                 Err(TryLockError::Error(error)) => return Err(error.into()),
             }
+            refusals += u32::from(is_held(folder));
         }
         bail!("another device is using it; give each device a folder of its own")
     }
@@ -63,6 +66,17 @@ pub fn is_held(folder: &Path) -> bool {
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
+/// Keeps devices from starting until the file is dropped, or returns `None` if one is running. The
+/// lock is shared, so that other commands do not take its holder for a device.
+pub fn keep_devices_out(folder: &Path) -> io::Result<Option<File>> {
+    let file = open(folder)?;
+    match file.try_lock_shared() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
 /// The number that `record_synced` wrote, or 0 if there is none.
 pub fn last_synced(folder: &Path) -> u64 {
     line(folder, 0).and_then(|line| line.trim().parse().ok()).unwrap_or(0)
@@ -70,6 +84,10 @@ pub fn last_synced(folder: &Path) -> u64 {
 
 pub fn is_marked_damaged(folder: &Path) -> bool {
     line(folder, 1).as_deref() == Some(DAMAGED)
+}
+
+fn open(folder: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).open(folder.join(FILE))
 }
 
 fn line(folder: &Path, index: usize) -> Option<String> {

@@ -34,7 +34,7 @@ impl Store {
     /// `max_weight` is the value of `--spool-max`.
     pub fn claim(folder: &Path, max_weight: u64) -> anyhow::Result<Self> {
         let open = || {
-            let mut database = Database::open_for_device(folder)?;
+            let database = Database::open_for_device(folder)?;
             // The device should not start on a spool whose first jobs it cannot read.
             if let Some(first) = rows::select(&database.connection, State::Waiting, None, 0, 1)? {
                 first.read(&database.connection)?;
@@ -64,12 +64,6 @@ impl Store {
 
     pub(crate) fn has_device(&self) -> bool {
         lock::is_held(&self.database.folder)
-    }
-
-    /// Whether a device is running that knows nothing of submissions. A current one would have
-    /// upgraded the file.
-    pub(crate) fn has_older_device(&self) -> bool {
-        self.database.version != database::VERSION && self.has_device()
     }
 
     /// Makes the edits in one transaction. They survive a kill and, if `synced`, a power cut too.
@@ -112,8 +106,8 @@ impl Store {
         database.connection.pragma_update(None, "synchronous", synchronous)?;
         let sql = database.begin_writing()?;
         ensure!(
-            database.pragma("user_version")? == database.version,
-            "a device has just changed its format; run this command again"
+            database.pragma("user_version")? == database::VERSION,
+            "a later fanpipe has just changed its format; run this command again with that one"
         );
         let mut edit = Edit::begin(&sql)?;
         let (result, next) = (edits(&mut edit)?, edit.totals.next);
