@@ -35,7 +35,7 @@ enum Other {
     Demo(fanpipe_demo::Flags),
     /// Look into a device's spool, fetch results, cancel or retry jobs, and repair it
     #[command(subcommand, disable_help_subcommand = true)]
-    Spool(fanpipe_spool::command::Command),
+    Spool(fanpipe_spool::Command),
     /// Write a secret key to FILE, and its public key to FILE.pub
     Keygen { file: PathBuf },
     /// Print a script that completes the flags of all the tools

@@ -16,13 +16,14 @@
 //! | `command` | `fanpipe spool` |
 //! | `repair` | rebuilding a damaged spool |
 
-pub mod command;
+mod command;
 mod device;
 mod error;
 mod repair;
 mod store;
 mod wording;
 
+pub use command::Command;
 pub use device::Options;
 pub use device::Spool;
 pub use store::Store;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fanpipe_protocol::{Batch, History, JobId, Layout, Span};
 use rusqlite::{OptionalExtension, params_from_iter};
 
-use super::rebuild::Rebuild;
+use super::draft::Draft;
 use super::tables::{BATCHES, SPANS};
 use super::tally::Counts;
 use super::tree::Row;
@@ -32,7 +32,7 @@ pub struct Findings {
 /// Jobs with the reason why they have failed, or with `None` if they are waiting.
 type SpanAndFailure = (Span, Option<String>);
 
-impl Rebuild<'_> {
+impl Draft<'_> {
     /// `recorded` holds what other tables say about the number of jobs, the most trusted first.
     pub fn save_jobs(&mut self, recorded: &[Counts]) -> anyhow::Result<Findings> {
         // There can be a span for each job, so they wait on disk and not in memory.

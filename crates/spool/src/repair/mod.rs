@@ -6,11 +6,12 @@
 //! | files | job |
 //! |---|---|
 //! | `check` | decide whether the spool is damaged |
-//! | `wal`, `pages`, `tree`, `record`, `tables` | read the rows of a damaged file |
-//! | `rebuild`, `jobs`, `tally`, `report` | save what is intact, and count what is not |
+//! | `pages`, `tree`, `record`, `tables` | read the rows of a damaged file |
+//! | `rebuild`, `jobs`, `draft`, `tally`, `report` | save what is intact, and count what is not |
 //! | `swap` | replace the damaged file |
 
 mod check;
+mod draft;
 mod jobs;
 mod pages;
 mod rebuild;
@@ -20,7 +21,6 @@ mod swap;
 mod tables;
 mod tally;
 mod tree;
-mod wal;
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};

@@ -7,51 +7,19 @@ use bytes::Bytes;
 use fanpipe_protocol::JobId;
 use rusqlite::Connection;
 
+use super::draft::{DamagedFile, Draft};
 use super::jobs::Findings;
 use super::pages::{Pages, Use};
-use super::report::{Loss, Report};
+use super::report::{Loss, RepairReport};
 use super::tables::{RESULT_KEYS, RESULTS, SUBMISSIONS, TOTALS};
 use super::tally::{Counts, Tally};
-use super::tree::{self, Reading, Row, Table};
-use crate::error::{check_for_signal, is_transient};
+use super::tree::Reading;
+use crate::error::is_transient;
 use crate::store::edit::Edit;
 use crate::store::results::{self, Output};
 use crate::store::rows::{self, Totals};
 use crate::store::submissions::Submission;
 use crate::store::{database, lock, unsaved, write};
-
-/// The damaged database.
-#[derive(Clone, Copy)]
-pub struct DamagedFile<'a> {
-    pages: &'a Pages,
-    /// Every spool makes its tables in the same order, so the new database tells where their roots
-    /// are. The damaged one's own list of tables may be lost.
-    new: &'a Connection,
-}
-
-impl DamagedFile<'_> {
-    pub fn read(
-        self,
-        table: &Table,
-        mut visit: impl FnMut(Row) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Reading> {
-        let mut visit = |row| check_for_signal().and_then(|()| visit(row));
-        tree::read(self.pages, table, self.root_of(table)?, &mut visit)
-    }
-
-    fn root_of(self, table: &Table) -> rusqlite::Result<u32> {
-        let query = "SELECT rootpage FROM sqlite_schema WHERE name = ?";
-        self.new.query_row(query, [table.name], |row| row.get(0))
-    }
-}
-
-pub struct Rebuild<'a> {
-    pub file: DamagedFile<'a>,
-    pub sql: &'a Connection,
-    /// The weight of the saved batches.
-    pub weight: u64,
-    tallies: BTreeMap<u64, Tally>,
-}
 
 /// Writes a new spool to `path`. `version` is that of the damaged one, if its header is intact.
 pub fn rebuild(
@@ -59,7 +27,7 @@ pub fn rebuild(
     version: Option<i64>,
     folder: &Path,
     path: &Path,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<RepairReport> {
     let sql = Connection::open(path)?;
     // A file that is left unfinished is thrown away, so it needs no journal.
     sql.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF")?;
@@ -73,8 +41,8 @@ pub fn rebuild(
         Use::Unknown => version != Some(1),
         _ => version == Some(2),
     };
-    let rebuild = Rebuild { file, sql: &sql, weight: 0, tallies: BTreeMap::new() };
-    let mut report = rebuild.save_all(has_submissions, lock::last_synced(folder))?;
+    let draft = Draft { file, sql: &sql, weight: 0, tallies: BTreeMap::new() };
+    let mut report = draft.save_all(has_submissions, lock::last_synced(folder))?;
     if folder.join(unsaved::FILE).exists() {
         add_unsaved_outcomes(&sql, folder, &mut report)?;
     }
@@ -90,7 +58,7 @@ pub fn rebuild(
 fn add_unsaved_outcomes(
     sql: &Connection,
     folder: &Path,
-    report: &mut Report,
+    report: &mut RepairReport,
 ) -> anyhow::Result<()> {
     let mut edit = Edit::begin(sql)?;
     let added = unsaved::for_each(folder, |(span, ending, output)| {
@@ -104,14 +72,9 @@ fn add_unsaved_outcomes(
     Ok(edit.finish()?)
 }
 
-impl Rebuild<'_> {
-    pub fn tally(&mut self, run: u64) -> &mut Tally {
-        let new = || Tally { before: Submission { run, ..Default::default() }, ..Tally::default() };
-        self.tallies.entry(run).or_insert_with(new)
-    }
-
-    fn save_all(mut self, has_submissions: bool, last_synced: u64) -> anyhow::Result<Report> {
-        let mut report = Report::default();
+impl Draft<'_> {
+    fn save_all(mut self, has_submissions: bool, last_synced: u64) -> anyhow::Result<RepairReport> {
+        let mut report = RepairReport::default();
         let mut totals = None;
         self.file.read(&TOTALS, |row| {
             totals.get_or_insert(row);
@@ -167,7 +130,7 @@ impl Rebuild<'_> {
     }
 
     /// Returns whether the index of the results is whole, so that the lost ones can be counted.
-    fn save_results(&mut self, report: &mut Report) -> anyhow::Result<bool> {
+    fn save_results(&mut self, report: &mut RepairReport) -> anyhow::Result<bool> {
         let rows = self.file.read(&RESULTS, |row| {
             let id = JobId { run: row.number(0), position: row.number(1) };
             let [stdout, stderr] =
@@ -194,7 +157,7 @@ impl Rebuild<'_> {
         Ok(!keys.has_gap)
     }
 
-    fn count_losses(&self, findings: &Findings, is_index_whole: bool, report: &mut Report) {
+    fn count_losses(&self, findings: &Findings, is_index_whole: bool, report: &mut RepairReport) {
         let [requeued, cancelled] = self.sum(|tally| [tally.requeued, tally.cancelled]);
         let all = Tally { saved: self.sum(|tally| tally.saved), cancelled, ..Tally::default() };
         report.requeued = requeued;

@@ -15,7 +15,7 @@ pub struct Loss {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct RepairReport {
     /// Whether the damaged file has anything of a spool in it.
     pub has_found_rows: bool,
     pub saved: Counts,
@@ -39,7 +39,7 @@ impl fmt::Display for Loss {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for RepairReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { lost, newest, requeued, .. } = self;
         write!(out, "saved ")?;
