@@ -5,8 +5,9 @@ use fanpipe_report::{Figures, Kind, SpoolCounts};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::board::{Board, State};
+use crate::board::Board;
 use crate::layout::Layout;
+use crate::tool::State;
 
 #[derive(Serialize)]
 struct Entry<'a> {

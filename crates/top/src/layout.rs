@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use fanpipe_report::Kind;
 
-use crate::board::Tool;
+use crate::tool::{Tool, find_wires};
 
 /// A strip (the row of tags for the latest messages) shows at most this many messages of one batch.
 const MAX_TAGS_PER_BATCH: u64 = 3;
@@ -131,24 +131,6 @@ fn latest<'a>(
             arrival.count.min(MAX_TAGS_PER_BATCH) as usize,
         )
     })
-}
-
-/// For each tool, those that it sends to.
-pub fn find_wires(tools: &[Tool]) -> Vec<BTreeSet<usize>> {
-    let mut receivers: HashMap<_, Vec<_>> = HashMap::new();
-    for (index, tool) in tools.iter().enumerate() {
-        for input in &tool.report.inputs {
-            for place in &input.places {
-                receivers.entry((place, input.binds)).or_default().push(index);
-            }
-        }
-    }
-    let fed_by = |tool: &Tool| {
-        let outputs = tool.report.outputs.iter();
-        let places = outputs.flat_map(|end| end.places.iter().map(|place| (place, !end.binds)));
-        places.filter_map(|place| receivers.get(&place)).flatten().copied().collect()
-    };
-    tools.iter().map(fed_by).collect()
 }
 
 /// For each tool, the length of the longest path that leads to it. An edge that closes a cycle is

@@ -7,6 +7,7 @@ mod board;
 mod json;
 mod layout;
 mod screen;
+mod tool;
 mod unreported;
 mod view;
 
@@ -17,9 +18,9 @@ use clap::Args;
 use fanpipe_core::flags::SecurityFlags;
 use fanpipe_net::Address;
 use fanpipe_os::signals;
-use fanpipe_report::{self, Listener};
+use fanpipe_report::Listener;
 
-pub use board::{Board, State};
+pub use board::Board;
 pub use screen::{Key, Screen};
 pub use view::Caption;
 

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use fanpipe_net::Attachment;
 use fanpipe_report::{Figures, Kind, ToolReport};
 
-use crate::board::{State, Tool};
-use crate::layout::find_wires;
+use crate::tool::{State, Tool, find_wires};
 
 /// The two ends of a connection report its opening or closing at different times. So a new count is
 /// believed only when it has lasted this long.

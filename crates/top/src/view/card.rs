@@ -5,7 +5,7 @@ use fanpipe_report::{Figures, Kind, SpoolCounts};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use crate::board::{State, Tool};
+use crate::tool::{State, Tool};
 
 pub const MAX_HEIGHT: usize = 4;
 

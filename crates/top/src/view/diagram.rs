@@ -9,8 +9,9 @@ use ratatui::text::Line;
 use super::canvas::Canvas;
 use super::card::{self, Card};
 use super::wires::{GAP, Wires};
-use crate::board::{Board, State, Tool};
+use crate::board::Board;
 use crate::layout::{Layout, Pipeline};
+use crate::tool::{State, Tool};
 
 const MIN_CARD_WIDTH: usize = 18;
 const MAX_CARD_WIDTH: usize = 36;

@@ -14,8 +14,9 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
-use crate::board::{Board, State, Tool};
+use crate::board::Board;
 use crate::layout::Layout;
+use crate::tool::{State, Tool};
 use diagram::Diagram;
 
 const MAX_STRIPS: usize = 3;
