@@ -4,8 +4,8 @@
 use fanpipe_report::Kind;
 use rustix::process::Signal;
 
-use crate::keys::Action::{self, *};
 use crate::process::ToolSpec;
+use crate::runner::Action::{self, *};
 use crate::runner::{Interruption, ProcessId, Runner};
 
 const MAX_TOOLS: usize = 250;

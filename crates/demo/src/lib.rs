@@ -4,12 +4,10 @@
 //! wait for.
 
 mod interactive;
-mod keys;
 mod lessons;
 mod process;
 mod room;
 mod runner;
-mod table;
 
 use std::io::{self, IsTerminal};
 

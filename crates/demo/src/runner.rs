@@ -1,5 +1,6 @@
 //! Runs a lesson, either live on a terminal or quickly and without a screen.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::net::UdpSocket;
 use std::ops::Index;
@@ -11,9 +12,7 @@ use fanpipe_report::{Figures, Listener, ListenerEvent};
 use fanpipe_top::{Board, Caption, FRAME, Key, Screen};
 use rustix::process::Signal;
 
-use crate::keys::{Action, KEYS};
 use crate::process::{ToolProcess, ToolSpec, free_port};
-use crate::table::Table;
 
 /// Lessons measure time in ticks. A tick is long enough to follow by eye on a terminal, and short
 /// when nobody is watching.
@@ -22,6 +21,40 @@ const QUICK_TICK_MS: u32 = 25;
 
 /// Without a screen, a lesson fails if one of its steps takes this long.
 const STEP_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Each key and its label, for the bottom line of the screen.
+const KEYS: &[(&str, &str)] = &[
+    ("a", "add worker"),
+    ("k", "kill"),
+    ("s", "slow"),
+    ("p", "producer"),
+    ("d", "device off/on"),
+    ("space", "pause"),
+    ("q", "quit"),
+];
+
+/// A change to the pipeline that the user can ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    AddWorker,
+    KillWorker,
+    SlowWorker,
+    AddProducer,
+    ToggleDevice,
+}
+
+impl Action {
+    fn for_key(key: char) -> Option<Self> {
+        Some(match key {
+            'a' => Self::AddWorker,
+            'k' => Self::KillWorker,
+            's' => Self::SlowWorker,
+            'p' => Self::AddProducer,
+            'd' => Self::ToggleDevice,
+            _ => return None,
+        })
+    }
+}
 
 /// An index into `Runner::processes`.
 pub type ProcessId = usize;
@@ -175,7 +208,7 @@ impl Runner {
 
     /// Adds the results to the transcript. On a terminal, the tools then keep running so that the
     /// user can try the keys.
-    pub fn finish(&mut self, table: &Table) -> anyhow::Result<()> {
+    pub fn finish(&mut self, table: &impl Display) -> anyhow::Result<()> {
         self.transcript.push(table.to_string());
         self.show_status(
             "The lesson is over. Try the keys, or press q for its commands and figures.".into(),

@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use rustix::process::Signal;
 
-use super::hub::Hub;
+use super::{Hub, Table};
 use crate::process::ToolSpec;
 use crate::runner::{ProcessId, Runner};
-use crate::table::Table;
 
 fn count_among(runner: &Runner, workers: &[ProcessId], numbers: &Range<u64>) -> u64 {
     let all = workers.iter().flat_map(|&id| runner[id].numbers());

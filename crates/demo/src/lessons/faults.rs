@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use rustix::process::Signal;
 
-use super::hub::Hub;
+use super::{Hub, Table};
 use crate::process::ToolSpec;
 use crate::runner::{ProcessId, Runner};
-use crate::table::Table;
 
 const RELIABLE: &str = "-m reliable ";
 const JOBS: usize = 30;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::person::{Job, Person};
+use super::session::Session;
 use super::state::{Classroom, PersonId, Refusal, SharedClassroom};
-use super::web::Session;
 
 /// The page is sent this many jobs of a pile.
 const PILE_SHOWN: usize = 12;

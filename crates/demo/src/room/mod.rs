@@ -14,6 +14,7 @@ mod links;
 mod pages;
 mod person;
 mod pipeline;
+mod session;
 mod state;
 mod teacher;
 mod web;

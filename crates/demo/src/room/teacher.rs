@@ -12,8 +12,8 @@ use super::commands;
 use super::links::Links;
 use super::person::{Outbox, Person};
 use super::pipeline::{FLOOD, FLOW};
+use super::session::Session;
 use super::state::{Classroom, Move, Refusal, Setup, SharedClassroom};
-use super::web::Session;
 
 const RATES: RangeInclusive<f64> = 0.1..=50.0;
 const MARKS: RangeInclusive<u64> = 1..=1000;
