@@ -5,7 +5,7 @@
 //!
 //! ```no_run
 //! use axum::{Router, routing::get};
-//! use fanpipe_core::Address;
+//! use fanpipe_net::Address;
 //! use fanpipe_web::{Access, Limits, Message, Server, Upgrade, page};
 //! use futures_util::stream;
 //!
@@ -29,7 +29,6 @@ mod client;
 mod clients;
 mod connection;
 mod limits;
-mod listener;
 mod responses;
 mod server;
 mod stream;

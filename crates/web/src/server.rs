@@ -1,6 +1,7 @@
 //! Binds, accepts connections on a thread of its own, and shuts down.
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -10,8 +11,9 @@ use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
 use axum::serve::Listener;
-use fanpipe_net::Address;
+use fanpipe_net::{Address, resolve};
 use fanpipe_os::start_thread;
+use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{Id, JoinError, JoinSet};
@@ -22,7 +24,8 @@ use crate::client::Client;
 use crate::clients::Clients;
 use crate::connection;
 use crate::limits::Limits;
-use crate::listener::listen;
+
+const BACKLOG: i32 = 1024;
 
 /// How long WebSocket clients have to read their last messages when the server shuts down.
 const GRACE: Duration = Duration::from_secs(2);
@@ -85,6 +88,32 @@ impl Running {
         self.is_stopping.send_replace(true);
         self.thread.join().unwrap_or_default()
     }
+}
+
+/// The host `*` means every interface, over IPv4 and, if the machine has it, IPv6.
+fn listen(host: &str, port: u16) -> anyhow::Result<std::net::TcpListener> {
+    if host != "*" {
+        return Ok(listen_at((resolve(host)?[0], port).into())?);
+    }
+    match listen_at((Ipv6Addr::UNSPECIFIED, port).into()) {
+        // If the port is taken, serving only IPv4 would send some clients to another program.
+        Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+            Ok(listen_at((Ipv4Addr::UNSPECIFIED, port).into())?)
+        }
+        listener => Ok(listener?),
+    }
+}
+
+fn listen_at(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
 }
 
 /// Returns the number of messages that are left unread.

@@ -61,9 +61,8 @@ async fn subscribe(
 
 impl Site {
     fn start(timeout: Duration, connections: usize) -> Self {
-        let mut limits = Limits::new(LARGE);
-        (limits.timeout, limits.connections) = (timeout, connections);
-        limits.bytes_in_flight = 2 * LARGE;
+        let limits =
+            Limits { max_message: LARGE, connections, bytes_in_flight: 2 * LARGE, timeout };
         let (sender, departures) = channel();
         let routes = Router::new().route("/", post(async |_: Bytes| ()));
         let routes = routes.route("/{kind}", get(subscribe)).with_state(sender);

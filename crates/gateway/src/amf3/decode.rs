@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value, json};
 
-use super::format::*;
+use super::*;
 
 /// Decodes one AMF3 value, which must take up all of `bytes`.
 pub fn decode(bytes: &[u8]) -> Result<Value, Amf3Error> {

@@ -2,8 +2,7 @@
 
 use serde_json::{Map, Number, Value};
 
-use super::decode::decode;
-use super::format::*;
+use super::*;
 
 /// The header of an object whose class follows.
 const NEW_CLASS: usize = 0b011;

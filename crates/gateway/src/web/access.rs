@@ -34,13 +34,13 @@ impl AccessFlags {
     }
 
     pub fn access(&self) -> Access {
-        let mut access = Access::default();
-        (access.hosts, access.origins) = (self.allow_host.clone(), self.allow_origin.clone());
-        access.host_refusal =
-            "this Host is not allowed; start the gateway with --allow-host to allow it";
-        access.origin_refusal =
-            "this Origin is not allowed; start the gateway with --allow-origin to allow it";
-        access
+        Access {
+            hosts: self.allow_host.clone(),
+            origins: self.allow_origin.clone(),
+            host_refusal: "this Host is not allowed; start the gateway with --allow-host to allow it",
+            origin_refusal: "this Origin is not allowed; start the gateway with --allow-origin to allow it",
+            ..Access::default()
+        }
     }
 }
 

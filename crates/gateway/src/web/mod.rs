@@ -1,7 +1,6 @@
 //! The gateway's side towards web clients. `fanpipe-web` runs the server itself.
 
 mod access;
-mod error;
 mod page;
 mod routes;
 

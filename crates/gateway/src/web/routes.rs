@@ -1,4 +1,4 @@
-//! The HTTP handlers. A POST publishes, and a GET subscribes.
+//! The HTTP handlers and their errors. A POST publishes, and a GET subscribes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,11 +11,10 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use bytes::Bytes;
-use fanpipe_web::{Client, Limits, Message, Upgrade, error_response};
+use fanpipe_web::{Client, Limits, Message, Upgrade, error_response, error_text};
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::error::websocket_error;
 use crate::config::Kind;
 use crate::destination::{Destination, RequestError};
 use crate::factory::{Body, Properties};
@@ -184,4 +183,39 @@ fn is_json(headers: &HeaderMap) -> bool {
     let essence = content_type.and_then(|text| text.split(';').next()).unwrap_or_default();
     let essence = essence.trim().to_ascii_lowercase();
     essence == "application/json" || essence.ends_with("+json")
+}
+
+/// The error that a WebSocket client receives, which equals the body of the HTTP response.
+fn websocket_error(error: &RequestError) -> String {
+    error_text(status_of(error), &error.to_string())
+}
+
+fn status_of(error: &RequestError) -> StatusCode {
+    match error {
+        RequestError::BadRequest(_) => StatusCode::BAD_REQUEST,
+        RequestError::NotFound => StatusCode::NOT_FOUND,
+        RequestError::CannotPublish | RequestError::CannotSubscribe => {
+            StatusCode::METHOD_NOT_ALLOWED
+        }
+        RequestError::AlreadySubscribed => StatusCode::CONFLICT,
+        RequestError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        RequestError::Busy(_) => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+impl From<serde_json::Error> for RequestError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::BadRequest(format!("bad JSON: {error}"))
+    }
+}
+
+impl IntoResponse for RequestError {
+    fn into_response(self) -> Response {
+        let allow = match self {
+            Self::CannotPublish => Some([(header::ALLOW, "GET,HEAD")]),
+            Self::CannotSubscribe => Some([(header::ALLOW, "POST")]),
+            _ => None,
+        };
+        (allow, error_response(status_of(&self), &self.to_string())).into_response()
+    }
 }
