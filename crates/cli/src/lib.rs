@@ -52,7 +52,7 @@ enum Other {
 /// Runs the subcommand that the command line names.
 pub fn main() -> ExitCode {
     match fanpipe_core::flags::parse() {
-        Cli::Run(flags) => fanpipe_run::main(&flags),
+        Cli::Run(flags) => fanpipe_run::main(*flags),
         Cli::Worker(flags) => flags.run(),
         Cli::Other(other) => run_other(other),
     }

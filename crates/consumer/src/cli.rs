@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::anyhow;
-use clap::Parser;
+use clap::{Args, Parser};
 use fanpipe_core::flags::{CommonFlags, FormatFlags, ReceiverFlags, duration, positive};
-use fanpipe_net::Address;
+use fanpipe_net::{Address, Endpoint, Mode};
 
+use crate::config::{Braces, CommandConfig, Config};
 use crate::decode::Feed;
 
 const EXAMPLES: &str = r#"Placeholders, in any argument of COMMAND:
@@ -34,88 +34,117 @@ An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ip
 /// Print the messages from a pipeline, or run a command for each.
 #[derive(Parser)]
 #[command(name = "fanpipe-consumer", version, after_help = EXAMPLES)]
+#[command(mut_arg("format", FormatFlags::without_csv))]
 pub struct Cli {
-    /// The command to run for each message, and its arguments
-    #[arg(last = true)]
-    pub(crate) command: Vec<OsString>,
-
-    /// How many commands run at once
-    #[arg(short, long, value_name = "N", value_parser = positive, default_value = "1", requires = "command", help_heading = "Work")]
-    pub(crate) jobs: u64,
-
-    /// End a command, and all that it started, after this long
-    #[arg(long, value_name = "DUR", value_parser = duration, requires = "command", help_heading = "Work")]
-    pub(crate) timeout: Option<Duration>,
-
-    /// Give the command each message on its stdin, and leave any braces in it alone
-    #[arg(long, requires = "command", help_heading = "Work")]
-    pub(crate) stdin: bool,
-
-    /// Replace {1}, {2}, ... and {name} by a job's columns; {{ and }} are then literal braces
-    #[arg(long, requires = "command", conflicts_with = "stdin", help_heading = "Work")]
-    pub(crate) columns: bool,
-
-    /// Give one command up to N of the jobs that are waiting; they succeed or fail together
-    #[arg(long, value_name = "N", value_parser = positive, default_value = "1", requires = "command", conflicts_with = "delay", help_heading = "Work")]
-    pub(crate) batch: u64,
-
-    /// Start the command once for each slot, and exchange jobs and results with it as lines of JSON
-    #[arg(long, requires = "command", conflicts_with_all = ["batch", "columns"], help_heading = "Work")]
-    pub(crate) persistent: bool,
+    #[command(flatten)]
+    command: CommandFlags,
 
     /// Send the output here instead of printing it; repeatable
     #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Work")]
-    pub(crate) forward: Vec<Address>,
+    forward: Vec<Address>,
 
     /// Take one message at a time, this long each, as a stand-in for work
-    #[arg(long, value_name = "DUR", value_parser = duration, conflicts_with = "jobs", help_heading = "Work")]
-    pub(crate) delay: Option<Duration>,
+    #[arg(long, value_name = "DUR", value_parser = duration, conflicts_with_all = ["jobs", "batch"], help_heading = "Work")]
+    delay: Option<Duration>,
 
     /// Connect here; repeatable [default: 9999]
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT), help_heading = "Connection")]
-    pub(crate) connect: Vec<Address>,
+    connect: Vec<Address>,
 
     /// Bind here; repeatable
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT), help_heading = "Connection")]
-    pub(crate) bind: Vec<Address>,
+    bind: Vec<Address>,
 
     /// pubsub: subscribe to this prefix, or hex:BYTES; repeatable [default: everything]
     #[arg(long, value_name = "T", help_heading = "Connection")]
-    pub(crate) topic: Vec<String>,
+    topic: Vec<String>,
 
     /// Turn each message of this feed into a line of JSON; --topic then takes the feed's names
     #[arg(long, value_name = "FEED", ignore_case = true, help_heading = "Format")]
-    pub(crate) decode: Option<Feed>,
-
-    /// Whether this is a worker of `fanpipe run`, which warns of the command and of failures itself.
-    #[arg(skip)]
-    pub(crate) is_for_run: bool,
+    decode: Option<Feed>,
 
     #[command(flatten)]
-    pub(crate) common: CommonFlags,
+    common: CommonFlags,
 
     #[command(flatten)]
-    pub(crate) receiver: ReceiverFlags,
+    receiver: ReceiverFlags,
 
     #[command(flatten)]
-    pub(crate) format: FormatFlags,
+    format: FormatFlags,
 }
 
 impl Cli {
-    /// The prefixes to subscribe to.
-    pub(crate) fn subscriptions(&self) -> anyhow::Result<Vec<Vec<u8>>> {
-        let prefix = |topic: &String| {
-            match (topic.strip_prefix("hex:"), self.decode) {
-                (Some(digits), _) => hex::decode(digits).map_err(|error| error.to_string()),
-                (None, Some(feed)) => feed.subscription(topic),
-                (None, None) => Ok(topic.clone().into()),
-            }
-            .map_err(|cause| anyhow!("cannot use --topic {topic}: {cause}"))
+    pub(crate) fn config(self) -> Config {
+        let (mode, default) =
+            (self.common.mode, Endpoint::Connect(Address::loopback(Address::OUT_PORT)));
+        let command = self.command.config();
+        // A subscriber expects a topic.
+        let command = CommandConfig { warns_of_topics: mode != Mode::Pubsub, ..command };
+        Config {
+            tool: self.common.config(),
+            mode,
+            endpoints: Endpoint::list(&self.bind, &self.connect, default),
+            topics: self.topic,
+            until_done: self.receiver.until_done,
+            idle_timeout: self.receiver.idle_timeout,
+            decode: self.decode,
+            format: self.format.format(),
+            command: (!command.words.is_empty()).then_some(command),
+            delay: self.delay,
+            forward: self.forward,
+        }
+    }
+}
+
+/// The command, and the flags that say how it is run.
+#[derive(Args)]
+pub struct CommandFlags {
+    /// The command to run for each message, and its arguments
+    #[arg(last = true)]
+    command: Vec<OsString>,
+
+    /// How many commands run at once [default: 1]
+    #[arg(short, long, value_name = "N", value_parser = positive, requires = "command", help_heading = "Work")]
+    jobs: Option<u64>,
+
+    /// End a command, and all that it started, after this long
+    #[arg(long, value_name = "DUR", value_parser = duration, requires = "command", help_heading = "Work")]
+    timeout: Option<Duration>,
+
+    /// Give the command each message on its stdin, and leave any braces in it alone
+    #[arg(long, requires = "command", help_heading = "Work")]
+    stdin: bool,
+
+    /// Replace {1}, {2}, ... and {name} by a job's columns; {{ and }} are then literal braces
+    #[arg(long, requires = "command", conflicts_with = "stdin", help_heading = "Work")]
+    columns: bool,
+
+    /// Give one command up to N of the jobs that are waiting; they succeed or fail together
+    #[arg(long, value_name = "N", value_parser = positive, default_value = "1", requires = "command", help_heading = "Work")]
+    batch: u64,
+
+    /// Start the command once for each slot, and exchange jobs and results with it as lines of JSON
+    #[arg(long, requires = "command", conflicts_with_all = ["batch", "columns"], help_heading = "Work")]
+    persistent: bool,
+}
+
+impl CommandFlags {
+    pub fn config(self) -> CommandConfig {
+        let Self { command, jobs, timeout, stdin, columns, batch, persistent } = self;
+        let braces = match (stdin, columns) {
+            (true, _) => Braces::Literal,
+            (false, false) => Braces::Message,
+            (false, true) => Braces::Columns,
         };
-        if self.topic.is_empty() {
-            Ok(vec![Vec::new()])
-        } else {
-            self.topic.iter().map(prefix).collect()
+        CommandConfig {
+            words: command,
+            braces,
+            slots: jobs,
+            timeout,
+            batch,
+            persistent,
+            logs_failures: true,
+            warns_of_topics: true,
         }
     }
 }

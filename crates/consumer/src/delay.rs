@@ -3,9 +3,9 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
-use fanpipe_net::Watch;
-use fanpipe_protocol::{Capacity, Jobs, Room};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_net::{Attachment, Wait, Watch};
+use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
 /// Holds one message at a time, then passes it to the real sink.
 pub struct Delay {
@@ -22,6 +22,7 @@ impl Delay {
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Stage for Delay {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.inner.advance(now)?;
@@ -43,15 +44,20 @@ impl Stage for Delay {
         self.inner.close(now)
     }
 
-    fn inner_sink(&self) -> Option<&dyn Sink> {
-        Some(&*self.inner)
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.inner.transmit(now)
     }
 
-    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
-        Some(&mut *self.inner)
+    fn waiting(&self) -> Option<Wait> {
+        self.inner.waiting()
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.inner.attachments()
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Sink for Delay {
     fn room(&self) -> Room {
         self.inner.room().at_most(u64::from(!self.busy))
@@ -63,8 +69,12 @@ impl Sink for Delay {
         Ok(())
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
-        let mut feedback = self.inner.feedback()?;
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        self.inner.handle_event(event)
+    }
+
+    fn poll_feedback(&mut self) -> Option<Feedback> {
+        let mut feedback = self.inner.poll_feedback()?;
         if let Feedback::Outcome(outcome) = &mut feedback {
             outcome.detail.duration += self.delay;
             self.busy = false;
@@ -72,11 +82,11 @@ impl Sink for Delay {
         Some(feedback)
     }
 
-    fn offer(&self) -> Capacity {
-        self.inner.offer().at_most(u64::from(!self.busy))
+    fn capacity(&self) -> Capacity {
+        self.inner.capacity().at_most(u64::from(!self.busy))
     }
 
-    fn held(&self) -> Held {
-        self.inner.held()
+    fn status(&self) -> SinkStatus {
+        self.inner.status()
     }
 }

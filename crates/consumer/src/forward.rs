@@ -2,20 +2,21 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
-use fanpipe_net::Watch;
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_os::process_id;
-use fanpipe_protocol::{Capacity, Jobs, News, Outcome, Queue, Room, Workers};
+use fanpipe_protocol::worker::Finished;
+use fanpipe_protocol::{Capacity, Event, Jobs, Load, Outcome, Queue, Room, Workers};
 
-use crate::command::{Finished, Slots};
+use crate::command::CommandSink;
 use crate::parent::Parent;
 
 /// Runs commands and sends their output on. A job ends only when the next stage has returned an
 /// outcome for all of its output.
 pub struct Forward {
-    slots: Slots,
+    commands: CommandSink,
     next_stage: Box<dyn Sink>,
     /// Output for which the next stage has no room yet.
     unsent: Queue,
@@ -27,9 +28,9 @@ pub struct Forward {
 }
 
 impl Forward {
-    pub fn new(slots: Slots, next_stage: Box<dyn Sink>, max_size: u64) -> Self {
+    pub fn new(commands: CommandSink, next_stage: Box<dyn Sink>, max_size: u64) -> Self {
         Self {
-            slots,
+            commands,
             next_stage,
             unsent: Queue::default(),
             parents: HashMap::new(),
@@ -48,7 +49,7 @@ impl Forward {
     }
 
     fn collect_child_outcomes(&mut self) {
-        while let Some(feedback) = self.next_stage.feedback() {
+        while let Some(feedback) = self.next_stage.poll_feedback() {
             if let Feedback::Outcome(children) = feedback {
                 let lane = children.jobs.ticket.lane;
                 self.parents
@@ -67,19 +68,19 @@ impl Forward {
 
     /// Commands run only far enough ahead to keep the next stage busy, since every job that waits
     /// here would have to run again if this tool were lost.
-    fn pace_commands(&mut self, now: Instant) {
-        let Held { queued, dealt, .. } = self.next_stage.held();
-        let far_ahead = self.parents.len() as u64 >= self.slots.limit().saturating_mul(2);
-        self.slots
-            .hold_back(!self.unsent.is_empty() || (far_ahead && queued.messages > dealt), now);
+    fn pace_commands(&mut self) {
+        let SinkStatus { queued, dealt, .. } = self.next_stage.status();
+        let far_ahead = self.parents.len() as u64 >= self.commands.limit().saturating_mul(2);
+        self.commands.hold_back(!self.unsent.is_empty() || (far_ahead && queued.messages > dealt));
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Stage for Forward {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.next_stage.advance(now)?;
-        self.slots.collect()?;
-        while let Some(finished) = self.slots.next_finished() {
+        self.commands.collect()?;
+        while let Some(finished) = self.commands.next_finished() {
             self.queue_children(finished);
         }
         self.collect_child_outcomes();
@@ -92,70 +93,63 @@ impl Stage for Forward {
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.next_stage.watch(watch);
-        self.slots.watch_queue(watch);
+        self.commands.watch_queue(watch);
+        if self.unsent.front().is_some_and(|next| {
+            self.next_stage.room().admits(Load::of_one(next.batch.first().size()))
+        }) {
+            watch.deadline(Instant::now());
+        }
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
         self.next_stage.transmit(now)?;
         self.collect_child_outcomes();
-        self.pace_commands(now);
-        Ok(())
+        self.pace_commands();
+        self.commands.transmit(now)
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        let (slots, next_stage) = (self.slots.close(now)?, self.next_stage.close(now)?);
-        Ok(if slots.is_ready() { next_stage } else { Poll::Pending })
+        let (commands, next_stage) = (self.commands.close(now)?, self.next_stage.close(now)?);
+        Ok(if commands.is_ready() { next_stage } else { Poll::Pending })
     }
 
-    fn inner_sink(&self) -> Option<&dyn Sink> {
-        Some(&*self.next_stage)
+    fn waiting(&self) -> Option<Wait> {
+        self.next_stage.waiting()
     }
 
-    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
-        Some(&mut *self.next_stage)
+    fn attachments(&self) -> Vec<Attachment> {
+        self.next_stage.attachments()
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Sink for Forward {
     fn room(&self) -> Room {
-        self.slots.room()
+        self.commands.room()
     }
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
-        self.slots.put(jobs, now)
+        self.commands.put(jobs, now)
     }
 
-    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        self.slots.handle_news(&news);
-        self.next_stage.hear(news, now)
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        self.commands.handle_event(event)?;
+        self.next_stage.handle_event(event)
     }
 
-    fn set_round_trip(&mut self, round_trip: Duration) {
-        self.slots.set_round_trip(round_trip);
-    }
-
-    fn begin_shutdown(&mut self) {
-        self.slots.begin_shutdown();
-        self.next_stage.begin_shutdown();
-    }
-
-    fn feedback(&mut self) -> Option<Feedback> {
+    fn poll_feedback(&mut self) -> Option<Feedback> {
         self.ended.pop_front().map(Feedback::Outcome)
     }
 
-    fn offer(&self) -> Capacity {
-        let hands_off = self.next_stage.offer().workers.is_some_and(|workers| workers.hands_off);
+    fn capacity(&self) -> Capacity {
+        let hands_off = self.next_stage.capacity().workers.is_some_and(|workers| workers.hands_off);
         Capacity {
             workers: Some(Workers { ids: vec![process_id()], hands_off }),
-            ..self.slots.offer()
+            ..self.commands.capacity()
         }
     }
 
-    fn held(&self) -> Held {
-        self.slots.held()
-    }
-
-    fn return_queued(&mut self) {
-        self.slots.return_queued();
+    fn status(&self) -> SinkStatus {
+        self.commands.status()
     }
 }

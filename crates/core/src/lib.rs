@@ -1,15 +1,26 @@
-//! What the fanpipe tools share.
+//! What the producer, the device and the consumer share.
+//!
+//! Every tool is a [`Source`] joined to a [`Sink`]. In each turn, a [`Pump`] moves jobs forward and
+//! outcomes back, and [`run_tool`] takes turns until it is time to stop. [`modes`] has a source and
+//! a sink for each way of exchanging messages over ZeroMQ. All of these are built from plain
+//! configs, which [`flags`] makes from a command line.
 
+mod config;
+mod counts;
 pub mod flags;
 pub mod modes;
-mod pipeline;
 mod printer;
-mod settings;
+mod pump;
 mod stage;
+mod tool;
 
-pub use flags::tool::{run_tool, run_tool_with_transform};
-pub use pipeline::parts::Pipeline;
-pub use pipeline::transform::Transform;
+pub use config::{
+    FailureConfig, OwnerKind, Settings, SinkConfig, SourceConfig, ToolConfig, WhenFull,
+};
+pub use counts::Counts;
 pub use printer::Printer;
-pub use settings::{SenderSettings, Settings};
-pub use stage::{End, Feedback, Halt, Held, Sink, Skipped, Source, Stage};
+pub use pump::Pump;
+pub use stage::{
+    End, Feedback, Halt, QueueSink, Sink, SinkStatus, Skipped, Source, SourceStatus, Stage,
+};
+pub use tool::{Pipeline, run_tool};

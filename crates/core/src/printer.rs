@@ -5,20 +5,20 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
-use anyhow::anyhow;
 use fanpipe_format::{Encoder, Format};
 use fanpipe_net::Watch;
 use fanpipe_os::terminal::{stdout_reader_is_gone, unbuffered_stdout};
 use fanpipe_os::wake;
-use fanpipe_protocol::{Jobs, Load, Room, Verdict};
+use fanpipe_protocol::{Jobs, Load, Queue, Room, Verdict};
 
-use crate::stage::{Feedback, Halt, Held, Sink, Stage};
+use crate::stage::{Feedback, Halt, Sink, SinkStatus, Stage};
 
 /// The sink that writes to stdout. It uses a thread of its own, so that a blocked stdout holds up
 /// nothing else.
 pub struct Printer {
     mark: Load,
     held: Load,
+    arrived: Queue,
     to_print: Sender<Jobs>,
     printed: Receiver<io::Result<Jobs>>,
     done: VecDeque<Jobs>,
@@ -28,7 +28,7 @@ impl Printer {
     /// Starts the thread. At most `mark` waits to be printed.
     pub fn start(format: Format, mark: Load) -> io::Result<Self> {
         let stdout = unbuffered_stdout()?;
-        let encoder = Encoder::new(format, stdout.is_terminal());
+        let mut encoder = Encoder::new(format, stdout.is_terminal());
         let mut out = BufWriter::with_capacity(64 * 1024, stdout);
         // Neither channel can grow beyond the high-water mark, because `room` counts what is in
         // both.
@@ -41,7 +41,14 @@ impl Printer {
                 wake();
             }
         })?;
-        Ok(Self { mark, held: Load::ZERO, to_print, printed, done: VecDeque::new() })
+        Ok(Self {
+            mark,
+            held: Load::ZERO,
+            arrived: Queue::default(),
+            to_print,
+            printed,
+            done: VecDeque::new(),
+        })
     }
 }
 
@@ -61,6 +68,10 @@ impl Stage for Printer {
         Ok(())
     }
 
+    fn transmit(&mut self, _now: Instant) -> Result<(), Halt> {
+        Ok(self.arrived.drain().try_for_each(|jobs| self.to_print.send(jobs))?)
+    }
+
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         watch.stdout_closing();
     }
@@ -73,24 +84,15 @@ impl Sink for Printer {
 
     fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
         self.held += jobs.batch.load();
-        Ok(self.to_print.send(jobs)?)
+        self.arrived.push(jobs);
+        Ok(())
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
+    fn poll_feedback(&mut self) -> Option<Feedback> {
         Some(Feedback::Outcome(self.done.pop_front()?.ended(Verdict::Done)))
     }
 
-    fn held(&self) -> Held {
-        Held { queued: self.held, mark: self.mark, ..Held::default() }
-    }
-}
-
-impl Halt {
-    /// What a failed write to stdout means for the tool.
-    pub fn from_stdout(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::BrokenPipe => Self::ReaderGone,
-            _ => Self::Failed(anyhow!("cannot write to stdout: {error}")),
-        }
+    fn status(&self) -> SinkStatus {
+        SinkStatus { queued: self.held, mark: self.mark, ..SinkStatus::default() }
     }
 }

@@ -10,22 +10,23 @@ use crate::kind::Format;
 use fanpipe_os::terminal::write_escaped;
 
 /// Writes messages in a [`Format`].
-#[derive(Clone, Copy)]
+
 pub struct Encoder {
     format: Format,
     /// Whether control codes must be escaped.
     terminal: bool,
+    has_written: bool,
 }
 
 impl Encoder {
     /// For a `terminal`, it escapes control codes.
     pub fn new(format: Format, terminal: bool) -> Self {
-        Self { format, terminal }
+        Self { format, terminal, has_written: false }
     }
 
-    pub fn write_batch(self, out: &mut impl Write, batch: &Batch) -> io::Result<()> {
+    pub fn write_batch(&mut self, out: &mut impl Write, batch: &Batch) -> io::Result<()> {
         let already_encoded = batch.layout() == Layout::Delimited(self.format.delimiter())
-            && self.format != Format::Frames
+            && matches!(self.format, Format::Lines | Format::Delimited(_))
             && !self.terminal;
         if already_encoded {
             return out.write_all(batch.bytes());
@@ -34,9 +35,13 @@ impl Encoder {
     }
 
     /// Writes the message and its delimiter.
-    pub fn write(self, out: &mut impl Write, message: Message<'_>) -> io::Result<()> {
+    pub fn write(&mut self, out: &mut impl Write, message: Message<'_>) -> io::Result<()> {
         let delimiter = self.format.delimiter();
+        let is_first = !std::mem::replace(&mut self.has_written, true);
         let bytes = match self.format {
+            Format::Csv { has_header } => {
+                return crate::csv::write_job(out, message, has_header, is_first);
+            }
             Format::Frames => serde_json::to_vec(&frames::to_json(message))?.into(),
             Format::Lines | Format::Delimited(_) => message.joined(),
         };

@@ -1,13 +1,15 @@
 //! How messages are written in a file or a pipe.
 
-pub mod csv;
+mod csv;
 mod decoder;
 mod encoder;
 pub mod frames;
 mod kind;
+mod lines;
 mod text_file;
 
-pub use decoder::{Decoder, Piece};
+pub use csv::{Columns, LONGEST_TITLE};
+pub use decoder::Decoder;
 pub use encoder::Encoder;
-pub use kind::Format;
+pub use kind::{Format, Piece};
 pub use text_file::read_text;

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use clap::Parser;
 use fanpipe_core::Settings;
 use fanpipe_core::flags::{SecurityFlags, positive, size_up_to};
-use fanpipe_net::Address;
+use fanpipe_net::{Address, install_credentials};
 use fanpipe_os::allow_open_files;
 
 use crate::destination::Destination;
@@ -65,9 +65,9 @@ pub fn main() -> ExitCode {
     let cli: Cli = fanpipe_core::flags::parse();
     fanpipe_os::run_main("gateway", log::LevelFilter::Info, || {
         allow_open_files(u64::MAX);
-        cli.security.install()?;
-        let mut settings = Settings::default();
-        (settings.hwm, settings.max_size) = (Some(cli.hwm), cli.max_size);
+        install_credentials(&cli.security.files())?;
+        let settings =
+            Settings { hwm: Some(cli.hwm), max_size: cli.max_size, ..Settings::default() };
         let destination = |config| Arc::new(Destination::new(config, &settings));
         let destinations = Vec::from_iter(config::read(&cli.config)?.into_iter().map(destination));
         let server = web::Server::bind(&cli.listen, &cli.access)?;

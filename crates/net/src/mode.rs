@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::ensure;
+use anyhow::bail;
 use serde::{Deserialize, Serialize};
 
 /// How a sender shares messages among its receivers. Both ends must use the same mode.
@@ -27,16 +27,14 @@ impl Mode {
         }
     }
 
-    /// Fails if one of `flags` is given although it works only in the mode `needed`. Each flag
-    /// comes with whether it is given.
-    pub fn allow(self, needed: Mode, flags: &[(&str, bool)]) -> anyhow::Result<()> {
-        for (flag, given) in flags {
-            ensure!(
-                !given || self == needed,
+    /// Fails if a `flag` is given although it works only in the mode `needed`.
+    pub fn allow(self, needed: Mode, flag: Option<&str>) -> anyhow::Result<()> {
+        match flag {
+            Some(flag) if self != needed => bail!(
                 "{flag} works only in {needed} mode, not in {self}; use -m {needed}, or leave it out"
-            );
+            ),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// The word that the closing line uses for a message that this mode's sink has delivered.

@@ -1,16 +1,17 @@
 //! The producer's command line.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Parser;
-use fanpipe_core::flags::{
-    CommonFlags, FormatFlags, RetryFlags, SenderFlags, duration, output_file, positive,
-};
+use clap::error::ErrorKind;
+use clap::{Args, Parser};
+use fanpipe_core::flags::{CommonFlags, FormatFlags, SenderFlags, duration, output_file, positive};
 use fanpipe_format::Format;
-use fanpipe_format::csv::Csv;
-use fanpipe_net::Address;
+use fanpipe_net::{Address, Endpoint};
+
+use crate::config::{Config, InputConfig, ResultConfig};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,15 +27,60 @@ An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ip
 /// Send lines, or a counter, into a pipeline.
 #[derive(Parser)]
 #[command(name = "fanpipe-producer", version, after_help = EXAMPLES)]
-#[command(mut_arg("format", FormatFlags::allow_csv))]
 pub struct Cli {
+    #[command(flatten)]
+    input: InputFlags,
+
+    /// Put T in front of each message, as a frame of its own
+    #[arg(long, value_name = "T", help_heading = "Messages")]
+    topic: Option<OsString>,
+
+    /// Also print each message as it is taken in
+    #[arg(long, help_heading = "Messages")]
+    echo: bool,
+
+    /// Connect here; repeatable [default: 9998]
+    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
+    connect: Vec<Address>,
+
+    /// Bind here; repeatable
+    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
+    bind: Vec<Address>,
+
+    #[command(flatten)]
+    results: ResultFlags,
+
+    #[command(flatten)]
+    common: CommonFlags,
+
+    #[command(flatten)]
+    sender: SenderFlags,
+}
+
+impl Cli {
+    pub(crate) fn config(self) -> Config {
+        let default = Endpoint::Connect(Address::loopback(Address::IN_PORT));
+        let endpoints = Endpoint::list(&self.bind, &self.connect, default);
+        let topic = self.topic.map(OsString::into_vec);
+        Config {
+            tool: self.common.config(),
+            input: InputConfig { topic, echo: self.echo, ..self.input.config() },
+            results: self.results.config(),
+            sink: self.sender.config(self.common.mode, endpoints),
+        }
+    }
+}
+
+/// The flags that say where the messages come from.
+#[derive(Args)]
+pub struct InputFlags {
     /// Files to send; - or none means stdin
     #[arg(value_name = "FILE", conflicts_with_all = ["message", "counter"])]
-    pub(crate) files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
 
     /// Send this and leave stdin alone; repeatable
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Messages")]
-    pub(crate) message: Vec<OsString>,
+    message: Vec<OsString>,
 
     // clap would print the placeholder as a line break, so an empty style code splits it.
     #[arg(
@@ -42,83 +88,67 @@ pub struct Cli {
         help = "Send 0, 1, 2, ...; with --message, {\x1b[0mn} in it is the number",
         help_heading = "Messages"
     )]
-    pub(crate) counter: bool,
+    counter: bool,
 
     /// Leave this long between messages, such as 350ms
     #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Messages")]
-    pub(crate) interval: Option<Duration>,
-
-    /// Put T in front of each message, as a frame of its own
-    #[arg(long, value_name = "T", help_heading = "Messages")]
-    pub(crate) topic: Option<OsString>,
-
-    /// Also print each message as it is taken in
-    #[arg(long, help_heading = "Messages")]
-    pub(crate) echo: bool,
-
-    /// reliable: print each job's stdout and stderr here, whole and once
-    #[arg(long, help_heading = "Outcomes")]
-    results: bool,
-
-    /// reliable: the same, in input order
-    #[arg(short, long, help_heading = "Outcomes")]
-    pub(crate) keep_order: bool,
-
-    /// reliable: like --results, with the job and a tab before each line
-    #[arg(long, help_heading = "Outcomes")]
-    pub(crate) tag: bool,
-
-    /// reliable: once N jobs have failed for good, let the running ones finish and exit 1
-    #[arg(long, value_name = "N", value_parser = positive, help_heading = "Outcomes")]
-    pub(crate) max_fails: Option<u64>,
-
-    /// reliable: append a row of JSON to FILE for each finished job
-    #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
-    pub(crate) joblog: Option<PathBuf>,
-
-    /// Skip the jobs that --joblog shows as successful
-    #[arg(long, requires = "joblog", help_heading = "Outcomes")]
-    pub(crate) resume: bool,
-
-    /// Connect here; repeatable [default: 9998]
-    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
-    pub(crate) connect: Vec<Address>,
-
-    /// Bind here; repeatable
-    #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
-    pub(crate) bind: Vec<Address>,
+    interval: Option<Duration>,
 
     #[command(flatten)]
-    pub(crate) common: CommonFlags,
-
-    #[command(flatten)]
-    pub(crate) sender: SenderFlags,
-
-    #[command(flatten)]
-    pub(crate) retry: RetryFlags,
-
-    #[command(flatten)]
-    pub(crate) format: FormatFlags,
+    format: FormatFlags,
 
     /// csv: the first row names the columns, and each row is sent as a JSON object
     #[arg(long, help_heading = "Format")]
-    pub(crate) header: bool,
+    header: bool,
 }
 
-impl Cli {
-    /// A row of CSV is echoed as the JSON object or the frames that it has become.
-    pub(crate) fn echo_format(&self) -> Format {
-        if self.format.is_csv() && !self.header { Format::Frames } else { self.format.format() }
+impl InputFlags {
+    pub fn config(self) -> InputConfig {
+        let format = match (self.format.format(), self.header) {
+            (Format::Csv { .. }, has_header) => Format::Csv { has_header },
+            (format, false) => format,
+            (_, true) => {
+                clap::Error::raw(ErrorKind::ArgumentConflict, "--header needs --format csv\n")
+                    .exit()
+            }
+        };
+        let Self { files, message, counter, interval, .. } = self;
+        let messages = message.into_iter().map(OsString::into_vec).collect();
+        InputConfig { files, messages, counter, interval, format, topic: None, echo: false }
     }
+}
 
-    pub(crate) fn csv(&self) -> Option<Csv> {
-        self.format.is_csv().then_some(Csv { has_header: self.header })
-    }
+/// The flags that say what is done with the jobs' outcomes.
+#[derive(Args)]
+pub struct ResultFlags {
+    /// Print each job's stdout and stderr here, whole and once
+    #[arg(long, help_heading = "Outcomes")]
+    results: bool,
 
-    /// The flag that asks for the jobs' output, if one does.
-    pub(crate) fn results_flag(&self) -> Option<&'static str> {
-        [("-k", self.keep_order), ("--results", self.results), ("--tag", self.tag)]
-            .into_iter()
-            .find_map(|(flag, given)| given.then_some(flag))
+    /// The same, in input order
+    #[arg(short, long, help_heading = "Outcomes")]
+    keep_order: bool,
+
+    /// Like --results, with the job and a tab before each line
+    #[arg(long, help_heading = "Outcomes")]
+    tag: bool,
+
+    /// Once N jobs have failed for good, let the running ones finish and exit 1
+    #[arg(long, value_name = "N", value_parser = positive, help_heading = "Outcomes")]
+    max_fails: Option<u64>,
+
+    /// Append a row of JSON to FILE for each finished job
+    #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
+    joblog: Option<PathBuf>,
+
+    /// Skip the jobs that --joblog shows as successful
+    #[arg(long, requires = "joblog", help_heading = "Outcomes")]
+    resume: bool,
+}
+
+impl ResultFlags {
+    pub fn config(self) -> ResultConfig {
+        let Self { results, keep_order, tag, max_fails, joblog, resume } = self;
+        ResultConfig { prints: results, keep_order, tag, max_fails, joblog, resume }
     }
 }

@@ -4,9 +4,9 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{End, Feedback, Halt, Printer, Sink, Skipped, Source, Stage};
+use fanpipe_core::{End, Feedback, Halt, Printer, Sink, Skipped, Source, SourceStatus, Stage};
 use fanpipe_net::Watch;
-use fanpipe_protocol::{Jobs, News, Queue, Room};
+use fanpipe_protocol::{Event, Jobs, Queue, Room};
 
 use crate::reader::{ReadEvent, ReaderThread};
 use crate::results::ResultWriter;
@@ -25,6 +25,8 @@ pub struct Input {
     next_due: Instant,
     /// Whether `--interval` is holding back the next message.
     is_paced: bool,
+    /// Whether the sink has been told that results are piling up.
+    is_congested: bool,
     echo: Option<Printer>,
     results: Option<ResultWriter>,
 }
@@ -44,6 +46,7 @@ impl Input {
             interval,
             next_due: Instant::now(),
             is_paced: false,
+            is_congested: false,
             echo,
             results,
         }
@@ -70,7 +73,7 @@ impl Input {
     fn advance_echo(&mut self, now: Instant) -> Result<(), Halt> {
         let Some(echo) = &mut self.echo else { return Ok(()) };
         let result = echo.advance(now);
-        while echo.feedback().is_some() {}
+        while echo.poll_feedback().is_some() {}
         if result.is_err() {
             self.echo = None;
         }
@@ -100,15 +103,16 @@ impl Stage for Input {
         }
     }
 
-    fn transmit(&mut self, _now: Instant) -> Result<(), Halt> {
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
         self.results.iter_mut().for_each(ResultWriter::transmit);
-        Ok(())
+        self.echo.as_mut().map_or(Ok(()), |echo| echo.transmit(now))
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         self.results.iter_mut().for_each(ResultWriter::stop_ordering);
         self.advance(now)?;
-        let echoed = self.echo.iter().all(|echo| echo.held().queued.messages == 0);
+        self.transmit(now)?;
+        let echoed = self.echo.iter().all(|echo| echo.status().queued.messages == 0);
         let written = self.results.iter().all(ResultWriter::is_written);
         Ok(if echoed && written { Poll::Ready(()) } else { Poll::Pending })
     }
@@ -140,32 +144,25 @@ impl Source for Input {
         self.is_paced = false;
     }
 
-    fn news(&mut self) -> News {
-        News {
-            congested: self.results.as_ref().is_some_and(ResultWriter::is_full),
-            ..News::default()
-        }
+    fn poll_event(&mut self) -> Option<Event> {
+        let is_full = self.results.as_ref().is_some_and(ResultWriter::is_full);
+        (std::mem::replace(&mut self.is_congested, is_full) != is_full)
+            .then_some(Event::Congested(is_full))
     }
 
-    fn feed_back(&mut self, feedback: Feedback) {
+    fn handle_feedback(&mut self, feedback: Feedback) {
         if let (Feedback::Outcome(outcome), Some(results)) = (feedback, &mut self.results) {
             results.push(outcome);
         }
     }
 
-    fn ended(&self) -> Option<End> {
-        self.end.clone()
-    }
-
-    fn is_finite(&self) -> bool {
-        true
-    }
-
-    fn total(&self) -> Option<u64> {
-        self.reader.total()
-    }
-
-    fn skipped(&self) -> Skipped {
-        self.skipped
+    fn status(&self) -> SourceStatus {
+        SourceStatus {
+            end: self.end.clone(),
+            hands_back: false,
+            is_finite: true,
+            total: self.reader.total(),
+            skipped: self.skipped,
+        }
     }
 }

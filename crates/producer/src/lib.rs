@@ -1,23 +1,22 @@
 //! `fanpipe-producer`: reads files, stdin or a counter, and sends the messages to sockets.
 
 mod cli;
+mod config;
+mod decoders;
 mod input;
 mod joblog;
 mod origin;
 mod output;
 mod reader;
 mod results;
-mod tables;
 mod tag;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use fanpipe_core::flags::CommonFlags;
-use fanpipe_core::modes::{Custody, Ownership, open_sink};
-use fanpipe_core::{Pipeline, Printer, Sink, run_tool};
-use fanpipe_net::{Address, Endpoint, Mode};
+use fanpipe_core::modes::open_sink;
+use fanpipe_core::{FailureConfig, Pipeline, Printer, SinkConfig, Source, run_tool};
+use fanpipe_net::Mode;
 use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_may_reach_terminal;
 use fanpipe_report::Kind;
@@ -29,94 +28,57 @@ use crate::output::Output;
 use crate::reader::ReaderThread;
 use crate::results::ResultWriter;
 
-pub use crate::cli::Cli;
+pub use crate::cli::{Cli, InputFlags, ResultFlags};
+pub use crate::config::{Config, InputConfig, ResultConfig};
 
 /// Runs `fanpipe-producer` with the arguments of this process.
 pub fn main() -> ExitCode {
-    let cli: Cli = fanpipe_core::flags::parse();
-    run_tool(Kind::Producer, &cli.common, || cli.build())
+    let config = fanpipe_core::flags::parse::<Cli>().config();
+    run_tool(Kind::Producer, &config.tool, || build(&config))
 }
 
-/// `fanpipe run` is a producer too, and uses these.
-impl Cli {
-    pub fn common(&self) -> &CommonFlags {
-        &self.common
-    }
-
-    pub fn build(&self) -> anyhow::Result<Pipeline> {
-        build(self)
-    }
-
-    /// A pipeline that reads the same jobs into another sink, and writes no file.
-    pub fn build_with_sink(&self, sink: Box<dyn Sink>) -> anyhow::Result<Pipeline> {
-        let joblog = self.joblog.as_deref().filter(|path| self.resume && path.exists());
-        let done_before = joblog.map(|path| JobLog::open(path)?.read_successes()).transpose()?;
-        let reader = ReaderThread::start(Origin::from_flags(self)?, done_before, self)?;
-        let source = Box::new(Input::new(reader, None, None, None));
-        Ok(Pipeline { source, sink, success: "printed", idle_timeout: None, show_progress: false })
-    }
-
-    /// Whether a progress line could be kept apart from the results. It cannot if they reach the
-    /// terminal through a pipe, or if the jobs are being typed.
-    pub fn can_draw_above_results(&self) -> bool {
-        let is_typed = self.files.is_empty()
-            && self.message.is_empty()
-            && !self.counter
-            && std::io::stdin().is_terminal();
-        !is_typed && (std::io::stdout().is_terminal() || !stdout_may_reach_terminal())
-    }
-}
-
-fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
-    let mode = cli.common.mode;
-    let results_flag = cli.results_flag();
-    let reliable_flags = [
-        (results_flag.unwrap_or_default(), results_flag.is_some()),
-        ("--joblog", cli.joblog.is_some()),
-    ];
-    mode.allow(Mode::Reliable, &reliable_flags)?;
-
-    let origin = Origin::from_flags(cli)?;
-    let joblog = cli.joblog.as_deref().map(JobLog::open).transpose()?;
-    refuse_to_overwrite(cli, &origin)?;
+/// Opens the input, the files that are written, and the sockets.
+pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
+    let Config { tool, input, results, sink } = config;
+    let output_flag = results.output_flag();
+    sink.mode.allow(Mode::Reliable, output_flag.or(results.joblog.as_ref().map(|_| "--joblog")))?;
+    let origin = Origin::open(config)?;
+    let joblog = results.joblog.as_deref().map(JobLog::open).transpose()?;
+    refuse_to_overwrite(config, &origin)?;
     let done_before =
-        joblog.as_ref().filter(|_| cli.resume).map(JobLog::read_successes).transpose()?;
+        joblog.as_ref().filter(|_| results.resume).map(JobLog::read_successes).transpose()?;
 
     // Unwritten results count towards `--hwm-bytes` too, so they get half of it and the jobs the
     // rest.
-    let writes_results = results_flag.is_some() || joblog.is_some();
-    let results_mark = if writes_results { cli.common.hwm_bytes / 2 } else { 0 };
-    let mut common = cli.common.clone();
-    common.hwm_bytes -= results_mark;
+    let writes_results = output_flag.is_some() || joblog.is_some();
+    let results_mark = if writes_results { tool.settings.hwm_bytes / 2 } else { 0 };
+    let mut settings = tool.settings.clone();
+    settings.hwm_bytes -= results_mark;
 
     // The sink is opened first, so that a producer that fails to start has not consumed any input.
     allow_open_files(u64::MAX);
-    let default = Endpoint::Connect(Address::loopback(Address::IN_PORT));
-    let endpoints = Endpoint::list(&cli.bind, &cli.connect, default);
-    let format = cli.format.format();
-    let ownership = Ownership {
-        format,
-        has_topic: cli.topic.is_some(),
-        needs_outcomes: results_flag,
-        has_spool: false,
+    let failures = FailureConfig {
+        max_fails: results.max_fails,
+        format: input.format,
+        has_topic: input.topic.is_some(),
+        are_logged: output_flag.is_none(),
+        ..sink.failures.clone()
     };
-    let custody = Custody { ownership: Some(ownership), is_producer: true };
-    let mut sender = cli.retry.settings(&cli.sender);
-    sender.max_fails = cli.max_fails;
-    sender.csv = cli.csv();
-    sender.source_logs_failures = results_flag.is_some();
-    let sink = open_sink(mode, &endpoints, &common.settings(), &sender, custody)?;
+    let sink = SinkConfig { failures, needs_outcomes: output_flag, ..sink.clone() };
+    let (mode, sink) = (sink.mode, open_sink(&sink, &settings)?);
 
-    let prints = cli.echo || results_flag.is_some();
-    let shares_terminal = origin.is_typed() || (prints && stdout_may_reach_terminal());
+    let prints = input.echo || output_flag.is_some();
+    let shares_terminal = input.is_typed() || (prints && stdout_may_reach_terminal());
     let echo =
-        cli.echo.then(|| Printer::start(cli.echo_format(), common.mark(mode))).transpose()?;
-    let results = writes_results
-        .then(|| ResultWriter::start(cli.keep_order, Output::new(cli, joblog)?, results_mark))
+        input.echo.then(|| Printer::start(input.echo_format(), settings.mark(mode))).transpose()?;
+    let writer = writes_results
+        .then(|| {
+            ResultWriter::start(results.keep_order, Output::new(results, joblog)?, results_mark)
+        })
         .transpose()?;
-    let reader = ReaderThread::start(origin, done_before, cli)?;
+    let reader = ReaderThread::start(origin, done_before, config)?;
     Ok(Pipeline {
-        source: Box::new(Input::new(reader, cli.interval, echo, results)),
+        source: Box::new(Input::new(reader, input.interval, echo, writer)),
         sink,
         success: mode.success(),
         idle_timeout: None,
@@ -124,9 +86,18 @@ fn build(cli: &Cli) -> anyhow::Result<Pipeline> {
     })
 }
 
-fn refuse_to_overwrite(cli: &Cli, origin: &Origin) -> anyhow::Result<()> {
-    let [failed, joblog] =
-        [&cli.sender.failed, &cli.joblog].map(|path| file_id(path.as_ref()?.metadata().ok()?));
+/// A source of the same jobs that [`build`] would send. It writes no file.
+pub fn read_only_source(config: &Config) -> anyhow::Result<Box<dyn Source>> {
+    let ResultConfig { joblog, resume, .. } = &config.results;
+    let joblog = joblog.as_deref().filter(|path| *resume && path.exists());
+    let done_before = joblog.map(|path| JobLog::open(path)?.read_successes()).transpose()?;
+    let reader = ReaderThread::start(Origin::open(config)?, done_before, config)?;
+    Ok(Box::new(Input::new(reader, None, None, None)))
+}
+
+fn refuse_to_overwrite(config: &Config, origin: &Origin) -> anyhow::Result<()> {
+    let [failed, joblog] = [&config.sink.failures.file, &config.results.joblog]
+        .map(|path| file_id(path.as_ref()?.metadata().ok()?));
     for (flag, file) in [("--failed", failed), ("--joblog", joblog)] {
         ensure!(
             !file.is_some_and(|file| origin.reads(file)),

@@ -1,28 +1,23 @@
 //! Where the producer's messages come from: files, or the command line.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bstr::ByteSlice;
-use fanpipe_format::{Format, frames};
+use fanpipe_format::Format;
 use fanpipe_protocol::{Batch, BatchBuilder};
 
-use crate::cli::Cli;
-use crate::tables::Tables;
+use crate::config::{Config, STDIN};
+use crate::decoders::{Decoders, Frames};
 
-const STDIN: &str = "-";
 const NUMBER: &[u8] = b"{n}";
 
 /// The counter makes batches of about this weight.
 const BATCH_BYTES: u64 = 256 * 1024;
-
-/// A message as its frames.
-pub type Frames = Vec<Vec<u8>>;
 
 pub enum Origin {
     Files(Vec<InputFile>),
@@ -33,50 +28,33 @@ pub enum Origin {
 
 impl Origin {
     /// Checks the files and messages now, so that a mistake is reported before anything is sent.
-    pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
-        ensure!(!cli.header || cli.format.is_csv(), "--header needs --format csv");
-        let parse = |text: &[u8]| match cli.format.format() {
-            Format::Frames => {
-                frames::from_json(text, u64::MAX).context("--message with --format frames")
-            }
-            _ => Ok(vec![text.to_vec()]),
-        };
-        let mut tables = Tables::from_flags(cli);
-        let texts: Vec<_> = cli.message.iter().map(|text| text.as_bytes()).collect();
-        let messages = match &mut tables {
-            Some(tables) if !texts.is_empty() => {
-                tables.parse_messages(&texts).context("--message with --format csv")?
-            }
-            _ => texts.into_iter().map(parse).collect::<Result<_, _>>()?,
-        };
-        let origin = match (cli.counter, messages.is_empty()) {
-            (true, true) if cli.header => {
+    pub fn open(config: &Config) -> anyhow::Result<Self> {
+        let (input, mut decoders) = (&config.input, Decoders::new(config));
+        let messages = decoders.parse_messages(&input.messages)?;
+        let files = match (input.counter, messages.is_empty()) {
+            (true, true) if input.format == (Format::Csv { has_header: true }) => {
                 bail!("--counter with --header needs the header and a row, each as a --message")
             }
-            (true, true) => Self::Counter(vec![vec![NUMBER.to_vec()]]),
-            (true, false) => Self::Counter(messages),
-            (false, false) => Self::Messages(messages),
-            (false, true) if cli.files.is_empty() => {
-                Self::Files(vec![InputFile::check(STDIN.as_ref())?])
+            (true, true) => return Ok(Self::Counter(vec![vec![NUMBER.to_vec()]])),
+            (true, false) => return Ok(Self::Counter(messages)),
+            (false, false) => return Ok(Self::Messages(messages)),
+            (false, true) if input.files.is_empty() => vec![InputFile::check(STDIN.as_ref())?],
+            (false, true) => {
+                input.files.iter().map(|path| InputFile::check(path)).collect::<Result<_, _>>()?
             }
-            (false, true) => Self::Files(
-                cli.files.iter().map(|path| InputFile::check(path)).collect::<Result<_, _>>()?,
-            ),
         };
-        if let (Self::Files(files), Some(tables)) = (&origin, &mut tables) {
-            tables.check(files, cli.common.max_size)?;
+        // A bad header in a later table is reported before any job is sent.
+        let is_csv = matches!(input.format, Format::Csv { .. });
+        for file in files.iter().filter(|file| is_csv && file.can_be_reread()) {
+            let (name, max_size) = (file.name(), config.tool.settings.max_size);
+            let mut check = || decoders.check_table(&name, file.open()?, max_size);
+            check().with_context(|| format!("cannot read {name}"))?;
         }
-        Ok(origin)
+        Ok(Self::Files(files))
     }
 
     pub fn reads(&self, id: FileId) -> bool {
         matches!(self, Self::Files(files) if files.iter().any(|file| file.id == Some(id)))
-    }
-
-    /// Whether someone types the messages at a terminal.
-    pub fn is_typed(&self) -> bool {
-        matches!(self, Self::Files(files) if files.iter().any(InputFile::is_stdin))
-            && io::stdin().is_terminal()
     }
 }
 
@@ -135,7 +113,7 @@ impl InputFile {
     }
 
     /// Whether the file starts from its beginning each time that it is opened.
-    pub fn can_be_reread(&self) -> bool {
+    fn can_be_reread(&self) -> bool {
         // On macOS, opening a name such as /dev/stdin shares the position of the open file.
         self.id.is_some() && !self.is_stdin() && !self.path.starts_with("/dev")
     }

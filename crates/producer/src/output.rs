@@ -10,7 +10,7 @@ use fanpipe_os::logging;
 use fanpipe_os::terminal::{show_output, unbuffered_stdout};
 use fanpipe_protocol::{Outcome, Verdict};
 
-use crate::cli::Cli;
+use crate::config::ResultConfig;
 use crate::joblog::JobLog;
 use crate::tag::Tag;
 
@@ -54,14 +54,14 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(cli: &Cli, joblog: Option<JobLog>) -> io::Result<Self> {
+    pub fn new(config: &ResultConfig, joblog: Option<JobLog>) -> io::Result<Self> {
         Ok(Self {
             stdout: BufWriter::with_capacity(SHARED_WRITE, unbuffered_stdout()?),
             joblog,
-            tags: cli.tag,
+            tags: config.tag,
             shares_terminal: io::stdout().is_terminal() && io::stderr().is_terminal(),
-            logs_failures: cli.results_flag().is_some(),
-            unwarned_flag: cli.results_flag(),
+            logs_failures: config.output_flag().is_some(),
+            unwarned_flag: config.output_flag(),
         })
     }
 

@@ -1,7 +1,6 @@
 //! The thread that reads the input, a little ahead of the sending.
 
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,14 +9,14 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use anyhow::Context;
 use bytesize::ByteSize;
 use fanpipe_core::End;
-use fanpipe_format::{Decoder, Format, Piece};
+use fanpipe_format::Piece;
 use fanpipe_os::{process_id, wake};
 use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
 
-use crate::cli::Cli;
+use crate::config::Config;
+use crate::decoders::Decoders;
 use crate::joblog::Successes;
 use crate::origin::{self, InputFile, Origin};
-use crate::tables::Tables;
 
 /// How many events may wait between the reader thread and the main thread.
 const READ_AHEAD: usize = 2;
@@ -41,21 +40,24 @@ pub struct ReaderThread {
 }
 
 impl ReaderThread {
-    pub fn start(origin: Origin, done_before: Option<Successes>, cli: &Cli) -> io::Result<Self> {
+    pub fn start(
+        origin: Origin,
+        done_before: Option<Successes>,
+        config: &Config,
+    ) -> io::Result<Self> {
         let (sender, events) = mpsc::sync_channel(READ_AHEAD);
         let total = Arc::default();
-        let topic = cli.topic.as_ref().map(|topic| topic.as_bytes().to_vec());
+        let (topic, max_size) = (config.input.topic.clone(), config.tool.settings.max_size);
         let topic_size =
             topic.as_ref().map_or(0, |topic| Message::size_of(&[topic.as_slice(), b""]));
         let mut read_loop = ReadLoop {
             sender,
             total: Arc::clone(&total),
-            format: cli.format.format(),
-            tables: Tables::from_flags(cli),
-            max_size: cli.common.max_size,
-            max_body: cli.common.max_size.saturating_sub(topic_size),
+            decoders: Decoders::new(config),
+            max_size,
+            max_body: max_size.saturating_sub(topic_size),
             topic,
-            wants_output: cli.results_flag().is_some(),
+            wants_output: config.results.output_flag().is_some(),
             done_before,
             next_id: JobId::first_of(process_id()),
             messages: 0,
@@ -83,9 +85,7 @@ impl ReaderThread {
 struct ReadLoop {
     sender: SyncSender<ReadEvent>,
     total: Arc<AtomicU64>,
-    format: Format,
-    /// Takes the place of `format` if the input is CSV.
-    tables: Option<Tables>,
+    decoders: Decoders,
     topic: Option<Vec<u8>>,
     max_size: u64,
     /// The largest message that still fits into `max_size` once the topic is added.
@@ -115,15 +115,7 @@ impl ReadLoop {
             let name = file.name();
             let context = || format!("cannot read {name}");
             let input = CountingReader(file.open().with_context(context)?, &bytes_read);
-            let pieces: Box<dyn Iterator<Item = _>> = match &mut self.tables {
-                Some(tables) => {
-                    Box::new(tables.open(&name, input, self.max_body).with_context(context)?)
-                }
-                None => {
-                    Box::new(Decoder::new(input, self.format, self.max_body).with_context(context)?)
-                }
-            };
-            for piece in pieces {
+            for piece in self.decoders.open(&name, input, self.max_body).with_context(context)? {
                 match piece.with_context(context)? {
                     Piece::Messages(batch) => self.process(batch),
                     Piece::EmptyLines(count) => self.send(ReadEvent::EmptyLines(count)),

@@ -70,11 +70,10 @@ impl ResultWriter {
         }
     }
 
-    /// Writes the entries that wait for earlier jobs, because those jobs will never finish.
+    /// Releases the entries that wait for earlier jobs, because those jobs will never finish.
     pub fn stop_ordering(&mut self) {
         self.keep_order = false;
         self.release();
-        self.transmit();
     }
 
     pub fn advance(&mut self) -> Result<(), Halt> {

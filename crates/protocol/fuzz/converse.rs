@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_protocol::{Batch, JobId, Jobs, Layout, Load, Room, Verdict};
-use fanpipe_protocol::{Capacity, Dispatcher, Frames, Hello, Intake, News, Owner, Packet, Role};
+use fanpipe_protocol::{
+    Batch, Capacity, Dispatcher, Frames, Hello, Intake, JobId, Jobs, Layout, Load, Owner, Packet,
+    RetryPolicy, Role, Room, Verdict,
+};
 
 const JOBS: u64 = 5;
 
@@ -18,7 +20,9 @@ pub fn converse(packets: impl Iterator<Item = Frames>) {
         age: Duration::ZERO,
     };
     let mut now = Instant::now();
-    let mut owner = Owner::new(Dispatcher::new(hello(Role::Sender), Load::UNLIMITED, 0, now), 2);
+    let dispatcher = Dispatcher::new(hello(Role::Sender), Load::UNLIMITED, 0, now);
+    let mut owner =
+        Owner::new(dispatcher, RetryPolicy { tries: 2, ..RetryPolicy::default() }, false);
     let batch = Batch::parse("job\n".repeat(JOBS as usize).into(), Layout::Delimited(b'\n'));
     owner.put(Jobs::new(batch.unwrap(), JobId::first_of(1)));
     let mut intake = Intake::new(hello(Role::Worker), now);
@@ -37,7 +41,7 @@ pub fn converse(packets: impl Iterator<Item = Frames>) {
         now += Duration::from_millis(300);
         owner.dispatcher_mut().sessions().received(1, Ok(frames.clone()), now);
         owner.advance(now);
-        owner.handle_news(News::default());
+
         owner.dispatch();
         settled +=
             std::iter::from_fn(|| owner.next_outcome()).map(|end| end.jobs.len()).sum::<u64>();

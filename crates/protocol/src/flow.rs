@@ -1,8 +1,8 @@
 //! What the receiving and the sending half of one tool tell each other in each turn.
 
-use crate::{Load, Room};
+use std::time::Duration;
 
-use crate::{ProducerState, Workers};
+use crate::{Load, ProducerState, Room, Workers};
 
 /// The most bytes that a receiver asks for at once. It is enough to keep a fast one busy.
 const WINDOW: u64 = 4 << 20;
@@ -17,31 +17,38 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// The offer of a tool with this much room, which holds `held` already.
+    /// The capacity of a tool with this much room, which holds `held` already.
     pub fn window(room: Room, held: Load) -> Self {
         let window = Load::new(u64::MAX, WINDOW.saturating_sub(held.bytes));
         let credit = if room.is_none() { Load::ZERO } else { room.free().min(window) };
         Self { credit, workers: None }
     }
 
-    /// The same offer, for no more than this many jobs.
+    /// The same capacity, for no more than this many jobs.
     pub fn at_most(mut self, jobs: u64) -> Self {
         self.credit.messages = self.credit.messages.min(jobs);
         self
     }
 }
 
-/// What has changed upstream, as a tool's source tells its sink at the end of each turn.
-#[derive(Debug, Default)]
-pub struct News {
+/// What a tool's sink is told, by its source or by the tool itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
     /// Whether some sender has jobs that wait for credit.
-    pub backlog: bool,
-    /// The producers that have become active, have ended or were lost.
-    pub producers: Vec<(u64, ProducerState)>,
-    /// The senders that have gone, each as the `lane` on the tickets of its jobs.
-    pub closed: Vec<u64>,
+    Backlog(bool),
     /// Whether outcomes are piling up in the source, so that no new job should start.
-    pub congested: bool,
-    /// How this tool's own work has ended. It is set once, when the tool closes.
-    pub end: Option<ProducerState>,
+    Congested(bool),
+    /// How long it takes from asking for a job until it arrives.
+    RoundTrip(Duration),
+    /// The producer with this id has become active, has ended or was lost.
+    Producer(u64, ProducerState),
+    /// A sender has gone. The tickets of its jobs have this `lane`.
+    SenderLeft(u64),
+    /// A signal has told the tool to stop. The turns go on until its jobs are finished or
+    /// `--linger` has run out.
+    Shutdown,
+    /// `--linger` has run out, so the jobs that have not started should go back.
+    LingerExpired,
+    /// The tool closes, and this is how its own work has ended.
+    Closing(ProducerState),
 }

@@ -24,12 +24,12 @@ pub mod worker;
 
 pub use codec::ProtocolError;
 pub use doubling::DoublingDelay;
-pub use flow::{Capacity, News};
+pub use flow::{Capacity, Event};
 pub use message::{
     Batch, BatchBuilder, Detail, History, JobId, Jobs, Layout, Load, Message, Outcome, Peer, Queue,
     Room, Span, Ticket, Verdict,
 };
 pub use packet::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 pub use receive::{Intake, Producers};
-pub use send::{Dispatcher, Owner};
+pub use send::{Dispatcher, Owner, RetryPolicy};
 pub use sessions::{Action, LEAST_TIMEOUT, LinkId, Sessions};

@@ -31,7 +31,7 @@ pub enum Action {
     },
 }
 
-pub(crate) enum Event {
+pub(crate) enum SessionEvent {
     /// If this side spoke first, it also knows how long the answer took.
     Joined(Hello, Option<Duration>),
     Received(Packet),
@@ -64,7 +64,7 @@ pub struct Sessions {
     now: Instant,
     next_check: Instant,
     open: BTreeMap<LinkId, Session>,
-    events: VecDeque<(LinkId, Event)>,
+    events: VecDeque<(LinkId, SessionEvent)>,
     actions: VecDeque<Action>,
     warnings: VecDeque<String>,
     leaving: bool,
@@ -145,7 +145,7 @@ impl Sessions {
         self.now
     }
 
-    pub(crate) fn next_event(&mut self) -> Option<(LinkId, Event)> {
+    pub(crate) fn next_event(&mut self) -> Option<(LinkId, SessionEvent)> {
         self.events.pop_front()
     }
 
@@ -193,7 +193,8 @@ impl Sessions {
         let peer = self.open.get(&link).and_then(|session| session.peer.as_ref());
         let name = peer.map_or("a peer", |peer| &peer.name);
         self.warn_once(format!("dropped {name}: {error}"));
-        self.events.retain(|(from, event)| *from != link || !matches!(event, Event::Received(_)));
+        self.events
+            .retain(|(from, event)| *from != link || !matches!(event, SessionEvent::Received(_)));
         self.end_with_bye(link, error.to_string(), Departure::Lost);
     }
 
@@ -209,7 +210,7 @@ impl Sessions {
             Packet::Hello(peer) if !self.leaving => self.handle_hello(link, peer)?,
             Packet::Ping if self.is_greeted(link) => {}
             packet if self.is_greeted(link) => {
-                self.events.push_back((link, Event::Received(packet)))
+                self.events.push_back((link, SessionEvent::Received(packet)))
             }
             // The peer is using a session that has ended.
             _ => self.end_with_bye(link, String::new(), Departure::Lost),
@@ -243,7 +244,7 @@ impl Sessions {
         log::debug!("{} is here", peer.name);
         self.next_check = self.next_check.min(self.now + self.heartbeat_for(Some(&peer)) / 2);
         self.open.entry(link).and_modify(|session| session.peer = Some(peer.clone()));
-        self.events.push_back((link, Event::Joined(peer, round_trip)));
+        self.events.push_back((link, SessionEvent::Joined(peer, round_trip)));
         Ok(())
     }
 
@@ -264,7 +265,7 @@ impl Sessions {
         self.actions.push_back(Action::HangUp { link, greeted: peer.is_some() });
         if let Some(peer) = peer {
             log::debug!("{} has gone", peer.name);
-            self.events.push_back((link, Event::Left(departure)));
+            self.events.push_back((link, SessionEvent::Left(departure)));
         }
     }
 

@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 use fanpipe_consumer::Preview;
-use fanpipe_core::flags::CommonFlags;
-use fanpipe_core::{Feedback, Halt, Held, Printer, Sink, Stage};
+use fanpipe_core::{Feedback, Halt, Printer, Settings, Sink, SinkStatus, Stage};
 use fanpipe_format::Format;
 use fanpipe_net::{Mode, Watch};
 use fanpipe_protocol::{BatchBuilder, Jobs, Outcome, Room, Verdict};
@@ -24,8 +23,8 @@ pub struct DryRun {
 }
 
 impl DryRun {
-    pub fn new(preview: Preview, is_table: bool, common: &CommonFlags) -> anyhow::Result<Self> {
-        let printer = Printer::start(Format::Delimited(b'\n'), common.mark(Mode::Reliable))
+    pub fn new(preview: Preview, is_table: bool, settings: &Settings) -> anyhow::Result<Self> {
+        let printer = Printer::start(Format::Delimited(b'\n'), settings.mark(Mode::Reliable))
             .context("cannot print")?;
         Ok(Self {
             preview,
@@ -40,6 +39,10 @@ impl DryRun {
 impl Stage for DryRun {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.printer.advance(now)
+    }
+
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.printer.transmit(now)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -75,13 +78,13 @@ impl Sink for DryRun {
         Ok(())
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
-        let printed = self.printer.feedback().and_then(|_| self.printing.pop_front());
+    fn poll_feedback(&mut self) -> Option<Feedback> {
+        let printed = self.printer.poll_feedback().and_then(|_| self.printing.pop_front());
         let outcome = printed.map(|jobs| jobs.ended(Verdict::Done));
         outcome.or_else(|| self.failed.pop_front()).map(Feedback::Outcome)
     }
 
-    fn held(&self) -> Held {
-        self.printer.held()
+    fn status(&self) -> SinkStatus {
+        self.printer.status()
     }
 }

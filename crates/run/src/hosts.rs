@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, ensure};
 use fanpipe_core::flags::positive;
 use fanpipe_format::read_text;
 
-use crate::flags::OwnFlags;
+use crate::flags::HostFlags;
 
 const THIS_MACHINE: &str = ":";
 
@@ -41,7 +41,7 @@ impl Host {
 }
 
 /// A host that is named twice gets one worker, with the slots that were named last.
-pub fn from_flags(flags: &OwnFlags) -> anyhow::Result<Vec<Host>> {
+pub fn from_flags(flags: &HostFlags) -> anyhow::Result<Vec<Host>> {
     let mut named = Vec::new();
     if let Some(path) = &flags.hosts {
         let context = || format!("cannot use --hosts {}", path.display());

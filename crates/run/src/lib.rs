@@ -17,45 +17,63 @@ mod socket;
 mod supervisor;
 mod worker;
 
+use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use fanpipe_consumer::Preview;
 use fanpipe_core::{Pipeline, run_tool};
+use fanpipe_format::Format;
+use fanpipe_os::terminal::stdout_may_reach_terminal;
 use fanpipe_report::Kind;
 
 use crate::dry_run::DryRun;
-pub use crate::flags::Flags;
+use crate::flags::RunConfig;
 use crate::pool::Pool;
 use crate::sink::RunSink;
 use crate::socket::PrivateSocket;
+
+pub use crate::flags::Flags;
 pub use crate::worker::WorkerFlags;
 
 /// Runs `fanpipe run`.
-pub fn main(flags: &Flags) -> ExitCode {
-    let path = PrivateSocket::new_path();
-    let producer = flags.producer(&path);
-    let consumer = flags.consumer();
-    run_tool(Kind::Producer, producer.common(), || {
-        let hosts = hosts::from_flags(&flags.own)?;
-        let preview = Preview::new(&consumer)?;
-        if flags.consumer_words().iter().any(|word| word == ":::" || word == "::::") {
-            log::warn!(
-                "::: is passed to the command as it is; give the jobs on stdin, in a FILE before \
-                 the --, or each with --message"
-            );
-        }
-        if flags.own.dry_run {
-            let sink = DryRun::new(preview, flags.reads_csv(), producer.common())?;
-            return producer.build_with_sink(Box::new(sink));
-        }
-        if hosts.iter().any(|host| host.is_local()) {
-            preview.find_program()?;
-        }
-        let socket = PrivateSocket::create(path)?;
-        let mut pipeline = producer.build()?;
-        let workers = Pool::start(hosts, flags, producer.common(), socket)?;
-        let check = flags.reads_csv().then_some(preview);
-        pipeline.sink = Box::new(RunSink::new(pipeline.sink, workers, check));
-        Ok(Pipeline { show_progress: producer.can_draw_above_results(), ..pipeline })
+pub fn main(flags: Flags) -> ExitCode {
+    let socket = PrivateSocket::new_path();
+    let config = flags.config(&socket);
+    run_tool(Kind::Producer, &config.producer.tool, || build(&config, socket))
+}
+
+fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
+    let (producer, command) = (&config.producer, &config.worker.command);
+    let (hosts, preview) = (hosts::from_flags(&config.hosts)?, Preview::new(command)?);
+    preview.advise();
+    if command.words.iter().any(|word| word == ":::" || word == "::::") {
+        log::warn!(
+            "::: is passed to the command as it is; give the jobs on stdin, in a FILE before \
+             the --, or each with --message"
+        );
+    }
+    let is_table = matches!(producer.input.format, Format::Csv { .. });
+    if config.is_dry_run {
+        return Ok(Pipeline {
+            sink: Box::new(DryRun::new(preview, is_table, &producer.tool.settings)?),
+            source: fanpipe_producer::read_only_source(producer)?,
+            success: "printed",
+            idle_timeout: None,
+            show_progress: false,
+        });
+    }
+    if hosts.iter().any(|host| host.is_local()) {
+        preview.find_program()?;
+    }
+    let socket = PrivateSocket::create(socket)?;
+    let pipeline = fanpipe_producer::build(producer)?;
+    let pool = Pool::start(hosts, config, socket)?;
+    // A progress line cannot be kept apart from results that reach the terminal through a pipe.
+    let is_piped = stdout_may_reach_terminal() && !std::io::stdout().is_terminal();
+    Ok(Pipeline {
+        sink: Box::new(RunSink::new(pipeline.sink, pool, is_table.then_some(preview))),
+        show_progress: !is_piped && !producer.input.is_typed(),
+        ..pipeline
     })
 }

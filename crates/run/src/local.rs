@@ -11,9 +11,10 @@ pub struct Local;
 impl Launcher for Local {
     fn run(&self, supervisor: &Supervisor) -> anyhow::Result<Exit> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["worker", "--socket"]).arg(&supervisor.socket).args(&supervisor.words);
+        command.args(["worker", "--socket"]).arg(&supervisor.socket);
         // In a group of its own it is spared Ctrl-C, and the run decides when it stops.
         let mut process = WorkerProcess::start(command.process_group(0), &supervisor.process)?;
+        process.write(&supervisor.config.to_line()?);
         if process.next_message().as_deref() == Some(READY) {
             let stdin = process.stdin.take();
             supervisor.set_ready(move || drop(stdin));

@@ -1,17 +1,15 @@
 //! All the workers of a run.
 
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use fanpipe_core::Halt;
-use fanpipe_core::flags::CommonFlags;
 use fanpipe_os::{on_suspend, signals, start_thread};
 use rustix::process::Signal;
 
-use crate::flags::Flags;
+use crate::flags::RunConfig;
 use crate::hosts::Host;
 use crate::local::Local;
 use crate::remote::Ssh;
@@ -37,26 +35,25 @@ pub struct Pool {
 impl Pool {
     pub fn start(
         hosts: Vec<Host>,
-        flags: &Flags,
-        common: &CommonFlags,
+        config: &RunConfig,
         socket: PrivateSocket,
     ) -> anyhow::Result<Self> {
-        let ssh: Arc<dyn Launcher> = Arc::new(Ssh::new(&flags.own, common.peer_timeout));
-        let (path, consumer_words) = (socket.path.clone(), flags.consumer_words());
+        let ssh: Arc<dyn Launcher> =
+            Arc::new(Ssh::new(&config.hosts, config.worker.settings.peer_timeout));
+        let path = socket.path.clone();
         let mut workers = Self {
             supervisors: Vec::new(),
-            is_open: flags.binds(),
-            connect_timeout: flags.own.connect_timeout,
+            is_open: config.is_open,
+            connect_timeout: config.hosts.connect_timeout,
             closing_since: None,
             _socket: socket,
         };
         for host in hosts {
-            let slots = host.slots.or(flags.slots()).map(|slots| format!("--slots={slots}"));
-            let name = (!host.is_local()).then(|| format!("--name={}", host.name));
-            let own = slots.into_iter().chain(["--".into()]).chain(name).map(OsString::from);
-            let words = own.chain(consumer_words.clone()).collect();
+            let mut worker = config.worker.clone();
+            worker.command.slots = host.slots.or(worker.command.slots);
+            worker.settings.name = (!host.is_local()).then(|| host.name.clone());
             let name = if host.is_local() { "this machine" } else { &host.name };
-            let supervisor = Supervisor::new(name.into(), words, path.clone());
+            let supervisor = Supervisor::new(name.into(), worker, path.clone());
             let launcher = if host.is_local() { Arc::new(Local) } else { Arc::clone(&ssh) };
             if host.is_local() {
                 suspend_together(Arc::clone(&supervisor))?;

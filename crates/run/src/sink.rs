@@ -4,29 +4,30 @@ use std::task::Poll;
 use std::time::Instant;
 
 use fanpipe_consumer::Preview;
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
-use fanpipe_net::Watch;
-use fanpipe_protocol::{Jobs, Room};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_net::{Attachment, Wait, Watch};
+use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
 use crate::pool::Pool;
 
 pub struct RunSink {
     inner: Box<dyn Sink>,
-    workers: Pool,
+    pool: Pool,
     /// Every row of a table has the same columns, so the first job shows whether the command fits.
     column_check: Option<Preview>,
 }
 
 impl RunSink {
-    pub fn new(inner: Box<dyn Sink>, workers: Pool, column_check: Option<Preview>) -> Self {
-        Self { inner, workers, column_check }
+    pub fn new(inner: Box<dyn Sink>, pool: Pool, column_check: Option<Preview>) -> Self {
+        Self { inner, pool, column_check }
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Stage for RunSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.inner.advance(now)?;
-        self.workers.check(now)
+        self.pool.check(now)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -34,19 +35,24 @@ impl Stage for RunSink {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.workers.expect_end();
-        Ok(if self.inner.close(now)?.is_ready() { self.workers.close(now) } else { Poll::Pending })
+        self.pool.expect_end();
+        Ok(if self.inner.close(now)?.is_ready() { self.pool.close(now) } else { Poll::Pending })
     }
 
-    fn inner_sink(&self) -> Option<&dyn Sink> {
-        Some(&*self.inner)
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.inner.transmit(now)
     }
 
-    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
-        Some(&mut *self.inner)
+    fn waiting(&self) -> Option<Wait> {
+        self.inner.waiting()
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.inner.attachments()
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Sink for RunSink {
     fn room(&self) -> Room {
         self.inner.room()
@@ -59,17 +65,19 @@ impl Sink for RunSink {
         self.inner.put(jobs, now)
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
-        self.inner.feedback()
+    fn poll_feedback(&mut self) -> Option<Feedback> {
+        self.inner.poll_feedback()
     }
 
-    /// The jobs at the workers count as this tool's commands, which a first Ctrl-C waits for.
-    fn held(&self) -> Held {
-        let held = self.inner.held();
-        Held { commands: held.dealt, ..held }
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        self.inner.handle_event(event)
     }
 
-    fn begin_shutdown(&mut self) {
-        self.inner.stop_dealing();
+    fn capacity(&self) -> Capacity {
+        self.inner.capacity()
+    }
+
+    fn status(&self) -> SinkStatus {
+        self.inner.status()
     }
 }

@@ -1,6 +1,5 @@
 //! Keeps one machine's worker running, on a thread of its own.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use fanpipe_protocol::DoublingDelay;
 use rustix::process::Signal;
 
 use crate::process::Exit;
+use crate::worker::WorkerConfig;
 
 /// The pause before a lost worker is started again. It doubles with each start that fails.
 const PAUSE: DoublingDelay =
@@ -41,8 +41,7 @@ pub trait Launcher: Send + Sync {
 pub struct Supervisor {
     /// What messages call the machine.
     pub name: String,
-    /// The worker's own flags, and then those of its consumer.
-    pub words: Vec<OsString>,
+    pub config: WorkerConfig,
     pub socket: PathBuf,
     pub process: Signaller,
     shared: Mutex<Shared>,
@@ -57,11 +56,11 @@ struct Shared {
 }
 
 impl Supervisor {
-    pub fn new(name: String, words: Vec<OsString>, socket: PathBuf) -> Arc<Self> {
+    pub fn new(name: String, config: WorkerConfig, socket: PathBuf) -> Arc<Self> {
         let shared = Mutex::new(Shared { state: State::Starting, is_ending: false, hang_up: None });
         Arc::new(Self {
             name,
-            words,
+            config,
             socket,
             process: Signaller::default(),
             shared,

@@ -24,6 +24,4 @@ mod store;
 mod wording;
 
 pub use command::Command;
-pub use device::Options;
-pub use device::Spool;
-pub use store::Store;
+pub use device::{Spool, SpoolConfig};

@@ -53,7 +53,7 @@ pub struct Flags {
 /// Shows the live view until the user quits, or prints snapshots if the flags ask for them or
 /// stdout is not a terminal.
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
-    flags.security.install()?;
+    fanpipe_net::install_credentials(&flags.security.files())?;
     let mut listener = Listener::open(&flags.bind)?;
     let mut board = Board::new(Instant::now());
     if flags.json || flags.once || !io::stdout().is_terminal() {

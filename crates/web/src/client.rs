@@ -37,7 +37,7 @@ pub(crate) enum Phase {
 pub(crate) enum Turn {
     NotNeeded,
     Awaited,
-    Held { since: Instant, _permit: OwnedSemaphorePermit },
+    SinkStatus { since: Instant, _permit: OwnedSemaphorePermit },
 }
 
 pub(crate) struct State {

@@ -59,7 +59,7 @@ impl Clients {
             let state = client.state();
             match state.turn {
                 Turn::Awaited => waiting += 1,
-                Turn::Held { since, .. } if now >= since + self.limits.turn() => {
+                Turn::SinkStatus { since, .. } if now >= since + self.limits.turn() => {
                     overdue.push((state.deadline, client));
                 }
                 _ => {}

@@ -3,14 +3,13 @@
 use std::ffi::OsString;
 
 use anyhow::ensure;
-use fanpipe_net::Mode;
 use fanpipe_protocol::worker::Slot;
 use fanpipe_protocol::{Jobs, Message};
 use rustix::process::{Resource, getrlimit};
 
-use super::template::{Braces, Template, Values};
+use super::template::{Template, Values};
 use super::{columns, shell};
-use crate::Cli;
+use crate::config::{Braces, CommandConfig};
 
 /// Linux takes no longer argument than this, counting the NUL at its end.
 const LONGEST_ARGUMENT: usize = 128 << 10;
@@ -28,37 +27,20 @@ pub struct CommandLine {
 }
 
 impl CommandLine {
-    pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
-        let braces = match (cli.stdin, cli.columns) {
-            (true, _) => Braces::Literal,
-            (false, false) => Braces::Message,
-            (false, true) => Braces::Columns,
-        };
-        let line = Self::parse(&cli.command, braces)?;
+    pub fn new(config: &CommandConfig) -> anyhow::Result<Self> {
+        let line = Self::parse(&config.words, config.braces)?;
         ensure!(
-            cli.common.mode == Mode::Reliable || !line.words.iter().any(Template::uses_position),
-            "{{#}} needs -m reliable, as only there does a job carry its position in the input"
-        );
-        ensure!(
-            cli.batch == 1 || !line.words[0].uses_message(),
+            config.batch == 1 || !line.words[0].uses_message(),
             "with --batch, the program's name cannot come from a job"
         );
-        if braces == Braces::Message
-            && !cli.is_for_run
-            && let Some(word) = meant_as_column(&cli.command)
-        {
-            log::warn!("the braces in {word:?} stay as they are; to mean a column, add --columns");
-        }
-        if cli.persistent {
+        if config.persistent {
             line.words_for_slot(1)?;
-        } else if !line.uses_message() && !cli.stdin {
-            log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
         Ok(line)
     }
 
     /// `command` is not empty.
-    pub fn parse(command: &[OsString], braces: Braces) -> anyhow::Result<Self> {
+    fn parse(command: &[OsString], braces: Braces) -> anyhow::Result<Self> {
         Ok(Self { words: shell::parse_command(command, braces)?, space: argument_space() })
     }
 
@@ -69,6 +51,10 @@ impl CommandLine {
 
     pub fn uses_whole_message(&self) -> bool {
         self.words.iter().any(Template::uses_whole_message)
+    }
+
+    pub fn uses_position(&self) -> bool {
+        self.words.iter().any(Template::uses_position)
     }
 
     /// Whether the first word is known only once it is filled in.
@@ -96,7 +82,7 @@ impl CommandLine {
     /// The words for a program that is started before it has a job. Only `{%}` can be filled in.
     pub fn words_for_slot(&self, slot: Slot) -> anyhow::Result<Vec<OsString>> {
         ensure!(
-            !self.uses_message() && !self.words.iter().any(Template::uses_position),
+            !self.uses_message() && !self.uses_position(),
             "the program starts before it has a job, so {{%}} is its only placeholder; if the \
              braces are its own, add --stdin"
         );
@@ -143,7 +129,7 @@ fn argument_space() -> usize {
 }
 
 /// Finds an argument such as `{1}`, `out/{2}.txt` or `{file/.}`, but not `a{2}` or awk's `{print}`.
-fn meant_as_column(command: &[OsString]) -> Option<&OsString> {
+pub fn meant_as_column(command: &[OsString]) -> Option<&OsString> {
     let names_are_code = command.iter().any(|word| {
         BRACE_LANGUAGES.iter().any(|name| word.as_encoded_bytes().ends_with(name.as_bytes()))
     });

@@ -10,11 +10,11 @@ mod program;
 mod runner;
 mod running;
 mod shell;
-mod slots;
+mod sink;
+
 mod template;
 mod threads;
 
-pub use fanpipe_protocol::worker::Finished;
 pub use preview::Preview;
-pub use runner::Runner;
-pub use slots::Slots;
+use runner::Runner;
+pub use sink::CommandSink;

@@ -1,4 +1,4 @@
-//! What can be known of a command before any job runs. `fanpipe run` uses it.
+//! What can be known of a command before any job runs.
 
 use std::ffi::OsString;
 
@@ -6,28 +6,34 @@ use anyhow::Context;
 use fanpipe_protocol::{Jobs, Message};
 
 use super::columns::Columns;
-use super::line::CommandLine;
+use super::line::{CommandLine, meant_as_column};
 use super::program::Program;
-use crate::Cli;
+use crate::config::{Braces, CommandConfig};
 
 pub struct Preview {
-    command: Vec<OsString>,
+    config: CommandConfig,
     line: CommandLine,
-    batch: u64,
 }
 
 impl Preview {
-    pub fn new(cli: &Cli) -> anyhow::Result<Self> {
-        Ok(Self {
-            command: cli.command.clone(),
-            line: CommandLine::from_flags(cli)?,
-            batch: cli.batch,
-        })
+    pub fn new(config: &CommandConfig) -> anyhow::Result<Self> {
+        Ok(Self { config: config.clone(), line: CommandLine::new(config)? })
+    }
+
+    /// Tells the person who typed the command what they may not expect of it.
+    pub fn advise(&self) {
+        let CommandConfig { words, braces, persistent, .. } = &self.config;
+        if let (Braces::Message, Some(word)) = (braces, meant_as_column(words)) {
+            log::warn!("the braces in {word:?} stay as they are; to mean a column, add --columns");
+        }
+        if !persistent && !self.line.uses_message() && *braces != Braces::Literal {
+            log::info!("the command has no {{}}, so it gets each message on its stdin");
+        }
     }
 
     /// Fails if this machine could not start the command.
     pub fn find_program(&self) -> anyhow::Result<()> {
-        Program::find(&self.command, self.line.program_varies()).map(drop)
+        Program::find(&self.config.words, self.line.program_varies()).map(drop)
     }
 
     /// Fails if the command names a column that this job lacks.
@@ -42,7 +48,7 @@ impl Preview {
 
     /// Takes the jobs of one command off `jobs`, and gives its words as they would be in slot 1.
     pub fn next_command(&self, jobs: &mut Jobs) -> Option<(Jobs, anyhow::Result<Vec<OsString>>)> {
-        let count = self.line.fitting(&jobs.clone().take_first(self.batch)?);
+        let count = self.line.fitting(&jobs.clone().take_first(self.config.batch)?);
         let taken = jobs.take_first(count)?;
         let words = self.line.words(&taken, 1);
         Some((taken, words))

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use fanpipe_core::Halt;
 use fanpipe_format::{Decoder, Encoder, Format, Piece};
@@ -19,7 +19,8 @@ use super::fault::{BadStatus, Fault, FaultPolicy, shortage};
 use super::line::CommandLine;
 use super::program::Program;
 use super::running::Groups;
-use crate::Cli;
+
+use crate::config::{CommandConfig, Config};
 
 pub struct Runner {
     pub(super) line: CommandLine,
@@ -28,8 +29,7 @@ pub struct Runner {
     message_on_stdin: bool,
     /// Only in reliable mode do jobs have an id and an attempt, and can they be handed back.
     pub(super) is_reliable: bool,
-    /// Whether to warn that `{}` may include a topic. A subscriber expects one, and the jobs of
-    /// `fanpipe run` never have one.
+
     warns_of_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,
@@ -41,23 +41,26 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn from_flags(cli: &Cli) -> anyhow::Result<Self> {
-        let line = CommandLine::from_flags(cli)?;
-        let program = Program::find(&cli.command, line.program_varies())?;
+    pub fn new(command: &CommandConfig, config: &Config) -> anyhow::Result<Self> {
+        let (line, is_reliable) = (CommandLine::new(command)?, config.mode == Mode::Reliable);
+        ensure!(
+            is_reliable || !line.uses_position(),
+            "{{#}} needs -m reliable, as only there does a job carry its position in the input"
+        );
+        let program = Program::find(&command.words, line.program_varies())?;
         let message_on_stdin = !line.uses_message();
-        let is_reliable = cli.common.mode == Mode::Reliable;
         Ok(Self {
             line,
             program,
             faults: FaultPolicy::new(is_reliable),
             message_on_stdin,
             is_reliable,
-            warns_of_topics: cli.common.mode != Mode::Pubsub && !cli.is_for_run,
-            groups_output: cli.jobs > 1,
-            forwards: !cli.forward.is_empty(),
-            format: cli.format.format(),
-            max_size: cli.common.max_size,
-            timeout: cli.timeout,
+            warns_of_topics: command.warns_of_topics,
+            groups_output: command.slots > Some(1),
+            forwards: !config.forward.is_empty(),
+            format: config.format,
+            max_size: config.tool.settings.max_size,
+            timeout: command.timeout,
             groups: Groups::default(),
         })
     }
@@ -131,7 +134,7 @@ impl Runner {
     ) -> Result<(), Fault> {
         let mut input = Vec::new();
         if self.message_on_stdin {
-            let encoder = Encoder::new(self.format, false);
+            let mut encoder = Encoder::new(self.format, false);
             for message in job.batch.iter() {
                 encoder.write(&mut input, message).map_err(anyhow::Error::from)?;
             }

@@ -4,7 +4,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::template::{Braces, Template};
+use super::template::Template;
+use crate::config::Braces;
 
 const SHELLS: [&str; 11] =
     ["sh", "ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "tcsh", "zsh"];

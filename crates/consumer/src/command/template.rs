@@ -11,6 +11,7 @@ use fanpipe_protocol::Message;
 use fanpipe_protocol::worker::Slot;
 
 use super::columns::Columns;
+use crate::config::Braces;
 
 type Part = fn(&[u8]) -> &[u8];
 
@@ -22,19 +23,6 @@ const PATH_FORMS: [(&str, Part); 5] = [
     (".", without_extension),
     ("", |path| path),
 ];
-
-/// Which braces in a word are placeholders.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Braces {
-    /// None are.
-    Literal,
-    /// `{}` and its path forms, `{#}` and `{%}`.
-    Message,
-    /// Those and columns. Doubled braces are literal.
-    Columns,
-    /// The same in a shell's script, where `${name}` is the shell's.
-    ColumnsInScript,
-}
 
 enum Piece {
     Text(Vec<u8>),

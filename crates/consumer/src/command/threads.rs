@@ -15,8 +15,9 @@ use fanpipe_protocol::{Jobs, Verdict};
 
 use super::Runner;
 
-/// The slots' threads share the scheduler with the main thread. A slot can then go on to its next
-/// job without waiting for the main thread to wake up.
+/// The slots' threads share the scheduler with the main thread, for *chaining*: a slot whose job has
+/// succeeded starts the next early job at once, where a turn would first have to wake the main
+/// thread. See `Scheduler::finished`.
 pub type SharedScheduler = Mutex<Scheduler<Threads>>;
 
 /// What a slot's thread does, until its inbox is closed. An error is the consumer's own.

@@ -6,22 +6,83 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, Args, ValueEnum};
 use fanpipe_format::Format;
-use fanpipe_net::{Address, Mode};
-use fanpipe_protocol::Load;
+use fanpipe_net::{Address, CredentialFiles, Endpoint, Mode};
 use fanpipe_report::PORT;
-use log::LevelFilter;
 
-use super::security::SecurityFlags;
 use super::values::{
     byte, duration, duration_text, mode, output_file, peer_timeout, positive, size_text, size_up_to,
 };
-use crate::settings::{SenderSettings, Settings, WhenFull};
+use crate::config::{FailureConfig, Settings, SinkConfig, ToolConfig, WhenFull};
 
 /// Frame lengths are 32 bits wide, and the kernel's buffer sizes 31.
 const LARGEST_MESSAGE: u64 = 2 << 30;
 const LARGEST_SOCKET_BUFFER: u64 = 1 << 30;
 
-/// The flags of the producer, the device and the consumer alike.
+/// The flags of the producer, the device, the consumer and `fanpipe run` alike.
+#[derive(Args, Clone, Debug)]
+pub struct ToolFlags {
+    /// A peer that is silent for this long has gone
+    #[arg(long, value_name = "DUR", value_parser = peer_timeout, default_value = duration_text(Settings::default().peer_timeout), help_heading = "Connection")]
+    peer_timeout: Duration,
+
+    /// High-water mark: the most messages in this tool's queue [default: 1000; reliable: no limit]
+    #[arg(long, value_name = "N", value_parser = positive, help_heading = "Queue")]
+    hwm: Option<u64>,
+
+    /// The same in bytes
+    #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), default_value = size_text(Settings::default().hwm_bytes), help_heading = "Queue")]
+    hwm_bytes: u64,
+
+    /// The largest message; a larger one is dropped
+    #[arg(long, value_name = "SIZE", value_parser = size_up_to(LARGEST_MESSAGE), default_value = size_text(Settings::default().max_size), help_heading = "Queue")]
+    max_size: u64,
+
+    /// Stop after N messages
+    #[arg(short = 'n', long, value_name = "N", help_heading = "Stopping")]
+    count: Option<u64>,
+
+    /// What logs and `fanpipe top` call this tool
+    #[arg(long, help_heading = "Logging")]
+    name: Option<String>,
+
+    /// Also report to the `fanpipe top --bind` on this host
+    #[arg(long, value_name = "HOST", env = "FANPIPE_REPORT", hide_env_values = true, value_parser = Address::parser(PORT), help_heading = "Logging")]
+    report: Vec<Address>,
+
+    /// Also log each peer that comes and goes
+    #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
+    verbose: u8,
+
+    /// Log only warnings and errors; twice, only errors
+    #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
+    quiet: u8,
+
+    #[command(flatten)]
+    security: SecurityFlags,
+}
+
+impl ToolFlags {
+    pub fn config(&self) -> ToolConfig {
+        let &Self { peer_timeout, hwm, hwm_bytes, max_size, count, .. } = self;
+        let name = self.name.clone();
+        ToolConfig {
+            settings: Settings {
+                name,
+                peer_timeout,
+                hwm,
+                hwm_bytes,
+                max_size,
+                ..Settings::default()
+            },
+            count,
+            report_to: self.report.clone(),
+            verbosity: i16::from(self.verbose) - i16::from(self.quiet),
+            credentials: self.security.files(),
+        }
+    }
+}
+
+/// The flags of the three tools that people connect by hand.
 #[derive(Args, Clone, Debug)]
 pub struct CommonFlags {
     /// How messages are shared out; both ends must agree
@@ -39,96 +100,65 @@ value_parser = mode(),
 
     /// Exit 1 after this long with no peer [default: wait]
     #[arg(long, value_name = "DUR", value_parser = duration, help_heading = "Connection")]
-    pub connect_timeout: Option<Duration>,
-
-    /// reliable: a peer that is silent for this long has gone
-    #[arg(long, value_name = "DUR", value_parser = peer_timeout, default_value = duration_text(Settings::default().peer_timeout), help_heading = "Connection")]
-    pub peer_timeout: Duration,
-
-    /// High-water mark: the most messages in this tool's queue [default: 1000; reliable: no limit]
-    #[arg(long, value_name = "N", value_parser = positive, help_heading = "Queue")]
-    pub hwm: Option<u64>,
-
-    /// The same in bytes
-    #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), default_value = size_text(Settings::default().hwm_bytes), help_heading = "Queue")]
-    pub hwm_bytes: u64,
-
-    /// The largest message; a larger one is dropped
-    #[arg(long, value_name = "SIZE", value_parser = size_up_to(LARGEST_MESSAGE), default_value = size_text(Settings::default().max_size), help_heading = "Queue")]
-    pub max_size: u64,
+    connect_timeout: Option<Duration>,
 
     /// The kernel's buffer for each connection
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(LARGEST_SOCKET_BUFFER), help_heading = "Queue")]
-    pub socket_buffer: Option<u64>,
-
-    /// Stop after N messages
-    #[arg(short = 'n', long, value_name = "N", help_heading = "Stopping")]
-    pub count: Option<u64>,
+    socket_buffer: Option<u64>,
 
     /// How long to keep handing on the queue after Ctrl-C
     #[arg(long, value_name = "DUR", value_parser = duration, default_value = duration_text(Settings::default().linger), help_heading = "Stopping")]
-    pub linger: Duration,
-
-    /// What logs and `fanpipe top` call this tool
-    #[arg(long, help_heading = "Logging")]
-    pub name: Option<String>,
-
-    /// Also report to the `fanpipe top --bind` on this host
-    #[arg(long, value_name = "HOST", env = "FANPIPE_REPORT", hide_env_values = true, value_parser = Address::parser(PORT), help_heading = "Logging")]
-    pub report: Vec<Address>,
-
-    /// Also log each peer that comes and goes
-    #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
-    verbose: u8,
-
-    /// Log only warnings and errors; twice, only errors
-    #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
-    quiet: u8,
+    linger: Duration,
 
     #[command(flatten)]
-    pub(crate) security: SecurityFlags,
+    tool: ToolFlags,
 }
 
 impl CommonFlags {
-    /// The high-water mark, or size limit, of a queue that sends in `mode`.
-    pub fn mark(&self, mode: Mode) -> Load {
-        self.settings().mark(mode)
-    }
-
-    pub fn settings(&self) -> Settings {
-        Settings {
-            name: self.name.clone(),
-            connect_timeout: self.connect_timeout,
-            peer_timeout: self.peer_timeout,
-            hwm: self.hwm,
-            hwm_bytes: self.hwm_bytes,
-            max_size: self.max_size,
-            socket_buffer: self.socket_buffer,
-            linger: self.linger,
+    pub fn config(&self) -> ToolConfig {
+        let &Self { connect_timeout, socket_buffer, linger, .. } = self;
+        let tool = self.tool.config();
+        ToolConfig {
+            settings: Settings { connect_timeout, socket_buffer, linger, ..tool.settings },
+            ..tool
         }
     }
+}
 
-    /// The same flags without the credentials, and without the reports that would need them.
-    pub fn for_private_socket(self) -> Self {
-        Self { security: SecurityFlags::default(), report: Vec::new(), ..self }
-    }
+/// The flags that name a password file or key files.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Security")]
+pub struct SecurityFlags {
+    /// Every peer must have the password in FILE; this does not encrypt
+    #[arg(long, value_name = "FILE", env = "FANPIPE_PASSWORD_FILE", hide_env_values = true)]
+    password_file: Option<PathBuf>,
 
-    pub(crate) fn log_level(&self) -> LevelFilter {
-        match i16::from(self.verbose) - i16::from(self.quiet) {
-            ..=-2 => LevelFilter::Error,
-            -1 => LevelFilter::Warn,
-            0 => LevelFilter::Info,
-            1.. => LevelFilter::Debug,
-        }
+    /// Encrypt with this secret key, from `fanpipe keygen`
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+
+    /// Connect only to the holder of the public key in FILE
+    #[arg(long, value_name = "FILE")]
+    server_key: Option<PathBuf>,
+
+    /// On a bind, admit only the holders of the public keys in FILE
+    #[arg(long, value_name = "FILE")]
+    authorized_keys: Option<PathBuf>,
+}
+
+impl SecurityFlags {
+    pub fn files(&self) -> CredentialFiles {
+        let Self { password_file, key, server_key, authorized_keys } = self.clone();
+        CredentialFiles { password_file, key, server_key, authorized_keys }
     }
 }
 
 /// The flags of the tools that send: the producer and the device.
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug)]
 pub struct SenderFlags {
     /// Send nothing until N receivers (pubsub: N subscriptions) are there
     #[arg(long, value_name = "N", help_heading = "Connection")]
-    pub wait_for: Option<u64>,
+    wait_for: Option<u64>,
 
     /// plain: what becomes of a new message at the mark
     #[arg(
@@ -138,36 +168,40 @@ pub struct SenderFlags {
         default_value = "block",
         help_heading = "Queue"
     )]
-    pub when_full: WhenFull,
+    when_full: WhenFull,
 
-    /// reliable: how many runs a failing job gets in all [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Outcomes")]
-    pub tries: Option<u32>,
-
-    /// reliable: write each failed job to FILE, ready to be sent again
-    #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
-    pub failed: Option<PathBuf>,
+    #[command(flatten)]
+    failures: FailureFlags,
 }
 
 impl SenderFlags {
-    pub(super) fn settings(&self) -> SenderSettings {
-        let Self { wait_for, when_full, tries, failed } = self.clone();
-        SenderSettings { wait_for, when_full, tries, failed, ..SenderSettings::default() }
+    pub fn config(&self, mode: Mode, endpoints: Vec<Endpoint>) -> SinkConfig {
+        let (wait_for, when_full, failures) =
+            (self.wait_for, self.when_full, self.failures.config());
+        SinkConfig { wait_for, when_full, failures, ..SinkConfig::new(mode, endpoints) }
     }
 }
 
-/// More flags of the tools that send. `SenderFlags` is public, and so cannot gain a field.
+/// The flags that say what the owner of a job does when it fails.
 #[derive(Args, Clone, Debug)]
-pub struct RetryFlags {
-    /// reliable: wait this long before a job's second try, then twice as long each time
+pub struct FailureFlags {
+    /// How many runs a failing job gets in all [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Outcomes")]
+    tries: Option<u32>,
+
+    /// Wait this long before a job's second try, then twice as long each time
     #[arg(long, value_name = "DUR", value_parser = duration, requires = "tries", help_heading = "Outcomes")]
     retry_delay: Option<Duration>,
+
+    /// Write each failed job to FILE, ready to be sent again
+    #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
+    failed: Option<PathBuf>,
 }
 
-impl RetryFlags {
-    /// The settings that both groups give together.
-    pub fn settings(&self, sender: &SenderFlags) -> SenderSettings {
-        SenderSettings { retry_delay: self.retry_delay, ..sender.settings() }
+impl FailureFlags {
+    pub fn config(&self) -> FailureConfig {
+        let Self { tries, retry_delay, failed } = self.clone();
+        FailureConfig { tries, retry_delay, file: failed, ..FailureConfig::default() }
     }
 }
 
@@ -187,7 +221,7 @@ pub struct ReceiverFlags {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Format")]
 pub struct FormatFlags {
-    /// A message is a line of text, or a JSON array of frames on a line [default: lines]
+    /// A message is a line of text, a JSON array of frames on a line, or a row of CSV [default: lines]
     #[arg(long, ignore_case = true, conflicts_with_all = ["delimiter", "null"])]
     format: Option<FormatName>,
 
@@ -204,30 +238,25 @@ pub struct FormatFlags {
 enum FormatName {
     Lines,
     Frames,
-    /// Only a tool that calls `FormatFlags::allow_csv` accepts this.
-    #[value(skip)]
+
     Csv,
 }
 
 impl FormatFlags {
-    /// Adds `csv` to the values of the argument `format`.
-    pub fn allow_csv(format: Arg) -> Arg {
-        let names = PossibleValuesParser::new(["lines", "frames", "csv"]);
-        format
-            .value_parser(names.map(|name| FormatName::from_str(&name, true).unwrap_or(FormatName::Csv)))
-            .help("A message is a line of text, a JSON array of frames on a line, or a row of CSV [default: lines]")
+    /// Takes `csv` out of the values of the argument `format`, for a tool that reads no table.
+    pub fn without_csv(format: Arg) -> Arg {
+        let names = PossibleValuesParser::new(["lines", "frames"]);
+        format.value_parser(names.try_map(|name| FormatName::from_str(&name, true))).help(
+            "A message is a line of text, or a JSON array of frames on a line [default: lines]",
+        )
     }
 
-    /// Whether the input is CSV, which [`Format`] cannot express.
-    pub fn is_csv(&self) -> bool {
-        matches!(self.format, Some(FormatName::Csv))
-    }
-
-    /// The format that these flags choose.
+    /// The format that these flags choose. A table has no header unless another flag says so.
     pub fn format(&self) -> Format {
         match (self.format, self.delimiter.or(self.null.then_some(0))) {
             (_, Some(delimiter)) => Format::Delimited(delimiter),
             (Some(FormatName::Frames), _) => Format::Frames,
+            (Some(FormatName::Csv), _) => Format::Csv { has_header: false },
             _ => Format::Lines,
         }
     }

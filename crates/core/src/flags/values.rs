@@ -9,7 +9,7 @@ use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, Typ
 use fanpipe_net::Mode;
 use fanpipe_protocol::LEAST_TIMEOUT;
 
-use crate::settings::WhenFull;
+use crate::config::WhenFull;
 
 /// The longest duration. It is far beyond any real use, and adding it to the clock cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);

@@ -1,10 +1,61 @@
 //! A source and a sink for each mode, that is, for each way of exchanging messages over ZeroMQ.
 
-mod open;
-pub(crate) mod reliable;
+mod reliable;
 mod stock;
 
-pub use open::{open_sink, open_source};
-pub use reliable::custody::Custody;
-pub use reliable::failure_log::log_failure;
-pub use reliable::ownership::Ownership;
+use anyhow::bail;
+use fanpipe_net::Mode;
+
+use self::reliable::owning_sink::OwningSink;
+use self::reliable::relay_sink::RelaySink;
+use self::reliable::source::ReliableSource;
+use self::stock::publish::Publish;
+use self::stock::push::Push;
+use self::stock::sink::StockSink;
+use self::stock::source::StockSource;
+use crate::config::{OwnerKind, Settings, SinkConfig, SourceConfig, WhenFull};
+use crate::stage::{QueueSink, Sink, Source};
+
+pub use reliable::log_failure;
+
+/// Opens a source that receives on sockets.
+pub fn open_source(config: &SourceConfig, settings: &Settings) -> anyhow::Result<Box<dyn Source>> {
+    config.mode.allow(Mode::Reliable, config.until_done.map(|_| "--until-done"))?;
+    Ok(match config.mode {
+        Mode::Reliable => Box::new(ReliableSource::open(config, settings)?),
+        Mode::Plain | Mode::Pubsub => Box::new(StockSource::open(config, settings)?),
+    })
+}
+
+/// Opens a sink that sends on sockets.
+pub fn open_sink(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Box<dyn Sink>> {
+    if (config.mode, config.owner) != (Mode::Reliable, OwnerKind::Upstream) {
+        return Ok(open_queue_sink(config, settings)?);
+    }
+    check_flags(config)?;
+    if let Some(flag) = config.failures.first_flag() {
+        bail!(
+            "this device only relays, and a job is retried by its owner; give {flag} to the producer, or give this device a --spool"
+        );
+    }
+    Ok(Box::new(RelaySink::open(config, settings)?))
+}
+
+/// The same, for a sink that is not a relay, and so has a queue.
+pub fn open_queue_sink(
+    config: &SinkConfig,
+    settings: &Settings,
+) -> anyhow::Result<Box<dyn QueueSink>> {
+    check_flags(config)?;
+    Ok(match config.mode {
+        Mode::Plain => Box::new(StockSink::<Push>::open(config, settings)?),
+        Mode::Pubsub => Box::new(StockSink::<Publish>::open(config, settings)?),
+        Mode::Reliable => Box::new(OwningSink::open(config, settings)?),
+    })
+}
+
+fn check_flags(config: &SinkConfig) -> anyhow::Result<()> {
+    let drops = config.when_full == WhenFull::Drop;
+    config.mode.allow(Mode::Plain, drops.then_some("--when-full drop"))?;
+    config.mode.allow(Mode::Reliable, config.needs_outcomes.or(config.failures.first_flag()))
+}

@@ -11,8 +11,10 @@ use fanpipe_protocol::{BatchBuilder, Message};
 use super::columns::{self, Columns};
 use super::rows::{Row, RowParser};
 use super::separator::{Detector, Finding};
-use super::settings::{Csv, LONGEST_TITLE};
-use crate::decoder::{BLOCK, Piece};
+use crate::kind::{BLOCK, Piece};
+
+/// The most rows that are taken for a title above a table, if each has a single value.
+pub const LONGEST_TITLE: u64 = 10;
 
 /// A header can make a job far larger than its row, so a block of input may fill many batches.
 const BATCH_BYTES: u64 = BLOCK as u64;
@@ -30,7 +32,11 @@ pub struct CsvDecoder<'a> {
 
 impl<'a> CsvDecoder<'a> {
     /// Blocks until the first row has been read, or the input ends.
-    pub fn new(input: impl Read + Send + 'a, csv: Csv, max_size: u64) -> anyhow::Result<Self> {
+    pub fn new(
+        input: impl Read + Send + 'a,
+        has_header: bool,
+        max_size: u64,
+    ) -> anyhow::Result<Self> {
         let mut input: Box<dyn BufRead + Send> = Box::new(BufReader::with_capacity(BLOCK, input));
         // The transcoder waits for three bytes, so it only sees what could be a byte-order mark.
         if input.fill_buf()?.first() >= Some(&0xef) {
@@ -44,7 +50,7 @@ impl<'a> CsvDecoder<'a> {
             rows: RowParser::new(max_size),
             detector: Some(Detector::default()),
             table: Table {
-                csv,
+                has_header,
                 max_size,
                 columns: None,
                 rows_read: 0,
@@ -87,9 +93,9 @@ impl<'a> CsvDecoder<'a> {
                 continue;
             }
             self.ended = self.is_all_read;
-            let has_news = self.table.columns.is_some()
+            let has_pieces = self.table.columns.is_some()
                 && (!self.table.ready.is_empty() || self.table.jobs.load().messages > 0);
-            if self.ended || has_news {
+            if self.ended || has_pieces {
                 break;
             }
             let block = self.input.fill_buf()?;
@@ -152,7 +158,7 @@ impl Iterator for CsvDecoder<'_> {
 
 /// Checks the rows, and collects what they become.
 struct Table {
-    csv: Csv,
+    has_header: bool,
     max_size: u64,
     columns: Option<Columns>,
     /// How many rows that are not empty have been accepted, including the header.
@@ -168,10 +174,7 @@ impl Table {
             return Ok(());
         }
         if row.is_oversize {
-            ensure!(
-                self.columns.is_some() || !self.csv.has_header,
-                "the header is over --max-size"
-            );
+            ensure!(self.columns.is_some() || !self.has_header, "the header is over --max-size");
             self.skip_oversize(row);
             return Ok(());
         }
@@ -183,7 +186,7 @@ impl Table {
         self.rows_read += 1;
         let columns = match &mut self.columns {
             Some(columns) => columns,
-            none if self.csv.has_header => {
+            none if self.has_header => {
                 *none = Some(Columns::named(&fields, row.line)?);
                 return Ok(());
             }

@@ -1,40 +1,33 @@
 //! Writes jobs back as the rows that they were read from.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 
-use anyhow::Context;
-use fanpipe_protocol::Batch;
+use fanpipe_protocol::Message;
 use serde_json::{Map, Value};
 
 use super::separator::SEPARATORS;
-use super::settings::Csv;
 
-/// Writes one comma-separated table. All jobs must have the same columns.
-pub struct CsvEncoder {
-    csv: Csv,
-    is_header_written: bool,
-}
-
-impl CsvEncoder {
-    pub fn new(csv: Csv) -> Self {
-        Self { csv, is_header_written: false }
-    }
-
-    pub fn write_batch(&mut self, out: &mut Vec<u8>, jobs: &Batch) -> anyhow::Result<()> {
-        for job in jobs.iter() {
-            if !self.csv.has_header {
-                write_row(out, job.frames().map(String::from_utf8_lossy));
-                continue;
-            }
-            let row: Map<String, Value> = serde_json::from_slice(&job.joined())
-                .with_context(|| format!("the job {job} is not a row"))?;
-            if !std::mem::replace(&mut self.is_header_written, true) {
-                write_row(out, row.keys().map(Cow::from));
-            }
-            write_row(out, row.values().map(|value| value.as_str().unwrap_or_default().into()));
+/// Writes a job as a row of a comma-separated table, after the header if it is the first. All jobs
+/// of a table must have the same columns.
+pub fn write_job(
+    out: &mut impl Write,
+    job: Message<'_>,
+    has_header: bool,
+    is_first: bool,
+) -> io::Result<()> {
+    let mut text = Vec::new();
+    if has_header {
+        let row: Map<String, Value> = serde_json::from_slice(&job.joined())
+            .map_err(|error| io::Error::other(format!("the job {job} is not a row: {error}")))?;
+        if is_first {
+            write_row(&mut text, row.keys().map(Cow::from));
         }
-        Ok(())
+        write_row(&mut text, row.values().map(|value| value.as_str().unwrap_or_default().into()));
+    } else {
+        write_row(&mut text, job.frames().map(String::from_utf8_lossy));
     }
+    out.write_all(&text)
 }
 
 fn write_row<'a>(out: &mut Vec<u8>, fields: impl Iterator<Item = Cow<'a, str>>) {

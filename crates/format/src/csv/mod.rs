@@ -5,12 +5,10 @@ mod decoder;
 mod encoder;
 mod rows;
 mod separator;
-mod settings;
 
 pub use columns::Columns;
-pub use decoder::CsvDecoder;
-pub use encoder::CsvEncoder;
-pub use settings::{Csv, LONGEST_TITLE};
+pub use decoder::{CsvDecoder, LONGEST_TITLE};
+pub use encoder::write_job;
 
 #[cfg(test)]
 mod tests {
@@ -22,14 +20,14 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::decoder::Piece;
+    use crate::{Encoder, Format, Piece};
 
     /// Decodes `text` as it arrives `step` bytes at a time, up to the first error.
     fn decode(text: &[u8], step: usize) -> anyhow::Result<Vec<Vec<Vec<u8>>>> {
         let empty: Box<dyn Read + Send> = Box::new(std::io::empty());
         let input = text.chunks(step).fold(empty, |input, chunk| Box::new(input.chain(chunk)));
         let mut rows = Vec::new();
-        for piece in CsvDecoder::new(input, Csv { has_header: false }, 999)? {
+        for piece in CsvDecoder::new(input, false, 999)? {
             if let Piece::Messages(batch) = piece? {
                 rows.extend(batch.iter().map(|job| job.frames().map(Vec::from).collect()));
             }
@@ -48,7 +46,7 @@ mod tests {
             rows.retain(|row| !row.concat().trim().is_empty());
             let (mut jobs, mut text) = (BatchBuilder::default(), Vec::new());
             rows.iter().for_each(|row| jobs.push(row));
-            CsvEncoder::new(Csv { has_header: false }).write_batch(&mut text, &jobs.finish()).unwrap();
+            Encoder::new(Format::Csv { has_header: false }, false).write_batch(&mut text, &jobs.finish()).unwrap();
             let rows: Vec<Vec<Vec<u8>>> =
                 rows.into_iter().map(|row| row.into_iter().map(Vec::from).collect()).collect();
             prop_assert_eq!(decode(&text, step).unwrap(), rows);

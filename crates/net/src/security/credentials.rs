@@ -21,6 +21,7 @@ pub(crate) enum Credentials {
 }
 
 /// The files that hold a program's password or keys.
+#[derive(Clone, Default)]
 pub struct CredentialFiles {
     pub password_file: Option<PathBuf>,
     pub key: Option<PathBuf>,

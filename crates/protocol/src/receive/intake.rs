@@ -1,14 +1,15 @@
 //! Takes jobs from senders, shares credit among them, and reports outcomes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
-
-use crate::{Jobs, Load, Outcome, Queue, Room, Ticket, Verdict};
 
 use super::round_trip::RoundTrip;
 use super::sender::Sender;
-use crate::sessions::{Event, round_robin};
-use crate::{Capacity, Hello, LinkId, News, Packet, Producers, ProtocolError, Sessions};
+use crate::sessions::{SessionEvent, round_robin};
+use crate::{
+    Capacity, Event, Hello, Jobs, LinkId, Load, Outcome, Packet, Producers, ProtocolError, Queue,
+    Room, Sessions, Ticket, Verdict,
+};
 
 /// How long a producer whose own connection closed has to make a new one.
 const RECONNECT_GRACE: Duration = Duration::from_secs(1);
@@ -23,7 +24,10 @@ pub struct Intake {
     last_credit: Load,
     round_trip: RoundTrip,
     producers: Producers,
-    closed: Vec<LinkId>,
+    closed: VecDeque<LinkId>,
+    /// What `poll_event` has last said of these.
+    told_round_trip: Duration,
+    told_backlog: bool,
 }
 
 impl Intake {
@@ -37,7 +41,9 @@ impl Intake {
             last_credit: Load::ZERO,
             round_trip: RoundTrip::default(),
             producers: Producers::default(),
-            closed: Vec::new(),
+            closed: VecDeque::new(),
+            told_round_trip: Duration::ZERO,
+            told_backlog: false,
         }
     }
 
@@ -51,11 +57,6 @@ impl Intake {
         &self.producers
     }
 
-    /// How long it takes to fetch a job from its owner.
-    pub fn round_trip(&self) -> Duration {
-        self.round_trip.get()
-    }
-
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
         self.sessions.deadline()
@@ -65,7 +66,7 @@ impl Intake {
     pub fn advance(&mut self, now: Instant) {
         self.sessions.advance(now);
         while let Some((id, event)) = self.sessions.next_event() {
-            if let Err(error) = self.handle_event(id, event, now) {
+            if let Err(error) = self.handle_session_event(id, event, now) {
                 self.sessions.reject(id, &error);
             }
         }
@@ -90,14 +91,21 @@ impl Intake {
         }
     }
 
-    /// What has changed upstream since the last call.
-    pub fn news(&mut self) -> News {
-        News {
-            backlog: self.senders.values().any(|sender| sender.has_backlog),
-            producers: self.producers.take_changes(),
-            closed: std::mem::take(&mut self.closed),
-            ..News::default()
+    /// The next thing that has changed upstream.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        if let Some((id, state)) = self.producers.next_change() {
+            return Some(Event::Producer(id, state));
         }
+        if let Some(lane) = self.closed.pop_front() {
+            return Some(Event::SenderLeft(lane));
+        }
+        let round_trip = self.round_trip.get();
+        if std::mem::replace(&mut self.told_round_trip, round_trip) != round_trip {
+            return Some(Event::RoundTrip(round_trip));
+        }
+        let backlog = self.senders.values().any(|sender| sender.has_backlog);
+        (std::mem::replace(&mut self.told_backlog, backlog) != backlog)
+            .then_some(Event::Backlog(backlog))
     }
 
     /// Ends a turn: returns the jobs that were not taken, and sends outcomes and new credit.
@@ -163,14 +171,14 @@ impl Intake {
         shares
     }
 
-    fn handle_event(
+    fn handle_session_event(
         &mut self,
         id: LinkId,
-        event: Event,
+        event: SessionEvent,
         now: Instant,
     ) -> Result<(), ProtocolError> {
         match (event, self.senders.get_mut(&id)) {
-            (Event::Received(Packet::Jobs(jobs)), Some(sender)) => {
+            (SessionEvent::Received(Packet::Jobs(jobs)), Some(sender)) => {
                 if jobs.batch.count_within(self.sessions.me().max_size) < jobs.len() {
                     return Err(ProtocolError::Bad("a job that is over --max-size"));
                 }
@@ -181,18 +189,20 @@ impl Intake {
                 let (ticket, sender) = (Ticket { lane: id, index }, Some(sender.label.clone()));
                 self.arrived.push(Jobs { ticket, sender, ..jobs });
             }
-            (Event::Received(Packet::Want(wants)), Some(sender)) => sender.set_backlog(wants),
-            (Event::Received(Packet::Producer(producer, state)), _) => {
+            (SessionEvent::Received(Packet::Want(wants)), Some(sender)) => {
+                sender.set_backlog(wants)
+            }
+            (SessionEvent::Received(Packet::Producer(producer, state)), _) => {
                 self.producers.handle_announcement(id, producer, state)?;
             }
-            (Event::Received(_), _) => {
+            (SessionEvent::Received(_), _) => {
                 return Err(ProtocolError::Bad("a message that only receivers send"));
             }
-            (Event::Joined(peer, greeting), _) => {
+            (SessionEvent::Joined(peer, greeting), _) => {
                 greeting.into_iter().for_each(|time| self.round_trip.record_greeting(time));
                 self.senders.insert(id, Sender::new(peer));
             }
-            (Event::Left(_), _) => self.remove_sender(id, now),
+            (SessionEvent::Left(_), _) => self.remove_sender(id, now),
         }
         Ok(())
     }
@@ -207,7 +217,7 @@ impl Intake {
         for jobs in self.arrived.drain().filter(|jobs| jobs.ticket.lane != id) {
             self.arrived.push(jobs);
         }
-        self.closed.push(id);
+        self.closed.push_back(id);
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Producers {
     past: VecDeque<(u64, ProducerState)>,
     seen: u64,
     lost: u64,
-    changes: Vec<(u64, ProducerState)>,
+    changes: VecDeque<(u64, ProducerState)>,
 }
 
 /// The links on which an active producer has been announced.
@@ -39,8 +39,8 @@ impl Producers {
         self.lost
     }
 
-    pub(super) fn take_changes(&mut self) -> Vec<(u64, ProducerState)> {
-        std::mem::take(&mut self.changes)
+    pub(super) fn next_change(&mut self) -> Option<(u64, ProducerState)> {
+        self.changes.pop_front()
     }
 
     pub(super) fn handle_announcement(
@@ -110,6 +110,6 @@ impl Producers {
             self.past.push_front((id, state));
             self.past.truncate(MOST_REMEMBERED);
         }
-        self.changes.push((id, state));
+        self.changes.push_back((id, state));
     }
 }

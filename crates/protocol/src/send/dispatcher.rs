@@ -3,16 +3,15 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use crate::{Jobs, Load, Outcome, Room, Verdict};
-
 use super::parking::Parking;
 use super::placement::{self, Placement, Suspects};
 use super::producers::AnnouncedProducers;
 use super::receiver::Receiver;
 use super::receivers::Receivers;
-use crate::sessions::Event;
+use crate::sessions::SessionEvent;
 use crate::{
-    Capacity, Hello, LinkId, News, Packet, ProducerState, ProtocolError, Sessions, Workers,
+    Capacity, Event, Hello, Jobs, LinkId, Load, Outcome, Packet, ProducerState, ProtocolError,
+    Room, Sessions, Verdict, Workers,
 };
 
 /// The sending side of a tool. It has no queue and never retries, so by itself it serves a device
@@ -56,14 +55,14 @@ impl Dispatcher {
 
     /// Acts on the packets that have arrived and on the time, and deals parked jobs that can go.
     pub fn advance(&mut self, now: Instant) {
-        self.handle_events(now);
+        self.read_sessions(now);
         self.deal_parked(Suspects::Apart);
     }
 
-    pub(super) fn handle_events(&mut self, now: Instant) {
+    pub(super) fn read_sessions(&mut self, now: Instant) {
         self.sessions.advance(now);
         while let Some((link, event)) = self.sessions.next_event() {
-            if let Err(error) = self.handle_event(link, event, now) {
+            if let Err(error) = self.handle_session_event(link, event, now) {
                 self.sessions.reject(link, &error);
             }
         }
@@ -103,7 +102,7 @@ impl Dispatcher {
     }
 
     /// Takes as many jobs off the front of `jobs` as there is credit for, and sends them.
-    pub fn deal(&mut self, jobs: &mut Jobs) {
+    pub(super) fn deal(&mut self, jobs: &mut Jobs) {
         self.held += jobs.batch.load();
         let share = placement::share(jobs, &self.receivers);
         while !jobs.is_empty() && self.has_credit() {
@@ -131,7 +130,7 @@ impl Dispatcher {
     }
 
     /// Whether `deal` would take a job now.
-    pub fn has_credit(&self) -> bool {
+    pub(super) fn has_credit(&self) -> bool {
         self.is_open() && self.receivers.free().next().is_some()
     }
 
@@ -141,7 +140,7 @@ impl Dispatcher {
     }
 
     /// What a relay can promise upstream: the credit that it has been given itself.
-    pub fn offer(&self) -> Capacity {
+    pub fn capacity(&self) -> Capacity {
         Capacity {
             credit: self.credit().min(self.room().free()),
             workers: Some(self.workers.clone()),
@@ -149,29 +148,29 @@ impl Dispatcher {
     }
 
     /// For a relay: takes note of what has changed upstream.
-    pub fn handle_news(&mut self, news: News) {
-        for (id, state) in news.producers {
-            // A producer may have stopped dealing. The jobs that are still wanted come again.
-            if state == ProducerState::Lost {
-                self.return_parked();
+    pub fn handle_event(&mut self, event: Event) {
+        match event {
+            Event::Backlog(has_backlog) => self.upstream_has_backlog = has_backlog,
+            Event::Closing(_) => self.upstream_has_backlog = false,
+            Event::Producer(id, state) => {
+                // A producer may have stopped dealing. The jobs that are still wanted come again.
+                if state == ProducerState::Lost {
+                    self.return_parked();
+                }
+                self.announce(id, state);
             }
-            self.announce(id, state);
+            Event::SenderLeft(lane) => {
+                for job in self.parking.take_from(lane) {
+                    self.complete(job.ended(Verdict::Returned));
+                }
+            }
+            _ => {}
         }
-        for job in self.parking.take_from(&news.closed) {
-            self.complete(job.ended(Verdict::Returned));
-        }
-        self.upstream_has_backlog = news.backlog;
     }
 
     /// For a relay, at the end of a turn: tells the receivers whether jobs wait for their credit.
     pub fn request_credit(&mut self) {
         self.end_turn(false);
-    }
-
-    /// [`handle_news`](Self::handle_news), and then [`request_credit`](Self::request_credit).
-    pub fn hear(&mut self, news: News) {
-        self.handle_news(news);
-        self.request_credit();
     }
 
     /// Tells all present and future receivers that a producer is active, has ended or was lost.
@@ -222,7 +221,7 @@ impl Dispatcher {
 
     /// Whether the credit that this relay passes on will fetch jobs from upstream.
     fn is_fetching(&self) -> bool {
-        self.upstream_has_backlog && !self.offer().credit.is_spent()
+        self.upstream_has_backlog && !self.capacity().credit.is_spent()
     }
 
     /// Tells each receiver whether to set credit aside for us.
@@ -241,33 +240,33 @@ impl Dispatcher {
         }
     }
 
-    fn handle_event(
+    fn handle_session_event(
         &mut self,
         link: LinkId,
-        event: Event,
+        event: SessionEvent,
         now: Instant,
     ) -> Result<(), ProtocolError> {
         match (event, self.receivers.by_link.get_mut(&link)) {
-            (Event::Received(Packet::Report(report)), Some(receiver)) => {
+            (SessionEvent::Received(Packet::Report(report)), Some(receiver)) => {
                 return receiver.handle_report(report, now, |outcome| {
                     self.held -= outcome.jobs.batch.load();
                     self.outcomes.push_back(outcome);
                 });
             }
-            (Event::Received(Packet::Workers(workers)), Some(receiver)) => {
+            (SessionEvent::Received(Packet::Workers(workers)), Some(receiver)) => {
                 receiver.workers = workers
             }
-            (Event::Received(_), _) => {
+            (SessionEvent::Received(_), _) => {
                 return Err(ProtocolError::Bad("a message that only senders send"));
             }
-            (Event::Joined(peer, _), _) => {
+            (SessionEvent::Joined(peer, _), _) => {
                 self.producers.announce_to_new(link, peer.age, &mut self.sessions);
                 self.receivers.by_link.insert(link, Receiver::new(peer));
                 if self.receivers() >= self.wait_for {
                     self.wait_for = 0;
                 }
             }
-            (Event::Left(departure), _) => {
+            (SessionEvent::Left(departure), _) => {
                 let receiver = self.receivers.by_link.remove(&link);
                 let is_leaving = self.sessions.is_leaving();
                 for outcome in receiver.into_iter().flat_map(|it| it.abandon(departure, is_leaving))

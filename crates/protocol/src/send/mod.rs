@@ -14,4 +14,4 @@ mod receivers;
 mod retry_delay;
 
 pub use dispatcher::Dispatcher;
-pub use owner::Owner;
+pub use owner::{Owner, RetryPolicy};

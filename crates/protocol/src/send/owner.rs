@@ -3,16 +3,45 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::{History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
-
 use super::cancelled::Cancelled;
 use super::placement::Suspects;
 use super::retry_delay::RetryDelay;
 use crate::packet::MOST_AVOIDED;
-use crate::{Dispatcher, News};
+use crate::{Dispatcher, Event, History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
 
 /// A job fails once this many workers have been lost while they held it.
 const MOST_LOSSES: u32 = History::ALONE_AFTER + 1;
+
+/// What an owner does about jobs that fail.
+#[derive(Clone, Copy, Debug)]
+pub struct RetryPolicy {
+    /// How many runs a failing job gets in all.
+    pub tries: u32,
+    /// A job waits this long after its first failure, and twice as long after each further one.
+    pub delay: Duration,
+    /// The dealing stops once this many jobs have failed for good.
+    pub max_failures: u64,
+}
+
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self { tries: 1, delay: Duration::ZERO, max_failures: u64::MAX }
+    }
+}
+
+/// Which jobs an owner still sends. It can only move down this list, except that congestion ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    Open,
+    /// Only retries go, as the results that are piling up may be waiting for one of them.
+    Congested,
+    /// Only retries go, because the tool is stopping.
+    Draining,
+    /// The tool is closing, and sends nothing.
+    Closing,
+    /// It sends nothing, and gives back every job that is not at a receiver.
+    Stopped,
+}
 
 /// The queue and the retries of a tool that is responsible for its jobs. A job is *settled* once
 /// it has succeeded or failed for good.
@@ -29,47 +58,32 @@ pub struct Owner {
     usual_weight: u64,
     /// How many more jobs may fail for good before the dealing stops.
     failures_left: u64,
-    has_stopped_dealing: bool,
+    state: State,
     settled: VecDeque<Outcome>,
-    /// Changes to the histories of jobs, if `keep_journal` has asked for them.
+    /// Changes to the histories of jobs, if they are kept.
     journal: Option<VecDeque<Span>>,
-    is_congested: bool,
-    is_stopping: bool,
-    has_ended: bool,
 }
 
 impl Owner {
-    /// A failing job gets `tries` runs in all.
-    pub fn new(dispatcher: Dispatcher, tries: u32) -> Self {
+    /// An owner that `keeps_journal` records the changes that `next_progress` returns, for a spool
+    /// to store.
+    pub fn new(dispatcher: Dispatcher, retries: RetryPolicy, keeps_journal: bool) -> Self {
         Self {
             dispatcher,
-            tries,
+            tries: retries.tries,
             fresh: Queue::default(),
             retries: Queue::default(),
-            delayed: RetryDelay::default(),
+            delayed: RetryDelay::new(retries.delay),
             cancelled: Cancelled::default(),
             usual_weight: u64::MAX,
-            failures_left: u64::MAX,
-            has_stopped_dealing: false,
+            failures_left: retries.max_failures,
+            state: State::Open,
             settled: VecDeque::new(),
-            journal: None,
-            is_congested: false,
-            is_stopping: false,
-            has_ended: false,
+            journal: keeps_journal.then(VecDeque::new),
         }
     }
 
-    /// A job waits this long after its first failure, and twice as long after each further one.
-    pub fn set_retry_delay(&mut self, delay: Duration) {
-        self.delayed.set_first(delay);
-    }
-
-    /// The dealing stops once this many jobs have failed for good.
-    pub fn set_max_failures(&mut self, count: u64) {
-        self.failures_left = count;
-    }
-
-    /// Whether as many jobs have failed as `set_max_failures` allows.
+    /// Whether as many jobs have failed as its policy allows.
     pub fn has_too_many_failures(&self) -> bool {
         self.failures_left == 0
     }
@@ -77,22 +91,17 @@ impl Owner {
     /// From now on it sends nothing, not even retries. The jobs that are out end as usual, and
     /// every other job comes out of `next_outcome` as returned.
     pub fn stop_dealing(&mut self) {
-        self.has_stopped_dealing = true;
+        self.state = State::Stopped;
         self.retry_or_settle();
     }
 
     pub fn has_stopped_dealing(&self) -> bool {
-        self.has_stopped_dealing
+        self.state == State::Stopped
     }
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
         self.delayed.deadline().into_iter().fold(self.dispatcher.deadline(), Instant::min)
-    }
-
-    /// Starts to record the changes that `next_progress` returns, for a spool to store.
-    pub fn keep_journal(&mut self) {
-        self.journal = Some(VecDeque::new());
     }
 
     /// The next jobs whose history has changed, with the history that they should start from if
@@ -136,7 +145,7 @@ impl Owner {
     /// How many more jobs it takes to use up the receivers' credit and leave one job waiting. That
     /// one makes it tell the receivers of a backlog, so that they set credit aside for it.
     pub fn demand(&self) -> u64 {
-        if self.has_stopped_dealing {
+        if self.has_stopped_dealing() {
             return 0;
         }
         let wanted = self.dispatcher.credit_in_jobs(self.usual_weight).saturating_add(1);
@@ -167,7 +176,7 @@ impl Owner {
     /// Acts on the packets that have arrived, and on the time.
     pub fn advance(&mut self, now: Instant) {
         // The outcomes are read before a parked job goes out, as they may stop the dealing.
-        self.dispatcher.handle_events(now);
+        self.dispatcher.read_sessions(now);
         self.retry_or_settle();
         while let Some(jobs) = self.delayed.pop_due(now) {
             self.retries.push(jobs);
@@ -177,27 +186,29 @@ impl Owner {
     }
 
     /// Takes note of what has changed upstream.
-    pub fn handle_news(&mut self, news: News) {
-        for (id, state) in news.producers {
-            self.dispatcher.announce(id, state);
+    pub fn handle_event(&mut self, event: Event) {
+        match (event, self.state) {
+            (Event::Producer(id, state), _) => self.dispatcher.announce(id, state),
+            (Event::Congested(true), State::Open) => self.state = State::Congested,
+            (Event::Congested(false), State::Congested) => self.state = State::Open,
+            (Event::Closing(_), state) => self.state = state.max(State::Closing),
+            _ => {}
         }
-        self.is_congested = news.congested;
-        self.has_ended |= news.end.is_some();
     }
 
     /// From now on it sends only retries.
     pub fn stop_new_jobs(&mut self) {
-        self.is_stopping = true;
+        self.state = self.state.max(State::Draining);
     }
 
     /// Sends as many waiting jobs as there is credit for, and asks for credit for the rest.
     pub fn dispatch(&mut self) {
         let has_queue = loop {
-            if self.has_ended || self.has_stopped_dealing {
+            if self.state >= State::Closing {
                 break false;
             }
-            // Retries go on despite congestion, as the results may be waiting for one of them.
-            let use_fresh = self.retries.is_empty() && !self.is_congested && !self.is_stopping;
+
+            let use_fresh = self.retries.is_empty() && self.state == State::Open;
             let queue = if use_fresh { &mut self.fresh } else { &mut self.retries };
             if queue.is_empty() || !self.dispatcher.has_credit() {
                 break !queue.is_empty();
@@ -214,12 +225,6 @@ impl Owner {
         self.retry_or_settle();
     }
 
-    /// [`handle_news`](Self::handle_news), and then [`dispatch`](Self::dispatch).
-    pub fn hear(&mut self, news: News) {
-        self.handle_news(news);
-        self.dispatch();
-    }
-
     /// The next jobs that it will not deal again: they have succeeded, failed for good or been
     /// cancelled, or the dealing has stopped.
     pub fn next_outcome(&mut self) -> Option<Outcome> {
@@ -228,8 +233,8 @@ impl Owner {
 
     fn retry_or_settle(&mut self) {
         self.read_outcomes();
-        self.has_stopped_dealing |= self.has_too_many_failures();
-        if self.has_stopped_dealing {
+        if self.has_stopped_dealing() || self.has_too_many_failures() {
+            self.state = State::Stopped;
             self.dispatcher.return_parked();
             self.read_outcomes();
             let delayed = std::iter::from_fn(|| self.delayed.pop());

@@ -36,9 +36,9 @@ impl Parking {
         std::mem::take(&mut self.jobs)
     }
 
-    /// Removes the jobs that came from these lanes.
-    pub fn take_from(&mut self, lanes: &[u64]) -> Vec<Jobs> {
-        self.jobs.extract_if(.., |job| lanes.contains(&job.ticket.lane)).collect()
+    /// Removes the jobs that came from this lane.
+    pub fn take_from(&mut self, lane: u64) -> Vec<Jobs> {
+        self.jobs.extract_if(.., |job| job.ticket.lane == lane).collect()
     }
 
     pub fn take_cancelled(&mut self, run: u64, before: u64) -> Vec<Jobs> {

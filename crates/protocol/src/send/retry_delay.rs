@@ -26,9 +26,9 @@ pub(super) struct RetryDelay {
 }
 
 impl RetryDelay {
-    pub fn set_first(&mut self, delay: Duration) {
+    pub fn new(delay: Duration) -> Self {
         let first = delay.min(LONGEST_FIRST);
-        self.delay = DoublingDelay::new(first, first * MOST_GROWTH);
+        Self { delay: DoublingDelay::new(first, first * MOST_GROWTH), ..Self::default() }
     }
 
     pub fn is_enabled(&self) -> bool {

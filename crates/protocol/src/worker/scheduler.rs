@@ -3,15 +3,13 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::{Jobs, Load, Room, Verdict};
-
 use super::backlog::Backlog;
 use super::backoff::Backoff;
 use super::isolation::IsolatedJob;
 use super::prefetch::Prefetch;
 use super::slots::Slots;
 use super::{Executor, Finished, Grouping, SchedulerConfig, Slot};
-use crate::{Capacity, News, ProducerState};
+use crate::{Capacity, Event, Jobs, Load, ProducerState, Room, Verdict};
 
 /// A supervisor may signal a worker's commands a moment before the worker. So a job that a signal
 /// has ended fails only if the worker is not told to stop within this time.
@@ -61,15 +59,12 @@ impl<E: Executor> Scheduler<E> {
         }
     }
 
-    /// Takes jobs that fit its `room`. A batch starts only at the next `advance`, so that it gets
-    /// all that arrives in this turn.
+    /// Takes jobs that fit its `room`. They start at the next `advance`, so that a batch gets all
+    /// that arrives in this turn.
     pub fn put(&mut self, jobs: Jobs, now: Instant) {
         match jobs.history.runs_alone() {
             true => self.isolated.put(jobs, now),
             false => self.backlog.push(jobs),
-        }
-        if self.batch_size() == 1 {
-            self.advance(now);
         }
     }
 
@@ -87,13 +82,14 @@ impl<E: Executor> Scheduler<E> {
 
     /// The last jobs in `slot` have ended. Returns whether the tool should take a turn now.
     ///
-    /// After a success the slot starts the next early job at once, and no turn is needed until few
-    /// are left.
+    /// After a success the slot goes straight on to the next early job, which is called *chaining*.
+    /// It is the only way in which a job starts outside a turn, and no turn is needed until few
+    /// early jobs are left.
     pub fn finished(&mut self, slot: Slot, mut finished: Finished, now: Instant) -> bool {
         let can_return = self.config.can_return;
         self.prefetch.record_end(&finished.outcome, now);
         match finished.outcome.verdict {
-            Verdict::Done => return self.succeeded(slot, finished, now),
+            Verdict::Done => return self.chain_next_job(slot, finished, now),
             _ if self.hands_back(slot) => finished = interrupted(finished),
             Verdict::Returned | Verdict::Interrupted => self.back_off(now),
             _ if can_return && finished.was_signalled => {
@@ -158,23 +154,25 @@ impl<E: Executor> Scheduler<E> {
         .min()
     }
 
-    /// Takes note of what has changed upstream.
-    pub fn handle_news(&mut self, news: &News) {
-        self.sender_has_backlog = news.backlog;
-        // Early jobs all go back when an owner may have gone. Those that still have one come again.
-        let lost_producer = news.producers.iter().any(|&(_, state)| state == ProducerState::Lost);
-        if lost_producer || !news.closed.is_empty() {
-            self.return_queued();
+    /// Takes note of what has changed upstream, or in the worker itself.
+    pub fn handle_event(&mut self, event: Event) {
+        match event {
+            Event::Backlog(has_backlog) => self.sender_has_backlog = has_backlog,
+            Event::RoundTrip(time) => self.prefetch.set_round_trip(time),
+            // Early jobs all go back when an owner may have gone. Those that still have one come
+            // again.
+            Event::Producer(_, ProducerState::Lost) | Event::LingerExpired => self.return_queued(),
+            Event::SenderLeft(gone) => {
+                self.return_queued();
+                // Jobs that were given up during a suspension have long been dealt to other workers.
+                if self.suspension != Suspension::None {
+                    self.kill(|lane| lane == gone);
+                }
+            }
+            // The jobs may have been told to stop too, so one that fails from now on is handed back.
+            Event::Shutdown => self.is_stopping = true,
+            _ => {}
         }
-        // Jobs that were given up during a suspension have long been dealt to other workers.
-        if self.suspension != Suspension::None {
-            self.kill(|lane| news.closed.contains(&lane));
-        }
-    }
-
-    /// Tells it how long fetching a job takes.
-    pub fn set_round_trip(&mut self, round_trip: Duration) {
-        self.prefetch.set_round_trip(round_trip);
     }
 
     pub fn has_finished_jobs(&self) -> bool {
@@ -193,7 +191,7 @@ impl<E: Executor> Scheduler<E> {
     }
 
     /// What to ask the senders for.
-    pub fn offer(&self) -> Capacity {
+    pub fn capacity(&self) -> Capacity {
         let room = self.room_with(self.prefetch.depth(self.ready_slots()));
         Capacity::window(if self.is_running_low() { room } else { Room::NONE }, self.queued())
     }
@@ -201,12 +199,6 @@ impl<E: Executor> Scheduler<E> {
     /// While it is paused, no queued job starts.
     pub fn set_paused(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
-    }
-
-    /// The worker has been told to stop. Its jobs may have been told too, so one that fails from
-    /// now on is handed back.
-    pub fn begin_shutdown(&mut self) {
-        self.is_stopping = true;
     }
 
     /// The worker's process is about to be suspended, as by Ctrl-Z.
@@ -222,7 +214,7 @@ impl<E: Executor> Scheduler<E> {
     }
 
     /// Gives back every job that has not started.
-    pub fn return_queued(&mut self) {
+    fn return_queued(&mut self) {
         let jobs = self.isolated.take_to_return().into_iter().chain(self.backlog.drain());
         self.collected.extend(jobs.map(|jobs| jobs.ended(Verdict::Returned).into()));
     }
@@ -253,7 +245,7 @@ impl<E: Executor> Scheduler<E> {
         if self.may_start() { room.at_most(free) } else { Room::NONE }
     }
 
-    fn succeeded(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
+    fn chain_next_job(&mut self, slot: Slot, finished: Finished, now: Instant) -> bool {
         self.backoff.record_run();
         let moves_on = self.config.can_return && self.may_start() && !self.slots.is_loading(slot);
         let next = moves_on.then(|| self.next_jobs(now)).flatten();

@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-use fanpipe_protocol::{Dispatcher, Intake, ProducerState, Role};
-use fanpipe_protocol::{Load, Room, Verdict};
+use fanpipe_protocol::{Dispatcher, Event, Intake, Load, ProducerState, Role, Room, Verdict};
 
 use crate::plan::Bug;
 use crate::turn::{Turn, hello};
@@ -28,11 +27,14 @@ impl Device {
         while let Some(jobs) = intake.take(dispatcher.room()) {
             dispatcher.relay(jobs);
         }
-        let mut news = intake.news();
-        if turn.bug == Some(Bug::DeviceEndsProducersEarly) {
-            news.producers.iter_mut().for_each(|(_, state)| *state = ProducerState::Ended);
+        while let Some(mut event) = intake.poll_event() {
+            if let (Event::Producer(_, state), Some(Bug::DeviceEndsProducersEarly)) =
+                (&mut event, turn.bug)
+            {
+                *state = ProducerState::Ended;
+            }
+            dispatcher.handle_event(event);
         }
-        dispatcher.handle_news(news);
         dispatcher.request_credit();
         let hides_losses = turn.bug == Some(Bug::DeviceHidesLostWorkers);
         while let Some(outcome) = dispatcher.next_outcome() {
@@ -40,7 +42,7 @@ impl Device {
                 intake.settle(outcome);
             }
         }
-        intake.send_reports(dispatcher.offer());
+        intake.send_reports(dispatcher.capacity());
         let within_mark = Room::under(dispatcher.mark(), Load::ZERO).admits(dispatcher.held());
         turn.checker.check(within_mark, || "a device is over its mark".into());
         intake.deadline().min(dispatcher.deadline())

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use fanpipe_protocol::{Batch, JobId, Jobs, Layout, Load, Queue, Room, Verdict};
-use fanpipe_protocol::{Dispatcher, News, Owner, ProducerState, Role};
+use fanpipe_protocol::{
+    Batch, Dispatcher, Event, JobId, Jobs, Layout, Load, Owner, ProducerState, Queue, RetryPolicy,
+    Role, Room, Verdict,
+};
 
 use crate::checker::ids;
 use crate::plan::{Bug, ProducerPlan};
@@ -35,10 +37,12 @@ impl Producer {
         unread.push(Jobs::new(batch, JobId::first_of(id)));
         let mut dispatcher = Dispatcher::new(hello(Role::Sender, id), plan.mark, 0, now);
         dispatcher.announce(id, ProducerState::Active);
-        let mut owner = Owner::new(dispatcher, plan.tries);
-        owner.keep_journal();
-        owner.set_retry_delay(plan.retry_delay);
-        owner.set_max_failures(plan.max_failures);
+        let retries = RetryPolicy {
+            tries: plan.tries,
+            delay: plan.retry_delay,
+            max_failures: plan.max_failures,
+        };
+        let owner = Owner::new(dispatcher, retries, true);
         let out_of_order = BTreeSet::new();
         Self {
             owner,
@@ -92,8 +96,7 @@ impl Producer {
         while let Some(jobs) = self.unread.take(self.room().at_most(turn.rng.u64(1..20))) {
             self.owner.put(jobs);
         }
-        let news = self.news(turn);
-        self.owner.handle_news(news);
+        self.pass_events(turn);
         self.owner.dispatch();
         self.check(turn);
         self.check_cancelled(turn);
@@ -108,15 +111,14 @@ impl Producer {
         })
     }
 
-    fn news(&mut self, turn: &mut Turn) -> News {
+    fn pass_events(&mut self, turn: &mut Turn) {
         let congested = self.is_congested() && turn.bug != Some(Bug::ProducerIgnoresCongestion);
-        let mut news = News { congested, ..News::default() };
+        self.owner.handle_event(Event::Congested(congested));
         if self.settled_in_order == self.plan.jobs && !self.has_ended {
             self.has_ended = true;
             turn.checker.producers_ended += 1;
-            news.producers.push((self.id, ProducerState::Ended));
+            self.owner.handle_event(Event::Producer(self.id, ProducerState::Ended));
         }
-        news
     }
 
     fn check(&mut self, turn: &mut Turn) {

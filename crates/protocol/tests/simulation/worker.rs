@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, SchedulerConfig, Slot};
-use fanpipe_protocol::{Intake, Role};
-use fanpipe_protocol::{Jobs, Load, Room, Verdict};
+use fanpipe_protocol::{Event, Intake, Jobs, Load, Role, Room, Verdict};
 
 use crate::checker::ids;
 use crate::plan::{Bug, Ending, WorkerPlan};
@@ -83,7 +82,7 @@ impl Worker {
 
     /// Sends SIGTERM to the worker itself. Like the real loop, it then takes no more jobs.
     pub fn signal(&mut self, now: Instant) {
-        self.scheduler.begin_shutdown();
+        self.scheduler.handle_event(Event::Shutdown);
         self.scheduler.set_paused(true);
         self.sleeps_until = now;
     }
@@ -133,14 +132,15 @@ impl Worker {
             turn.checker.started(&job);
             intake.settle(job.ended(Verdict::Returned));
         }
-        scheduler.set_round_trip(intake.round_trip());
-        scheduler.handle_news(&intake.news());
+        while let Some(event) = intake.poll_event() {
+            scheduler.handle_event(event);
+        }
         scheduler.advance(turn.now);
         while let Some(finished) = scheduler.next_finished() {
             intake.settle(finished.outcome);
         }
         if turn.bug != Some(Bug::WorkerOffersOnlyAfterAJob) || self.has_worked {
-            intake.send_reports(scheduler.offer());
+            intake.send_reports(scheduler.capacity());
         }
         self.sleeps_until = scheduler.deadline().into_iter().fold(intake.deadline(), Instant::min);
     }

@@ -15,8 +15,8 @@ use fanpipe_os::{signals, start_thread};
 use rustix::process::Signal;
 
 use super::permits::Permits;
-use super::start_script::{self, Binary, COPY, STARTED};
-use crate::flags::OwnFlags;
+use super::start_script::{self, Binary, CONFIG, COPY, STARTED};
+use crate::flags::HostFlags;
 use crate::process::{Exit, READY, WorkerProcess};
 use crate::socket::copy;
 use crate::supervisor::{Launcher, Supervisor};
@@ -41,7 +41,7 @@ pub struct Ssh {
 }
 
 impl Ssh {
-    pub fn new(flags: &OwnFlags, peer_timeout: Duration) -> Self {
+    pub fn new(flags: &HostFlags, peer_timeout: Duration) -> Self {
         Self {
             command: flags.ssh.clone(),
             workdir: flags.workdir.clone(),
@@ -66,7 +66,7 @@ impl Ssh {
             &mut self.command(&supervisor.name, may_ask),
             &supervisor.process,
         )?;
-        let script = start_script::compose(binary, &workdir, &supervisor.words);
+        let script = start_script::compose(binary, &workdir);
         // A person may take any time to answer a question.
         let limit = if may_ask {
             Duration::MAX
@@ -81,6 +81,7 @@ impl Ssh {
         loop {
             match process.next_message().as_deref() {
                 Some(READY) => return Ok(Ok(process)),
+                Some(CONFIG) => process.write(&supervisor.config.to_line()?),
                 Some(COPY) => process.write(&binary.bytes),
                 _ => return Ok(Err(process.wait()?)),
             }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Finds or receives a fanpipe on a remote host, and becomes the worker, with the arguments in "$@".
+# Finds or receives a fanpipe on a remote host, and becomes the worker.
 # start_script.rs sets the variables before it. Exit code 2 means that this host cannot be used.
 
 refuse() {
@@ -38,4 +38,5 @@ if ! is_usable "$program"; then
     chmod 700 "$partial" && "$partial" worker --check >/dev/null </dev/null && mv -f "$partial" "$program" || exit 2
 fi
 
-exec "$program" worker "$@"
+echo "${marker}config"
+exec "$program" worker

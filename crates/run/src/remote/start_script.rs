@@ -17,6 +17,9 @@ pub const STARTED: &str = "started";
 /// The script says this when it wants the binary on its stdin.
 pub const COPY: &str = "copy";
 
+/// The script says this as it starts the worker, which then reads its config on stdin.
+pub const CONFIG: &str = "config";
+
 /// This program's own file.
 pub struct Binary {
     pub bytes: Vec<u8>,
@@ -34,7 +37,7 @@ impl Binary {
     }
 }
 
-pub fn compose(binary: &Binary, workdir: &Path, words: &[OsString]) -> Vec<u8> {
+pub fn compose(binary: &Binary, workdir: &Path) -> Vec<u8> {
     let uname = rustix::system::uname();
     let system = [uname.sysname(), uname.machine()].map(|part| part.to_string_lossy()).join(" ");
     let variables: [(&str, OsString); 7] = [
@@ -51,7 +54,7 @@ pub fn compose(binary: &Binary, workdir: &Path, words: &[OsString]) -> Vec<u8> {
     for (name, value) in variables {
         script.extend([name.as_bytes(), b"=", &quote::join([value]), b"\n"].concat());
     }
-    script.extend([b"set -- ", &quote::join(words)[..], b"\n"].concat());
+
     script.extend(include_bytes!("start.sh"));
     script.extend(b"}\n");
     script

@@ -3,25 +3,72 @@
 mod link;
 mod sink;
 
-use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
-use fanpipe_consumer::Preview;
-use fanpipe_core::{Pipeline, run_tool};
+use clap::Args;
+use fanpipe_consumer::{CommandConfig, Preview};
+use fanpipe_core::{Pipeline, Settings, ToolConfig, run_tool};
+use fanpipe_format::Format;
+use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_report::Kind;
+use serde::{Deserialize, Serialize};
 
 use self::link::Link;
-pub use self::link::PROGRAM_GRACE;
 use self::sink::WorkerSink;
 use crate::process::{MARKER, READY};
 use crate::socket::PrivateSocket;
 
-/// A run uses an installed fanpipe only if `--check` prints this. The last number must change with
-/// any flag that a run may pass.
-pub const INTERFACE: &str = concat!("fanpipe ", env!("CARGO_PKG_VERSION"), " (worker 1)");
+pub use self::link::PROGRAM_GRACE;
+
+/// A run uses an installed fanpipe only if `--check` prints this. The digest is of the source, so
+/// that a build for another processor matches, and one that would read the config differently does not.
+pub const INTERFACE: &str =
+    concat!("fanpipe ", env!("CARGO_PKG_VERSION"), " (source ", env!("SOURCE_DIGEST"), ")");
+
+/// What a run tells a worker, as one line of JSON on its stdin.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WorkerConfig {
+    pub settings: Settings,
+    pub verbosity: i16,
+    pub format: Format,
+    /// Without a number of slots, the worker has one for each core.
+    pub command: CommandConfig,
+}
+
+impl WorkerConfig {
+    pub fn to_line(&self) -> serde_json::Result<Vec<u8>> {
+        Ok([&serde_json::to_vec(self)?[..], b"\n"].concat())
+    }
+
+    /// The run sends nothing more until the worker is ready, so reading ahead takes nothing else.
+    fn read() -> anyhow::Result<Self> {
+        let mut line = String::new();
+        io::stdin().read_line(&mut line)?;
+        Ok(serde_json::from_str(&line)?)
+    }
+
+    /// A run's socket takes no password, and its workers report nowhere else.
+    fn into_consumer(self, socket: &Path) -> fanpipe_consumer::Config {
+        let Self { settings, verbosity, format, mut command } = self;
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+        command.slots.get_or_insert_with(cores);
+        fanpipe_consumer::Config {
+            tool: ToolConfig { settings, verbosity, ..ToolConfig::default() },
+            mode: Mode::Reliable,
+            endpoints: vec![Endpoint::Connect(Address::Ipc(socket.to_string_lossy().into()))],
+            topics: Vec::new(),
+            until_done: None,
+            idle_timeout: None,
+            decode: None,
+            format,
+            command: Some(command),
+            delay: None,
+            forward: Vec::new(),
+        }
+    }
+}
 
 #[derive(Args)]
 pub struct WorkerFlags {
@@ -32,14 +79,6 @@ pub struct WorkerFlags {
     /// The run's socket; without it, the connection is on stdin and stdout
     #[arg(long)]
     socket: Option<PathBuf>,
-
-    /// How many commands run at once [default: the number of cores]
-    #[arg(long)]
-    slots: Option<usize>,
-
-    /// The flags and the command of a consumer
-    #[arg(last = true)]
-    consumer: Vec<OsString>,
 }
 
 impl WorkerFlags {
@@ -49,25 +88,21 @@ impl WorkerFlags {
             return ExitCode::SUCCESS;
         }
         let path = self.socket.clone().unwrap_or_else(PrivateSocket::new_path);
-        let slots = self
-            .slots
-            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let own = [
-            "worker".into(),
-            format!("-j{slots}"),
-            "-q".into(),
-            format!("-cipc://{}", path.display()),
-        ];
-        let consumer = fanpipe_consumer::Cli::parse_from(
-            own.into_iter().map(OsString::from).chain(self.consumer.clone()),
-        )
-        .for_run();
-        run_tool(Kind::Consumer, consumer.common(), || {
+        let config = match WorkerConfig::read() {
+            Ok(config) => config,
+            Err(error) => {
+                let _ =
+                    writeln!(io::stderr(), "error: only `fanpipe run` can start a worker: {error}");
+                return fanpipe_os::BAD_USAGE.into();
+            }
+        };
+        let (command, consumer) = (config.command.clone(), config.into_consumer(&path));
+        run_tool(Kind::Consumer, &consumer.tool, || {
             let link = Link::open(self.socket.is_none().then_some(path))?;
-            Preview::new(&consumer)?.find_program()?;
+            Preview::new(&command)?.find_program()?;
             // From here on, stderr may hold the lines of persistent programs, which the run shows.
             let _ = io::stderr().write_all(format!("{MARKER}{READY}\n").as_bytes());
-            let pipeline = consumer.build()?;
+            let pipeline = fanpipe_consumer::build(&consumer)?;
             Ok(Pipeline {
                 sink: Box::new(WorkerSink::new(pipeline.sink, link.start()?)),
                 ..pipeline

@@ -1,10 +1,11 @@
 //! A consumer's own sink, which ends the consumer when its run has gone or has given it up.
 
+use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
-use fanpipe_net::Watch;
-use fanpipe_protocol::{Capacity, Jobs, News, Room};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_net::{Attachment, Wait, Watch};
+use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
 use super::link::OpenLink;
 
@@ -19,6 +20,7 @@ impl WorkerSink {
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Stage for WorkerSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         if self.link.has_run_gone() { Err(Halt::ReaderGone) } else { self.inner.advance(now) }
@@ -28,15 +30,24 @@ impl Stage for WorkerSink {
         self.inner.watch(watch);
     }
 
-    fn inner_sink(&self) -> Option<&dyn Sink> {
-        Some(&*self.inner)
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.inner.transmit(now)
     }
 
-    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
-        Some(&mut *self.inner)
+    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        self.inner.close(now)
+    }
+
+    fn waiting(&self) -> Option<Wait> {
+        self.inner.waiting()
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        self.inner.attachments()
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Sink for WorkerSink {
     fn room(&self) -> Room {
         self.inner.room()
@@ -47,19 +58,22 @@ impl Sink for WorkerSink {
     }
 
     /// Nobody would read the output of the running jobs, so they are killed as this tool exits.
-    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        if news.closed.is_empty() { self.inner.hear(news, now) } else { Err(Halt::ReaderGone) }
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        match event {
+            Event::SenderLeft(_) => Err(Halt::ReaderGone),
+            _ => self.inner.handle_event(event),
+        }
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
-        self.inner.feedback()
+    fn poll_feedback(&mut self) -> Option<Feedback> {
+        self.inner.poll_feedback()
     }
 
-    fn offer(&self) -> Capacity {
-        self.inner.offer()
+    fn capacity(&self) -> Capacity {
+        self.inner.capacity()
     }
 
-    fn held(&self) -> Held {
-        self.inner.held()
+    fn status(&self) -> SinkStatus {
+        self.inner.status()
     }
 }

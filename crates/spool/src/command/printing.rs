@@ -20,7 +20,7 @@ const FAILURES_NAMED: usize = 20;
 
 /// Prints the jobs in this state, apart from those that are running or cancelled.
 pub fn jobs(store: &Store, state: State, run: Option<u64>, format: Format) -> anyhow::Result<()> {
-    let encoder = Encoder::new(format, io::stdout().is_terminal());
+    let mut encoder = Encoder::new(format, io::stdout().is_terminal());
     let mut out = BufWriter::new(io::stdout().lock());
     let (running, mut cursor, mut damaged) = (running(store)?, 0, 0);
     loop {

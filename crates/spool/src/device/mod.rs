@@ -10,9 +10,12 @@ mod writer;
 
 pub use sink::Spool;
 
-/// The device's flags that change how it delivers from its spool.
-#[derive(Clone, Copy, Default)]
-pub struct Options {
+/// The plain values from which a device's spool is built.
+#[derive(Clone)]
+pub struct SpoolConfig {
+    pub folder: std::path::PathBuf,
+    /// `--spool-max`
+    pub max_weight: u64,
     /// `--fair`
     pub fair: bool,
     /// `--keep-results`

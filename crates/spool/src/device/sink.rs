@@ -5,12 +5,15 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
-use fanpipe_net::{Wait, WaitKind, Watch};
+use fanpipe_core::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
+use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
 use fanpipe_os::process_id;
-use fanpipe_protocol::{Capacity, Jobs, Load, News, Outcome, Peer, Room, Span, Verdict, Workers};
+use fanpipe_protocol::{
+    Capacity, Event, Jobs, Load, Outcome, Peer, ProducerState, Room, Span, Verdict, Workers,
+};
+use fanpipe_report::SpoolCounts;
 
-use super::Options;
+use super::SpoolConfig;
 use super::admission::Admission;
 use super::producer_end::DeferredProducerEnd;
 use super::store_thread::{Request, StoreThread};
@@ -46,8 +49,8 @@ const NAMELESS: &str = "plain or pubsub";
 /// A queue on disk in front of another sink, the `output`.
 pub struct Spool {
     store_thread: StoreThread,
-    output: Box<dyn Sink>,
-    options: Options,
+    output: Box<dyn QueueSink>,
+    config: SpoolConfig,
     admission: Admission,
     /// The jobs that have been read from disk but not yet given to the output.
     loaded: Turns,
@@ -58,23 +61,24 @@ pub struct Spool {
     /// With this error the device exits, once the outcomes of its running jobs are saved.
     read_error: Option<anyhow::Error>,
     producer_end: DeferredProducerEnd,
+    /// What the source has said of producers in this turn.
+    announcements: Vec<(u64, ProducerState)>,
+    senders_have_backlog: bool,
     feedback: VecDeque<Feedback>,
     /// The waiting jobs are safe on disk, so after a signal it finishes only those that were sent.
     is_stopping: bool,
 }
 
 impl Spool {
-    /// Starts the store thread. `mark` limits the jobs that wait in memory to be stored.
-    pub fn start(store: Store, output: Box<dyn Sink>, mark: Load) -> anyhow::Result<Self> {
-        Self::with_options(store, output, mark, Options::default())
-    }
-
-    pub fn with_options(
-        store: Store,
-        output: Box<dyn Sink>,
+    /// Claims the spool, opens the output and starts the store thread. `mark` limits the jobs that
+    /// wait in memory to be stored.
+    pub fn open(
+        config: &SpoolConfig,
         mark: Load,
-        options: Options,
+        open_output: impl FnOnce() -> anyhow::Result<Box<dyn QueueSink>>,
     ) -> anyhow::Result<Self> {
+        let store = Store::claim(&config.folder, config.max_weight)?;
+        let output = open_output()?;
         let totals @ Totals { waiting, failed, .. } = store.totals()?;
         let folder = store.database.folder.display();
         log::info!("the spool {folder} has {waiting} jobs waiting and {failed} failed");
@@ -84,15 +88,17 @@ impl Spool {
         }
         Ok(Self {
             admission: Admission::new(store.max_weight, mark, totals),
-            store_thread: StoreThread::start(store, options.fair)?,
+            store_thread: StoreThread::start(store, config.fair)?,
             output,
-            options,
+            config: config.clone(),
             loaded: Turns::default(),
 
             unsaved_results: 0,
             running: None,
             read_error: None,
             producer_end: DeferredProducerEnd::new(totals.producer),
+            announcements: Vec::new(),
+            senders_have_backlog: false,
             feedback: VecDeque::new(),
             is_stopping: false,
         })
@@ -105,7 +111,7 @@ impl Spool {
                 self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Stored)));
             }
             for jobs in update.loaded {
-                self.loaded.push(Jobs { wants_output: self.options.keep_results, ..jobs });
+                self.loaded.push(Jobs { wants_output: self.config.keep_results, ..jobs });
             }
             self.unsaved_results -= update.saved_results;
             self.admission.totals = update.totals;
@@ -115,7 +121,7 @@ impl Spool {
             }
             if let Some(error) = update.read_error {
                 self.read_error = Some(error);
-                self.begin_shutdown();
+                self.handle_event(Event::Shutdown)?;
             }
         }
         Ok(())
@@ -161,8 +167,8 @@ impl Spool {
         let is_small =
             self.loaded.front().is_some_and(|jobs| jobs.batch.load().bytes < SMALL_BATCH);
         match self.output.demand() {
-            _ if is_small && self.output.held().dealt >= MAX_DEALT_FOR_SMALL => 0,
-            demand if self.options.fair => demand,
+            _ if is_small && self.output.status().dealt >= MAX_DEALT_FOR_SMALL => 0,
+            demand if self.config.fair => demand,
             0 if is_small => 0,
             _ => u64::MAX,
         }
@@ -184,10 +190,26 @@ impl Spool {
         }
     }
 
+    /// Tells the output of the producers, apart from an end that has to wait for the stored jobs.
+    fn announce_producers(&mut self, now: Instant) -> Result<(), Halt> {
+        let before = self.producer_end.to_remember();
+        let has_backlog = self.admission.totals.waiting + self.admission.unstored.messages > 0;
+        let received = std::mem::take(&mut self.announcements);
+        for (id, state) in self.producer_end.announce(received, has_backlog, now) {
+            self.output.handle_event(Event::Producer(id, state))?;
+        }
+        if self.producer_end.to_remember() != before {
+            self.save(Change::Producer(self.producer_end.to_remember()));
+        }
+        Ok(())
+    }
+
     fn handle_output_feedback(&mut self) {
-        while let Some(feedback) = self.output.feedback() {
+        while let Some(span) = self.output.poll_progress() {
+            self.save(Change::Progress(span));
+        }
+        while let Some(feedback) = self.output.poll_feedback() {
             match feedback {
-                Feedback::Progress(span) => self.save(Change::Progress(span)),
                 Feedback::Outcome(outcome) => self.save_outcome(outcome),
                 other => self.feedback.push_back(other),
             }
@@ -206,7 +228,7 @@ impl Spool {
         };
         let [stdout, stderr] =
             [&mut outcome.detail.stdout, &mut outcome.detail.stderr].map(std::mem::take);
-        let output = self.options.keep_results.then_some(Output { stdout, stderr });
+        let output = self.config.keep_results.then_some(Output { stdout, stderr });
         self.save(Change::Settled(span, ending, output));
         self.feedback.push_back(Feedback::Unspooled(outcome));
     }
@@ -219,19 +241,20 @@ impl Spool {
     fn can_deliver(&self) -> bool {
         let fits = |jobs: &Jobs| self.output.room().admits(Load::of_one(jobs.batch.first().size()));
         !self.is_stopping
-            && !self.output.offer().credit.is_spent()
+            && !self.output.capacity().credit.is_spent()
             && self.demand() > 0
             && self.loaded.front().is_some_and(fits)
     }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Stage for Spool {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.handle_store_updates(now)?;
         self.output.advance(now)?;
         self.deliver(now)?;
         self.handle_output_feedback();
-        let is_idle = self.output.held().dealt == 0;
+        let is_idle = self.output.status().dealt == 0;
         self.read_error.take_if(|_| is_idle).map_or(Ok(()), |error| Err(Halt::Refused(error)))
     }
 
@@ -243,6 +266,11 @@ impl Stage for Spool {
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        if !self.senders_have_backlog {
+            self.admission.last_unblocked = now;
+        }
+        self.announce_producers(now)?;
+        self.output.handle_event(Event::Congested(self.has_too_many_results()))?;
         self.output.transmit(now)?;
         self.handle_output_feedback();
         self.save_running(now);
@@ -264,6 +292,10 @@ impl Stage for Spool {
         }
     }
 
+    fn attachments(&self) -> Vec<Attachment> {
+        self.output.attachments()
+    }
+
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         self.handle_store_updates(now)?;
         self.loaded = Turns::default();
@@ -271,16 +303,9 @@ impl Stage for Spool {
         self.handle_output_feedback();
         Ok(if self.store_thread.has_caught_up() { output } else { Poll::Pending })
     }
-
-    fn inner_sink(&self) -> Option<&dyn Sink> {
-        Some(&*self.output)
-    }
-
-    fn inner_sink_mut(&mut self) -> Option<&mut dyn Sink> {
-        Some(&mut *self.output)
-    }
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Sink for Spool {
     fn room(&self) -> Room {
         if self.read_error.is_some() { Room::NONE } else { self.admission.room() }
@@ -298,49 +323,37 @@ impl Sink for Spool {
         Ok(())
     }
 
-    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        if !news.backlog {
-            self.admission.last_unblocked = now;
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        match event {
+            Event::Producer(id, state) => {
+                self.announcements.push((id, state));
+                return Ok(());
+            }
+            Event::Backlog(has_backlog) => self.senders_have_backlog = has_backlog,
+            Event::Shutdown => self.is_stopping = true,
+            _ => {}
         }
-        let before = self.producer_end.to_remember();
-        let has_backlog = self.admission.totals.waiting + self.admission.unstored.messages > 0;
-        let producers = self.producer_end.announce(news.producers, has_backlog, now);
-        if self.producer_end.to_remember() != before {
-            self.save(Change::Producer(self.producer_end.to_remember()));
-        }
-        let congested = news.congested || self.has_too_many_results();
-        self.output.hear(News { producers, congested, ..news }, now)
+        self.output.handle_event(event)
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
+    fn poll_feedback(&mut self) -> Option<Feedback> {
         self.feedback.pop_front()
     }
 
-    fn offer(&self) -> Capacity {
+    fn capacity(&self) -> Capacity {
         let workers = Some(Workers { ids: vec![process_id()], hands_off: true });
         Capacity { workers, ..Capacity::window(self.room(), self.admission.unstored) }
     }
 
-    fn outstanding(&self) -> u64 {
-        if self.is_stopping { self.output.held().dealt } else { self.admission.totals.waiting }
-    }
-
-    fn begin_shutdown(&mut self) {
-        self.is_stopping = true;
-        self.output.begin_shutdown();
-    }
-
-    fn failed_in_storage(&self) -> Option<u64> {
-        Some(self.admission.totals.failed)
-    }
-
-    fn held(&self) -> Held {
+    fn status(&self) -> SinkStatus {
         let Admission { totals, unstored, max_weight, .. } = self.admission;
-        Held {
+        let output = self.output.status();
+        SinkStatus {
             queued: Load::new(totals.waiting, totals.weight) + unstored,
             mark: Load::new(u64::MAX, max_weight),
-            spooled: Some(totals.waiting),
-            ..self.output.held()
+            spool: Some(SpoolCounts { waiting: totals.waiting, failed: totals.failed }),
+            outstanding: if self.is_stopping { output.dealt } else { totals.waiting },
+            ..output
         }
     }
 }

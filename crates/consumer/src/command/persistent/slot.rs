@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use fanpipe_core::Halt;
 use fanpipe_os::signals;
 use fanpipe_protocol::worker::{Finished, Slot};
-use fanpipe_protocol::{Jobs, Queue, Verdict};
+use fanpipe_protocol::{Event, Jobs, Queue, Verdict};
 use humantime::format_duration;
 
 use super::exchange::{Answer, Exchange};
@@ -283,7 +283,7 @@ impl<'a> Server<'a> {
             self.singly.drain().map(|jobs| jobs.ended(Verdict::Failed(reason.into())).into());
         let stops = self.hands_back();
         update(self.scheduler, |scheduler| {
-            stops.then(|| scheduler.begin_shutdown());
+            stops.then(|| scheduler.handle_event(Event::Shutdown));
             false
         });
         self.give_back(failed.collect());

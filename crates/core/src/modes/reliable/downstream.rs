@@ -4,13 +4,12 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_net::{Endpoint, Mode, Side, Wait, WaitKind};
+use fanpipe_net::{Mode, Side, Wait, WaitKind};
 use fanpipe_os::signals;
-use fanpipe_protocol::{Dispatcher, News, ProducerState, Role};
+use fanpipe_protocol::{Dispatcher, Event, ProducerState, Role};
 
-use super::hello::hello;
 use super::sockets::SessionSockets;
-use crate::settings::{SenderSettings, Settings};
+use crate::config::{Settings, SinkConfig};
 use crate::stage::Halt;
 
 /// Receivers that were already running have all connected within this time of our start.
@@ -28,20 +27,15 @@ pub struct Downstream {
 }
 
 impl Downstream {
-    pub fn open(
-        endpoints: &[Endpoint],
-        settings: &Settings,
-        sender: &SenderSettings,
-        is_producer: bool,
-    ) -> anyhow::Result<(Self, Dispatcher)> {
-        let started = Instant::now();
-        let (me, mark) = (hello(Role::Sender, settings), settings.mark(Mode::Reliable));
-        let mut dispatcher = Dispatcher::new(me, mark, sender.wait_for.unwrap_or(0), started);
+    pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<(Self, Dispatcher)> {
+        let (started, is_producer) = (Instant::now(), config.is_producer);
+        let (me, mark) = (settings.hello(Role::Sender), settings.mark(Mode::Reliable));
+        let mut dispatcher = Dispatcher::new(me, mark, config.wait_for.unwrap_or(0), started);
         if is_producer {
             dispatcher.announce(fanpipe_os::process_id(), ProducerState::Active);
         }
         let downstream = Self {
-            sockets: SessionSockets::open(endpoints, Side::Output, settings)?,
+            sockets: SessionSockets::open(&config.endpoints, Side::Output, settings)?,
             is_producer,
             started,
             linger: settings.linger,
@@ -52,14 +46,22 @@ impl Downstream {
         Ok((downstream, dispatcher))
     }
 
-    /// The news to pass on to the receivers. A tool that counts as a producer announces its own end
-    /// in place of the ends of the producers upstream.
-    pub fn outgoing_news(&mut self, mut news: News, dispatcher: &Dispatcher) -> News {
+    /// What the dispatcher is told of `event`. A tool that counts as a producer announces its own
+    /// end in place of the ends of the producers upstream.
+    pub fn translate(&self, event: Event) -> impl Iterator<Item = Event> + use<> {
+        let events = match event {
+            Event::Producer(..) if self.is_producer => [None, None],
+            Event::Closing(state) if self.is_producer => {
+                [Some(Event::Producer(fanpipe_os::process_id(), state)), Some(event)]
+            }
+            _ => [Some(event), None],
+        };
+        events.into_iter().flatten()
+    }
+
+    pub fn transmit(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<(), Halt> {
         self.has_had_receiver |= dispatcher.receivers() > 0;
-        if self.is_producer {
-            news.producers = Vec::from_iter(news.end.map(|end| (fanpipe_os::process_id(), end)));
-        }
-        news
+        Ok(self.sockets.transmit(dispatcher.sessions(), now)?)
     }
 
     /// Tells the receivers early that this producer will not finish its work. Workers then hand

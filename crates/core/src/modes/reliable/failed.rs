@@ -1,4 +1,5 @@
-//! `--failed`: writes the jobs that failed to a file, in a form that can be sent again.
+//! Jobs that have failed for good: their lines in the log, and the file of `--failed`, which holds
+//! them in a form that can be sent again.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -10,11 +11,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use fanpipe_format::Encoder;
-use fanpipe_format::csv::{Csv, CsvEncoder};
 use fanpipe_os::wake;
-use fanpipe_protocol::{Batch, BatchBuilder, Load, Outcome};
+use fanpipe_protocol::{Batch, BatchBuilder, Load, Outcome, Verdict};
 
-use super::ownership::Ownership;
+use crate::config::FailureConfig;
 
 /// Writes on a thread of its own, so that a file that blocks does not stop the heartbeats.
 pub struct FailedFile {
@@ -28,12 +28,12 @@ pub struct FailedFile {
 }
 
 impl FailedFile {
-    pub fn create(path: &Path, ownership: &Ownership, csv: Option<Csv>) -> anyhow::Result<Self> {
+    pub fn create(path: &Path, config: &FailureConfig) -> anyhow::Result<Self> {
         // Opening a FIFO waits for its reader. Any other file is opened now, to report a bad path early.
         let is_fifo = path.metadata().is_ok_and(|file| file.file_type().is_fifo());
         let opened = (!is_fifo).then(|| open(path)).transpose()?;
         let (path, encoder, has_topic) =
-            (path.to_owned(), Encoder::new(ownership.format, false), ownership.has_topic);
+            (path.to_owned(), Encoder::new(config.format, false), config.has_topic);
         let (requests, queue) = mpsc::channel::<Option<Batch>>();
         let (reply, replies) = mpsc::channel();
         fanpipe_os::start_thread("failed-file", move || {
@@ -45,8 +45,8 @@ impl FailedFile {
                 Ok(file) => file,
                 Err(error) => return answer(Err(error)),
             };
-            let csv = csv.map(CsvEncoder::new);
-            let mut writer = Writer { path, file, encoder, csv, has_topic, is_stale: true };
+
+            let mut writer = Writer { path, file, encoder, has_topic, is_stale: true };
             for request in queue {
                 answer(match request {
                     Some(jobs) => writer.add(&jobs),
@@ -121,8 +121,7 @@ struct Writer {
     path: PathBuf,
     file: File,
     encoder: Encoder,
-    /// Takes the place of `encoder` if the jobs were read as CSV.
-    csv: Option<CsvEncoder>,
+
     has_topic: bool,
     /// Whether the file still holds an earlier run's jobs. They stay until a job fails or this run
     /// ends well.
@@ -143,14 +142,27 @@ impl Writer {
         jobs.iter().for_each(|job| as_read.push(job.frames().skip(self.has_topic.into())));
         // A single write means that killing the tool leaves no job cut in half.
         let mut bytes = Vec::new();
-        match &mut self.csv {
-            Some(csv) => csv.write_batch(&mut bytes, &as_read.finish())?,
-            None => self.encoder.write_batch(&mut bytes, &as_read.finish())?,
-        }
+        self.encoder.write_batch(&mut bytes, &as_read.finish())?;
         self.file.write_all(&bytes).with_context(|| cannot_write(&self.path))
     }
 }
 
 fn cannot_write(path: &Path) -> String {
     format!("cannot write --failed {}", path.display())
+}
+
+/// Logs a line for each of the jobs, if they have failed.
+pub fn log_failure(outcome: &Outcome) {
+    let Verdict::Failed(reason) = &outcome.verdict else { return };
+    let place = match outcome.detail.worker_name.as_str() {
+        "" => String::new(),
+        name => format!(" on {name}"),
+    };
+    let attempt = match outcome.jobs.history.attempt {
+        1 => String::new(),
+        attempt => format!(" (attempt {attempt})"),
+    };
+    for job in outcome.jobs.batch.iter() {
+        log::warn!("{job} failed{place}: {reason}{attempt}");
+    }
 }

@@ -7,68 +7,54 @@ use std::time::Instant;
 use anyhow::anyhow;
 use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
 use fanpipe_protocol::{
-    Capacity, Dispatcher, Jobs, Load, News, Outcome, Owner, ProducerState, Room, Span, Verdict,
+    Capacity, Event, Jobs, Load, Outcome, Owner, ProducerState, Room, Span, Verdict,
 };
 
 use super::downstream::Downstream;
-use super::failed::FailedFile;
-use super::failure_log::log_failure;
-use super::fallback::TransmitFallback;
-use super::ownership::Ownership;
-use crate::settings::SenderSettings;
-use crate::stage::{Feedback, Halt, Held, Sink, Stage};
+use super::failed::{FailedFile, log_failure};
+use crate::config::{OwnerKind, Settings, SinkConfig};
+use crate::stage::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
 
 pub struct OwningSink {
     downstream: Downstream,
     owner: Owner,
+    kind: OwnerKind,
     failed: Option<FailedFile>,
     needs_outcomes: Option<&'static str>,
-    has_spool: bool,
+
     logs_failures: bool,
     /// The value of `--max-fails`, until it has been reached.
     max_fails: Option<u64>,
     /// Whether the source has asked that no new job starts, because its results are piling up.
     congested: bool,
-    fallback: TransmitFallback,
+
     settled: VecDeque<Outcome>,
 }
 
 impl OwningSink {
-    pub fn new(
-        downstream: Downstream,
-        dispatcher: Dispatcher,
-        sender: &SenderSettings,
-        ownership: Ownership,
-    ) -> anyhow::Result<Self> {
-        let failed =
-            sender.failed.as_deref().map(|path| FailedFile::create(path, &ownership, sender.csv));
-        let mut owner = Owner::new(dispatcher, sender.tries.unwrap_or(1));
-        owner.set_retry_delay(sender.retry_delay.unwrap_or_default());
-        owner.set_max_failures(sender.max_fails.unwrap_or(u64::MAX));
-        if ownership.has_spool {
-            owner.keep_journal();
-        }
+    pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Self> {
+        let (downstream, dispatcher) = Downstream::open(config, settings)?;
+        let failures = &config.failures;
+        let failed = failures.file.as_deref().map(|path| FailedFile::create(path, failures));
         Ok(Self {
             downstream,
-            owner,
+            owner: Owner::new(dispatcher, failures.policy(), config.owner == OwnerKind::Spool),
+            kind: config.owner,
             failed: failed.transpose()?,
-            needs_outcomes: ownership.needs_outcomes.or(sender.first_owner_flag()),
-            has_spool: ownership.has_spool,
-            logs_failures: !sender.source_logs_failures,
-            max_fails: sender.max_fails,
+            needs_outcomes: config.needs_outcomes.or(failures.first_flag()),
+            logs_failures: failures.are_logged,
+            max_fails: failures.max_fails,
             congested: false,
-            fallback: TransmitFallback::default(),
             settled: VecDeque::new(),
         })
     }
 
-    fn send_jobs(&mut self, now: Instant) -> Result<(), Halt> {
-        self.owner.dispatch();
-        self.downstream.sockets.transmit(self.owner.dispatcher_mut().sessions(), now)?;
-        Ok(self.collect_settled()?)
+    fn stop_dealing(&mut self) {
+        self.owner.stop_dealing();
+        self.downstream.announce_stop(self.owner.dispatcher_mut());
     }
 
-    /// Logs the jobs that have failed for good, and queues every final outcome for `feedback`.
+    /// Logs the jobs that have failed for good, and queues every final outcome for `poll_feedback`.
     fn collect_settled(&mut self) -> anyhow::Result<()> {
         while let Some(outcome) = self.owner.next_outcome() {
             if let Verdict::Failed(_) = outcome.verdict {
@@ -119,8 +105,9 @@ impl Stage for OwningSink {
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
-        self.fallback.disable();
-        self.send_jobs(now)
+        self.owner.dispatch();
+        self.downstream.transmit(self.owner.dispatcher_mut(), now)?;
+        Ok(self.collect_settled()?)
     }
 
     fn attachments(&self) -> Vec<Attachment> {
@@ -160,41 +147,44 @@ impl Sink for OwningSink {
         Ok(())
     }
 
-    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        if news.end == Some(ProducerState::Ended) {
-            self.failed.iter_mut().for_each(FailedFile::forget_earlier_run);
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        match event {
+            Event::Congested(congested) => self.congested = congested,
+            Event::Shutdown if self.kind == OwnerKind::Spool => self.owner.stop_new_jobs(),
+            Event::Shutdown if self.kind == OwnerKind::Run => self.stop_dealing(),
+            Event::Closing(ProducerState::Ended) => {
+                self.failed.iter_mut().for_each(FailedFile::forget_earlier_run)
+            }
+            _ => {}
         }
-        let news = self.downstream.outgoing_news(news, self.owner.dispatcher());
-        self.congested = news.congested;
-        self.owner.handle_news(news);
-        if self.fallback.is_needed() { self.send_jobs(now) } else { Ok(()) }
+        self.downstream.translate(event).for_each(|event| self.owner.handle_event(event));
+        Ok(())
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
-        // A job's progress must be reported before its outcome.
-        let progress = self.owner.next_progress().map(Feedback::Progress);
-        progress.or_else(|| self.settled.pop_front().map(Feedback::Outcome))
+    fn poll_feedback(&mut self) -> Option<Feedback> {
+        self.settled.pop_front().map(Feedback::Outcome)
     }
 
-    fn offer(&self) -> Capacity {
+    fn capacity(&self) -> Capacity {
         let workers = Some(self.owner.dispatcher().workers().clone());
         Capacity { workers, ..Capacity::window(self.room(), self.owner.waiting()) }
     }
 
-    fn begin_shutdown(&mut self) {
-        // Jobs that have not started are safe in a spool. Without one, they must be sent now.
-        if self.has_spool {
-            self.owner.stop_new_jobs();
-        }
+    fn status(&self) -> SinkStatus {
+        let dispatcher = self.owner.dispatcher();
+        let (mark, dealt) = (dispatcher.mark(), dispatcher.held().messages);
+        let mut queued = self.owner.held();
+        queued += self.unwritten();
+        // The jobs at a run's workers count as its own commands, which a first Ctrl-C waits for.
+        let commands = if self.kind == OwnerKind::Run { dealt } else { 0 };
+        let has_stopped = self.owner.has_stopped_dealing();
+        SinkStatus { queued, mark, dealt, commands, has_stopped, ..SinkStatus::default() }
     }
+}
 
-    fn stop_dealing(&mut self) {
-        self.owner.stop_dealing();
-        self.downstream.announce_stop(self.owner.dispatcher_mut());
-    }
-
-    fn has_stopped_dealing(&self) -> bool {
-        self.owner.has_stopped_dealing()
+impl QueueSink for OwningSink {
+    fn demand(&self) -> u64 {
+        self.owner.demand()
     }
 
     fn cancel(&mut self, run: u64, before: u64) {
@@ -205,16 +195,8 @@ impl Sink for OwningSink {
         self.owner.running()
     }
 
-    fn demand(&self) -> u64 {
-        self.owner.demand()
-    }
-
-    fn held(&self) -> Held {
-        let dispatcher = self.owner.dispatcher();
-        let (mark, dealt) = (dispatcher.mark(), dispatcher.held().messages);
-        let mut queued = self.owner.held();
-        queued += self.unwritten();
-        Held { queued, mark, dealt, ..Held::default() }
+    fn poll_progress(&mut self) -> Option<Span> {
+        self.owner.next_progress()
     }
 }
 

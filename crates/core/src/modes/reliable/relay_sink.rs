@@ -5,26 +5,21 @@ use std::task::Poll;
 use std::time::Instant;
 
 use fanpipe_net::{Attachment, Wait, Watch};
-use fanpipe_protocol::{Capacity, Dispatcher, Jobs, News, Room};
+use fanpipe_protocol::{Capacity, Dispatcher, Event, Jobs, Room};
 
 use super::downstream::Downstream;
-use super::fallback::TransmitFallback;
-use crate::stage::{Feedback, Halt, Held, Sink, Stage};
+use crate::config::{Settings, SinkConfig};
+use crate::stage::{Feedback, Halt, Sink, SinkStatus, Stage};
 
 pub struct RelaySink {
     downstream: Downstream,
     dispatcher: Dispatcher,
-    fallback: TransmitFallback,
 }
 
 impl RelaySink {
-    pub fn new(downstream: Downstream, dispatcher: Dispatcher) -> Self {
-        Self { downstream, dispatcher, fallback: TransmitFallback::default() }
-    }
-
-    fn send_jobs(&mut self, now: Instant) -> Result<(), Halt> {
-        self.dispatcher.request_credit();
-        Ok(self.downstream.sockets.transmit(self.dispatcher.sessions(), now)?)
+    pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Self> {
+        let (downstream, dispatcher) = Downstream::open(config, settings)?;
+        Ok(Self { downstream, dispatcher })
     }
 }
 
@@ -41,8 +36,8 @@ impl Stage for RelaySink {
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
-        self.fallback.disable();
-        self.send_jobs(now)
+        self.dispatcher.request_credit();
+        self.downstream.transmit(&mut self.dispatcher, now)
     }
 
     fn attachments(&self) -> Vec<Attachment> {
@@ -68,22 +63,21 @@ impl Sink for RelaySink {
         Ok(())
     }
 
-    fn hear(&mut self, news: News, now: Instant) -> Result<(), Halt> {
-        let news = self.downstream.outgoing_news(news, &self.dispatcher);
-        self.dispatcher.handle_news(news);
-        if self.fallback.is_needed() { self.send_jobs(now) } else { Ok(()) }
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        self.downstream.translate(event).for_each(|event| self.dispatcher.handle_event(event));
+        Ok(())
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
+    fn poll_feedback(&mut self) -> Option<Feedback> {
         self.dispatcher.next_outcome().map(Feedback::Outcome)
     }
 
-    fn offer(&self) -> Capacity {
-        self.dispatcher.offer()
+    fn capacity(&self) -> Capacity {
+        self.dispatcher.capacity()
     }
 
-    fn held(&self) -> Held {
+    fn status(&self) -> SinkStatus {
         let (queued, mark) = (self.dispatcher.held(), self.dispatcher.mark());
-        Held { queued, mark, dealt: queued.messages, ..Held::default() }
+        SinkStatus { queued, mark, dealt: queued.messages, ..SinkStatus::default() }
     }
 }

@@ -10,7 +10,7 @@ use fanpipe_net::{
 };
 use fanpipe_protocol::{Action, Frames, LinkId, ProtocolError, Sessions};
 
-use crate::settings::Settings;
+use crate::config::Settings;
 
 /// After this many packets from one socket, the tool attends to other things.
 const PACKETS_PER_TURN: usize = 256;

@@ -1,50 +1,31 @@
 //! The source for reliable mode. It receives jobs, and sends back their outcomes and new credit.
 
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use fanpipe_net::{Attachment, Endpoint, Side, Wait, Watch};
-use fanpipe_protocol::{Capacity, Intake, Jobs, News, Role, Room};
+use fanpipe_net::{Attachment, Side, Wait, Watch};
+use fanpipe_protocol::{Capacity, Event, Intake, Jobs, Room};
 
-use super::fallback::TransmitFallback;
-use super::hello::hello;
 use super::sockets::SessionSockets;
-use crate::settings::Settings;
-use crate::stage::{End, Feedback, Halt, Source, Stage};
+use crate::config::{Settings, SourceConfig};
+use crate::stage::{End, Feedback, Halt, Source, SourceStatus, Stage};
 
 pub struct ReliableSource {
     sockets: SessionSockets,
     intake: Intake,
     until_done: Option<u64>,
-    /// The sink's offer in this turn, until it has been sent.
-    offer: Option<Capacity>,
-    fallback: TransmitFallback,
+    /// The sink's capacity in this turn, until it has been sent.
+    capacity: Option<Capacity>,
 }
 
 impl ReliableSource {
-    pub fn open(
-        endpoints: &[Endpoint],
-        settings: &Settings,
-        until_done: Option<u64>,
-        role: Role,
-    ) -> anyhow::Result<Self> {
+    pub fn open(config: &SourceConfig, settings: &Settings) -> anyhow::Result<Self> {
         Ok(Self {
-            sockets: SessionSockets::open(endpoints, Side::Input, settings)?,
-            intake: Intake::new(hello(role, settings), Instant::now()),
-            until_done,
-            offer: None,
-            fallback: TransmitFallback::default(),
+            sockets: SessionSockets::open(&config.endpoints, Side::Input, settings)?,
+            intake: Intake::new(settings.hello(config.role), Instant::now()),
+            until_done: config.until_done,
+            capacity: None,
         })
-    }
-
-    /// Without an offer it sends nothing, because a report hands back the jobs that have not been
-    /// taken, and the tool may still want those.
-    fn send_reports(&mut self, now: Instant) -> Result<(), Halt> {
-        if let Some(offer) = self.offer.take() {
-            self.intake.send_reports(offer);
-            self.sockets.transmit(self.intake.sessions(), now)?;
-        }
-        Ok(())
     }
 }
 
@@ -60,9 +41,14 @@ impl Stage for ReliableSource {
         watch.deadline(self.intake.deadline());
     }
 
+    /// Without a capacity it sends nothing, because a report hands back the jobs that have not been
+    /// taken, and the tool may still want those.
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
-        self.fallback.disable();
-        self.send_reports(now)
+        if let Some(capacity) = self.capacity.take() {
+            self.intake.send_reports(capacity);
+            self.sockets.transmit(self.intake.sessions(), now)?;
+        }
+        Ok(())
     }
 
     fn attachments(&self) -> Vec<Attachment> {
@@ -87,34 +73,24 @@ impl Source for ReliableSource {
         Ok(self.intake.take(room))
     }
 
-    fn feed_back(&mut self, feedback: Feedback) {
+    fn handle_feedback(&mut self, feedback: Feedback) {
         if let Feedback::Outcome(outcome) = feedback {
             self.intake.settle(outcome);
         }
     }
 
-    fn round_trip(&self) -> Duration {
-        self.intake.round_trip()
+    fn poll_event(&mut self) -> Option<Event> {
+        self.intake.poll_event()
     }
 
-    fn news(&mut self) -> News {
-        self.intake.news()
+    fn set_capacity(&mut self, capacity: Capacity) {
+        self.capacity = Some(capacity);
     }
 
-    fn offer(&mut self, offer: Capacity, now: Instant) -> Result<(), Halt> {
-        self.offer = Some(offer);
-        if self.fallback.is_needed() { self.send_reports(now) } else { Ok(()) }
-    }
-
-    fn ended(&self) -> Option<End> {
+    fn status(&self) -> SourceStatus {
         let producers = self.intake.producers();
-        producers.is_complete(self.until_done?).then(|| match producers.lost() {
-            0 => End::Complete,
-            _ => End::ProducerLost,
-        })
-    }
-
-    fn hands_back(&self) -> bool {
-        true
+        let is_done = self.until_done.is_some_and(|count| producers.is_complete(count));
+        let end = if producers.lost() == 0 { End::Complete } else { End::ProducerLost };
+        SourceStatus { end: is_done.then_some(end), hands_back: true, ..SourceStatus::default() }
     }
 }

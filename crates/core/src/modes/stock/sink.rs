@@ -9,14 +9,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use fanpipe_net::{
-    Attachment, Endpoint, Flush, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch,
-    frames,
+    Attachment, Flush, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch, frames,
 };
 use fanpipe_os::process_id;
 use fanpipe_protocol::{Capacity, Jobs, Load, Message, Queue, Room, Verdict, Workers};
 
-use crate::settings::{SenderSettings, Settings, WhenFull};
-use crate::stage::{Feedback, Halt, Held, Sink, Stage};
+use crate::config::{Settings, SinkConfig, WhenFull};
+use crate::stage::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
 
 /// Even a healthy socket takes a moment to close.
 const MIN_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -67,9 +66,12 @@ pub trait SendStrategy: Default {
 pub struct StockSink<P> {
     strategy: P,
     ports: Ports,
+    /// The jobs of this turn. Under `--when-full drop` they may be more than the queue can hold.
+    arrived: Queue,
     queue: Queue,
     mark: Load,
-    sender: SenderSettings,
+    wait_for: Option<u64>,
+    when_full: WhenFull,
     linger: Duration,
     receivers: u64,
     /// Whether sending has begun. `--wait-for` holds back only the first message.
@@ -81,11 +83,8 @@ pub struct StockSink<P> {
 }
 
 impl<P: SendStrategy> StockSink<P> {
-    pub fn open(
-        endpoints: &[Endpoint],
-        settings: &Settings,
-        sender: &SenderSettings,
-    ) -> anyhow::Result<Self> {
+    pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Self> {
+        let endpoints = &config.endpoints;
         Ok(Self {
             strategy: P::default(),
             ports: Ports::open(
@@ -94,9 +93,11 @@ impl<P: SendStrategy> StockSink<P> {
                 P::MODE,
                 SocketOptions::for_stream(P::PATTERN, endpoints, settings.socket_limits()),
             )?,
+            arrived: Queue::default(),
             queue: Queue::default(),
             mark: settings.mark(P::MODE),
-            sender: sender.clone(),
+            wait_for: config.wait_for,
+            when_full: config.when_full,
             linger: settings.linger,
             receivers: 0,
             begun: false,
@@ -109,7 +110,7 @@ impl<P: SendStrategy> StockSink<P> {
 
     fn send_queued(&mut self, now: Instant) -> anyhow::Result<()> {
         self.begun = self.begun
-            || match self.sender.wait_for {
+            || match self.wait_for {
                 Some(wanted) => self.receivers >= wanted,
                 None => self.strategy.may_begin(&self.ports, now),
             };
@@ -135,8 +136,25 @@ impl<P: SendStrategy> StockSink<P> {
         Ok(())
     }
 
-    fn room_in_queue(&self) -> Room {
-        Room::under(self.mark, self.queue.load())
+    /// Queues the jobs as far as sending makes room for them, and drops the rest.
+    fn admit(&mut self, mut jobs: Jobs, now: Instant) -> anyhow::Result<()> {
+        while let Some(fitting) = jobs.take_front(Room::under(self.mark, self.queue.load())) {
+            self.queue.push(fitting);
+            self.send_queued(now)?;
+        }
+        if !jobs.is_empty() {
+            if !std::mem::replace(&mut self.has_dropped, true) {
+                log::warn!(
+                    "the queue is full, so new messages are being dropped (--when-full drop)"
+                );
+            }
+            self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Dropped)));
+        }
+        Ok(())
+    }
+
+    fn queued(&self) -> Load {
+        self.queue.load() + self.arrived.load()
     }
 }
 
@@ -144,7 +162,12 @@ impl<P: SendStrategy> Stage for StockSink<P> {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.ports.advance(now, |_, _, _| {})?;
         self.receivers = self.strategy.count_receivers(&mut self.ports, &mut self.feedback, now)?;
-        Ok(self.send_queued(now)?)
+        Ok(())
+    }
+
+    fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        self.send_queued(now)?;
+        Ok(self.arrived.drain().try_for_each(|jobs| self.admit(jobs, now))?)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -165,7 +188,7 @@ impl<P: SendStrategy> Stage for StockSink<P> {
                     .because("waiting for the receivers to take the last messages from ZeroMQ"),
             );
         }
-        match self.sender.wait_for {
+        match self.wait_for {
             Some(wanted) if !self.begun && self.ports.peers() > 0 => {
                 Some(Wait::too_few(wanted, P::RECEIVER_NOUN, self.receivers))
             }
@@ -185,54 +208,49 @@ impl<P: SendStrategy> Stage for StockSink<P> {
 
 impl<P: SendStrategy> Sink for StockSink<P> {
     fn room(&self) -> Room {
-        match self.sender.when_full {
+        match self.when_full {
             WhenFull::Drop if self.begun || self.started.elapsed() > NO_DROP_PERIOD => {
                 Room::UNLIMITED
             }
-            _ => self.room_in_queue(),
+            _ => Room::under(self.mark, self.queued()),
         }
     }
 
-    fn put(&mut self, mut jobs: Jobs, now: Instant) -> Result<(), Halt> {
-        while let Some(fitting) = jobs.take_front(self.room_in_queue()) {
-            self.queue.push(fitting);
-            self.send_queued(now)?;
-        }
-        if !jobs.is_empty() {
-            if !std::mem::replace(&mut self.has_dropped, true) {
-                log::warn!(
-                    "the queue is full, so new messages are being dropped (--when-full drop)"
-                );
-            }
-            self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Dropped)));
-        }
+    fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
+        self.arrived.push(jobs);
         Ok(())
     }
 
-    fn feedback(&mut self) -> Option<Feedback> {
+    fn poll_feedback(&mut self) -> Option<Feedback> {
         self.feedback.pop_front()
     }
 
-    fn offer(&self) -> Capacity {
+    fn capacity(&self) -> Capacity {
         let workers = Some(Workers { ids: vec![process_id()], hands_off: true });
         Capacity { workers, ..Capacity::window(self.room(), Load::ZERO) }
     }
 
-    fn cancel(&mut self, run: u64, before: u64) {
-        let cancelled = self.queue.take_cancelled(run, before).into_iter();
-        self.feedback.extend(cancelled.map(|jobs| Feedback::Outcome(jobs.ended(Verdict::Dropped))));
+    fn status(&self) -> SinkStatus {
+        SinkStatus { queued: self.queued(), mark: self.mark, ..SinkStatus::default() }
     }
+}
 
+impl<P: SendStrategy> QueueSink for StockSink<P> {
     fn demand(&self) -> u64 {
         match self.queue.is_empty() {
             true if self.begun && self.receivers > 0 => DEMAND_WHILE_FLOWING,
             true => 1,
             false => 0,
         }
+        .saturating_sub(self.arrived.load().messages)
     }
 
-    fn held(&self) -> Held {
-        Held { queued: self.queue.load(), mark: self.mark, ..Held::default() }
+    fn cancel(&mut self, run: u64, before: u64) {
+        for queue in [&mut self.queue, &mut self.arrived] {
+            let cancelled = queue.take_cancelled(run, before).into_iter();
+            self.feedback
+                .extend(cancelled.map(|jobs| Feedback::Outcome(jobs.ended(Verdict::Dropped))));
+        }
     }
 }
 

@@ -4,15 +4,13 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use fanpipe_net::raw::descriptor_of;
-use fanpipe_net::{
-    Attachment, Endpoint, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch,
-};
+use fanpipe_net::{Attachment, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch};
 use fanpipe_os::process_id;
 use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Load, Message, Peer, Queue, Room};
 
 use super::subscribe::{change_subscription, distinct, repeat_shared_subscriptions};
-use crate::settings::Settings;
-use crate::stage::{Feedback, Halt, Skipped, Source, Stage};
+use crate::config::{Settings, SourceConfig};
+use crate::stage::{Feedback, Halt, Skipped, Source, SourceStatus, Stage};
 
 /// The largest batch.
 const BATCH: Load = Load::new(4096, 256 * 1024);
@@ -33,12 +31,8 @@ pub struct StockSource {
 }
 
 impl StockSource {
-    pub fn open(
-        mode: Mode,
-        endpoints: &[Endpoint],
-        topics: Vec<Vec<u8>>,
-        settings: &Settings,
-    ) -> anyhow::Result<Self> {
+    pub fn open(config: &SourceConfig, settings: &Settings) -> anyhow::Result<Self> {
+        let (mode, endpoints, topics) = (config.mode, &config.endpoints, config.topics.clone());
         let follows_sink = mode == Mode::Pubsub && topics.is_empty();
         let options = match mode {
             Mode::Pubsub => SocketOptions::new(Pattern::Subscribe, settings.socket_limits())
@@ -155,7 +149,7 @@ impl Source for StockSource {
         self.ports.all.clear();
     }
 
-    fn feed_back(&mut self, feedback: Feedback) {
+    fn handle_feedback(&mut self, feedback: Feedback) {
         match feedback {
             _ if !self.follows_sink => {}
             Feedback::Subscribed(topic) => change_subscription(&mut self.ports, topic, true),
@@ -164,8 +158,8 @@ impl Source for StockSource {
         }
     }
 
-    fn skipped(&self) -> Skipped {
-        self.skipped
+    fn status(&self) -> SourceStatus {
+        SourceStatus { skipped: self.skipped, ..SourceStatus::default() }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use fanpipe_core::modes::open_source;
-use fanpipe_core::{Feedback, Halt, Settings, Source};
+use fanpipe_core::{Feedback, Halt, Pump, Settings, Sink, SinkStatus, Source, SourceConfig, Stage};
 use fanpipe_net::{Endpoint, Mode, Watch};
-use fanpipe_protocol::{Capacity, Jobs, Load, Role, Room, Verdict};
+use fanpipe_protocol::{Jobs, Role, Room, Verdict};
 
 use crate::room::person::{Job, Person};
 use crate::room::state::{Classroom, Move, PersonId, Setup};
@@ -16,53 +16,66 @@ pub const MAX_PILE: usize = 2000;
 
 pub struct Consumer {
     source: Box<dyn Source>,
+    pump: Pump,
     /// The person's number of crashes when this was opened.
     pub crashes: u64,
 }
 
 impl Consumer {
     pub fn open(person: &Person, setup: Setup, device: &Endpoint) -> anyhow::Result<Self> {
-        let mut settings = Settings::default();
-        (settings.name, settings.hwm) = (Some(format!("person-{}", person.tag)), Some(setup.mark));
+        let name = Some(format!("person-{}", person.tag));
+        let settings = Settings { name, hwm: Some(setup.mark), ..Settings::default() };
         // It does not call itself a worker, because a job fails once five workers have been lost
         // with it, and people crash on purpose.
         let source = open_source(
-            setup.mode,
-            std::slice::from_ref(device),
+            &SourceConfig::new(setup.mode, vec![device.clone()], Role::Printer),
             &settings,
-            None,
-            Vec::new(),
-            Role::Printer,
         )?;
-        Ok(Self { source, crashes: person.crashes })
+        Ok(Self { source, pump: Pump::new(Instant::now()), crashes: person.crashes })
     }
 
     /// Reports the finished jobs, and takes new ones. Returns how many it has taken.
     pub fn turn(&mut self, room: &mut Classroom, id: PersonId, now: Instant) -> Result<u64, Halt> {
-        // A reliable consumer asks for a job only when its hand is empty.
-        let most = if room.setup.mode == Mode::Reliable { 1 } else { MAX_PILE };
-        let Some(Person { work, .. }) = room.people.get_mut(&id) else { return Ok(0) };
-        let space = |held: usize| Room::UNLIMITED.at_most(most.saturating_sub(held) as u64);
-        let (held, mut taken) = (work.jobs.len(), 0);
-
-        self.source.advance(now)?;
-        for job in work.finished.drain(..) {
-            self.source.feed_back(Feedback::Outcome(job.original.ended(Verdict::Done)));
-        }
-        while let Some(mut jobs) = self.source.take(space(held + taken), now)? {
-            while let Some(one) = jobs.take_first(1) {
-                hand_over(one, room, id);
-                taken += 1;
-            }
-        }
-        self.source.news();
-        self.source.offer(Capacity::window(space(held + taken), Load::ZERO), now)?;
-        self.source.transmit(now)?;
-        Ok(taken as u64)
+        let mut taken = 0;
+        self.pump
+            .turn(&mut *self.source, &mut Pile { room, id }, now, |jobs| taken += jobs.len())?;
+        Ok(taken)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.source.watch(watch);
+    }
+}
+
+/// The jobs that a person holds.
+struct Pile<'a> {
+    room: &'a mut Classroom,
+    id: PersonId,
+}
+
+impl Stage for Pile<'_> {}
+
+impl Sink for Pile<'_> {
+    fn room(&self) -> Room {
+        // A reliable consumer asks for a job only when its hand is empty.
+        let most = if self.room.setup.mode == Mode::Reliable { 1 } else { MAX_PILE };
+        let held = self.room.people.get(&self.id).map_or(most, |person| person.work.jobs.len());
+        Room::UNLIMITED.at_most(most.saturating_sub(held) as u64)
+    }
+
+    fn put(&mut self, mut jobs: Jobs, _now: Instant) -> Result<(), Halt> {
+        std::iter::from_fn(|| jobs.take_first(1))
+            .for_each(|job| hand_over(job, self.room, self.id));
+        Ok(())
+    }
+
+    fn poll_feedback(&mut self) -> Option<Feedback> {
+        let job = self.room.people.get_mut(&self.id)?.work.finished.pop()?;
+        Some(Feedback::Outcome(job.original.ended(Verdict::Done)))
+    }
+
+    fn status(&self) -> SinkStatus {
+        SinkStatus::default()
     }
 }
 

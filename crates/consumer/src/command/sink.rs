@@ -2,18 +2,25 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Held, Sink, Stage};
-use fanpipe_net::Watch;
+use anyhow::ensure;
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_net::{Mode, Watch};
+use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_reader_is_gone;
 use fanpipe_protocol::worker::{Finished, Grouping, Scheduler, SchedulerConfig};
-use fanpipe_protocol::{Capacity, Jobs, Load, News, Room, Verdict};
+use fanpipe_protocol::{Capacity, Event, Jobs, Load, Room, Verdict};
 
 use super::threads::{SharedScheduler, Threads, run_commands};
 use super::{Runner, persistent};
+use crate::config::{CommandConfig, Config};
 
-pub struct Slots {
+/// The most pipes and temporary files that one running command needs.
+const FILES_PER_SLOT: u64 = 6;
+const FILES_BESIDE_SLOTS: u64 = 64;
+
+pub struct CommandSink {
     scheduler: Arc<SharedScheduler>,
     settings: SchedulerConfig,
     logs_failures: bool,
@@ -21,13 +28,27 @@ pub struct Slots {
     is_closing: bool,
 }
 
-impl Slots {
-    pub fn new(
-        runner: Runner,
-        settings: SchedulerConfig,
-        logs_failures: bool,
-    ) -> std::io::Result<Self> {
-        let is_persistent = settings.grouping == Grouping::Stream;
+impl CommandSink {
+    pub fn start(command: &CommandConfig, config: &Config) -> anyhow::Result<Self> {
+        let (runner, slots) = (Runner::new(command, config)?, command.slots.unwrap_or(1));
+        let needed = slots.saturating_mul(FILES_PER_SLOT).saturating_add(FILES_BESIDE_SLOTS);
+        let allowed = allow_open_files(needed);
+        ensure!(
+            allowed >= needed,
+            "-j {slots} needs up to {needed} open files, but the limit is {allowed}; lower -j, or raise `ulimit -Hn`"
+        );
+        if config.mode == Mode::Plain {
+            log::info!(
+                "in plain mode the jobs dealt to this worker die with it; -m reliable gives them to another"
+            );
+        }
+        let &CommandConfig { persistent: is_persistent, logs_failures, .. } = command;
+        let settings = SchedulerConfig {
+            slots,
+            grouping: if is_persistent { Grouping::Stream } else { Grouping::Batch(command.batch) },
+            mark: config.tool.settings.mark(config.mode),
+            can_return: config.mode == Mode::Reliable,
+        };
         let serve = if is_persistent { persistent::serve } else { run_commands };
         let scheduler = Arc::new_cyclic(|shared| {
             Mutex::new(Scheduler::new(settings, Threads::new(runner, serve, shared.clone())))
@@ -35,13 +56,13 @@ impl Slots {
         if let Err(error) = suspend_on_ctrl_z(Arc::downgrade(&scheduler)) {
             log::warn!("commands will run on while this worker is suspended: {error}");
         }
-        let slots = Self { scheduler, settings, logs_failures, is_closing: false };
+        let sink = Self { scheduler, settings, logs_failures, is_closing: false };
         for slot in (1..=settings.slots).take_while(|_| is_persistent) {
-            let mut scheduler = slots.scheduler();
+            let mut scheduler = sink.scheduler();
             scheduler.set_loading(slot, true);
             scheduler.executor.inbox(slot)?;
         }
-        Ok(slots)
+        Ok(sink)
     }
 
     pub fn limit(&self) -> u64 {
@@ -72,14 +93,8 @@ impl Slots {
     }
 
     /// Stops or resumes the starting of commands.
-    pub fn hold_back(&mut self, hold: bool, now: Instant) {
+    pub fn hold_back(&mut self, hold: bool) {
         self.scheduler().set_paused(hold);
-        self.start_commands(now);
-    }
-
-    pub fn handle_news(&mut self, news: &News) {
-        self.is_closing = news.end.is_some();
-        self.scheduler().handle_news(news);
     }
 
     pub fn watch_queue(&self, watch: &mut Watch<'_>) {
@@ -87,12 +102,6 @@ impl Slots {
         let at_once = scheduler.has_finished_jobs().then(Instant::now);
         let deadlines = at_once.into_iter().chain(scheduler.deadline());
         deadlines.filter(|_| !self.is_closing).for_each(|due| watch.deadline(due));
-    }
-
-    fn start_commands(&self, now: Instant) {
-        if !self.is_closing {
-            self.scheduler().advance(now);
-        }
     }
 
     fn scheduler(&self) -> MutexGuard<'_, Scheduler<Threads>> {
@@ -111,19 +120,19 @@ fn suspend_on_ctrl_z(scheduler: Weak<SharedScheduler>) -> std::io::Result<()> {
     })
 }
 
-impl Stage for Slots {
-    fn advance(&mut self, now: Instant) -> Result<(), Halt> {
+impl Stage for CommandSink {
+    fn advance(&mut self, _now: Instant) -> Result<(), Halt> {
         self.collect()?;
         if !self.scheduler().has_finished_jobs() && stdout_reader_is_gone() {
             return Err(Halt::ReaderGone);
         }
-        self.scheduler().advance(now);
         Ok(())
     }
 
-    /// A batch starts here, when it has all that arrived in this turn.
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
-        self.start_commands(now);
+        if !self.is_closing {
+            self.scheduler().advance(now);
+        }
         Ok(())
     }
 
@@ -140,7 +149,7 @@ impl Stage for Slots {
     }
 }
 
-impl Sink for Slots {
+impl Sink for CommandSink {
     fn room(&self) -> Room {
         self.scheduler().room()
     }
@@ -150,41 +159,35 @@ impl Sink for Slots {
         Ok(())
     }
 
-    fn hear(&mut self, news: News, _now: Instant) -> Result<(), Halt> {
-        self.handle_news(&news);
+    fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
+        self.is_closing |= matches!(event, Event::Closing(_));
+        self.scheduler().handle_event(event);
         Ok(())
     }
 
-    fn set_round_trip(&mut self, round_trip: Duration) {
-        self.scheduler().set_round_trip(round_trip);
-    }
-
-    fn begin_shutdown(&mut self) {
-        self.scheduler().begin_shutdown();
-    }
-
-    fn feedback(&mut self) -> Option<Feedback> {
+    fn poll_feedback(&mut self) -> Option<Feedback> {
         Some(Feedback::Outcome(self.next_finished()?.outcome))
     }
 
-    fn offer(&self) -> Capacity {
-        self.scheduler().offer()
+    fn capacity(&self) -> Capacity {
+        self.scheduler().capacity()
     }
 
-    fn held(&self) -> Held {
+    fn status(&self) -> SinkStatus {
         // A full queue of early jobs is normal, so no limit is reported for it.
         let mark = if self.settings.can_return { Load::UNLIMITED } else { self.settings.mark };
         let scheduler = self.scheduler();
-        Held { queued: scheduler.queued(), mark, commands: scheduler.running(), ..Held::default() }
-    }
-
-    fn return_queued(&mut self) {
-        self.scheduler().return_queued();
+        SinkStatus {
+            queued: scheduler.queued(),
+            mark,
+            commands: scheduler.running(),
+            ..SinkStatus::default()
+        }
     }
 }
 
 /// Commands still run here only after a second signal, or when nobody reads their output.
-impl Drop for Slots {
+impl Drop for CommandSink {
     fn drop(&mut self) {
         self.scheduler().kill_all();
     }

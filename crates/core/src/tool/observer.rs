@@ -6,19 +6,21 @@ use anyhow::bail;
 use bytesize::ByteSize;
 use fanpipe_net::{Explainer, Wait, WaitKind};
 use fanpipe_protocol::{Jobs, Load, Room};
-use fanpipe_report::{Figures, Reporter, SpoolCounts};
+use fanpipe_report::{Figures, Kind, Reporter};
 use humantime::format_duration;
 
-use super::counts::Counts;
-use super::parts::{LoopSettings, Pipeline};
 use super::progress;
 use super::rate::Rate;
-use crate::stage::{Held, Sink};
+use crate::config::ToolConfig;
+use crate::counts::Counts;
+use crate::pump::Pump;
+use crate::stage::{Sink, SinkStatus, Source};
 
 pub const TICK: Duration = Duration::from_millis(100);
 
 pub struct Observer {
     next_look: Instant,
+    show_progress: bool,
     count: Option<u64>,
     connect_timeout: Option<Duration>,
     /// The rate of the jobs from the source, and of those from the sink's own storage.
@@ -30,18 +32,14 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(settings: &LoopSettings, now: Instant) -> Self {
+    pub fn new(kind: Kind, config: &ToolConfig, show_progress: bool, now: Instant) -> Self {
         Self {
             next_look: now,
-            count: settings.count,
-            connect_timeout: settings.shared.connect_timeout,
+            show_progress,
+            count: config.count,
+            connect_timeout: config.settings.connect_timeout,
             rates: Default::default(),
-            reporter: Reporter::open(
-                settings.kind,
-                settings.shared.name.clone(),
-                &settings.report_to,
-                now,
-            ),
+            reporter: Reporter::open(kind, config.settings.name.clone(), &config.report_to, now),
             explainers: Default::default(),
         }
     }
@@ -54,41 +52,35 @@ impl Observer {
         self.reporter.note_arrival(jobs.len(), jobs.sender.clone(), now);
     }
 
-    /// Updates the progress line, explains waits and publishes a report, at most once in each
-    /// `TICK`. Fails when `--connect-timeout` has run out.
+    /// Updates the progress line, explains waits and publishes a report. Call it when `next_look` has
+    /// come. It fails when `--connect-timeout` has run out.
     pub fn look(
         &mut self,
-        parts: &Pipeline,
-        counts: &Counts,
-        stalled: bool,
-        intake_is_over: bool,
+        source: &dyn Source,
+        sink: &dyn Sink,
+        pump: &Pump,
         now: Instant,
     ) -> anyhow::Result<()> {
-        if now < self.next_look {
-            return Ok(());
-        }
+        let (counts, stalled) = (&pump.counts, now - pump.last_movement >= TICK);
         self.next_look = now + TICK;
         let [from_source, from_storage] = &mut self.rates;
         from_source.note(counts.settled() - counts.dropped, now);
         from_storage.note(counts.from_storage, now);
         let rate = from_source.per_second(now).max(from_storage.per_second(now));
-        let held = parts.sink.held();
-        if parts.show_progress {
-            let total = [parts.source.total(), self.count].into_iter().flatten().min();
-            progress::show(counts, held, total, rate);
+        let status = sink.status();
+        if self.show_progress {
+            let total = [source.status().total, self.count].into_iter().flatten().min();
+            progress::show(counts, status, total, rate);
         }
 
         let waits = [
-            parts.sink.waiting(),
-            (stalled && !intake_is_over && held.is_limited_by_hwm())
-                .then(|| full_queue(held))
+            sink.waiting(),
+            (stalled && !pump.intake_is_over(source, sink) && status.spool.is_none())
+                .then(|| full_queue(status))
                 .flatten(),
             // Senders come and go, so a tool counts as waiting for one only if it has nothing to
             // do.
-            parts
-                .source
-                .waiting()
-                .filter(|_| stalled && counts.in_progress() + counts.in_storage == 0),
+            source.waiting().filter(|_| stalled && counts.in_progress() + counts.in_storage == 0),
         ];
         for (explainer, wait) in self.explainers.iter_mut().zip(&waits) {
             explainer.observe(wait.as_ref(), now);
@@ -101,38 +93,40 @@ impl Observer {
 
         let (waiting, advice) =
             waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
-        let busy = !stalled || counts.in_progress() + held.dealt > 0;
+        let busy = !stalled || counts.in_progress() + status.dealt > 0;
         self.reporter.report(
-            || [parts.source.attachments(), parts.sink.attachments()],
-            Figures { rate, busy, waiting, advice, ..figures(counts, held) },
-            spool_counts(&*parts.sink),
+            || [source.attachments(), sink.attachments()],
+            Figures { rate, busy, waiting, advice, ..figures(counts, status) },
+            sink.status().spool,
             now,
         );
         Ok(())
     }
 
-    pub fn look_while_closing(&mut self, parts: &Pipeline, counts: &Counts, now: Instant) {
-        let wait = parts.sink.waiting();
+    pub fn look_while_closing(
+        &mut self,
+        source: &dyn Source,
+        sink: &dyn Sink,
+        counts: &Counts,
+        now: Instant,
+    ) {
+        let wait = sink.waiting();
         self.explainers[0].observe(wait.as_ref(), now);
         let (waiting, advice) = wait.map(|wait| (wait.kind, wait.advice)).unzip();
         self.reporter.report(
-            || [parts.source.attachments(), parts.sink.attachments()],
-            Figures { waiting, advice, ..figures(counts, parts.sink.held()) },
-            spool_counts(&*parts.sink),
+            || [source.attachments(), sink.attachments()],
+            Figures { waiting, advice, ..figures(counts, sink.status()) },
+            sink.status().spool,
             now,
         );
     }
 
-    pub fn finish(self, parts: &Pipeline, counts: &Counts, exit_code: u8) {
-        self.reporter.finish(
-            figures(counts, parts.sink.held()),
-            spool_counts(&*parts.sink),
-            exit_code,
-        );
+    pub fn finish(self, sink: SinkStatus, counts: &Counts, exit_code: u8) {
+        self.reporter.finish(figures(counts, sink), sink.spool, exit_code);
     }
 }
 
-fn figures(counts: &Counts, Held { queued, mark, .. }: Held) -> Figures {
+fn figures(counts: &Counts, SinkStatus { queued, mark, .. }: SinkStatus) -> Figures {
     let limit = |limit| Some(limit).filter(|&limit| limit < u64::MAX);
     Figures {
         taken: counts.taken - counts.returned,
@@ -149,7 +143,7 @@ fn figures(counts: &Counts, Held { queued, mark, .. }: Held) -> Figures {
     }
 }
 
-fn full_queue(Held { queued, mark, .. }: Held) -> Option<Wait> {
+fn full_queue(SinkStatus { queued, mark, .. }: SinkStatus) -> Option<Wait> {
     let next = Load::of_one(queued.bytes.checked_div(queued.messages)?);
     (!Room::under(mark, queued).admits(next)).then(|| {
         WaitKind::QueueFull.because(format!(
@@ -158,11 +152,5 @@ fn full_queue(Held { queued, mark, .. }: Held) -> Option<Wait> {
             queued.messages,
             ByteSize(queued.bytes)
         ))
-    })
-}
-fn spool_counts(sink: &dyn Sink) -> Option<SpoolCounts> {
-    Some(SpoolCounts {
-        waiting: sink.held().spooled?,
-        failed: sink.failed_in_storage().unwrap_or(0),
     })
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use fanpipe_os::{logging, terminal};
 use indicatif::{HumanCount, HumanDuration};
 
-use super::counts::Counts;
-use crate::stage::Held;
-use fanpipe_os::{logging, terminal};
+use crate::counts::Counts;
+use crate::stage::SinkStatus;
 
-pub(super) fn show(counts: &Counts, held: Held, total: Option<u64>, rate: f64) {
+pub(super) fn show(counts: &Counts, status: SinkStatus, total: Option<u64>, rate: f64) {
     if !log::log_enabled!(log::Level::Info) || !terminal::in_foreground() {
         return;
     }
@@ -16,9 +16,9 @@ pub(super) fn show(counts: &Counts, held: Held, total: Option<u64>, rate: f64) {
     let time_left = to_do.and_then(|count| Duration::try_from_secs_f64(count as f64 / rate).ok());
     let parts = [
         time_left.map(|left| format!("{:#} left", HumanDuration(left))),
-        Some(counts.describe((held.dealt, "running"))),
+        Some(counts.describe((status.dealt, "running"))),
         Some(describe_rate(rate)),
-        held.is_limited_by_hwm().then(|| describe_queue(held)),
+        status.spool.is_none().then(|| describe_queue(status)),
     ];
 
     let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
@@ -35,7 +35,7 @@ fn describe_rate(rate: f64) -> String {
 }
 
 /// Describes the queue in messages or as a share of its bytes, whichever is nearer to its limit.
-fn describe_queue(Held { queued, mark, .. }: Held) -> String {
+fn describe_queue(SinkStatus { queued, mark, .. }: SinkStatus) -> String {
     let share = |part: u64, whole: u64| part as f64 / whole as f64;
     if mark.messages == u64::MAX
         || share(queued.bytes, mark.bytes) > share(queued.messages, mark.messages)

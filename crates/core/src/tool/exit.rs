@@ -1,10 +1,10 @@
 //! A tool's closing lines and its exit code.
 
-use super::counts::Counts;
-use crate::stage::{End, Halt};
-use fanpipe_os::BAD_USAGE;
-use fanpipe_os::process_id;
 use fanpipe_os::signals::INTERRUPTED;
+use fanpipe_os::{BAD_USAGE, process_id};
+
+use crate::counts::Counts;
+use crate::stage::{End, Halt};
 
 const SOMETHING_FAILED: u8 = 1;
 

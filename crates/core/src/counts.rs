@@ -6,7 +6,7 @@ use crate::stage::{Feedback, Skipped};
 use fanpipe_os::process_id;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Counts {
+pub struct Counts {
     /// The word for a success in this tool. It is needed to say "0 sent" or "0 done".
     pub success: &'static str,
     /// Whether another tool owns the jobs, and so takes care of those that fail or are left here.
@@ -30,7 +30,7 @@ pub(crate) struct Counts {
 
 impl Counts {
     /// Counts the outcome in `feedback`, and returns whether there was one.
-    pub fn record(&mut self, feedback: &Feedback) -> bool {
+    pub(crate) fn record(&mut self, feedback: &Feedback) -> bool {
         let outcome = match feedback {
             Feedback::Outcome(outcome) => {
                 self.has_submitted |=
@@ -54,37 +54,37 @@ impl Counts {
         true
     }
 
-    pub fn succeeded(&self) -> u64 {
+    pub(crate) fn succeeded(&self) -> u64 {
         self.done + self.sent + self.stored
     }
 
     /// How many of the jobs taken from the source have a final outcome.
-    pub fn settled(&self) -> u64 {
+    pub(crate) fn settled(&self) -> u64 {
         self.succeeded() + self.failed + self.dropped - self.from_storage
     }
 
     /// How many jobs the sink has not returned an outcome for yet.
-    pub fn in_progress(&self) -> u64 {
+    pub(crate) fn in_progress(&self) -> u64 {
         self.taken - self.settled() - self.returned
     }
 
     /// How many jobs would be left unfinished if the tool exited now.
-    pub fn left(&self) -> u64 {
+    pub(crate) fn left(&self) -> u64 {
         self.in_progress() + if self.hands_back { 0 } else { self.returned }
     }
 
     /// Whether a job failed for good here, or a message was dropped.
-    pub fn has_losses(&self) -> bool {
+    pub(crate) fn has_losses(&self) -> bool {
         let owns_jobs = !self.hands_back || self.from_storage > 0;
         self.dropped + self.skipped.oversize > 0 || (self.failed > 0 && owns_jobs)
     }
 
-    pub fn all_went_well(&self) -> bool {
+    pub(crate) fn all_went_well(&self) -> bool {
         !self.has_losses() && (self.left() == 0 || self.hands_back)
     }
 
     /// The counts in words, leaving out the zeros. `unsettled` is a count and its word.
-    pub fn describe(&self, unsettled: (u64, &str)) -> String {
+    pub(crate) fn describe(&self, unsettled: (u64, &str)) -> String {
         let empty =
             if self.skipped.empty == 1 { "empty line skipped" } else { "empty lines skipped" };
         [

@@ -1,0 +1,79 @@
+//! The plain values from which a consumer is built.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use fanpipe_core::ToolConfig;
+use fanpipe_format::Format;
+use fanpipe_net::{Address, Endpoint, Mode};
+use serde::{Deserialize, Serialize};
+
+use crate::decode::Feed;
+
+pub struct Config {
+    pub tool: ToolConfig,
+    pub mode: Mode,
+    pub endpoints: Vec<Endpoint>,
+    /// The values of `--topic`, as they were typed.
+    pub topics: Vec<String>,
+    pub until_done: Option<u64>,
+    pub idle_timeout: Option<Duration>,
+    pub decode: Option<Feed>,
+    /// How messages are printed or given to a command, and how its output is split for `forward`.
+    pub format: Format,
+    pub command: Option<CommandConfig>,
+    pub delay: Option<Duration>,
+    /// The next stage. With none, the output is printed.
+    pub forward: Vec<Address>,
+}
+
+impl Config {
+    /// The prefixes to subscribe to.
+    pub(crate) fn subscriptions(&self) -> anyhow::Result<Vec<Vec<u8>>> {
+        let prefix = |topic: &String| {
+            match (topic.strip_prefix("hex:"), self.decode) {
+                (Some(digits), _) => hex::decode(digits).map_err(|error| error.to_string()),
+                (None, Some(feed)) => feed.subscription(topic),
+                (None, None) => Ok(topic.clone().into()),
+            }
+            .map_err(|cause| anyhow!("cannot use --topic {topic}: {cause}"))
+        };
+        if self.topics.is_empty() {
+            Ok(vec![Vec::new()])
+        } else {
+            self.topics.iter().map(prefix).collect()
+        }
+    }
+}
+
+/// A command, and how it is run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CommandConfig {
+    /// The program and its arguments, with their placeholders.
+    pub words: Vec<OsString>,
+    pub braces: Braces,
+    /// How many run at once. `None` means one.
+    pub slots: Option<u64>,
+    pub timeout: Option<Duration>,
+    /// The most jobs that one command is given.
+    pub batch: u64,
+    pub persistent: bool,
+    /// Whether each failed command gets a line in this tool's log.
+    pub logs_failures: bool,
+    /// Whether to warn when `{}` seems to include a topic.
+    pub warns_of_topics: bool,
+}
+
+/// Which braces in a word are placeholders.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Braces {
+    /// None are.
+    Literal,
+    /// `{}` and its path forms, `{#}` and `{%}`.
+    Message,
+    /// Those and columns. Doubled braces are literal.
+    Columns,
+    /// The same in a shell's script, where `${name}` is the shell's.
+    ColumnsInScript,
+}

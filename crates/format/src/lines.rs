@@ -1,0 +1,255 @@
+//! Cuts a stream of bytes at its delimiters into batches of messages, in bounded memory.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read};
+use std::sync::Once;
+
+use anyhow::Context;
+use fanpipe_protocol::{Batch, BatchBuilder, Layout, Message};
+use memchr::{memchr, memchr2, memmem, memrchr};
+
+use crate::frames;
+use crate::kind::{BLOCK, Format, Piece};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// JSON needs up to six bytes to write one, as in `\u0000`.
+const JSON_GROWTH: u64 = 6;
+
+/// An iterator that yields messages as soon as they have been read. It ends after the first error.
+pub struct LineDecoder<'a> {
+    input: Box<dyn BufRead + Send + 'a>,
+    format: Format,
+    max_size: u64,
+    lines_read: u64,
+    /// The start of a line whose end has not been read.
+    partial: Vec<u8>,
+    /// Whether the rest of the current line is being thrown away.
+    skipping: bool,
+    ready: VecDeque<anyhow::Result<Piece>>,
+    ended: bool,
+}
+
+impl<'a> LineDecoder<'a> {
+    /// Blocks until the input has a first byte or ends.
+    pub fn new(
+        input: impl Read + Send + 'a,
+        format: Format,
+        max_size: u64,
+    ) -> std::io::Result<Self> {
+        let mut input: Box<dyn BufRead + Send> = Box::new(BufReader::with_capacity(BLOCK, input));
+        // The transcoder waits for three bytes, which would hold back a first line such as "1\n".
+        // So it only sees input that could start with a byte-order mark.
+        if !matches!(format, Format::Delimited(_)) && input.fill_buf()?.first() >= Some(&0xfe) {
+            let text = encoding_rs_io::DecodeReaderBytes::new(input);
+            input = Box::new(BufReader::with_capacity(BLOCK, text));
+        }
+        Ok(Self {
+            input,
+            format,
+            max_size,
+            lines_read: 0,
+            partial: Vec::new(),
+            skipping: false,
+            ready: VecDeque::new(),
+            ended: false,
+        })
+    }
+
+    fn read_block(&mut self) -> anyhow::Result<()> {
+        let delimiter = self.format.delimiter();
+        let block = self.input.fill_buf()?;
+        if block.is_empty() {
+            self.ended = true;
+            // The transcoder leaves the byte-order mark in a UTF-16 file that holds nothing else.
+            let only_a_mark = self.lines_read == 0
+                && self.format == Format::Lines
+                && matches!(self.partial[..], [0xff, 0xfe] | [0xfe, 0xff]);
+            if self.partial.is_empty() || only_a_mark {
+                return Ok(());
+            }
+            self.partial.push(delimiter);
+            return self.decode_partial();
+        }
+
+        let line_end =
+            if self.skipping { memchr(delimiter, block) } else { memrchr(delimiter, block) };
+        let used = line_end.map_or(block.len(), |end| end + 1);
+        if !self.skipping {
+            self.partial.extend_from_slice(&block[..used]);
+        }
+        self.input.consume(used);
+
+        if self.skipping {
+            self.skipping = line_end.is_none();
+        } else if line_end.is_some() {
+            self.decode_partial()?;
+        } else if self.partial.len() as u64 > self.longest_line() {
+            self.partial = Vec::new();
+            self.skipping = true;
+            self.lines_read += 1;
+            self.ready.push_back(Ok(Piece::Oversize { line: self.lines_read }));
+        }
+        Ok(())
+    }
+
+    /// The length beyond which a line cannot hold a message within `max_size`.
+    fn longest_line(&self) -> u64 {
+        let growth = if self.format == Format::Frames { JSON_GROWTH } else { 1 };
+        self.max_size * growth + 64
+    }
+
+    /// Decodes `partial`, which now ends with a delimiter.
+    fn decode_partial(&mut self) -> anyhow::Result<()> {
+        let mut bytes = std::mem::take(&mut self.partial);
+        bytes.shrink_to_fit();
+        let lines = Batch::parse(bytes.into(), Layout::Delimited(self.format.delimiter()))
+            .expect("the bytes end with a delimiter");
+        if self.lines_read == 0 && self.format == Format::Lines && lines.bytes().contains(&0) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                log::warn!("the input holds NUL bytes; if they end its jobs, use -0")
+            });
+        }
+        if self.is_clean(&lines) {
+            self.lines_read += lines.len();
+            self.ready.push_back(Ok(Piece::Messages(lines)));
+            return Ok(());
+        }
+
+        let mut messages = BatchBuilder::default();
+        let decoded =
+            lines.iter().try_for_each(|line| self.decode_line(&line.joined(), &mut messages));
+        self.ready.push_back(Ok(Piece::Messages(messages.finish())));
+        decoded
+    }
+
+    /// Whether every line is a message just as it stands.
+    fn is_clean(&self, lines: &Batch) -> bool {
+        let bytes = lines.bytes();
+        let needs_no_tidying = match self.format {
+            Format::Frames | Format::Csv { .. } => false,
+            Format::Delimited(_) => true,
+            Format::Lines => {
+                memchr2(b'\r', BYTE_ORDER_MARK[0], bytes).is_none()
+                    && !bytes.starts_with(b"\n")
+                    && memmem::find(bytes, b"\n\n").is_none()
+            }
+        };
+        needs_no_tidying && lines.count_within(self.max_size) == lines.len()
+    }
+
+    fn decode_line(&mut self, mut line: &[u8], messages: &mut BatchBuilder) -> anyhow::Result<()> {
+        self.lines_read += 1;
+        if !matches!(self.format, Format::Delimited(_)) {
+            // Files that were joined with `cat` have byte-order marks in the middle.
+            line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+            while let [start @ .., b'\r'] = line {
+                line = start;
+            }
+            if line.is_empty() || (self.format == Format::Frames && line.trim_ascii().is_empty()) {
+                match self.ready.back_mut() {
+                    Some(Ok(Piece::EmptyLines(count))) => *count += 1,
+                    _ => self.ready.push_back(Ok(Piece::EmptyLines(1))),
+                }
+                return Ok(());
+            }
+        }
+        if self.format == Format::Frames {
+            let frames = frames::from_json(line, self.max_size)
+                .with_context(|| format!("line {}", self.lines_read))?;
+            self.keep_unless_oversize(&frames, messages);
+        } else {
+            if self.format == Format::Lines && line.contains(&b'\r') {
+                static WARNED: Once = Once::new();
+                WARNED.call_once(|| {
+                    log::warn!(
+                        "line {} holds a carriage return; if those end its lines, use --delimiter '\\r'",
+                        self.lines_read
+                    );
+                });
+            }
+            self.keep_unless_oversize(&[line], messages);
+        }
+        Ok(())
+    }
+
+    fn keep_unless_oversize(&mut self, frames: &[impl AsRef<[u8]>], messages: &mut BatchBuilder) {
+        if Message::size_of(frames) <= self.max_size {
+            return messages.push(frames);
+        }
+        // The earlier messages go first, so that a tool which stops before this line does not count
+        // it.
+        self.ready.push_back(Ok(Piece::Messages(std::mem::take(messages).finish())));
+        self.ready.push_back(Ok(Piece::Oversize { line: self.lines_read }));
+    }
+}
+
+impl Iterator for LineDecoder<'_> {
+    type Item = anyhow::Result<Piece>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() && !self.ended {
+            if let Err(error) = self.read_block() {
+                self.ready.push_back(Err(error));
+                self.ended = true;
+            }
+        }
+        self.ready.pop_front()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::encoder::Encoder;
+
+    /// Gives its bytes a few at a time, as a pipe may.
+    struct Trickle<'a>(&'a [u8], u64);
+
+    impl Read for Trickle<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            (&mut self.0).take(self.1).read(buffer)
+        }
+    }
+
+    fn decode(input: Trickle, format: Format, max_size: u64) -> Vec<Vec<Vec<u8>>> {
+        let mut messages = Vec::new();
+        for piece in LineDecoder::new(input, format, max_size).unwrap() {
+            if let Piece::Messages(batch) = piece.unwrap() {
+                messages
+                    .extend(batch.iter().map(|message| message.frames().map(Vec::from).collect()));
+            }
+        }
+        messages
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn frames_are_lossless(messages in vec(vec(vec(any::<u8>(), 0..6), 1..4), 0..9), step in 1..99u64) {
+            let mut builder = BatchBuilder::default();
+            messages.iter().for_each(|frames| builder.push(frames));
+            let mut text = Vec::new();
+            Encoder::new(Format::Frames, false).write_batch(&mut text, &builder.finish()).unwrap();
+            prop_assert_eq!(decode(Trickle(&text, step), Format::Frames, 99), messages);
+        }
+
+        #[test]
+        fn lines_do_not_depend_on_how_they_arrive(text in "([aé]{0,90}\r?\n){0,9}a?", step in 1..400u64, utf16: bool) {
+            let kept = text.lines().filter(|line| (1..=50).contains(&line.len()));
+            let expected: Vec<_> = kept.map(|line| vec![Vec::from(line)]).collect();
+            let marked = format!("\u{feff}{text}");
+            let bytes = match utf16 {
+                true => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+                false => marked.into_bytes(),
+            };
+            prop_assert_eq!(decode(Trickle(&bytes, step), Format::Lines, 50), expected);
+        }
+    }
+}

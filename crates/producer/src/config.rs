@@ -1,0 +1,73 @@
+//! The plain values from which a producer is built.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fanpipe_core::{SinkConfig, ToolConfig};
+use fanpipe_format::Format;
+
+pub struct Config {
+    pub tool: ToolConfig,
+    pub input: InputConfig,
+    pub results: ResultConfig,
+    pub sink: SinkConfig,
+}
+
+/// Where the messages come from.
+pub struct InputConfig {
+    /// `-` means stdin, and so does an empty list if there is no other origin.
+    pub files: Vec<PathBuf>,
+    /// The texts of `--message`.
+    pub messages: Vec<Vec<u8>>,
+    pub counter: bool,
+    pub format: Format,
+    pub interval: Option<Duration>,
+    /// A frame that is put in front of each message.
+    pub topic: Option<Vec<u8>>,
+    /// Whether each message is printed as it is taken in.
+    pub echo: bool,
+}
+
+impl InputConfig {
+    /// Whether someone types the messages at a terminal.
+    pub fn is_typed(&self) -> bool {
+        let reads_stdin = match self.files.is_empty() {
+            true => self.messages.is_empty() && !self.counter,
+            false => self.files.iter().any(|path| path == STDIN),
+        };
+        reads_stdin && std::io::stdin().is_terminal()
+    }
+
+    /// A row of CSV is echoed as the JSON object or the frames that it has become.
+    pub(crate) fn echo_format(&self) -> Format {
+        match self.format {
+            Format::Csv { has_header: true } => Format::Lines,
+            Format::Csv { has_header: false } => Format::Frames,
+            format => format,
+        }
+    }
+}
+
+/// The name that stands for stdin among the files.
+pub(crate) const STDIN: &str = "-";
+
+/// What is done with the jobs' outcomes.
+pub struct ResultConfig {
+    /// Whether each job's output is printed here. The next two imply it.
+    pub prints: bool,
+    pub keep_order: bool,
+    pub tag: bool,
+    pub max_fails: Option<u64>,
+    pub joblog: Option<PathBuf>,
+    pub resume: bool,
+}
+
+impl ResultConfig {
+    /// The flag that asks for the jobs' output, if one does.
+    pub(crate) fn output_flag(&self) -> Option<&'static str> {
+        [("-k", self.keep_order), ("--results", self.prints), ("--tag", self.tag)]
+            .into_iter()
+            .find_map(|(flag, given)| given.then_some(flag))
+    }
+}
