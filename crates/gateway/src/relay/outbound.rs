@@ -97,7 +97,7 @@ struct Readers {
 
 impl Readers {
     fn outside_is_ready(&self) -> bool {
-        self.unsent.is_none() && self.output.waiting().is_none()
+        self.output.waiting().is_none()
     }
 
     fn choose_reader(&mut self, job: Jobs, now: Instant) -> Result<(), Halt> {
@@ -148,6 +148,7 @@ impl Sink for Readers {
             }
             Kind::Queue
                 if self.taken.is_empty()
+                    && self.unsent.is_none()
                     && (self.destination.wants_more() || self.outside_is_ready()) =>
             {
                 Room::UNLIMITED.at_most(1)
