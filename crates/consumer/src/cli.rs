@@ -100,7 +100,7 @@ impl Cli {
 #[derive(Args)]
 pub struct CommandFlags {
     /// The command to run for each message, and its arguments
-    #[arg(last = true)]
+    #[arg(last = true, help_heading = None)]
     command: Vec<OsString>,
 
     /// How many commands run at once [default: 1]
