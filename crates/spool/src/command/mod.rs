@@ -32,6 +32,7 @@ pub enum Command {
         json: bool,
     },
     /// Print the waiting jobs, ready for fanpipe-producer
+    #[command(mut_arg("format", FormatFlags::without_csv))]
     Jobs {
         #[command(flatten)]
         scope: Scope,
@@ -45,6 +46,7 @@ pub enum Command {
     /// Cancel a submission, and delete its failed jobs and results
     Delete(Target),
     /// Print the failed jobs, ready for fanpipe-producer
+    #[command(mut_arg("format", FormatFlags::without_csv))]
     Failed {
         #[command(flatten)]
         scope: Scope,
