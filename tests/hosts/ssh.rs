@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::process::{Pid, kill_process};
 
 use crate::sshd::Sshd;
-use crate::support::{Ended, Signal, Tool, eventually, numbers, sorted};
+use crate::support::{Ended, Signal, Tool, eventually, is_running, numbers, sorted};
 
 /// A command that records its job and its sshd session, and prints the job once `go` exists.
 const HOLD: &str = r#"set -- "$1" $(cat /proc/$PPID/stat)
@@ -318,9 +318,16 @@ fn the_second_ctrl_c_kills_remote_commands() {
 fn a_killed_run_leaves_nothing_on_any_host() {
     let sshd = Sshd::start();
     let run = start_held(&sshd, "--on 1/a,1/b", 9, 2);
-    let socket = sshd.process_words().into_iter().find(|word| word.ends_with("/socket")).unwrap();
+    // The watchdog works in `/`, so it is not among the scene's processes.
+    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", run.pid())).unwrap();
+    let with_socket = |pid| {
+        let words = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        Some((pid, words.split('\0').find(|word| word.ends_with("/socket"))?.to_owned()))
+    };
+    let (watchdog, socket) = children.split_whitespace().find_map(with_socket).unwrap();
     run.signal(Signal::KILL);
     sshd.await_nothing_left();
+    eventually("the watchdog's end", || !is_running(watchdog));
     assert!(!Path::new(&socket).parent().unwrap().exists());
 }
 
