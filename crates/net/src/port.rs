@@ -332,7 +332,7 @@ impl Port {
     }
 
     /// Closes the socket but lets it write out what it has. The monitor says when that is over.
-    pub fn close_gently(mut self) -> zmq::Result<Option<Monitor>> {
+    pub(crate) fn close_gently(mut self) -> zmq::Result<Option<Monitor>> {
         self.socket().set_linger(-1)?;
         Ok(self.current.monitor.take())
     }

@@ -23,7 +23,7 @@ pub fn set_flag(socket: &mut Socket, option: u32, on: bool) -> io::Result<()> {
     set_number(socket, option, on.into())
 }
 
-pub fn set_number(socket: &mut Socket, option: u32, value: c_int) -> io::Result<()> {
+pub(crate) fn set_number(socket: &mut Socket, option: u32, value: c_int) -> io::Result<()> {
     // SAFETY: the socket is open, and the size is that of the value pointed to.
     check(unsafe {
         zmq_sys::zmq_setsockopt(
@@ -35,7 +35,7 @@ pub fn set_number(socket: &mut Socket, option: u32, value: c_int) -> io::Result<
     })
 }
 
-pub fn stop_monitor(socket: &mut Socket) {
+pub(crate) fn stop_monitor(socket: &mut Socket) {
     // SAFETY: the socket is open, and a null address is the documented way to stop its monitor.
     unsafe { zmq_sys::zmq_socket_monitor(socket.as_mut_ptr(), std::ptr::null(), 0) };
 }
@@ -47,7 +47,7 @@ pub fn descriptor_of(frame: &mut zmq::Message) -> Option<&str> {
 }
 
 /// Calls `call` with a descriptor that libzmq owns, and may close at any time.
-pub fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
+pub(crate) fn with_descriptor<T>(descriptor: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
     // SAFETY: no memory is at stake, but this bends the rule that it is open. Once libzmq has closed
     // it, the call fails or meets whatever took its number. So callers never read, write or close
     // it: they only query it, copy it or turn on keepalive.

@@ -1,4 +1,4 @@
-//! What the receiving and the sending half of one tool tell each other in each turn.
+//! What the receiving and the sending half of one tool tell each other.
 
 use std::time::Duration;
 

@@ -76,7 +76,7 @@ impl Detail {
     }
 
     /// Empties stdout and stderr.
-    pub fn discard_output(&mut self) {
+    pub(crate) fn discard_output(&mut self) {
         (self.stdout, self.stderr) = Default::default();
     }
 }

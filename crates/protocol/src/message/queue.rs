@@ -56,7 +56,7 @@ impl Queue {
     }
 
     /// Lets `take` remove jobs from the front of the first batch.
-    pub fn take_with(&mut self, take: impl FnOnce(&mut Jobs)) {
+    pub(crate) fn take_with(&mut self, take: impl FnOnce(&mut Jobs)) {
         if let Some(mut first) = self.waiting.pop_front() {
             self.load -= first.batch.load();
             take(&mut first);

@@ -15,7 +15,7 @@ use crate::worker::Worker;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// Longer than an unhealthy worker's back-off, and than it takes to recover from any error.
+/// Longer than an unhealthy worker's back-off, and than it takes to recover from any fault.
 const TOO_IDLE: Duration = Duration::from_secs(12);
 
 /// A place for a node, which is started again whenever it is killed.

@@ -1,4 +1,4 @@
-//! Jobs that fail, and workers that are at error.
+//! Jobs that fail, and workers that are at fault.
 
 use super::*;
 
