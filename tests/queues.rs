@@ -29,6 +29,15 @@ fn when_full_drop_keeps_the_oldest_and_counts_the_rest() {
     producer.finish().exits(1).counts("5 sent, 15 dropped");
 }
 
+#[test]
+fn a_plain_worker_fills_its_slots_at_once_through_a_short_queue() {
+    let (scene, port) = (Scene::new(), free_port());
+    let _producer = scene.feed(format!("producer -c {port}"), "2\n".repeat(60));
+    let started = Instant::now();
+    scene.run(format!("consumer -b {port} --hwm 1 -j 60 -n 60 -- sleep {{}}")).exits(0);
+    assert!(started.elapsed() < Duration::from_millis(4500), "{:?}", started.elapsed());
+}
+
 /// The same bytes again and again.
 pub struct Endless(pub Vec<u8>, pub usize);
 

@@ -26,6 +26,9 @@ pub struct CommandSink {
     logs_failures: bool,
     /// Whether the run is over, so that no more commands may start.
     is_closing: bool,
+    /// Whether this turn has started jobs that a stock source should replace at once. That source
+    /// ignores its sockets while the queue is full, and starting a job gives it no feedback.
+    has_made_room: bool,
 }
 
 impl CommandSink {
@@ -56,7 +59,8 @@ impl CommandSink {
         if let Err(error) = suspend_on_ctrl_z(Arc::downgrade(&scheduler)) {
             log::warn!("commands will run on while this worker is suspended: {error}");
         }
-        let sink = Self { scheduler, settings, logs_failures, is_closing: false };
+        let sink =
+            Self { scheduler, settings, logs_failures, is_closing: false, has_made_room: false };
         for slot in (1..=settings.slots).take_while(|_| is_persistent) {
             let mut scheduler = sink.scheduler();
             scheduler.set_loading(slot, true);
@@ -99,7 +103,7 @@ impl CommandSink {
 
     pub fn watch_queue(&self, watch: &mut Watch<'_>) {
         let scheduler = self.scheduler();
-        let at_once = scheduler.has_finished_jobs().then(Instant::now);
+        let at_once = (self.has_made_room || scheduler.has_finished_jobs()).then(Instant::now);
         let deadlines = at_once.into_iter().chain(scheduler.deadline());
         deadlines.filter(|_| !self.is_closing).for_each(|due| watch.deadline(due));
     }
@@ -131,7 +135,12 @@ impl Stage for CommandSink {
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
         if !self.is_closing {
-            self.scheduler().advance(now);
+            let mut scheduler = self.scheduler();
+            let queued = scheduler.queued();
+            scheduler.advance(now);
+            let has_started_jobs = scheduler.queued() != queued;
+            drop(scheduler);
+            self.has_made_room = has_started_jobs && !self.settings.can_return;
         }
         Ok(())
     }
