@@ -94,6 +94,7 @@ impl Stage for Forward {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.next_stage.watch(watch);
         self.commands.watch_queue(watch);
+        // The next stage makes room as it transmits, which is after `advance` has filled it.
         if self.unsent.front().is_some_and(|next| {
             self.next_stage.room().admits(Load::of_one(next.batch.first().size()))
         }) {
@@ -109,6 +110,8 @@ impl Stage for Forward {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        // Nothing sends this output any more, so it must not keep waking the loop.
+        self.unsent = Queue::default();
         let (commands, next_stage) = (self.commands.close(now)?, self.next_stage.close(now)?);
         Ok(if commands.is_ready() { next_stage } else { Poll::Pending })
     }
