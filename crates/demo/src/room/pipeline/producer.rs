@@ -19,6 +19,8 @@ pub struct Producer {
     sender: [String; 2],
     mark: u64,
     next_id: JobId,
+    /// Whether texts wait for the room that the last turn has made.
+    more_to_do: bool,
 }
 
 impl Producer {
@@ -34,25 +36,36 @@ impl Producer {
             SinkConfig { is_producer: false, ..SinkConfig::new(setup.mode, vec![device.clone()]) };
         let (sink, pump) = (open_sink(&config, &settings)?, Pump::new(Instant::now()));
         let next_id = JobId::first_of(random_id());
-        Ok(Self { sink, pump, sender: [tag.into(), name.into()], mark: setup.mark, next_id })
+        Ok(Self {
+            sink,
+            pump,
+            sender: [tag.into(), name.into()],
+            mark: setup.mark,
+            next_id,
+            more_to_do: false,
+        })
     }
 
     /// Sends what it can of the outbox. Returns how many jobs it has given to ZeroMQ in plain mode.
     pub fn turn(&mut self, outbox: &mut Outbox, now: Instant) -> Result<u64, Halt> {
         let (free, before) = (self.mark.saturating_sub(self.queue()), self.pump.counts.sent);
         let mut texts = Texts { outbox, sender: &self.sender, next_id: &mut self.next_id, free };
-        self.pump.turn(&mut texts, &mut *self.sink, now, |_| {})?;
+        self.more_to_do = self.pump.turn(&mut texts, &mut *self.sink, now, |_| {})?;
+        self.more_to_do &= !outbox.unsent.is_empty();
         outbox.queue = self.queue();
         Ok(self.pump.counts.sent - before)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.sink.watch(watch);
+        if self.more_to_do {
+            watch.deadline(Instant::now());
+        }
     }
 
     fn queue(&self) -> u64 {
-        let held = self.sink.status();
-        held.queued.messages - held.dealt
+        let status = self.sink.status();
+        status.queued.messages - status.dealt
     }
 }
 
