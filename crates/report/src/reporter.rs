@@ -123,7 +123,6 @@ impl Reporter {
         self.last.uptime = uptime_at(now);
         self.last.arrivals = self.arrivals.iter().map(arrival).collect();
         self.next_heartbeat = now + HEARTBEAT;
-
         let json = serde_json::to_vec(&self.last).expect("a report has only strings for keys");
         for port in self.ports.iter().filter(|port| port.peers() > 0) {
             let _ = port.socket().send(&json, zmq::DONTWAIT);

@@ -29,7 +29,6 @@ pub struct Runner {
     message_on_stdin: bool,
     /// Only in reliable mode do jobs have an id and an attempt, and can they be handed back.
     pub(super) is_reliable: bool,
-
     warns_of_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,

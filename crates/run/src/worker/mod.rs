@@ -23,7 +23,8 @@ use crate::socket::PrivateSocket;
 pub use self::link::PROGRAM_GRACE;
 
 /// A run uses an installed fanpipe only if `--check` prints this. The digest is of the source, so
-/// that a build for another processor matches, and one that would read the config differently does not.
+/// that a build for another processor matches, and one that would read the config differently does
+/// not.
 pub const INTERFACE: &str =
     concat!("fanpipe ", env!("CARGO_PKG_VERSION"), " (source ", env!("SOURCE_DIGEST"), ")");
 

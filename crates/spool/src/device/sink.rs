@@ -92,7 +92,6 @@ impl Spool {
             output,
             config: config.clone(),
             loaded: Turns::default(),
-
             unsaved_results: 0,
             running: None,
             read_error: None,

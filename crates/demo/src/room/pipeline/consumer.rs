@@ -35,10 +35,16 @@ impl Consumer {
     }
 
     /// Reports the finished jobs, and takes new ones. Returns how many it has taken.
-    pub fn turn(&mut self, room: &mut Classroom, id: PersonId, now: Instant) -> Result<u64, Halt> {
+    pub fn turn(
+        &mut self,
+        classroom: &mut Classroom,
+        id: PersonId,
+        now: Instant,
+    ) -> Result<u64, Halt> {
         let mut taken = 0;
-        self.pump
-            .turn(&mut *self.source, &mut Pile { room, id }, now, |jobs| taken += jobs.len())?;
+        self.pump.turn(&mut *self.source, &mut Pile { classroom, id }, now, |jobs| {
+            taken += jobs.len()
+        })?;
         Ok(taken)
     }
 
@@ -49,7 +55,7 @@ impl Consumer {
 
 /// The jobs that a person holds.
 struct Pile<'a> {
-    room: &'a mut Classroom,
+    classroom: &'a mut Classroom,
     id: PersonId,
 }
 
@@ -58,19 +64,20 @@ impl Stage for Pile<'_> {}
 impl Sink for Pile<'_> {
     fn room(&self) -> Room {
         // A reliable consumer asks for a job only when its hand is empty.
-        let most = if self.room.setup.mode == Mode::Reliable { 1 } else { MAX_PILE };
-        let held = self.room.people.get(&self.id).map_or(most, |person| person.work.jobs.len());
+        let most = if self.classroom.setup.mode == Mode::Reliable { 1 } else { MAX_PILE };
+        let held =
+            self.classroom.people.get(&self.id).map_or(most, |person| person.work.jobs.len());
         Room::UNLIMITED.at_most(most.saturating_sub(held) as u64)
     }
 
     fn put(&mut self, mut jobs: Jobs, _now: Instant) -> Result<(), Halt> {
         std::iter::from_fn(|| jobs.take_first(1))
-            .for_each(|job| hand_over(job, self.room, self.id));
+            .for_each(|job| hand_over(job, self.classroom, self.id));
         Ok(())
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        let job = self.room.people.get_mut(&self.id)?.work.finished.pop()?;
+        let job = self.classroom.people.get_mut(&self.id)?.work.finished.pop()?;
         Some(Feedback::Outcome(job.original.ended(Verdict::Done)))
     }
 
@@ -79,14 +86,14 @@ impl Sink for Pile<'_> {
     }
 }
 
-fn hand_over(original: Jobs, room: &mut Classroom, to: PersonId) {
+fn hand_over(original: Jobs, classroom: &mut Classroom, to: PersonId) {
     let mut frames = original.batch.first().frames().map(String::from_utf8_lossy);
     let [from, from_name, text] = [(); 3].map(|()| frames.next().unwrap_or_default().into_owned());
     drop(frames);
-    let id = room.new_id();
-    let Some(Person { tag, work, .. }) = room.people.get_mut(&to) else { return };
+    let id = classroom.new_id();
+    let Some(Person { tag, work, .. }) = classroom.people.get_mut(&to) else { return };
     let new = Move { id, from: from.clone(), to: *tag, text: text.clone() };
     work.jobs.push_back(Job { id, from, from_name, text, original });
     work.dealt += 1;
-    room.record_move(new);
+    classroom.record_move(new);
 }
