@@ -29,7 +29,7 @@ fn bad_usage_exits_2_and_names_the_cure() {
         ("fanpipe consumer", "run fanpipe-consumer"),
         ("device -b 7000", "use --in PORT"),
         ("device --in ipc://one --out ipc://one", "both this device's --in and its --out"),
-        ("device --in 0 --out 0 -m pushpull", "possible values: plain, pubsub"),
+        ("device --in 0 --out 0 -m pushpull", "possible values: auto, plain, pubsub"),
     ] {
         scene.run(line).exits(2).logs(cure);
     }

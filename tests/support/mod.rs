@@ -27,6 +27,12 @@ impl Scene {
         Self { folder: tempfile::tempdir().unwrap(), mode }
     }
 
+    /// A scene whose tools are given no mode.
+    pub fn in_default_mode() -> Self {
+        // To the tools, an empty variable is unset.
+        Self::in_mode("")
+    }
+
     /// A command line such as `producer -c 7000`, with its standard streams piped.
     pub fn command(&self, line: &str) -> Command {
         let words = shlex::split(line).unwrap();
@@ -36,6 +42,7 @@ impl Scene {
             .env("FANPIPE_MODE", self.mode)
             .env_remove("RUST_LOG")
             .env_remove("FANPIPE_PASSWORD_FILE");
+        command.env("XDG_STATE_HOME", self.path("state"));
         command.env("FANPIPE_RUN_DIR", self.path("run")).env_remove("FANPIPE_REPORT");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

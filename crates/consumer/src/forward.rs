@@ -146,10 +146,9 @@ impl Sink for Forward {
 
     fn capacity(&self) -> Capacity {
         let hands_off = self.next_stage.capacity().workers.is_some_and(|workers| workers.hands_off);
-        Capacity {
-            workers: Some(Workers { ids: vec![process_id()], hands_off }),
-            ..self.commands.capacity()
-        }
+        let own = self.commands.capacity();
+        let workers = own.workers.unwrap_or_else(|| Workers::only(process_id()));
+        Capacity { workers: Some(Workers { hands_off, ..workers }), ..own }
     }
 
     fn status(&self) -> SinkStatus {

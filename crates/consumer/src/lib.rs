@@ -11,7 +11,9 @@ mod parent;
 use std::process::ExitCode;
 
 use fanpipe_core::modes::{open_sink, open_source};
-use fanpipe_core::{OwnerKind, Pipeline, Printer, Sink, SinkConfig, SourceConfig, run_tool};
+use fanpipe_core::{
+    FailureConfig, OwnerKind, Pipeline, Printer, Sink, SinkConfig, SourceConfig, run_tool,
+};
 use fanpipe_net::{Endpoint, Mode};
 use fanpipe_os::terminal::stdout_may_reach_terminal;
 use fanpipe_protocol::Role;
@@ -47,17 +49,20 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
         (true, true) => Role::Device,
     };
     let source = SourceConfig {
-        mode,
-        endpoints: config.endpoints.clone(),
-        role,
         topics: config.subscriptions()?,
         until_done: config.until_done,
+        // A worker has logged its own failures already.
+        failures: FailureConfig {
+            are_logged: config.command.is_none() || forwards,
+            ..FailureConfig::default()
+        },
+        ..SourceConfig::new(mode, config.endpoints.clone(), role)
     };
     let sink = build_sink(config)?;
     let mut source = open_source(&source, &config.tool.settings)?;
     if let Some(feed) = config.decode {
         source = Box::new(Decoding::new(feed, source));
-        if mode == Mode::Plain {
+        if matches!(mode, Mode::Auto | Mode::Plain) {
             log::info!("to read the feed from its own publisher, add -m pubsub");
         }
     }

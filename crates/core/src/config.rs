@@ -69,7 +69,7 @@ impl Settings {
 
     /// The high-water mark, or size limit, of a queue that sends in `mode`.
     pub fn mark(&self, mode: Mode) -> Load {
-        let default = if mode == Mode::Reliable { u64::MAX } else { DEFAULT_HWM };
+        let default = if mode.is_reliable() { u64::MAX } else { DEFAULT_HWM };
         Load::new(self.hwm.unwrap_or(default), self.hwm_bytes)
     }
 }
@@ -110,12 +110,23 @@ pub struct SourceConfig {
     pub topics: Vec<Vec<u8>>,
     /// A reliable source ends once this many producers have been seen, and all have ended.
     pub until_done: Option<u64>,
+    /// In auto mode the source owns the jobs of standard senders, and these two apply to those.
+    pub failures: FailureConfig,
+    pub when_full: WhenFull,
 }
 
 impl SourceConfig {
     /// A source that takes every message, and never ends.
     pub fn new(mode: Mode, endpoints: Vec<Endpoint>, role: Role) -> Self {
-        Self { mode, endpoints, role, topics: vec![Vec::new()], until_done: None }
+        Self {
+            mode,
+            endpoints,
+            role,
+            topics: vec![Vec::new()],
+            until_done: None,
+            failures: FailureConfig::default(),
+            when_full: WhenFull::Block,
+        }
     }
 }
 

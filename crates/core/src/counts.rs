@@ -73,10 +73,14 @@ impl Counts {
         self.in_progress() + if self.hands_back { 0 } else { self.returned }
     }
 
+    pub(crate) fn all_dropped(&self) -> u64 {
+        self.dropped + self.skipped.oversize + self.skipped.overflow
+    }
+
     /// Whether a job failed for good here, or a message was dropped.
     pub(crate) fn has_losses(&self) -> bool {
         let owns_jobs = !self.hands_back || self.from_storage > 0;
-        self.dropped + self.skipped.oversize > 0 || (self.failed > 0 && owns_jobs)
+        self.all_dropped() + self.skipped.failed > 0 || (self.failed > 0 && owns_jobs)
     }
 
     pub(crate) fn all_went_well(&self) -> bool {
@@ -92,8 +96,9 @@ impl Counts {
             (self.sent, "sent"),
             (self.stored, "stored"),
             (self.failed, "failed"),
-            (self.dropped + self.skipped.oversize, "dropped"),
+            (self.all_dropped(), "dropped"),
             unsettled,
+            (self.skipped.saved, "saved"),
             (self.in_storage, "in the spool"),
             (self.skipped.done_before, "skipped as done before"),
             (self.skipped.empty, empty),

@@ -145,6 +145,8 @@ pub struct SourceStatus {
     pub is_finite: bool,
     /// How many messages there will be in all, or an estimate of that.
     pub total: Option<u64>,
+    /// The messages that it owns and has not given to the sink yet.
+    pub queued: Load,
     pub skipped: Skipped,
 }
 
@@ -175,7 +177,7 @@ impl SinkStatus {
     }
 }
 
-/// Counts the input that never became a job.
+/// Counts the input that never became a job, and what the source alone knows of the rest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Skipped {
     /// Empty lines.
@@ -186,6 +188,12 @@ pub struct Skipped {
     pub done_before: u64,
     /// Messages that had already arrived when the tool stopped taking any, and are lost.
     pub abandoned: u64,
+    /// Messages of standard senders that found the queue full.
+    pub overflow: u64,
+    /// Jobs of standard senders that have failed for good.
+    pub failed: u64,
+    /// Messages of standard senders that were saved in a file at the end.
+    pub saved: u64,
 }
 
 /// Why a source has no more jobs.

@@ -38,9 +38,15 @@ fn build(config: &Config) -> anyhow::Result<Pipeline> {
         // The input then subscribes to what the device's own subscribers ask for.
         source.topics.clear();
     }
-    // A reliable sender keeps its jobs. Nobody else does, so the device has to.
-    sink.is_producer = source.mode != Mode::Reliable;
+    // A reliable source has an owner behind it. With any other, the sink has to be one.
+    sink.is_producer = !source.mode.is_reliable();
     sink.owner = if sink.is_producer { OwnerKind::Memory } else { OwnerKind::Upstream };
+
+    if source.mode == Mode::Auto && sink.mode.is_reliable() && config.spool.is_none() {
+        // The device owns only the jobs of standard senders, and those wait in its source.
+        source.failures = std::mem::take(&mut sink.failures);
+        source.when_full = std::mem::take(&mut sink.when_full);
+    }
 
     // The sink is opened first, so that no message is sent to a device that then fails to start.
     allow_open_files(u64::MAX);

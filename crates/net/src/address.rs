@@ -115,7 +115,7 @@ impl Address {
     }
 
     /// The shortest way to type this address.
-    pub(super) fn as_argument(&self) -> String {
+    pub(crate) fn as_argument(&self) -> String {
         match self {
             Self::Tcp { host, port } if host == LOOPBACK => port.to_string(),
             Self::Tcp { host, .. } if host.contains([':', '*']) => format!("'{self}'"),
@@ -164,6 +164,22 @@ impl Endpoint {
         let binds = bind.iter().cloned().map(Self::Bind);
         let named: Vec<_> = binds.chain(connect.iter().cloned().map(Self::Connect)).collect();
         if named.is_empty() { vec![default] } else { named }
+    }
+
+    /// The flag with which another tool would meet this endpoint.
+    pub fn flag_for_peer(&self) -> String {
+        let local = |address: &Address| match address {
+            Address::Tcp { port, .. } if address.is_wildcard() => Address::loopback(*port),
+            _ => address.clone(),
+        };
+        let quoted = |address: Address| match address {
+            Address::Ipc(_) => shlex::try_quote(&address.to_string()).unwrap_or_default().into(),
+            _ => address.as_argument(),
+        };
+        match self {
+            Self::Bind(address) => format!("-c {}", quoted(local(address))),
+            Self::Connect(address) => format!("-b {}", quoted(address.clone())),
+        }
     }
 
     pub fn address(&self) -> &Address {

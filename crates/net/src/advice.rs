@@ -1,8 +1,9 @@
 //! What to tell a user whose tool has no peer.
 
 use crate::address::{Address, Endpoint};
-use crate::handshake::Cause;
+use crate::handshake::{Cause, Failures};
 use crate::mode::Mode;
+use crate::port::Port;
 use crate::ports::{Ports, Side};
 use crate::security::credentials::{CREDENTIALS, Credentials};
 use crate::security::refusal::flags_to_check;
@@ -11,11 +12,12 @@ use crate::waiting::{Wait, WaitKind};
 impl Ports {
     /// Explains a lack of peers.
     pub fn waiting(&self) -> Option<Wait> {
-        self.waiting_for(&self.all.iter().map(|port| port.peers() > 0).collect::<Vec<_>>())
+        self.waiting_for(&self.all.iter().map(|port| port.peers() > 0).collect::<Vec<_>>(), None)
     }
 
-    /// The same, for a caller that knows better which ports are `in_use`.
-    pub fn waiting_for(&self, in_use: &[bool]) -> Option<Wait> {
+    /// The same, for a caller that knows better which ports are `in_use`. In auto mode it also has the
+    /// `standard` ports.
+    pub fn waiting_for(&self, in_use: &[bool], standard: Option<&Self>) -> Option<Wait> {
         let peer = self.peer_name();
         let mut empty = self.all.iter().zip(in_use).filter_map(|(port, used)| {
             (!used && !port.endpoint.address().is_private()).then_some(port)
@@ -26,7 +28,9 @@ impl Ports {
                 "no {peer} at {address}; going on without it until it is there"
             )));
         }
-        let mut failing = empty.clone().filter_map(|port| Some((port, port.failures?.cause()?)));
+        let twins = standard.into_iter().flat_map(|ports| &ports.all);
+        let mut failing =
+            empty.clone().chain(twins).filter_map(|port| Some((port, port.failures?.cause()?)));
         if let Some((port, cause)) = failing.next() {
             let cause = self.explain_failure(cause, port.is_bound());
             let address = port.endpoint.address();
@@ -47,11 +51,44 @@ impl Ports {
         )))
     }
 
+    /// Says once that a peer speaks standard PUSH/PULL, and once that one fits neither protocol. Call
+    /// it on the standard ports of auto mode.
+    pub fn explain_standard_peers(&mut self) {
+        let [has_told_of_peer, has_told_of_misfit] = &mut self.explained;
+        if let Some(port) = self.all.iter().find(|port| port.has_had_peer)
+            && !std::mem::replace(has_told_of_peer, true)
+        {
+            let address = port.endpoint.address();
+            match self.side {
+                Side::Input => log::info!(
+                    "a sender on {address} speaks standard PUSH/PULL and keeps no copies; this tool saves its unfinished messages when it stops, but not if it is killed"
+                ),
+                Side::Output => log::info!(
+                    "a receiver on {address} speaks standard PUSH/PULL and confirms nothing; its messages count as sent, and are lost if it dies"
+                ),
+            }
+        }
+        let has_misfit = |port: &&Port| {
+            port.is_bound()
+                && matches!(port.failures.and_then(Failures::cause), Some(Cause::SocketType))
+        };
+        if let Some(port) = self.all.iter().find(has_misfit)
+            && !std::mem::replace(has_told_of_misfit, true)
+        {
+            log::warn!(
+                "refused a peer on {} that has the wrong socket type; if it is an older fanpipe or worker in reliable mode, upgrade it, or give this tool -m reliable",
+                port.endpoint.address()
+            );
+        }
+    }
+
     /// Says why handshakes fail, and what to change.
     fn explain_failure(&self, cause: Cause, is_server: bool) -> String {
         // libzmq does not reveal the peer's socket type, so both other modes are named, the
         // likelier one first.
         let likely = match self.mode {
+            Mode::Auto if is_server => "pubsub, or an older fanpipe's reliable",
+            Mode::Auto => "pubsub",
             Mode::Plain => "reliable or pubsub",
             Mode::Pubsub => "plain or reliable",
             Mode::Reliable => "plain or pubsub",
@@ -84,7 +121,7 @@ impl Ports {
             Side::Output => ("fanpipe-consumer", "--in", Address::OUT_PORT, Address::IN_PORT),
         };
         let mode =
-            if self.mode == Mode::Plain { String::new() } else { format!(" -m {}", self.mode) };
+            if self.mode == Mode::Auto { String::new() } else { format!(" -m {}", self.mode) };
         let unless_default =
             |flag: &str, address: &Address, default| match *address == Address::loopback(default) {
                 true => String::new(),

@@ -32,6 +32,7 @@ impl SocketFile {
                 is_dead_socket(&path),
                 "it is already in use; bind once and connect the other tools to it, or choose another path"
             );
+            fs::remove_file(&path)?;
         }
         bind()?;
         Ok(Self { inode: inode(&path), path })

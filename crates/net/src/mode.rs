@@ -5,9 +5,11 @@ use std::fmt;
 use anyhow::bail;
 use serde::{Deserialize, Serialize};
 
-/// How a sender shares messages among its receivers. Both ends must use the same mode.
+/// How a sender shares messages among its receivers. Both ends must have a protocol in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
+    /// Reliable mode with fanpipe's tools, and plain mode with any other program, on one address.
+    Auto,
     /// ZeroMQ's PUSH and PULL: each message goes to the next receiver in turn.
     Plain,
     /// ZeroMQ's PUB and SUB: each message goes to every subscriber whose topic matches.
@@ -17,29 +19,43 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub const ALL: [Self; 3] = [Self::Plain, Self::Pubsub, Self::Reliable];
+    pub const ALL: [Self; 4] = [Self::Auto, Self::Plain, Self::Pubsub, Self::Reliable];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Auto => "auto",
             Self::Plain => "plain",
             Self::Pubsub => "pubsub",
             Self::Reliable => "reliable",
         }
     }
 
-    /// Fails if a `flag` is given although it works only in the mode `needed`.
+    /// Whether the tool keeps to the rules of reliable mode.
+    pub fn is_reliable(self) -> bool {
+        matches!(self, Self::Auto | Self::Reliable)
+    }
+
+    /// Fails if a `flag` is given although it works only in the mode `needed`. Auto mode is both
+    /// plain and reliable.
     pub fn allow(self, needed: Mode, flag: Option<&str>) -> anyhow::Result<()> {
         match flag {
-            Some(flag) if self != needed => bail!(
-                "{flag} works only in {needed} mode, not in {self}; use -m {needed}, or leave it out"
-            ),
+            Some(flag) if self != needed && (self != Self::Auto || needed == Self::Pubsub) => {
+                let change = if needed == Self::Pubsub {
+                    "use -m pubsub"
+                } else {
+                    "use the default mode, auto"
+                };
+                bail!(
+                    "{flag} works only in {needed} mode, not in {self}; {change}, or leave it out"
+                )
+            }
             _ => Ok(()),
         }
     }
 
     /// The word that the closing line uses for a message that this mode's sink has delivered.
     pub fn success(self) -> &'static str {
-        if self == Self::Reliable { "done" } else { "sent" }
+        if self.is_reliable() { "done" } else { "sent" }
     }
 }
 

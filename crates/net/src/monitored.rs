@@ -1,8 +1,9 @@
 //! A ZeroMQ socket together with its monitor and its connections.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
-use std::os::fd::RawFd;
+use std::io::{self, ErrorKind};
+use std::os::fd::{IntoRawFd, RawFd};
+use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -95,11 +96,29 @@ impl MonitoredSocket {
     }
 
     pub fn bind(&mut self, address: &Address) -> anyhow::Result<()> {
-        raw::bind(&mut self.socket, &address.to_string()).map_err(|error| match error.kind() {
-            ErrorKind::AddrInUse => anyhow!("it is already in use; bind once and connect the other tools to it, or choose another port"),
-            ErrorKind::AddrNotAvailable => anyhow!("this machine has no such address; bind '*:PORT', or connect instead"),
-            _ => error.into(),
-        })
+        raw::bind(&mut self.socket, &address.to_string()).map_err(explain_bind_error)
+    }
+
+    /// Takes connections from a [`Listener`](crate::listener::Listener) in place of binding.
+    pub fn accept_from(&mut self, channel: UnixDatagram, address: &Address) -> anyhow::Result<()> {
+        // libzmq closes the descriptor, and uses the address only to tell which transport it is.
+        raw::set_number(&mut self.socket, zmq_sys::ZMQ_USE_FD, channel.into_raw_fd())?;
+        match address {
+            Address::Tcp { port, .. } => self.bind(&Address::loopback(*port)),
+            Address::Ipc(_) => self.bind(address),
+        }
+    }
+}
+
+pub fn explain_bind_error(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::AddrInUse => anyhow!(
+            "it is already in use; bind once and connect the other tools to it, or choose another port"
+        ),
+        ErrorKind::AddrNotAvailable => {
+            anyhow!("this machine has no such address; bind '*:PORT', or connect instead")
+        }
+        _ => error.into(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::address::{Address, Endpoint};
 use crate::context::CONTEXT;
+use crate::listener::RELIABLE_MARK;
 use crate::raw;
 use crate::security::credentials;
 
@@ -20,7 +21,7 @@ const CURVE_OVERHEAD: u64 = 33;
 const MOST_UNSENT_PACKETS: i32 = 100_000;
 
 /// This lets a large number of peers connect at the same moment.
-const ACCEPT_BACKLOG: i32 = 1024;
+pub(crate) const ACCEPT_BACKLOG: i32 = 1024;
 
 /// A connection attempt is started afresh after this long. The kernel's own retries grow further
 /// apart, and would be up to a minute late when the network comes back.
@@ -69,7 +70,7 @@ pub struct SocketOptions {
     is_guarded: bool,
     hwm: i32,
     frame_limit: u64,
-    kernel_buffer: Option<u64>,
+    pub(crate) kernel_buffer: Option<u64>,
     /// Whether libzmq reads `STREAM_BATCH_SIZE` at a time.
     has_large_batches: bool,
 }
@@ -167,11 +168,21 @@ impl SocketOptions {
                 socket.set_rcvhwm(DEFAULT_HWM as i32)?;
                 if binds {
                     socket.set_router_mandatory(true)?;
+                } else {
+                    mark(&socket, RELIABLE_MARK)?;
                 }
             }
         }
         Ok(socket)
     }
+}
+
+/// Gives the socket a routing id of this length, by which a listener recognises it. A ROUTER needs
+/// each to be different.
+pub(crate) fn mark(socket: &zmq::Socket, length: u8) -> zmq::Result<()> {
+    socket.set_identity(
+        format!("{:0width$x}", fanpipe_os::random_id(), width = length.into()).as_bytes(),
+    )
 }
 
 #[cfg(test)]

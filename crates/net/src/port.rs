@@ -1,6 +1,7 @@
 //! One socket on one endpoint, and who is connected to it.
 
 use std::os::fd::RawFd;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -9,12 +10,15 @@ use fanpipe_os::{EndpointFiles, open_endpoints};
 use crate::address::{Address, Endpoint};
 use crate::handshake::{Cause, Failures};
 use crate::ipc::SocketFile;
+use crate::listener::{Listener, PROBE_MARK};
 use crate::monitor::{Event, Monitor};
 use crate::monitored::{Connection, MonitoredSocket};
-use crate::options::SocketOptions;
+use crate::options::{SocketOptions, mark};
+use crate::raw;
 use crate::security::credentials;
 use crate::security::refusal::Refusal;
 use crate::target::Target;
+use crate::twin::{Turn, Twin};
 use crate::watch::Watch;
 
 /// How long a tool waits at its start for a name that it can do without. A mistyped name fails
@@ -38,11 +42,15 @@ const MANY_ENDPOINTS: u64 = 32;
 const SLOW_RETRY: Duration = Duration::from_secs(1);
 const SLOW_LOOK: Duration = Duration::from_millis(100);
 
+/// A reliable twin dials only once, so libzmq's own next attempt is put off for this long.
+const NO_RETRY_MS: i32 = 3_600_000;
+
 pub struct Port {
     pub endpoint: Endpoint,
     current: MonitoredSocket,
     /// For a connect: where its peer is.
     target: Option<Target>,
+    twin: Option<Twin>,
     has_logged_lookup: bool,
     last_departure: Option<Instant>,
     /// The recent connections that ended in their handshake.
@@ -52,6 +60,8 @@ pub struct Port {
     pub has_had_peer: bool,
     /// Whether the last attempt to connect has failed.
     is_retrying: bool,
+    /// Whether the peer has hung up on a standard twin, whose turn is therefore about to end.
+    is_refused: bool,
     _file: Option<SocketFile>,
     _reserved: EndpointFiles,
 }
@@ -67,12 +77,22 @@ impl Port {
     /// Binds, or prepares to connect. `await_lookup` should follow.
     pub(super) fn start(endpoint: &Endpoint, options: &SocketOptions) -> anyhow::Result<Self> {
         match endpoint {
-            Endpoint::Bind(address) => {
-                Self::bind(address, options).with_context(|| format!("cannot bind {address}"))
-            }
-            Endpoint::Connect(address) => Self::connect(address, options)
-                .with_context(|| format!("cannot connect to {address}")),
+            Endpoint::Bind(address) => Self::bind(address, options),
+            Endpoint::Connect(address) => Self::connect(address, options),
         }
+        .with_context(|| cannot_open(endpoint))
+    }
+
+    /// The same for the reliable and the standard port of an endpoint in auto mode.
+    pub(super) fn start_twins(
+        endpoint: &Endpoint,
+        options: [&SocketOptions; 2],
+    ) -> anyhow::Result<[Self; 2]> {
+        match endpoint {
+            Endpoint::Bind(address) => Self::bind_twins(address, options),
+            Endpoint::Connect(address) => Self::connect_twins(address, options),
+        }
+        .with_context(|| cannot_open(endpoint))
     }
 
     /// Dials if the peer's address is known by `deadline`. Returns whether the port is ready for a
@@ -81,51 +101,69 @@ impl Port {
         if let Some(name) = self.target.as_ref().and_then(Target::name) {
             name.await_answer(deadline);
         }
-        self.dial().with_context(|| format!("cannot connect to {}", self.endpoint.address()))?;
+        self.dial().with_context(|| cannot_open(&self.endpoint))?;
         Ok(self.is_bound() || self.current.route.is_some())
     }
 
-    fn new(
-        endpoint: Endpoint,
-        current: MonitoredSocket,
-        target: Option<Target>,
-        file: Option<SocketFile>,
-        reserved: EndpointFiles,
-    ) -> Self {
-        Self {
+    fn new(endpoint: Endpoint, options: &SocketOptions) -> anyhow::Result<Self> {
+        let reserved = EndpointFiles::reserve()?;
+        Ok(Self {
+            current: MonitoredSocket::new(options, matches!(endpoint, Endpoint::Bind(_)))?,
             endpoint,
-            current,
-            target,
+            target: None,
+            twin: None,
             has_logged_lookup: false,
             last_departure: None,
             failures: None,
             refusals: Vec::new(),
             has_had_peer: false,
             is_retrying: false,
-            _file: file,
+            is_refused: false,
+            _file: None,
             _reserved: reserved,
-        }
+        })
     }
 
     fn bind(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
         let options = if address.is_private() { &options.private() } else { options };
-        let reserved = EndpointFiles::reserve()?;
-        let mut current = MonitoredSocket::new(options, true)?;
-        let (address, file) = match address {
+        let mut port = Self::new(Endpoint::Bind(address.clone()), options)?;
+        match address {
             Address::Ipc(path) => {
-                (address.clone(), Some(SocketFile::claim(path, || current.bind(address))?))
+                port._file = Some(SocketFile::claim(path, || port.current.bind(address))?)
             }
-            Address::Tcp { host, port } => (current.bind_tcp(host, *port)?, None),
+            Address::Tcp { host, port: number } => {
+                port.endpoint = Endpoint::Bind(port.current.bind_tcp(host, *number)?)
+            }
+        }
+        credentials::warn_if_exposed(port.endpoint.address());
+        Ok(port)
+    }
+
+    fn bind_twins(address: &Address, options: [&SocketOptions; 2]) -> anyhow::Result<[Self; 2]> {
+        let (listener, [reliable, standard]) = Listener::bind(address, options[0].kernel_buffer)?;
+        let listener = Rc::new(listener);
+        credentials::warn_if_exposed(&listener.address);
+        let open = |options, channel| {
+            let mut port = Self::new(Endpoint::Bind(listener.address.clone()), options)?;
+            port.current.accept_from(channel, &listener.address)?;
+            anyhow::Ok(Self { twin: Some(Twin::Bound { _listener: Rc::clone(&listener) }), ..port })
         };
-        credentials::warn_if_exposed(&address);
-        Ok(Self::new(Endpoint::Bind(address), current, None, file, reserved))
+        Ok([open(options[0], reliable)?, open(options[1], standard)?])
     }
 
     fn connect(address: &Address, options: &SocketOptions) -> anyhow::Result<Self> {
-        let target = Target::new(address, Instant::now())?;
-        let reserved = EndpointFiles::reserve()?;
-        let current = MonitoredSocket::new(options, false)?;
-        Ok(Self::new(Endpoint::Connect(address.clone()), current, Some(target), None, reserved))
+        let target = Some(Target::new(address, Instant::now())?);
+        Ok(Self { target, ..Self::new(Endpoint::Connect(address.clone()), options)? })
+    }
+
+    fn connect_twins(address: &Address, options: [&SocketOptions; 2]) -> anyhow::Result<[Self; 2]> {
+        let turn = Turn::default();
+        let standard = Self {
+            twin: Some(Twin::Standard(turn.clone())),
+            ..Self::connect(address, options[1])?
+        };
+        let reliable = Self::new(standard.endpoint.clone(), options[0])?;
+        Ok([Self { twin: Some(Twin::Reliable(turn)), ..reliable }, standard])
     }
 
     pub fn socket(&self) -> &zmq::Socket {
@@ -178,6 +216,7 @@ impl Port {
             // Makes the socket adopt the new peer now; a send would do so only once a millisecond.
             let _ = self.socket().get_events();
         }
+        self.take_turns(options)?;
         if self.current.hang_up_at.is_some_and(|due| now >= due) {
             self.redial(options)?;
             return Ok(Changes::default());
@@ -192,7 +231,9 @@ impl Port {
             }
             self.redial(options)?;
         }
-        self.follow_name(options, now)?;
+        if !self.twin.as_ref().is_some_and(Twin::is_resting) {
+            self.follow_name(options, now)?;
+        }
         // A stock ZeroMQ program of the wrong socket type dials a bind only once.
         let must_repeat = self.has_had_peer || !self.is_bound();
         self.failures = self.failures.and_then(|failures| failures.advance(must_repeat, now));
@@ -233,6 +274,7 @@ impl Port {
                 current.failure_cause.get_or_insert(Cause::PeerHungUp);
             }
             Event::Greeted => {
+                self.is_refused = false;
                 current.peers += 1;
                 changes.arrivals += 1;
                 (self.failures, self.has_had_peer) = (None, true);
@@ -245,13 +287,20 @@ impl Port {
                 // While a handshake is open, it is the likeliest thing to have ended.
                 let cause = current.failure_cause.take().unwrap_or(Cause::SocketType);
                 if current.peers <= current.connections.len() {
-                    self.failures = Some(Failures::add(self.failures, cause, now));
+                    self.is_refused = matches!(self.twin, Some(Twin::Standard(_)))
+                        && !matches!(cause, Cause::Security(_));
+                    if !self.is_refused {
+                        self.failures = Some(Failures::add(self.failures, cause, now));
+                    }
                 } else {
                     current.peers -= 1;
                     changes.departures += 1;
                     self.last_departure = Some(now);
                     log::debug!("a peer left {}", self.endpoint.address());
                 }
+            }
+            Event::Retrying if matches!(self.twin, Some(Twin::Reliable(_))) => {
+                current.hang_up_at.get_or_insert(now + HANG_UP_AFTER);
             }
             Event::Retrying => {
                 // A name such as localhost may be served over either family.
@@ -269,7 +318,7 @@ impl Port {
         }
     }
 
-    fn has_input(&self) -> bool {
+    pub fn has_input(&self) -> bool {
         self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLIN))
     }
 
@@ -281,12 +330,43 @@ impl Port {
             if has_many_endpoints() {
                 self.current.socket.set_reconnect_ivl_max(SLOW_RETRY.as_millis() as i32)?;
             }
+            if let Some(Twin::Standard(_)) = self.twin {
+                mark(&self.current.socket, PROBE_MARK)?;
+            }
             self.current.dial(route)?;
         }
         Ok(())
     }
 
+    /// Passes the turn to the twin after a refusal, or dials if the twin has passed it here.
+    fn take_turns(&mut self, options: &SocketOptions) -> anyhow::Result<()> {
+        match &self.twin {
+            Some(twin) if twin.is_resting() => {}
+            // Messages that came from an earlier peer would go down with the socket.
+            Some(Twin::Standard(turn))
+                if self.is_refused && self.current.connections.is_empty() && !self.has_input() =>
+            {
+                turn.replace(self.current.route.take());
+                (self.current, self.is_refused) = (MonitoredSocket::new(options, false)?, false);
+                (self.is_retrying, self.failures) = (false, None);
+                fanpipe_os::wake();
+            }
+            // A name that does not resolve is reported by `follow_name`.
+            Some(Twin::Standard(_)) => drop(self.dial()),
+            Some(Twin::Reliable(turn)) if self.current.route.is_none() => {
+                self.current.socket.set_reconnect_ivl(NO_RETRY_MS)?;
+                turn.borrow().iter().try_for_each(|route| self.current.dial(route.clone()))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn redial(&mut self, options: &SocketOptions) -> anyhow::Result<()> {
+        if let Some(Twin::Reliable(turn)) = &self.twin {
+            turn.take();
+            fanpipe_os::wake();
+        }
         if !self.has_had_peer {
             self.target.iter_mut().for_each(Target::switch_family);
         }
@@ -305,7 +385,7 @@ impl Port {
         let may_come_back = self.last_departure.is_some_and(|left| now - left < KEEP_ADDRESS_FOR);
         match (target.route(), &self.current.route) {
             (Ok(_), Some(old)) if may_come_back && target.lists(old) => {}
-            (Ok(Some(route)), None) => self.current.dial(route)?,
+            (Ok(Some(_)), None) => self.dial()?,
             (Ok(Some(route)), Some(old))
                 if route != *old && self.current.connections.is_empty() && !self.has_input() =>
             {
@@ -320,13 +400,38 @@ impl Port {
                     old.address
                 );
                 self.current = MonitoredSocket::new(options, false)?;
-                self.current.dial(route)?;
+                self.dial()?;
             }
             (Err(error), _) if !self.has_logged_lookup => {
                 self.has_logged_lookup = true;
                 log::warn!("cannot connect to {address} yet, and will keep trying: {error}");
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Tells the peers that they should send no more, and leaves the connections open for what is on
+    /// its way. A libzmq sender then keeps its queue for its next receiver.
+    pub fn turn_senders_away(
+        &mut self,
+        options: &SocketOptions,
+        now: Instant,
+    ) -> anyhow::Result<()> {
+        let copy = |connection: &Connection| {
+            Some((
+                *connection,
+                raw::with_descriptor(connection.descriptor, |fd| fd.try_clone_to_owned()).ok()?,
+            ))
+        };
+        let copies = Vec::from_iter(self.current.connections.values().filter_map(copy));
+        // libzmq announces a disconnect before it closes the descriptor. So the copy of a connection
+        // that is still known after this cannot be of something else.
+        self.advance(options, now)?;
+        for (connection, copy) in copies {
+            if self.connection(connection.descriptor) == Some(connection) {
+                let _ = rustix::net::shutdown(copy, rustix::net::Shutdown::Write);
+            }
         }
         Ok(())
     }
@@ -347,6 +452,13 @@ impl Port {
             // Its socket may still send events, which would block libzmq without a reader.
             std::mem::forget(monitor);
         }
+    }
+}
+
+fn cannot_open(endpoint: &Endpoint) -> String {
+    match endpoint {
+        Endpoint::Bind(address) => format!("cannot bind {address}"),
+        Endpoint::Connect(address) => format!("cannot connect to {address}"),
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::address::Endpoint;
 use crate::mode::Mode;
-use crate::options::SocketOptions;
+use crate::options::{Pattern, SocketLimits, SocketOptions};
 use crate::port::{Changes, LOOKUP_GRACE, Port};
 use crate::watch::Watch;
 
@@ -28,6 +28,8 @@ pub struct Ports {
     pub(super) mode: Mode,
     /// The port whose turn it is, and how many turns it has had in a row.
     turn: (usize, usize),
+    /// Which lines `explain_standard_peers` has logged.
+    pub(super) explained: [bool; 2],
 }
 
 impl Ports {
@@ -42,15 +44,50 @@ impl Ports {
             .map(|endpoint| Port::start(endpoint, &options))
             .collect::<Result<_, _>>()?;
         await_lookups(&mut all)?;
-        let ports = Self { all, options, side, mode, turn: (0, 0) };
-        for port in ports.all.iter().filter(|port| port.is_public()) {
+        let ports = Self { all, options, side, mode, turn: (0, 0), explained: [false; 2] };
+        ports.announce();
+        Ok(ports)
+    }
+
+    /// Opens the reliable and the standard ports of auto mode. Each has one for every endpoint.
+    pub fn open_twins(
+        endpoints: &[Endpoint],
+        side: Side,
+        limits: SocketLimits,
+    ) -> anyhow::Result<[Self; 2]> {
+        let pattern = if side == Side::Input { Pattern::Pull } else { Pattern::Push };
+        let options = [
+            SocketOptions::new(Pattern::Sessions, limits),
+            SocketOptions::for_stream(pattern, endpoints, limits),
+        ];
+        let [mut reliable, mut standard] = options.map(|options| Self {
+            all: Vec::new(),
+            options,
+            side,
+            mode: Mode::Auto,
+            turn: (0, 0),
+            explained: [false; 2],
+        });
+        for endpoint in endpoints {
+            let [first, second] =
+                Port::start_twins(endpoint, [&reliable.options, &standard.options])?;
+            reliable.all.push(first);
+            standard.all.push(second);
+        }
+        await_lookups(&mut standard.all)?;
+        reliable.announce();
+        Ok([reliable, standard])
+    }
+
+    fn announce(&self) {
+        for port in self.all.iter().filter(|port| port.is_public()) {
             log::info!(
-                "listening for {}s on {} ({mode})",
-                ports.peer_name(),
-                port.endpoint.address()
+                "listening for {}s on {} ({})",
+                self.peer_name(),
+                port.endpoint.address(),
+                self.mode
             );
         }
-        Ok(ports)
     }
 
     /// Calls `changed` with each port and what has happened there.

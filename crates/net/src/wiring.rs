@@ -51,6 +51,15 @@ pub fn alias_of(sender: &Peer) -> Option<String> {
     }
 }
 
+impl Attachment {
+    /// Adds the peers of the same endpoint's other port, in auto mode.
+    pub fn merge(&mut self, twin: Self) {
+        self.peers += twin.peers;
+        self.places.extend(twin.places);
+        self.aliases.extend(twin.aliases);
+    }
+}
+
 impl Ports {
     pub fn attachments(&self) -> Vec<Attachment> {
         self.all.iter().map(|port| self.attachment(port)).collect()

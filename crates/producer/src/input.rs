@@ -159,10 +159,11 @@ impl Source for Input {
     fn status(&self) -> SourceStatus {
         SourceStatus {
             end: self.end.clone(),
-            hands_back: false,
+
             is_finite: true,
             total: self.reader.total(),
             skipped: self.skipped,
+            ..SourceStatus::default()
         }
     }
 }

@@ -52,6 +52,10 @@ pub fn converse(packets: impl Iterator<Item = Frames>) {
         if let Some(job) = intake.take(Room::UNLIMITED.at_most(1)) {
             intake.settle(job.ended(Verdict::Done));
         }
-        intake.send_reports(Capacity { credit: Load::new(2, 1000), workers: None });
+        intake.send_reports(Capacity {
+            credit: Load::new(2, 1000),
+            confirmed: None,
+            workers: None,
+        });
     }
 }

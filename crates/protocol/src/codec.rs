@@ -25,6 +25,12 @@ const ALONE: u8 = 1;
 const WANTS_OUTPUT: u8 = 2;
 const FRAMED: u8 = 4;
 const SUSPECT: u8 = 8;
+const NEEDS_OUTCOME: u8 = 16;
+const LONG_BACKLOG: u8 = 32;
+
+/// In a list of workers, this id says that one of them takes runs. A sender that does not know it
+/// takes it for one more worker, whereas it would refuse a new field.
+const TAKES_RUNS: u64 = u64::MAX - 1;
 
 /// Names and reasons are cut to this many characters.
 const LONGEST_TEXT: usize = 1000;
@@ -76,7 +82,9 @@ impl Packet {
             Self::Report(report) => put_report(&mut out, report),
             Self::Workers(workers) => {
                 out.extend([WORKERS, workers.hands_off.into()]);
-                put_ids(&mut out, &workers.ids);
+                let marker = workers.takes_runs.then_some(TAKES_RUNS);
+                let ids = marker.into_iter().chain(workers.ids.iter().copied());
+                put_ids(&mut out, &Vec::from_iter(ids.take(MOST_LISTED_WORKERS)));
             }
         }
         Frames { header: out.into(), body }
@@ -97,10 +105,12 @@ impl Packet {
                 Self::Producer(input.try_get_u64()?, state)
             }
             REPORT => Self::Report(get_report(input)?),
-            WORKERS => Self::Workers(Workers {
-                hands_off: input.try_get_u8()? != 0,
-                ids: get_ids(input, MOST_LISTED_WORKERS)?,
-            }),
+            WORKERS => {
+                let hands_off = input.try_get_u8()? != 0;
+                let mut ids = get_ids(input, MOST_LISTED_WORKERS)?;
+                let takes_runs = ids.extract_if(.., |id| *id == TAKES_RUNS).count() > 0;
+                Self::Workers(Workers { ids, hands_off, takes_runs })
+            }
             _ => return Err(ProtocolError::Foreign),
         };
         match input.is_empty() && body.is_none() {
@@ -144,7 +154,9 @@ fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
     let flag = |bit, on| if on { bit } else { 0 };
     let flags = flag(ALONE, jobs.history.runs_alone())
         | flag(SUSPECT, jobs.history.is_suspect())
-        | flag(WANTS_OUTPUT, jobs.wants_output);
+        | flag(WANTS_OUTPUT, jobs.wants_output)
+        | flag(NEEDS_OUTCOME, jobs.needs_outcome)
+        | flag(LONG_BACKLOG, jobs.in_long_backlog);
     out.extend(match jobs.batch.layout() {
         Layout::Delimited(delimiter) => [JOBS, flags, delimiter],
         Layout::Framed => [JOBS, flags | FRAMED, 0],
@@ -173,7 +185,13 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
     if batch.is_empty() || (history.runs_alone() && batch.len() > 1) {
         return Err(ProtocolError::Bad("a batch with the wrong number of jobs"));
     }
-    Ok(Jobs { history, wants_output: flags & WANTS_OUTPUT != 0, ..Jobs::new(batch, id) })
+    Ok(Jobs {
+        history,
+        wants_output: flags & WANTS_OUTPUT != 0,
+        needs_outcome: flags & (WANTS_OUTPUT | NEEDS_OUTCOME) != 0,
+        in_long_backlog: flags & LONG_BACKLOG != 0,
+        ..Jobs::new(batch, id)
+    })
 }
 
 fn put_report(out: &mut Vec<u8>, report: &Report) {

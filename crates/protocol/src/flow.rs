@@ -12,6 +12,8 @@ const WINDOW: u64 = 4 << 20;
 pub struct Capacity {
     /// How much its senders may send, all together.
     pub credit: Load,
+    /// If standard receivers give some of that credit: how much may be jobs that need an outcome.
+    pub confirmed: Option<Load>,
     /// The workers that it passes jobs to; `None` if this tool does the work itself.
     pub workers: Option<Workers>,
 }
@@ -21,7 +23,7 @@ impl Capacity {
     pub fn window(room: Room, held: Load) -> Self {
         let window = Load::new(u64::MAX, WINDOW.saturating_sub(held.bytes));
         let credit = if room.is_none() { Load::ZERO } else { room.free().min(window) };
-        Self { credit, workers: None }
+        Self { credit, confirmed: None, workers: None }
     }
 
     /// The same capacity, for no more than this many jobs.

@@ -31,5 +31,5 @@ pub use message::{
 };
 pub use packet::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 pub use receive::{Intake, Producers};
-pub use send::{Dispatcher, Owner, RetryPolicy};
+pub use send::{Dispatcher, Owner, RetryPolicy, StandardReceivers};
 pub use sessions::{Action, LEAST_TIMEOUT, LinkId, Sessions};

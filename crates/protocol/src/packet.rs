@@ -100,11 +100,28 @@ pub struct Range {
     pub detail: Detail,
 }
 
+/// The id that every standard receiver has. Such a peer confirms nothing, so its jobs end as sent.
+pub(crate) const STANDARD_RECEIVER: u64 = u64::MAX;
+
 /// The workers that a receiver's jobs can reach.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Workers {
     /// The ids of some of the workers: all, if they are few.
     pub ids: Vec<u64>,
-    /// Whether jobs leave reliable mode there, so that their true outcomes are never known.
+    /// Whether all jobs leave reliable mode there, so that their true outcomes are never known.
     pub hands_off: bool,
+    /// Whether one of them takes consecutive jobs together, as with `--batch`.
+    pub takes_runs: bool,
+}
+
+impl Workers {
+    /// The workers of a tool that stands for all that is behind it.
+    pub fn only(id: u64) -> Self {
+        Self { ids: vec![id], ..Self::default() }
+    }
+
+    /// Whether one of them reports how a job ends.
+    pub fn can_confirm(&self) -> bool {
+        self.ids.iter().any(|&id| id != STANDARD_RECEIVER)
+    }
 }

@@ -18,6 +18,10 @@ const WARNINGS_REMEMBERED: usize = 32;
 /// Names one connection. The caller never uses a number twice.
 pub type LinkId = u64;
 
+/// Links from this number on are *local*: they join two parts of one process. Their packets are not
+/// encoded, and they need no heartbeats.
+pub(crate) const FIRST_LOCAL_LINK: LinkId = 1 << 63;
+
 /// What the caller must do on the network.
 #[derive(Debug)]
 pub enum Action {
@@ -66,6 +70,8 @@ pub struct Sessions {
     open: BTreeMap<LinkId, Session>,
     events: VecDeque<(LinkId, SessionEvent)>,
     actions: VecDeque<Action>,
+    /// The packets that wait to be carried over local links.
+    local: VecDeque<(LinkId, Packet)>,
     warnings: VecDeque<String>,
     leaving: bool,
 }
@@ -80,6 +86,7 @@ impl Sessions {
             open: BTreeMap::new(),
             events: VecDeque::new(),
             actions: VecDeque::new(),
+            local: VecDeque::new(),
             warnings: VecDeque::new(),
             leaving: false,
         }
@@ -95,10 +102,42 @@ impl Sessions {
 
     /// A packet has arrived, or something that is not one.
     pub fn received(&mut self, link: LinkId, frames: Result<Frames, ProtocolError>, now: Instant) {
+        self.receive_packet(link, frames.and_then(Packet::decode), now);
+    }
+
+    /// Joins two parts of one process, such as a tool's source and the owner of the jobs of its
+    /// standard senders. A `Sessions` can be joined to only one other.
+    pub fn join(&mut self, other: &mut Self, now: Instant) {
+        self.dialled(FIRST_LOCAL_LINK, now);
+        self.exchange(other, now);
+    }
+
+    /// Carries the packets between two sessions that are joined.
+    pub fn exchange(&mut self, other: &mut Self, now: Instant) {
+        while !self.local.is_empty() || !other.local.is_empty() {
+            self.carry_to(other, now);
+            other.carry_to(self, now);
+        }
+    }
+
+    pub(crate) fn carry_to(&mut self, other: &mut Self, now: Instant) {
+        while let Some((link, packet)) = self.next_local() {
+            other.receive_packet(link, Ok(packet), now);
+        }
+    }
+
+    pub(crate) fn next_local(&mut self) -> Option<(LinkId, Packet)> {
+        self.local.pop_front()
+    }
+
+    pub(crate) fn receive_packet(
+        &mut self,
+        link: LinkId,
+        packet: Result<Packet, ProtocolError>,
+        now: Instant,
+    ) {
         self.set_time(now);
-        if let Err(error) =
-            frames.and_then(Packet::decode).and_then(|packet| self.handle_packet(link, packet))
-        {
+        if let Err(error) = packet.and_then(|packet| self.handle_packet(link, packet)) {
             self.reject(link, &error);
         }
     }
@@ -122,9 +161,9 @@ impl Sessions {
         self.actions.pop_front()
     }
 
-    /// When heartbeats and timeouts must next be checked.
+    /// When packets must next be read, or heartbeats and timeouts checked.
     pub fn deadline(&self) -> Instant {
-        self.next_check
+        if self.events.is_empty() { self.next_check } else { self.now }
     }
 
     /// Whether the peer on this link has sent its `HELLO`.
@@ -152,7 +191,14 @@ impl Sessions {
     pub(crate) fn send(&mut self, link: LinkId, packet: &Packet) {
         if let Some(session) = self.open.get_mut(&link).filter(|_| !self.leaving) {
             session.last_sent = self.now;
-            self.actions.push_back(Action::Send(link, packet.encode()));
+            self.enqueue(link, packet);
+        }
+    }
+
+    fn enqueue(&mut self, link: LinkId, packet: &Packet) {
+        match link {
+            FIRST_LOCAL_LINK.. => self.local.push_back((link, packet.clone())),
+            _ => self.actions.push_back(Action::Send(link, packet.encode())),
         }
     }
 
@@ -171,7 +217,7 @@ impl Sessions {
             return;
         }
         self.next_check = now + LONGEST_HEARTBEAT.min(self.me.timeout / 4);
-        for link in self.open.keys().copied().collect::<Vec<_>>() {
+        for link in Vec::from_iter(self.open.range(..FIRST_LOCAL_LINK).map(|(&link, _)| link)) {
             let Session { peer, last_received, last_sent } = &self.open[&link];
             let interval = self.heartbeat_for(peer.as_ref());
             if now - *last_received >= self.me.timeout {
@@ -256,7 +302,7 @@ impl Sessions {
     }
 
     fn end_with_bye(&mut self, link: LinkId, reason: String, departure: Departure) {
-        self.actions.push_back(Action::Send(link, Packet::Bye(reason).encode()));
+        self.enqueue(link, &Packet::Bye(reason));
         self.end(link, departure);
     }
 

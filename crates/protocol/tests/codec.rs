@@ -39,7 +39,15 @@ fn jobs() -> impl Strategy<Value = Jobs> {
                 (true, _) => History::SUSPECT_AFTER,
             };
             let history = History { attempt, avoid, losses, failures: 0 };
-            Jobs { history, wants_output, ..Jobs::new(batch.finish(), JobId { run, position }) }
+            let (needs_outcome, in_long_backlog) =
+                (wants_output || run % 2 == 0, position % 2 == 0);
+            Jobs {
+                history,
+                wants_output,
+                needs_outcome,
+                in_long_backlog,
+                ..Jobs::new(batch.finish(), JobId { run, position })
+            }
         },
     )
 }
@@ -73,8 +81,9 @@ fn packet() -> impl Strategy<Value = Packet> {
                 Packet::Report(Report { seen, credit: Load::new(jobs, bytes), outcomes })
             }
         ),
-        (vec(number(), 0..=9), any::<bool>())
-            .prop_map(|(ids, hands_off)| Packet::Workers(Workers { ids, hands_off })),
+        (vec(number(), 0..=9), any::<bool>()).prop_map(|(ids, hands_off)| Packet::Workers(
+            Workers { takes_runs: ids.len() == 3, ids, hands_off }
+        )),
     ]
 }
 

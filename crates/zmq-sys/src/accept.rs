@@ -1,4 +1,5 @@
-//! Makes libzmq's listeners turn new connections away before file descriptors run out.
+//! Makes libzmq's listeners turn new connections away before file descriptors run out, and lets the
+//! tool hand them connections that it has accepted itself.
 //!
 //! With no descriptor left, libzmq spins on a TCP port and aborts on an ipc one. It accepts on its
 //! own thread, faster than a monitor can tell us, and offers no hook there. So `build.rs` compiles
@@ -6,12 +7,19 @@
 
 use std::ffi::c_int;
 use std::fs::File;
-use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
 use std::sync::{Mutex, Once, PoisonError};
 use std::time::Duration;
 
 use libc::{sockaddr, socklen_t};
+use rustix::cmsg_space;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use rustix::process::{Resource, getrlimit};
 
 /// This many descriptors are kept for files, commands and the spool, or a quarter of a low limit.
@@ -40,7 +48,13 @@ unsafe extern "C" fn fanpipe_accept(
             #[cfg(not(target_os = "linux"))]
             let descriptor = libc::accept(listener, peer, length);
             match descriptor {
-                ..0 => Err(io::Error::last_os_error()),
+                ..0 => match io::Error::last_os_error() {
+                    // This is no listener, but the datagram socket of a `hand_over`.
+                    error if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
+                        take_over(BorrowedFd::borrow_raw(listener))
+                    }
+                    error => Err(error),
+                },
                 _ => Ok(OwnedFd::from_raw_fd(descriptor)),
             }
         }
@@ -49,6 +63,33 @@ unsafe extern "C" fn fanpipe_accept(
         errno::set_errno(errno::Errno(code));
         -1
     })
+}
+
+/// Gives a connection to the libzmq socket whose `ZMQ_USE_FD` is the other end of `channel`. The
+/// kernel carries the descriptor, and so closes it if that socket closes first.
+pub fn hand_over(connection: BorrowedFd<'_>, channel: &UnixDatagram) -> io::Result<()> {
+    let (connections, mut space) =
+        ([connection], [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&connections));
+    sendmsg(channel, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+fn take_over(channel: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::DONTWAIT;
+    let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    // libzmq aborts on most errors, so each becomes the one that it tolerates everywhere.
+    let _ = recvmsg(channel, &mut [IoSliceMut::new(&mut [0])], &mut control, flags);
+    let connection = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut connections) => connections.next(),
+        _ => None,
+    });
+    connection.ok_or(io::Error::from_raw_os_error(libc::ECONNABORTED))
 }
 
 /// An error is the number that libzmq should see.

@@ -10,6 +10,7 @@ mod accept;
 use std::ffi::{c_char, c_int, c_long, c_short, c_void};
 pub use std::os::fd::RawFd;
 
+pub use accept::hand_over;
 // Only libzmq calls libsodium, and cargo links no crate that is never named.
 use libsodium_sys as _;
 

@@ -9,7 +9,6 @@ use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use fanpipe_core::Halt;
 use fanpipe_format::{Decoder, Encoder, Format, Piece};
-use fanpipe_net::Mode;
 use fanpipe_os::terminal::stdout_reader_is_gone;
 use fanpipe_protocol::worker::{Finished, Slot};
 use fanpipe_protocol::{Batch, Detail, Jobs, Message, Outcome, Verdict};
@@ -19,7 +18,6 @@ use super::fault::{BadStatus, Fault, FaultPolicy, shortage};
 use super::line::CommandLine;
 use super::program::Program;
 use super::running::Groups;
-
 use crate::config::{CommandConfig, Config};
 
 pub struct Runner {
@@ -41,10 +39,10 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(command: &CommandConfig, config: &Config) -> anyhow::Result<Self> {
-        let (line, is_reliable) = (CommandLine::new(command)?, config.mode == Mode::Reliable);
+        let (line, is_reliable) = (CommandLine::new(command)?, config.mode.is_reliable());
         ensure!(
             is_reliable || !line.uses_position(),
-            "{{#}} needs -m reliable, as only there does a job carry its position in the input"
+            "{{#}} does not work with -m plain or -m pubsub, where a job does not carry its position in the input"
         );
         let program = Program::find(&command.words, line.program_varies())?;
         let message_on_stdin = !line.uses_message();

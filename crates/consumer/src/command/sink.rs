@@ -42,15 +42,16 @@ impl CommandSink {
         );
         if config.mode == Mode::Plain {
             log::info!(
-                "in plain mode the jobs dealt to this worker die with it; -m reliable gives them to another"
+                "in plain mode the jobs dealt to this worker die with it; without -m plain they go to another"
             );
         }
         let &CommandConfig { persistent: is_persistent, logs_failures, .. } = command;
         let settings = SchedulerConfig {
+            id: fanpipe_os::process_id(),
             slots,
             grouping: if is_persistent { Grouping::Stream } else { Grouping::Batch(command.batch) },
             mark: config.tool.settings.mark(config.mode),
-            can_return: config.mode == Mode::Reliable,
+            can_return: config.mode.is_reliable(),
         };
         let serve = if is_persistent { persistent::serve } else { run_commands };
         let scheduler = Arc::new_cyclic(|shared| {

@@ -25,7 +25,7 @@ pub struct ToolFlags {
     #[arg(long, value_name = "DUR", value_parser = peer_timeout, default_value = duration_text(Settings::default().peer_timeout), help_heading = "Connection")]
     peer_timeout: Duration,
 
-    /// High-water mark: the most messages in this tool's queue [default: 1000; reliable: no limit]
+    /// High-water mark: the most messages in this tool's queue [default: no limit; plain and pubsub: 1000]
     #[arg(long, value_name = "N", value_parser = positive, help_heading = "Queue")]
     hwm: Option<u64>,
 
@@ -85,14 +85,14 @@ impl ToolFlags {
 /// The flags of the three tools that people connect by hand.
 #[derive(Args, Clone, Debug)]
 pub struct CommonFlags {
-    /// How messages are shared out; both ends must agree
+    /// auto confirms every job with fanpipe's tools, and speaks standard PUSH/PULL with other programs; the others speak one protocol alone
     #[arg(
         short,
         long,
         env = "FANPIPE_MODE",
         hide_env_values = true,
         ignore_case = true,
-        default_value = "plain",
+        default_value = "auto",
 value_parser = mode(),
         help_heading = "Connection"
     )]
@@ -160,7 +160,7 @@ pub struct SenderFlags {
     #[arg(long, value_name = "N", help_heading = "Connection")]
     wait_for: Option<u64>,
 
-    /// plain: what becomes of a new message at the mark
+    /// What becomes of a new message at the mark
     #[arg(
         long,
         value_name = "ACTION",
@@ -212,7 +212,7 @@ pub struct ReceiverFlags {
     #[arg(long, value_name = "DUR", value_parser = duration, help_heading = "Stopping")]
     pub idle_timeout: Option<Duration>,
 
-    /// reliable: stop once N producers have been seen and all have ended [default N: 1]
+    /// Stop once N producers have been seen and all have ended [default N: 1]
     #[arg(long, value_name = "N", value_parser = positive, num_args = 0..=1, default_missing_value = "1", help_heading = "Stopping")]
     pub until_done: Option<u64>,
 }

@@ -3,8 +3,11 @@
 mod reliable;
 mod stock;
 
-use anyhow::bail;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
 use fanpipe_net::Mode;
+use fanpipe_protocol::{Jobs, Outcome, Verdict};
 
 use self::reliable::owning_sink::OwningSink;
 use self::reliable::relay_sink::RelaySink;
@@ -22,14 +25,14 @@ pub use reliable::log_failure;
 pub fn open_source(config: &SourceConfig, settings: &Settings) -> anyhow::Result<Box<dyn Source>> {
     config.mode.allow(Mode::Reliable, config.until_done.map(|_| "--until-done"))?;
     Ok(match config.mode {
-        Mode::Reliable => Box::new(ReliableSource::open(config, settings)?),
+        Mode::Auto | Mode::Reliable => Box::new(ReliableSource::open(config, settings)?),
         Mode::Plain | Mode::Pubsub => Box::new(StockSource::open(config, settings)?),
     })
 }
 
 /// Opens a sink that sends on sockets.
 pub fn open_sink(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Box<dyn Sink>> {
-    if (config.mode, config.owner) != (Mode::Reliable, OwnerKind::Upstream) {
+    if !config.mode.is_reliable() || config.owner != OwnerKind::Upstream {
         return Ok(open_queue_sink(config, settings)?);
     }
     check_flags(config)?;
@@ -38,6 +41,10 @@ pub fn open_sink(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Box
             "this device only relays, and a job is retried by its owner; give {flag} to the producer, or give this device a --spool"
         );
     }
+    ensure!(
+        config.when_full == WhenFull::Block,
+        "this device only relays, and has no queue; give --when-full drop to the producer"
+    );
     Ok(Box::new(RelaySink::open(config, settings)?))
 }
 
@@ -50,7 +57,7 @@ pub fn open_queue_sink(
     Ok(match config.mode {
         Mode::Plain => Box::new(StockSink::<Push>::open(config, settings)?),
         Mode::Pubsub => Box::new(StockSink::<Publish>::open(config, settings)?),
-        Mode::Reliable => Box::new(OwningSink::open(config, settings)?),
+        Mode::Auto | Mode::Reliable => Box::new(OwningSink::open(config, settings)?),
     })
 }
 
@@ -58,4 +65,16 @@ fn check_flags(config: &SinkConfig) -> anyhow::Result<()> {
     let drops = config.when_full == WhenFull::Drop;
     config.mode.allow(Mode::Plain, drops.then_some("--when-full drop"))?;
     config.mode.allow(Mode::Reliable, config.needs_outcomes.or(config.failures.first_flag()))
+}
+
+/// Nothing is dropped this soon after the start, while a receiver may merely be connecting.
+pub(crate) const NO_DROP_PERIOD: Duration = Duration::from_millis(500);
+
+/// The outcome of jobs that `--when-full drop` discards.
+pub(crate) fn drop_for_lack_of_room(jobs: Jobs) -> Outcome {
+    static WARNED: std::sync::Once = std::sync::Once::new();
+    WARNED.call_once(|| {
+        log::warn!("the queue is full, so new messages are being dropped (--when-full drop)")
+    });
+    jobs.ended(Verdict::Dropped)
 }

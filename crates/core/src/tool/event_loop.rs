@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::anyhow;
 use fanpipe_net::{Watch, install_credentials};
 use fanpipe_os::signals;
-use fanpipe_protocol::{Event, Jobs, ProducerState};
+use fanpipe_protocol::{Event, Jobs, Load, ProducerState};
 use fanpipe_report::Kind;
 use humantime::format_duration;
 
@@ -85,6 +85,7 @@ impl EventLoop {
             result: self.take_turns(),
             input: self.source.status().end,
             cut_input_short: self.stopping.is_some_and(|stopping| stopping.cut_input_short),
+            was_signalled: self.stopping.is_some(),
             has_spool: self.sink.status().spool.is_some(),
         };
         self.source.stop_intake();
@@ -136,6 +137,7 @@ impl EventLoop {
 
     fn is_finished(&self, now: Instant) -> bool {
         let idle = self.idle_timeout.is_some_and(|limit| now - self.pump.last_movement >= limit);
+        let idle = idle && self.source.status().queued == Load::ZERO;
         self.out_of_time(now) || ((self.intake_is_over() || idle) && self.unfinished() == 0)
     }
 
@@ -201,6 +203,9 @@ impl EventLoop {
 
     fn close(&mut self, state: ProducerState) -> Result<(), Halt> {
         let started = Instant::now();
+        while let Some(event) = self.source.poll_event() {
+            self.sink.handle_event(event)?;
+        }
         self.sink.handle_event(Event::Closing(state))?;
         self.sink.transmit(started)?;
         self.pump.move_feedback(&mut *self.source, &mut *self.sink, started);

@@ -13,6 +13,7 @@ pub struct Ending {
     pub result: Result<(), Halt>,
     pub input: Option<End>,
     pub cut_input_short: bool,
+    pub was_signalled: bool,
     /// Whether this tool has a spool of its own.
     pub has_spool: bool,
 }
@@ -54,6 +55,8 @@ impl Ending {
             (Err(Halt::ReaderGone), _) if !counts.has_losses() => 0,
             (Err(Halt::Refused(_)), _) | (_, Some(End::BadInput(_))) => BAD_USAGE,
             _ if self.cut_input_short => INTERRUPTED,
+            // These still need someone to send them, unless the tool was asked for only so many.
+            _ if self.was_signalled && counts.skipped.saved > 0 => SOMETHING_FAILED,
             (Ok(()), None | Some(End::Complete)) if counts.all_went_well() => 0,
             _ => SOMETHING_FAILED,
         }

@@ -67,7 +67,10 @@ impl Observer {
         from_source.note(counts.settled() - counts.dropped, now);
         from_storage.note(counts.from_storage, now);
         let rate = from_source.per_second(now).max(from_storage.per_second(now));
-        let status = sink.status();
+        let mut status = sink.status();
+        if status.spool.is_none() {
+            status.queued += source.status().queued;
+        }
         if self.show_progress {
             let total = [source.status().total, self.count].into_iter().flatten().min();
             progress::show(counts, status, total, rate);
@@ -134,7 +137,7 @@ fn figures(counts: &Counts, SinkStatus { queued, mark, .. }: SinkStatus) -> Figu
         sent: counts.sent,
         stored: counts.stored,
         failed: counts.failed,
-        dropped: counts.dropped + counts.skipped.oversize,
+        dropped: counts.all_dropped(),
         queue: queued.messages,
         queue_bytes: queued.bytes,
         hwm: limit(mark.messages),

@@ -130,6 +130,10 @@ pub struct Jobs {
     pub history: History,
     /// Whether a command's output goes back in the outcome, instead of being printed.
     pub wants_output: bool,
+    /// Whether their owner must learn how they end, so that no standard receiver may have them.
+    pub needs_outcome: bool,
+    /// Whether they are part of a long backlog, which is dealt in runs and not one job at a time.
+    pub in_long_backlog: bool,
     /// Who sent the jobs to this tool, if that is known.
     pub sender: Option<Peer>,
 }
@@ -143,6 +147,8 @@ impl Jobs {
             id,
             history: History::NEW,
             wants_output: false,
+            needs_outcome: false,
+            in_long_backlog: false,
             sender: None,
         }
     }

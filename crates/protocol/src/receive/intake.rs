@@ -21,7 +21,7 @@ pub struct Intake {
     senders: BTreeMap<LinkId, Sender>,
     last_served: LinkId,
     arrived: Queue,
-    last_credit: Load,
+    last_credit: [Load; 2],
     round_trip: RoundTrip,
     producers: Producers,
     closed: VecDeque<LinkId>,
@@ -38,7 +38,7 @@ impl Intake {
             senders: BTreeMap::new(),
             last_served: 0,
             arrived: Queue::default(),
-            last_credit: Load::ZERO,
+            last_credit: [Load::ZERO; 2],
             round_trip: RoundTrip::default(),
             producers: Producers::default(),
             closed: VecDeque::new(),
@@ -81,7 +81,7 @@ impl Intake {
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
     pub fn settle(&mut self, mut outcome: Outcome) {
         // The outcome has made room, so senders whose jobs were refused may try again.
-        self.last_credit = Load::ZERO;
+        self.last_credit = [Load::ZERO; 2];
         if outcome.detail.worker == 0 {
             outcome.detail.worker = self.sessions.me().id;
             outcome.detail.worker_name = self.sessions.me().name.clone();
@@ -109,8 +109,9 @@ impl Intake {
     }
 
     /// Ends a turn: returns the jobs that were not taken, and sends outcomes and new credit.
-    pub fn send_reports(&mut self, Capacity { credit, workers }: Capacity) {
-        if std::mem::replace(&mut self.last_credit, credit) != credit {
+    pub fn send_reports(&mut self, Capacity { credit, confirmed, workers }: Capacity) {
+        let confirmed = confirmed.map_or(credit, |confirmed| confirmed.min(credit));
+        if std::mem::replace(&mut self.last_credit, [credit, confirmed]) != [credit, confirmed] {
             self.senders.values_mut().for_each(|sender| sender.refused = false);
         }
         for jobs in self.arrived.drain() {
@@ -119,7 +120,7 @@ impl Intake {
                 sender.add_outcome(jobs.ended(Verdict::Returned));
             }
         }
-        let mut shares = self.share_out(credit);
+        let mut shares = self.share_out(credit, confirmed);
         for (&id, sender) in &mut self.senders {
             if let Some(workers) =
                 workers.as_ref().filter(|&workers| sender.told_workers.as_ref() != Some(workers))
@@ -127,6 +128,7 @@ impl Intake {
                 self.sessions.send(id, &Packet::Workers(workers.clone()));
                 sender.told_workers = Some(workers.clone());
             }
+            let credit = if sender.needs_outcomes { confirmed } else { credit };
             // Less credit is not worth a packet, as a job that does not fit is simply returned.
             let (grant, has_grown) = match shares.remove(&id) {
                 _ if sender.refused || credit.is_spent() => (Load::ZERO, false),
@@ -142,7 +144,7 @@ impl Intake {
 
     /// Tells each sender exactly what has arrived and what became of it, and then sends `BYE`.
     pub fn leave(&mut self) {
-        self.send_reports(Capacity { credit: Load::ZERO, workers: None });
+        self.send_reports(Capacity::window(Room::NONE, Load::ZERO));
         for (&id, sender) in &mut self.senders {
             sender
                 .report(Load::ZERO, self.sessions.now(), |packet| self.sessions.send(id, &packet));
@@ -152,17 +154,24 @@ impl Intake {
 
     /// Senders with a backlog get the free credit in turn, so that none is stuck behind another.
     /// Each of the others is offered all of it, as they seldom send at the same moment.
-    fn share_out(&mut self, credit: Load) -> BTreeMap<LinkId, Load> {
+    fn share_out(&mut self, credit: Load, confirmed: Load) -> BTreeMap<LinkId, Load> {
         let waiting = round_robin(&self.senders, self.last_served);
         let waiting: Vec<_> =
             waiting.filter(|(_, sender)| sender.has_backlog && !sender.refused).collect();
         let mut free = waiting.iter().fold(credit, |free, (_, sender)| free - sender.granted);
+        let needy = waiting.iter().filter(|(_, sender)| sender.needs_outcomes);
+        let mut free_confirmed = needy.fold(confirmed, |free, (_, sender)| free - sender.granted);
         let mut shares = BTreeMap::new();
-        for (served, &(id, _)) in waiting.iter().enumerate() {
+        for (served, &(id, sender)) in waiting.iter().enumerate() {
             let unserved = (waiting.len() - served) as u64;
-            let share = Load::new(free.messages.div_ceil(unserved), free.bytes.div_ceil(unserved));
+            let mut share =
+                Load::new(free.messages.div_ceil(unserved), free.bytes.div_ceil(unserved));
+            if sender.needs_outcomes {
+                share = share.min(free_confirmed);
+                free_confirmed -= share;
+            }
             if share.is_spent() {
-                break;
+                continue;
             }
             free -= share;
             shares.insert(id, share);
@@ -182,11 +191,13 @@ impl Intake {
                 if jobs.batch.count_within(self.sessions.me().max_size) < jobs.len() {
                     return Err(ProtocolError::Bad("a job that is over --max-size"));
                 }
+                sender.needs_outcomes = jobs.needs_outcome;
                 let index = sender.count_arrival(jobs.batch.load());
                 if let Some(sample) = sender.probe.record_arrival(index + jobs.len(), now) {
                     self.round_trip.record(sample);
                 }
-                let (ticket, sender) = (Ticket { lane: id, index }, Some(sender.label.clone()));
+                let ticket = Ticket { lane: id, index };
+                let sender = jobs.sender.clone().or_else(|| Some(sender.label.clone()));
                 self.arrived.push(Jobs { ticket, sender, ..jobs });
             }
             (SessionEvent::Received(Packet::Want(wants)), Some(sender)) => {

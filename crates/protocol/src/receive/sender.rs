@@ -17,6 +17,8 @@ pub(super) struct Sender {
     pub label: Peer,
     /// Whether the sender has jobs that wait for credit.
     pub has_backlog: bool,
+    /// Whether its latest jobs needed an outcome, so that a standard receiver's credit is no use to it.
+    pub needs_outcomes: bool,
     /// The credit that it has left.
     pub granted: Load,
     /// Whether one of its jobs was returned for lack of room. It gets no credit until the room
@@ -35,6 +37,7 @@ impl Sender {
             label: Peer::Process { id: peer.id, name: peer.name.as_str().into() },
             peer,
             has_backlog: false,
+            needs_outcomes: false,
             granted: Load::ZERO,
             refused: false,
             told_workers: None,

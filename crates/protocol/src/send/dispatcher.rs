@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::parking::Parking;
-use super::placement::{self, Placement, Suspects};
+use super::placement::{self, Placement, Share, Suspects};
 use super::producers::AnnouncedProducers;
 use super::receiver::Receiver;
 use super::receivers::Receivers;
+use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::SessionEvent;
 use crate::{
     Capacity, Event, Hello, Jobs, LinkId, Load, Outcome, Packet, ProducerState, ProtocolError,
@@ -104,8 +105,8 @@ impl Dispatcher {
     /// Takes as many jobs off the front of `jobs` as there is credit for, and sends them.
     pub(super) fn deal(&mut self, jobs: &mut Jobs) {
         self.held += jobs.batch.load();
-        let share = placement::share(jobs, &self.receivers);
-        while !jobs.is_empty() && self.has_credit() {
+        let share = Share::of(jobs, &self.receivers);
+        while !jobs.is_empty() && self.has_credit_for(jobs) {
             self.send_or_park(jobs, share, Suspects::Apart);
             // Nothing is dealt while the parking is full, so without this a free worker would wait
             // for the next heartbeat.
@@ -119,6 +120,13 @@ impl Dispatcher {
     /// Deals what it can, and returns the rest as an outcome.
     pub fn relay(&mut self, mut jobs: Jobs) {
         self.deal(&mut jobs);
+        if jobs.needs_outcome
+            && self.has_place_in_line()
+            && let Some(job) = jobs.take_first(1)
+        {
+            self.held += job.batch.load();
+            self.parking.park(job);
+        }
         if !jobs.is_empty() {
             self.outcomes.push_back(jobs.ended(Verdict::Returned));
         }
@@ -129,9 +137,9 @@ impl Dispatcher {
         self.outcomes.pop_front()
     }
 
-    /// Whether `deal` would take a job now.
-    pub(super) fn has_credit(&self) -> bool {
-        self.is_open() && self.receivers.free().next().is_some()
+    /// Whether `deal` would take one of these jobs now.
+    pub(super) fn has_credit_for(&self, jobs: &Jobs) -> bool {
+        self.is_open() && self.receivers.free().any(|(_, free)| free.has_worker_for(jobs, &[]))
     }
 
     /// How much `deal` would take now, within the mark.
@@ -141,8 +149,10 @@ impl Dispatcher {
 
     /// What a relay can promise upstream: the credit that it has been given itself.
     pub fn capacity(&self) -> Capacity {
+        let in_line = || if self.has_place_in_line() { Load::of_one(0) } else { Load::ZERO };
         Capacity {
             credit: self.credit().min(self.room().free()),
+            confirmed: self.is_mixed().then(|| self.receivers.confirmed_credit() + in_line()),
             workers: Some(self.workers.clone()),
         }
     }
@@ -283,15 +293,15 @@ impl Dispatcher {
         self.parking.relax_first_if_full(&self.receivers);
         self.receivers.end_draining();
         for mut job in self.parking.take_all() {
-            match self.workers.ids.is_empty() {
-                true => self.complete(job.ended(Verdict::Returned)),
-                false => self.send_or_park(&mut job, 1, suspects),
+            match self.has_worker_for(&job) {
+                false => self.complete(job.ended(Verdict::Returned)),
+                true => self.send_or_park(&mut job, Share::ONE, suspects),
             }
         }
     }
 
     /// Sends one batch of at most `share` jobs, or else parks or fails the first job.
-    fn send_or_park(&mut self, jobs: &mut Jobs, share: u64, suspects: Suspects) {
+    fn send_or_park(&mut self, jobs: &mut Jobs, share: Share, suspects: Suspects) {
         let placement = placement::choose(jobs, &self.receivers, suspects);
         if let Placement::Drain(link) = placement {
             self.receivers.drain(link);
@@ -317,6 +327,25 @@ impl Dispatcher {
     fn complete(&mut self, outcome: Outcome) {
         self.held -= outcome.jobs.batch.load();
         self.outcomes.push_back(outcome);
+    }
+
+    fn has_worker_for(&self, jobs: &Jobs) -> bool {
+        if jobs.needs_outcome { self.workers.can_confirm() } else { !self.workers.ids.is_empty() }
+    }
+
+    /// Whether jobs can reach both standard receivers and others.
+    fn is_mixed(&self) -> bool {
+        self.workers.can_confirm()
+            && self
+                .receivers
+                .all()
+                .any(|receiver| receiver.workers.ids.contains(&STANDARD_RECEIVER))
+    }
+
+    /// Standard receivers keep other jobs flowing through a relay, and those would take each slot
+    /// the moment that it is free. So one job that needs an outcome may wait here for the next.
+    fn has_place_in_line(&self) -> bool {
+        self.is_open() && self.is_mixed() && !self.parking.has_job_that_needs_outcome()
     }
 
     fn is_open(&self) -> bool {

@@ -12,6 +12,8 @@ mod producers;
 mod receiver;
 mod receivers;
 mod retry_delay;
+mod standard;
 
 pub use dispatcher::Dispatcher;
 pub use owner::{Owner, RetryPolicy};
+pub use standard::StandardReceivers;

@@ -12,6 +12,9 @@ use crate::{Dispatcher, Event, History, Jobs, Load, Outcome, Queue, Room, Span, 
 /// A job fails once this many workers have been lost while they held it.
 const MOST_LOSSES: u32 = History::ALONE_AFTER + 1;
 
+/// An owner that holds up to this many jobs deals them one at a time.
+const LONGEST_SHORT_BACKLOG: u64 = 1000;
+
 /// What an owner does about jobs that fail.
 #[derive(Clone, Copy, Debug)]
 pub struct RetryPolicy {
@@ -130,6 +133,28 @@ impl Owner {
         self.waiting() + self.delayed.load() + self.dispatcher.held()
     }
 
+    /// Whether `dispatch` would send a job now.
+    pub fn can_dispatch(&self) -> bool {
+        self.next_jobs().is_some_and(|jobs| self.dispatcher.has_credit_for(jobs))
+    }
+
+    fn next_jobs(&self) -> Option<&Jobs> {
+        match self.state {
+            State::Open => self.retries.front().or(self.fresh.front()),
+            State::Congested | State::Draining => self.retries.front(),
+            State::Closing | State::Stopped => None,
+        }
+    }
+
+    /// Whether the next job cannot go, because it needs an outcome and every receiver is a standard
+    /// one.
+    pub fn lacks_confirming_receiver(&self) -> bool {
+        let (next, workers) = (self.next_jobs(), self.dispatcher.workers());
+        next.is_some_and(|jobs| jobs.needs_outcome)
+            && !workers.ids.is_empty()
+            && !workers.can_confirm()
+    }
+
     /// The jobs that wait to be dealt, apart from retries whose time has not come.
     pub fn waiting(&self) -> Load {
         self.fresh.load() + self.retries.load()
@@ -203,25 +228,19 @@ impl Owner {
 
     /// Sends as many waiting jobs as there is credit for, and asks for credit for the rest.
     pub fn dispatch(&mut self) {
-        let has_queue = loop {
-            if self.state >= State::Closing {
-                break false;
-            }
-
-            let use_fresh = self.retries.is_empty() && self.state == State::Open;
-            let queue = if use_fresh { &mut self.fresh } else { &mut self.retries };
-            if queue.is_empty() || !self.dispatcher.has_credit() {
-                break !queue.is_empty();
-            }
+        while self.can_dispatch() {
+            let in_long_backlog = self.held().messages > LONGEST_SHORT_BACKLOG;
+            let queue = if self.retries.is_empty() { &mut self.fresh } else { &mut self.retries };
             queue.take_with(|jobs| {
+                jobs.in_long_backlog = in_long_backlog;
                 let before = jobs.span();
                 self.dispatcher.deal(jobs);
                 let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
                 self.journal.iter_mut().for_each(|journal| journal.push_back(dealt.clone()));
             });
             self.retry_or_settle();
-        };
-        self.dispatcher.end_turn(has_queue);
+        }
+        self.dispatcher.end_turn(self.next_jobs().is_some());
         self.retry_or_settle();
     }
 

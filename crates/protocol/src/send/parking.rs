@@ -26,6 +26,10 @@ impl Parking {
         self.jobs.push(job);
     }
 
+    pub fn has_job_that_needs_outcome(&self) -> bool {
+        self.jobs.iter().any(|job| job.needs_outcome)
+    }
+
     pub fn has_suspects(&self) -> bool {
         self.jobs.iter().any(|job| job.history.is_suspect())
     }

@@ -6,9 +6,13 @@ use super::receiver::Receiver;
 use super::receivers::Receivers;
 use crate::LinkId;
 
-/// A smaller batch is divided among all free receivers. A larger one is part of a stream, and it
-/// is cheaper to give each receiver a whole batch in turn.
+/// A smaller batch is divided evenly among all free receivers. A larger one is part of a stream,
+/// where longer runs are cheaper.
 const LARGEST_DIVIDED_BATCH: usize = 64 * 1024;
+
+/// In a stream, a run may be as long as a receiver's share so far, divided by this. Shares then
+/// differ by a few per cent at most.
+const RUNS_PER_SHARE: u64 = 32;
 
 /// The most that one packet's jobs weigh, unless it holds a single job.
 const HEAVIEST_PACKET: u64 = 512 * 1024;
@@ -30,11 +34,11 @@ pub(super) enum Suspects {
     Together,
 }
 
-/// Where the first of `jobs` should go.
+/// Where the first of `jobs` should go. Some receiver must have a worker for it.
 pub(super) fn choose(jobs: &Jobs, receivers: &Receivers, suspects: Suspects) -> Placement {
     let size = jobs.batch.first().size();
     let suits = |receiver: &Receiver, avoid: &[u64]| {
-        size <= receiver.peer.max_size && receiver.workers.ids.iter().any(|id| !avoid.contains(id))
+        size <= receiver.peer.max_size && receiver.has_worker_for(jobs, avoid)
     };
     // A job avoids the workers on which it has failed. If that leaves none, it goes back to the
     // one on which it failed longest ago.
@@ -74,21 +78,46 @@ fn isolate<'a>(suitable: impl Iterator<Item = (LinkId, &'a Receiver)>) -> Placem
 }
 
 /// The most of `jobs` that one receiver gets in its turn.
-pub(super) fn share(jobs: &Jobs, receivers: &Receivers) -> u64 {
-    match jobs.len() {
-        count @ 2.. if jobs.batch.bytes().len() < LARGEST_DIVIDED_BATCH => {
-            count.div_ceil(receivers.free().count().max(1) as u64)
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    /// For a receiver that takes runs.
+    run: u64,
+    /// For any other.
+    usual: u64,
+}
+
+impl Share {
+    pub const ONE: Self = Self { run: 1, usual: 1 };
+
+    pub fn of(jobs: &Jobs, receivers: &Receivers) -> Self {
+        if jobs.len() == 1 {
+            return Self::ONE;
         }
-        count => count,
+        let free =
+            receivers.free().filter(|(_, free)| free.has_worker_for(jobs, &[])).count() as u64;
+        if free <= 1 {
+            return Self { run: u64::MAX, usual: u64::MAX };
+        }
+        let packets = jobs.batch.load().bytes.div_ceil(HEAVIEST_PACKET).next_multiple_of(free);
+        let mut run = jobs.len().div_ceil(packets);
+        if jobs.batch.bytes().len() >= LARGEST_DIVIDED_BATCH {
+            run = run.max(jobs.id.position / free / RUNS_PER_SHARE);
+        }
+        // People can see the turns only if a short backlog goes one job at a time.
+        Self { run, usual: if jobs.in_long_backlog { run } else { 1 } }
     }
 }
 
 /// Takes the next batch for `receiver` off `jobs`. It may overdraw the credit in bytes, which
 /// keeps batches whole and lets a large job through.
-pub(super) fn cut_batch(jobs: &mut Jobs, share: u64, receiver: &Receiver) -> Option<Jobs> {
+pub(super) fn cut_batch(jobs: &mut Jobs, share: Share, receiver: &Receiver) -> Option<Jobs> {
     let history = &jobs.history;
     let goes_singly = history.runs_alone() || (history.is_suspect() && receiver.is_worker());
-    let share = if goes_singly { 1 } else { share };
+    let share = match goes_singly {
+        true => 1,
+        false if receiver.workers.takes_runs => share.run,
+        false => share.usual,
+    };
     let most = Load::new(share.min(receiver.credit.available().messages), HEAVIEST_PACKET);
     let mut rest = jobs.clone();
     let batch = rest.take_front(Room::under(most, Load::ZERO))?;

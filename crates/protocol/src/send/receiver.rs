@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
-use crate::{Jobs, Outcome, Verdict};
-
 use super::credit::Credit;
 use super::health::Health;
 use super::in_flight::InFlight;
+use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::Departure;
-use crate::{Hello, ProtocolError, Range, Report, Role, Workers};
+use crate::{Hello, Jobs, Outcome, ProtocolError, Range, Report, Role, Verdict, Workers};
 
 pub(super) struct Receiver {
     pub peer: Hello,
@@ -32,7 +31,7 @@ impl Receiver {
         let ids = if peer.role == Role::Device { Vec::new() } else { vec![peer.id] };
         Self {
             peer,
-            workers: Workers { ids, hands_off: false },
+            workers: Workers { ids, ..Workers::default() },
             credit: Credit::default(),
             health: Health::default(),
             in_flight: InFlight::default(),
@@ -46,6 +45,12 @@ impl Receiver {
 
     pub fn has_workers(&self) -> bool {
         !self.workers.ids.is_empty()
+    }
+
+    /// Whether one of its workers may have these jobs, and is not among those to `avoid`.
+    pub fn has_worker_for(&self, jobs: &Jobs, avoid: &[u64]) -> bool {
+        let may_have = |id: &u64| !jobs.needs_outcome || *id != STANDARD_RECEIVER;
+        self.workers.ids.iter().any(|id| may_have(id) && !avoid.contains(id))
     }
 
     /// Whether it may be sent an ordinary job now.

@@ -41,15 +41,25 @@ impl Receivers {
         self.free().fold(Load::ZERO, |sum, (_, receiver)| sum + receiver.credit.available())
     }
 
+    /// The credit of those that can tell how a job ends.
+    pub fn confirmed_credit(&self) -> Load {
+        let confirming = self.free().filter(|(_, receiver)| receiver.workers.can_confirm());
+        confirming.fold(Load::ZERO, |sum, (_, receiver)| sum + receiver.credit.available())
+    }
+
     /// The workers behind all of them.
     pub fn workers(&self) -> Workers {
         let mut ids = Vec::new();
-        for &worker in self.all().flat_map(|receiver| &receiver.workers.ids) {
-            if ids.len() < MOST_LISTED_WORKERS && !ids.contains(&worker) {
-                ids.push(worker);
+        for &id in self.all().flat_map(|receiver| &receiver.workers.ids) {
+            if ids.len() < MOST_LISTED_WORKERS && !ids.contains(&id) {
+                ids.push(id);
             }
         }
-        Workers { ids, hands_off: self.all().any(|receiver| receiver.workers.hands_off) }
+        Workers {
+            ids,
+            hands_off: self.all().any(|receiver| receiver.workers.hands_off),
+            takes_runs: self.all().any(|receiver| receiver.workers.takes_runs),
+        }
     }
 
     /// If every worker is failing, the jobs are the likely cause, so no worker backs off.

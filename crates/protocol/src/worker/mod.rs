@@ -20,6 +20,8 @@ pub type Slot = u64;
 
 #[derive(Clone, Copy)]
 pub struct SchedulerConfig {
+    /// The id in its greeting.
+    pub id: u64,
     /// How many commands or programs run at once.
     pub slots: u64,
     pub grouping: Grouping,

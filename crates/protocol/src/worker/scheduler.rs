@@ -9,7 +9,7 @@ use super::isolation::IsolatedJob;
 use super::prefetch::Prefetch;
 use super::slots::Slots;
 use super::{Executor, Finished, Grouping, SchedulerConfig, Slot};
-use crate::{Capacity, Event, Jobs, Load, ProducerState, Room, Verdict};
+use crate::{Capacity, Event, Jobs, Load, ProducerState, Room, Verdict, Workers};
 
 /// A supervisor may signal a worker's commands a moment before the worker. So a job that a signal
 /// has ended fails only if the worker is not told to stop within this time.
@@ -193,7 +193,14 @@ impl<E: Executor> Scheduler<E> {
     /// What to ask the senders for.
     pub fn capacity(&self) -> Capacity {
         let room = self.room_with(self.prefetch.depth(self.ready_slots()));
-        Capacity::window(if self.is_running_low() { room } else { Room::NONE }, self.queued())
+        let window =
+            Capacity::window(if self.is_running_low() { room } else { Room::NONE }, self.queued());
+        // A batch or a stream needs consecutive jobs.
+        let takes_runs = self.config.grouping != Grouping::Batch(1);
+        Capacity {
+            workers: takes_runs.then(|| Workers { takes_runs, ..Workers::only(self.config.id) }),
+            ..window
+        }
     }
 
     /// While it is paused, no queued job starts.

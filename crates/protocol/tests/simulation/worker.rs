@@ -55,6 +55,7 @@ pub struct Worker {
 impl Worker {
     pub fn new(plan: WorkerPlan, id: u64, now: Instant) -> Self {
         let config = SchedulerConfig {
+            id,
             slots: plan.slots,
             grouping: plan.grouping,
             mark: Load::UNLIMITED,

@@ -340,7 +340,7 @@ impl Sink for Spool {
     }
 
     fn capacity(&self) -> Capacity {
-        let workers = Some(Workers { ids: vec![process_id()], hands_off: true });
+        let workers = Some(Workers { hands_off: true, ..Workers::only(process_id()) });
         Capacity { workers, ..Capacity::window(self.room(), self.admission.unstored) }
     }
 

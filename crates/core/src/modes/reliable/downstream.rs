@@ -4,11 +4,12 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_net::{Mode, Side, Wait, WaitKind};
+use fanpipe_net::{Attachment, Mode, Ports, Side, Wait, WaitKind, Watch};
 use fanpipe_os::signals;
 use fanpipe_protocol::{Dispatcher, Event, ProducerState, Role};
 
 use super::sockets::SessionSockets;
+use super::standard_receivers::StandardOutput;
 use crate::config::{Settings, SinkConfig};
 use crate::stage::Halt;
 
@@ -17,7 +18,8 @@ const STARTUP_CONNECT_WINDOW: Duration = Duration::from_millis(500);
 
 /// A reliable sink's connections to its receivers.
 pub struct Downstream {
-    pub sockets: SessionSockets,
+    sockets: SessionSockets,
+    standard: Option<StandardOutput>,
     is_producer: bool,
     started: Instant,
     linger: Duration,
@@ -34,8 +36,11 @@ impl Downstream {
         if is_producer {
             dispatcher.announce(fanpipe_os::process_id(), ProducerState::Active);
         }
+        let (sockets, standard) =
+            SessionSockets::open(config.mode, &config.endpoints, Side::Output, settings)?;
         let downstream = Self {
-            sockets: SessionSockets::open(&config.endpoints, Side::Output, settings)?,
+            sockets,
+            standard: standard.map(StandardOutput::new),
             is_producer,
             started,
             linger: settings.linger,
@@ -59,9 +64,29 @@ impl Downstream {
         events.into_iter().flatten()
     }
 
+    /// Tells the dispatcher's sessions what has happened on the network.
+    pub fn receive(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> anyhow::Result<()> {
+        self.standard.iter_mut().try_for_each(|standard| standard.advance(dispatcher, now))?;
+        self.sockets.receive(dispatcher.sessions(), now)
+    }
+
     pub fn transmit(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<(), Halt> {
         self.has_had_receiver |= dispatcher.receivers() > 0;
-        Ok(self.sockets.transmit(dispatcher.sessions(), now)?)
+        self.sockets.transmit(dispatcher.sessions(), now)?;
+        Ok(self.standard.iter_mut().try_for_each(|standard| standard.transmit(dispatcher, now))?)
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.sockets.watch(watch);
+        self.standard.iter().for_each(|standard| standard.watch(watch));
+    }
+
+    pub fn attachments(&self) -> Vec<Attachment> {
+        self.sockets.attachments(self.standard_ports())
+    }
+
+    fn standard_ports(&self) -> Option<&Ports> {
+        self.standard.as_ref().map(|standard| &standard.ports)
     }
 
     /// Tells the receivers early that this producer will not finish its work. Workers then hand
@@ -73,27 +98,35 @@ impl Downstream {
     }
 
     pub fn waiting(&self, dispatcher: &Dispatcher, has_jobs: bool) -> Option<Wait> {
+        if let Some(wait) = self.standard.as_ref().and_then(StandardOutput::waiting) {
+            return Some(wait);
+        }
         match (dispatcher.receivers(), dispatcher.waits_for()) {
-            (0, _) => self.sockets.waiting(),
+            (0, _) => self.sockets.waiting(self.standard_ports()),
             (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
             _ if has_jobs && dispatcher.workers().ids.is_empty() => {
                 Some(WaitKind::NoWorker.because(
-                    "the device has no consumer yet; start `fanpipe-consumer -m reliable` on its --out",
+                    "the device has no consumer yet; start `fanpipe-consumer` on its --out",
                 ))
             }
-            _ => self.sockets.waiting(),
+            _ => self.sockets.waiting(self.standard_ports()),
         }
     }
 
     pub fn close(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<Poll<()>, Halt> {
+        let flushed = match &mut self.standard {
+            Some(standard) => standard.close(dispatcher, self.linger, now)?,
+            None => Poll::Ready(()),
+        };
         self.sockets.receive(dispatcher.sessions(), now)?;
         dispatcher.advance(now);
         self.has_had_receiver |= dispatcher.receivers() > 0;
+        let may_get_peers = self.sockets.may_get_peers(self.standard_ports());
         let closing_since = *self.closing_since.get_or_insert(now);
         // A receiver with --until-done would wait for ever if it never learnt of our end. So the
         // sockets stay open for a while if a receiver may still connect.
         let stay_until = match self.has_had_receiver && dispatcher.waits_for().is_none() {
-            _ if !self.sockets.may_get_peers() && dispatcher.waits_for().is_none() => now,
+            _ if !may_get_peers && dispatcher.waits_for().is_none() => now,
             false => {
                 let timeout_left =
                     self.connect_timeout.saturating_sub(closing_since - self.started);
@@ -105,6 +138,10 @@ impl Downstream {
             dispatcher.leave();
         }
         self.sockets.transmit(dispatcher.sessions(), now)?;
-        Ok(self.sockets.has_left(dispatcher.sessions(), now))
+        Ok(if flushed.is_ready() {
+            self.sockets.has_left(dispatcher.sessions(), now)
+        } else {
+            flushed
+        })
     }
 }

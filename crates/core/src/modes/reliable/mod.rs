@@ -1,10 +1,14 @@
-//! Reliable mode: connects the state machines of `fanpipe_protocol` to sockets and a clock.
+//! Reliable and auto mode: connects the state machines of `fanpipe_protocol` to sockets and a clock.
 
 mod downstream;
 mod failed;
+mod owned;
 pub mod owning_sink;
 pub mod relay_sink;
+mod saved;
 mod sockets;
 pub mod source;
+mod standard_receivers;
+mod standard_senders;
 
 pub use failed::log_failure;

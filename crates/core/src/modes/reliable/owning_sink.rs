@@ -1,216 +1,157 @@
 //! The reliable sink of a tool that owns its jobs: it queues them, sends them and retries them.
 
-use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::Instant;
 
-use anyhow::anyhow;
 use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
-use fanpipe_protocol::{
-    Capacity, Event, Jobs, Load, Outcome, Owner, ProducerState, Room, Span, Verdict,
-};
+use fanpipe_protocol::{Capacity, Event, Jobs, Owner, ProducerState, Room, Span};
 
 use super::downstream::Downstream;
-use super::failed::{FailedFile, log_failure};
+use super::owned::OwnedJobs;
 use crate::config::{OwnerKind, Settings, SinkConfig};
 use crate::stage::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
 
 pub struct OwningSink {
     downstream: Downstream,
-    owner: Owner,
+    jobs: OwnedJobs,
     kind: OwnerKind,
-    failed: Option<FailedFile>,
-    needs_outcomes: Option<&'static str>,
-
-    logs_failures: bool,
     /// The value of `--max-fails`, until it has been reached.
     max_fails: Option<u64>,
     /// Whether the source has asked that no new job starts, because its results are piling up.
     congested: bool,
-
-    settled: VecDeque<Outcome>,
 }
 
 impl OwningSink {
     pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Self> {
         let (downstream, dispatcher) = Downstream::open(config, settings)?;
-        let failures = &config.failures;
-        let failed = failures.file.as_deref().map(|path| FailedFile::create(path, failures));
+        let owner =
+            Owner::new(dispatcher, config.failures.policy(), config.owner == OwnerKind::Spool);
         Ok(Self {
             downstream,
-            owner: Owner::new(dispatcher, failures.policy(), config.owner == OwnerKind::Spool),
+            jobs: OwnedJobs::new(owner, &config.failures, config.when_full, config.needs_outcomes)?,
             kind: config.owner,
-            failed: failed.transpose()?,
-            needs_outcomes: config.needs_outcomes.or(failures.first_flag()),
-            logs_failures: failures.are_logged,
-            max_fails: failures.max_fails,
+            max_fails: config.failures.max_fails,
             congested: false,
-            settled: VecDeque::new(),
         })
     }
 
     fn stop_dealing(&mut self) {
-        self.owner.stop_dealing();
-        self.downstream.announce_stop(self.owner.dispatcher_mut());
+        self.jobs.owner.stop_dealing();
+        self.downstream.announce_stop(self.jobs.owner.dispatcher_mut());
     }
 
-    /// Logs the jobs that have failed for good, and queues every final outcome for `poll_feedback`.
-    fn collect_settled(&mut self) -> anyhow::Result<()> {
-        while let Some(outcome) = self.owner.next_outcome() {
-            if let Verdict::Failed(_) = outcome.verdict {
-                if self.logs_failures {
-                    log_failure(&outcome);
-                }
-                if let Some(file) = &mut self.failed {
-                    file.add(outcome);
-                    continue;
-                }
-            }
-            self.settled.push_back(outcome);
-        }
-        if let Some(limit) = self.max_fails.take_if(|_| self.owner.has_too_many_failures()) {
+    fn check_failures(&mut self) {
+        if let Some(limit) = self.max_fails.take_if(|_| self.jobs.owner.has_too_many_failures()) {
             log::error!(
                 "--max-fails {limit} is reached, so no more jobs start; running ones finish"
             );
             self.stop_dealing();
         }
-        while let Some(file) = &mut self.failed
-            && let Some(outcome) = file.next_written()?
-        {
-            self.settled.push_back(outcome);
-        }
-        Ok(())
-    }
-
-    fn unwritten(&self) -> Load {
-        self.failed.as_ref().map_or(Load::ZERO, FailedFile::unwritten)
     }
 }
 
 impl Stage for OwningSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.downstream.sockets.receive(self.owner.dispatcher_mut().sessions(), now)?;
-        self.owner.advance(now);
-        if let Some(flag) = self.needs_outcomes
-            && self.owner.dispatcher().workers().hands_off
-        {
-            return Err(refusal(flag));
-        }
-        Ok(self.collect_settled()?)
-    }
-
-    fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.downstream.sockets.watch(watch);
-        watch.deadline(self.owner.deadline());
+        self.downstream.receive(self.jobs.owner.dispatcher_mut(), now)?;
+        self.jobs.advance(now)?;
+        self.check_failures();
+        Ok(())
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
-        self.owner.dispatch();
-        self.downstream.transmit(self.owner.dispatcher_mut(), now)?;
-        Ok(self.collect_settled()?)
+        self.jobs.owner.dispatch();
+        self.downstream.transmit(self.jobs.owner.dispatcher_mut(), now)?;
+        self.jobs.collect_settled()?;
+        self.check_failures();
+        Ok(())
     }
 
-    fn attachments(&self) -> Vec<Attachment> {
-        self.downstream.sockets.attachments()
+    fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.downstream.watch(watch);
+        watch.deadline(self.jobs.owner.deadline());
+    }
+
+    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        self.jobs.collect_settled()?;
+        let closed = self.downstream.close(self.jobs.owner.dispatcher_mut(), now)?;
+        Ok(if self.jobs.is_written() { closed } else { Poll::Pending })
     }
 
     fn waiting(&self) -> Option<Wait> {
-        let has_jobs = self.owner.waiting().messages > 0;
-        self.downstream.waiting(self.owner.dispatcher(), has_jobs).or_else(|| {
+        let has_jobs = self.jobs.owner.waiting().messages > 0;
+        let congested = || {
             (has_jobs && self.congested).then(|| {
                 WaitKind::QueueFull.because(
                     "results are waiting for an earlier job or for stdout's reader, so no new job \
                      starts; a higher --hwm-bytes would hold more",
                 )
             })
-        })
+        };
+        let for_peers = self.downstream.waiting(self.jobs.owner.dispatcher(), has_jobs);
+        self.jobs.waiting().or(for_peers).or_else(congested)
     }
 
-    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.collect_settled()?;
-        let closed = self.downstream.close(self.owner.dispatcher_mut(), now)?;
-        Ok(if self.failed.iter().all(FailedFile::is_idle) { closed } else { Poll::Pending })
+    fn attachments(&self) -> Vec<Attachment> {
+        self.downstream.attachments()
     }
 }
 
 impl Sink for OwningSink {
     fn room(&self) -> Room {
-        // Taking no new jobs is what bounds the queue of a `--failed` file that has stalled.
-        let (mark, unwritten) = (self.owner.dispatcher().mark(), self.unwritten());
-        let is_full = unwritten != Load::ZERO
-            && (unwritten.messages >= mark.messages || unwritten.bytes >= mark.bytes);
-        if is_full { Room::under(mark, unwritten) } else { self.owner.room() }
+        self.jobs.room()
     }
 
     fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {
-        self.owner.put(jobs);
+        self.jobs.put(jobs);
         Ok(())
     }
 
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
         match event {
             Event::Congested(congested) => self.congested = congested,
-            Event::Shutdown if self.kind == OwnerKind::Spool => self.owner.stop_new_jobs(),
+            Event::Shutdown if self.kind == OwnerKind::Spool => self.jobs.owner.stop_new_jobs(),
             Event::Shutdown if self.kind == OwnerKind::Run => self.stop_dealing(),
-            Event::Closing(ProducerState::Ended) => {
-                self.failed.iter_mut().for_each(FailedFile::forget_earlier_run)
-            }
+            Event::Closing(ProducerState::Ended) => self.jobs.finish_run(),
             _ => {}
         }
-        self.downstream.translate(event).for_each(|event| self.owner.handle_event(event));
+        self.downstream.translate(event).for_each(|event| self.jobs.owner.handle_event(event));
         Ok(())
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        self.settled.pop_front().map(Feedback::Outcome)
+        self.jobs.next_outcome().map(Feedback::Outcome)
     }
 
     fn capacity(&self) -> Capacity {
-        let workers = Some(self.owner.dispatcher().workers().clone());
-        Capacity { workers, ..Capacity::window(self.room(), self.owner.waiting()) }
+        let workers = Some(self.jobs.owner.dispatcher().workers().clone());
+        Capacity { workers, ..Capacity::window(self.room(), self.jobs.owner.waiting()) }
     }
 
     fn status(&self) -> SinkStatus {
-        let dispatcher = self.owner.dispatcher();
-        let (mark, dealt) = (dispatcher.mark(), dispatcher.held().messages);
-        let mut queued = self.owner.held();
-        queued += self.unwritten();
+        let dispatcher = self.jobs.owner.dispatcher();
+        let (queued, mark, dealt) =
+            (self.jobs.held(), dispatcher.mark(), dispatcher.held().messages);
         // The jobs at a run's workers count as its own commands, which a first Ctrl-C waits for.
         let commands = if self.kind == OwnerKind::Run { dealt } else { 0 };
-        let has_stopped = self.owner.has_stopped_dealing();
+        let has_stopped = self.jobs.owner.has_stopped_dealing();
         SinkStatus { queued, mark, dealt, commands, has_stopped, ..SinkStatus::default() }
     }
 }
 
 impl QueueSink for OwningSink {
     fn demand(&self) -> u64 {
-        self.owner.demand()
+        self.jobs.owner.demand()
     }
 
     fn cancel(&mut self, run: u64, before: u64) {
-        self.owner.cancel(run, before);
+        self.jobs.owner.cancel(run, before);
     }
 
     fn running(&self) -> Vec<Span> {
-        self.owner.running()
+        self.jobs.owner.running()
     }
 
     fn poll_progress(&mut self) -> Option<Span> {
-        self.owner.next_progress()
+        self.jobs.owner.next_progress()
     }
-}
-
-/// The error for a flag that needs final outcomes, when a receiver answers before it has them.
-fn refusal(flag: &str) -> Halt {
-    let alternative = match flag {
-        "--results" | "-k" | "--tag" => {
-            ". A spool can keep the results: give its device --keep-results, and fetch them with \
-             `fanpipe spool results DIR ID`"
-        }
-        _ => "",
-    };
-    Halt::Refused(anyhow!(
-        "{flag} needs to learn how each job ends, but a device on the way has a spool or an output \
-         that is not reliable, and answers before that; leave out {flag}{alternative}"
-    ))
 }

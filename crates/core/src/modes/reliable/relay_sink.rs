@@ -25,13 +25,13 @@ impl RelaySink {
 
 impl Stage for RelaySink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        self.downstream.sockets.receive(self.dispatcher.sessions(), now)?;
+        self.downstream.receive(&mut self.dispatcher, now)?;
         self.dispatcher.advance(now);
         Ok(())
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.downstream.sockets.watch(watch);
+        self.downstream.watch(watch);
         watch.deadline(self.dispatcher.deadline());
     }
 
@@ -41,7 +41,7 @@ impl Stage for RelaySink {
     }
 
     fn attachments(&self) -> Vec<Attachment> {
-        self.downstream.sockets.attachments()
+        self.downstream.attachments()
     }
 
     fn waiting(&self) -> Option<Wait> {

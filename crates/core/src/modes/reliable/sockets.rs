@@ -45,10 +45,26 @@ pub struct SessionSockets {
 }
 
 impl SessionSockets {
-    pub fn open(endpoints: &[Endpoint], side: Side, settings: &Settings) -> anyhow::Result<Self> {
-        let options = SocketOptions::new(Pattern::Sessions, settings.socket_limits());
-        Ok(Self {
-            ports: Ports::open(endpoints, side, Mode::Reliable, options)?,
+    /// In auto mode it also returns the ports for standard peers.
+    pub fn open(
+        mode: Mode,
+        endpoints: &[Endpoint],
+        side: Side,
+        settings: &Settings,
+    ) -> anyhow::Result<(Self, Option<Ports>)> {
+        let limits = settings.socket_limits();
+        let (ports, standard) = match mode {
+            Mode::Auto => {
+                let [reliable, standard] = Ports::open_twins(endpoints, side, limits)?;
+                (reliable, Some(standard))
+            }
+            _ => (
+                Ports::open(endpoints, side, mode, SocketOptions::new(Pattern::Sessions, limits))?,
+                None,
+            ),
+        };
+        let sockets = Self {
+            ports,
             routes: HashMap::new(),
             links: HashMap::new(),
             last_link: 0,
@@ -56,7 +72,8 @@ impl SessionSockets {
             probe_at: None,
             in_use: vec![false; endpoints.len()],
             close_deadline: None,
-        })
+        };
+        Ok((sockets, standard))
     }
 
     /// Tells the sessions all that has happened on the network.
@@ -115,20 +132,31 @@ impl SessionSockets {
     }
 
     /// Whether another peer may still arrive: on a public bind, or on a connect that has none yet.
-    pub fn may_get_peers(&self) -> bool {
+    pub fn may_get_peers(&self, standard: Option<&Ports>) -> bool {
         self.ports
             .all
             .iter()
-            .zip(&self.in_use)
+            .zip(&self.in_use(standard))
             .any(|(port, in_use)| port.is_public() || !(port.is_bound() || *in_use))
     }
 
-    pub fn attachments(&self) -> Vec<Attachment> {
-        self.ports.attachments()
+    pub fn attachments(&self, standard: Option<&Ports>) -> Vec<Attachment> {
+        let mut attachments = self.ports.attachments();
+        let twins = standard.into_iter().flat_map(Ports::attachments);
+        attachments.iter_mut().zip(twins).for_each(|(attachment, twin)| attachment.merge(twin));
+        attachments
     }
 
-    pub fn waiting(&self) -> Option<Wait> {
-        self.ports.waiting_for(&self.in_use)
+    pub fn waiting(&self, standard: Option<&Ports>) -> Option<Wait> {
+        self.ports.waiting_for(&self.in_use(standard), standard)
+    }
+
+    /// For each endpoint, whether it has a peer of either kind.
+    fn in_use(&self, standard: Option<&Ports>) -> Vec<bool> {
+        let mut in_use = self.in_use.clone();
+        let twins = standard.into_iter().flat_map(|ports| &ports.all);
+        in_use.iter_mut().zip(twins).for_each(|(in_use, twin)| *in_use |= twin.peers() > 0);
+        in_use
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

@@ -12,16 +12,14 @@ use fanpipe_net::{
     Attachment, Flush, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch, frames,
 };
 use fanpipe_os::process_id;
-use fanpipe_protocol::{Capacity, Jobs, Load, Message, Queue, Room, Verdict, Workers};
+use fanpipe_protocol::{Batch, Capacity, Jobs, Load, Message, Queue, Room, Verdict, Workers};
 
 use crate::config::{Settings, SinkConfig, WhenFull};
+use crate::modes::{NO_DROP_PERIOD, drop_for_lack_of_room};
 use crate::stage::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
 
 /// Even a healthy socket takes a moment to close.
 const MIN_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// Nothing is dropped this soon after the start, while a receiver may merely be connecting.
-const NO_DROP_PERIOD: Duration = Duration::from_millis(500);
 
 /// The demand while a receiver takes all that is sent. Stock modes have no credit to measure it by.
 const DEMAND_WHILE_FLOWING: u64 = 64;
@@ -61,6 +59,36 @@ pub trait SendStrategy: Default {
         timeout: Duration,
         now: Instant,
     ) -> anyhow::Result<Poll<()>>;
+
+    /// Sends the leading messages, and returns how many have gone.
+    fn send_batch(
+        &mut self,
+        ports: &mut Ports,
+        batch: &Batch,
+        now: Instant,
+    ) -> anyhow::Result<u64> {
+        for (message, sent) in batch.iter().zip(0..) {
+            if !self.send(ports, Outgoing { message, buffer: batch.bytes() }, now)? {
+                return Ok(sent);
+            }
+        }
+        Ok(batch.len())
+    }
+
+    /// Goes on closing the sockets.
+    fn flush(
+        flush: &mut Flush,
+        ports: &mut Ports,
+        linger: Duration,
+        now: Instant,
+    ) -> anyhow::Result<Poll<()>> {
+        let state = flush.advance(ports, now)?;
+        Self::flush_result(flush, state, linger.max(MIN_FLUSH_TIMEOUT), now)
+    }
+}
+
+pub fn waiting_for_flush() -> Wait {
+    WaitKind::SlowPeer.because("waiting for the receivers to take the last messages from ZeroMQ")
 }
 
 pub struct StockSink<P> {
@@ -77,7 +105,7 @@ pub struct StockSink<P> {
     /// Whether sending has begun. `--wait-for` holds back only the first message.
     begun: bool,
     started: Instant,
-    has_dropped: bool,
+
     feedback: VecDeque<Feedback>,
     flush: Option<Flush>,
 }
@@ -102,7 +130,7 @@ impl<P: SendStrategy> StockSink<P> {
             receivers: 0,
             begun: false,
             started: Instant::now(),
-            has_dropped: false,
+
             feedback: VecDeque::new(),
             flush: None,
         })
@@ -117,15 +145,8 @@ impl<P: SendStrategy> StockSink<P> {
         while self.begun
             && let Some(jobs) = self.queue.front()
         {
-            let (mut sent, waiting) = (0, jobs.len());
-
-            for message in jobs.batch.iter() {
-                let message = Outgoing { message, buffer: jobs.batch.bytes() };
-                if !self.strategy.send(&mut self.ports, message, now)? {
-                    break;
-                }
-                sent += 1;
-            }
+            let waiting = jobs.len();
+            let sent = self.strategy.send_batch(&mut self.ports, &jobs.batch, now)?;
 
             let outcome = self.queue.take_first(sent).map(|jobs| jobs.ended(Verdict::Sent));
             self.feedback.extend(outcome.map(Feedback::Outcome));
@@ -143,12 +164,7 @@ impl<P: SendStrategy> StockSink<P> {
             self.send_queued(now)?;
         }
         if !jobs.is_empty() {
-            if !std::mem::replace(&mut self.has_dropped, true) {
-                log::warn!(
-                    "the queue is full, so new messages are being dropped (--when-full drop)"
-                );
-            }
-            self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Dropped)));
+            self.feedback.push_back(Feedback::Outcome(drop_for_lack_of_room(jobs)));
         }
         Ok(())
     }
@@ -183,10 +199,7 @@ impl<P: SendStrategy> Stage for StockSink<P> {
 
     fn waiting(&self) -> Option<Wait> {
         if self.flush.is_some() {
-            return Some(
-                WaitKind::SlowPeer
-                    .because("waiting for the receivers to take the last messages from ZeroMQ"),
-            );
+            return Some(waiting_for_flush());
         }
         match self.wait_for {
             Some(wanted) if !self.begun && self.ports.peers() > 0 => {
@@ -201,8 +214,7 @@ impl<P: SendStrategy> Stage for StockSink<P> {
             return Ok(Poll::Ready(()));
         }
         let flush = self.flush.get_or_insert_with(|| Flush::start(now));
-        let state = flush.advance(&mut self.ports, now)?;
-        Ok(P::flush_result(flush, state, self.linger.max(MIN_FLUSH_TIMEOUT), now)?)
+        Ok(P::flush(flush, &mut self.ports, self.linger, now)?)
     }
 }
 
@@ -226,7 +238,7 @@ impl<P: SendStrategy> Sink for StockSink<P> {
     }
 
     fn capacity(&self) -> Capacity {
-        let workers = Some(Workers { ids: vec![process_id()], hands_off: true });
+        let workers = Some(Workers { hands_off: true, ..Workers::only(process_id()) });
         Capacity { workers, ..Capacity::window(self.room(), Load::ZERO) }
     }
 

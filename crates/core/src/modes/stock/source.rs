@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use fanpipe_net::raw::descriptor_of;
-use fanpipe_net::{Attachment, Mode, Pattern, Ports, Side, SocketOptions, Wait, WaitKind, Watch};
+use fanpipe_net::{
+    Attachment, Mode, Pattern, Port, Ports, Side, SocketOptions, Wait, WaitKind, Watch,
+};
 use fanpipe_os::process_id;
 use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Load, Message, Peer, Queue, Room};
 
@@ -16,7 +18,7 @@ use crate::stage::{Feedback, Halt, Skipped, Source, SourceStatus, Stage};
 const BATCH: Load = Load::new(4096, 256 * 1024);
 
 pub struct StockSource {
-    ports: Ports,
+    pub ports: Ports,
     max_size: u64,
     /// Messages that wait for room. A message's size is known only once it has been received, so
     /// the last one may not fit.
@@ -40,24 +42,42 @@ impl StockSource {
             _ => SocketOptions::for_stream(Pattern::Pull, endpoints, settings.socket_limits()),
         };
         Ok(Self {
-            ports: Ports::open(endpoints, Side::Input, mode, options)?,
+            follows_sink,
+            ..Self::new(Ports::open(endpoints, Side::Input, mode, options)?, settings)
+        })
+    }
+
+    pub fn new(ports: Ports, settings: &Settings) -> Self {
+        Self {
+            ports,
             max_size: settings.max_size,
             received: Queue::default(),
             next_id: JobId::first_of(process_id()),
             sender: None,
-            follows_sink,
+            follows_sink: false,
             wants_more: true,
             has_received: false,
             skipped: Skipped::default(),
-        })
+        }
+    }
+
+    /// Whether a message has arrived that has not been taken.
+    pub fn has_input(&self) -> bool {
+        !self.received.is_empty() || self.ports.all.iter().any(Port::has_input)
+    }
+
+    /// Whether it has stopped watching its sockets for lack of room, and `room` is enough again.
+    pub fn is_held_up(&self, room: Room) -> bool {
+        let next = self.received.front().map_or(0, |jobs| jobs.batch.first().size());
+        (!self.wants_more || !self.received.is_empty()) && room.admits(Load::of_one(next))
     }
 
     /// Gathers what has already arrived, until that reaches `limit`.
     fn receive(&mut self, limit: Load) -> zmq::Result<Batch> {
-        for port in &self.ports.all {
-            // Without this, libzmq checks only every 100 messages whether an idle sender has sent
-            // one.
-            let _ = port.socket().get_events();
+        // Without a look at every socket, libzmq checks only every 100 messages whether an idle sender
+        // has sent one.
+        if self.ports.all.iter().filter(|port| port.has_input()).count() == 0 {
+            return Ok(BatchBuilder::default().finish());
         }
         let mut batch = BatchBuilder::with_capacity(2 * limit.bytes as usize);
         let mut frame = zmq::Message::new();

@@ -1,0 +1,79 @@
+//! Saves the messages of standard senders that a tool still holds when it ends. Nobody else has them.
+
+use std::fs::{DirBuilder, File};
+use std::io::BufWriter;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use fanpipe_format::{Encoder, Format};
+use fanpipe_net::Endpoint;
+use fanpipe_protocol::{Jobs, Queue};
+
+use crate::config::Settings;
+
+pub struct SavedMessages {
+    /// The flags with which a producer would send them to a tool in this one's place.
+    flags: String,
+    /// How many have been saved, and where.
+    file: Option<(u64, PathBuf)>,
+}
+
+impl SavedMessages {
+    pub fn new(endpoint: Option<&Endpoint>, settings: &Settings) -> Self {
+        let mut flags = format!(
+            "--format frames {}",
+            endpoint.map(Endpoint::flag_for_peer).unwrap_or_default()
+        );
+        if settings.max_size > Settings::default().max_size {
+            flags += &format!(" --max-size {}", settings.max_size);
+        }
+        Self { flags, file: None }
+    }
+
+    /// Writes the messages to a new file that only this user can read, and empties the queue.
+    pub fn save(&mut self, queue: &mut Queue) -> anyhow::Result<()> {
+        let (count, mut all) = (queue.load().messages, Vec::from_iter(queue.drain()));
+        if count > 0 {
+            all.sort_by_key(|jobs| jobs.id);
+            let path = write(&all)
+                .with_context(|| format!("{count} messages from a standard sender are lost"))?;
+            self.file = Some((count, path));
+        }
+        Ok(())
+    }
+
+    pub fn count(&self) -> u64 {
+        self.file.as_ref().map_or(0, |&(count, _)| count)
+    }
+
+    /// Logs the command that sends them again.
+    pub fn announce(&self) {
+        if let Some((count, path)) = &self.file {
+            let path = path.to_string_lossy();
+            let path = shlex::try_quote(&path).unwrap_or_default();
+            log::warn!(
+                "saved {count} from a standard sender; to send them again, run: fanpipe-producer {} {path}",
+                self.flags
+            );
+        }
+    }
+}
+
+fn write(all: &[Jobs]) -> anyhow::Result<PathBuf> {
+    let named =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let folder = state.context("neither XDG_STATE_HOME nor HOME is set")?.join("fanpipe");
+    let path = folder.join(format!("unsent-{:016x}.jsonl", fanpipe_os::random_id()));
+    let write = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let mut out =
+            BufWriter::new(File::options().write(true).create_new(true).mode(0o600).open(&path)?);
+        let mut encoder = Encoder::new(Format::Frames, false);
+        all.iter().try_for_each(|jobs| encoder.write_batch(&mut out, &jobs.batch))?;
+        out.into_inner()?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {} (set XDG_STATE_HOME)", path.display()))?;
+    Ok(path)
+}

@@ -1,0 +1,115 @@
+//! Lets a dispatcher deal to peers that speak standard PUSH/PULL. Each is, to the dispatcher, a
+//! printer on a local link that answers `Sent`.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use super::dispatcher::Dispatcher;
+use crate::packet::STANDARD_RECEIVER;
+use crate::sessions::FIRST_LOCAL_LINK;
+use crate::{Batch, Capacity, Hello, Intake, LinkId, Load, Queue, Role, Room, Sessions, Verdict};
+
+/// The peers share one socket, which takes its own turns among them. So the links do not stand for
+/// particular peers, but there are as many links as peers.
+pub struct StandardReceivers {
+    links: BTreeMap<LinkId, Link>,
+    next_link: LinkId,
+    /// The jobs that the socket has not taken yet. The lane of a job's ticket is its link.
+    unsent: Queue,
+}
+
+struct Link {
+    intake: Intake,
+    unsent: Load,
+}
+
+impl Default for StandardReceivers {
+    fn default() -> Self {
+        Self { links: BTreeMap::new(), next_link: FIRST_LOCAL_LINK, unsent: Queue::default() }
+    }
+}
+
+impl StandardReceivers {
+    /// Opens or closes links until there is one for each peer.
+    pub fn set_peers(&mut self, peers: usize, dispatcher: &mut Dispatcher, now: Instant) {
+        let sessions = dispatcher.sessions();
+        while self.links.len() < peers && !sessions.is_leaving() {
+            let (name, max_size) = ("a standard receiver".into(), u64::MAX);
+            let hello = Hello {
+                role: Role::Printer,
+                id: STANDARD_RECEIVER,
+                name,
+                max_size,
+                ..sessions.me().clone()
+            };
+            let mut intake = Intake::new(hello, now);
+            intake.sessions().dialled(self.next_link, now);
+            self.links.insert(self.next_link, Link { intake, unsent: Load::ZERO });
+            self.next_link += 1;
+            // The first exchange brings the greeting, and the second the credit.
+            self.exchange(sessions, now);
+            self.exchange(sessions, now);
+        }
+        while self.links.len() > peers
+            && let Some((lane, Link { mut intake, .. })) = self.links.pop_last()
+        {
+            for jobs in self.unsent.drain() {
+                match jobs.ticket.lane == lane {
+                    true => intake.settle(jobs.ended(Verdict::Returned)),
+                    false => self.unsent.push(jobs),
+                }
+            }
+            intake.leave();
+            intake.sessions().carry_to(sessions, now);
+        }
+    }
+
+    /// Passes on what the dispatcher has dealt. `send` gives the socket the leading messages of a
+    /// batch, and returns how many that has taken.
+    pub fn transmit<E>(
+        &mut self,
+        dispatcher: &mut Dispatcher,
+        now: Instant,
+        mut send: impl FnMut(&Batch) -> Result<u64, E>,
+    ) -> Result<(), E> {
+        self.exchange(dispatcher.sessions(), now);
+        while let Some(jobs) = self.unsent.front() {
+            let (count, is_all) = send(&jobs.batch).map(|count| (count, count == jobs.len()))?;
+            if let Some(sent) = self.unsent.take_first(count)
+                && let Some(link) = self.links.get_mut(&sent.ticket.lane)
+            {
+                link.unsent -= sent.batch.load();
+                link.intake.settle(sent.ended(Verdict::Sent));
+            }
+            if !is_all {
+                break;
+            }
+        }
+        self.exchange(dispatcher.sessions(), now);
+        Ok(())
+    }
+
+    /// Whether jobs wait for the socket to have room.
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    fn exchange(&mut self, sessions: &mut Sessions, now: Instant) {
+        while let Some((id, packet)) = sessions.next_local() {
+            if let Some(link) = self.links.get_mut(&id) {
+                link.intake.sessions().receive_packet(id, Ok(packet), now);
+            }
+        }
+        for Link { intake, unsent } in self.links.values_mut() {
+            intake.advance(now);
+            while let Some(jobs) = intake.take(Room::UNLIMITED) {
+                *unsent += jobs.batch.load();
+                self.unsent.push(jobs);
+            }
+            // Nothing here depends on what happens upstream.
+            while intake.poll_event().is_some() {}
+            intake.send_reports(Capacity::window(Room::UNLIMITED, *unsent));
+            intake.sessions().carry_to(sessions, now);
+        }
+    }
+}
