@@ -20,7 +20,8 @@ pub trait Stage {
         Ok(())
     }
 
-    /// Sends what this turn has made ready: a sink its jobs, and a source outcomes and credit.
+    /// Sends what this turn has made ready: a sink its jobs, and a source outcomes and credit. A
+    /// sink that makes room here without giving feedback must `watch` for another turn at once.
     fn transmit(&mut self, _now: Instant) -> Result<(), Halt> {
         Ok(())
     }
