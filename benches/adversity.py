@@ -14,7 +14,7 @@ ROUND_TRIP_SECONDS = 0.08
 def rate_under_kills(folder: Path) -> float:
     jobs, log = folder / "jobs", folder / "joblog"
     jobs.write_text("1\n" * 10_000)
-    with Harness("reliable") as harness:
+    with Harness("auto") as harness:
         harness.start_device()
         worker = f"fanpipe-consumer -c {harness.backend} -j 32 -- sleep {{}}"
         workers = [harness.start(worker) for _ in range(4)]
@@ -37,7 +37,7 @@ def churn(folder: Path, runs: int) -> None:
 
 
 def over_slow_link(far: str, jobs: Path) -> Result:
-    with Harness("reliable") as harness:
+    with Harness("auto") as harness:
         harness.start_device()
         ports = {"producer": harness.frontend, "worker": harness.backend}
         if far in ports:

@@ -37,7 +37,7 @@ def ask_stock() -> list[float]:
 
 
 def ask_fanpipe() -> list[float]:
-    with Harness("reliable") as harness:
+    with Harness("auto") as harness:
         harness.start_device()
         harness.start(f"fanpipe-consumer -c {harness.backend}")
         producer = f"fanpipe-producer -c {harness.frontend} --joblog /dev/stdout"
@@ -48,14 +48,14 @@ def latency(_folder: Path, runs: int) -> None:
     """One job at a time, through a device and back"""
     rounds = [(ask_stock(), ask_fanpipe()) for _ in range(runs)]
     times = [[trip for each in rounds for trip in each[side]] for side in (0, 1)]
-    for name, trips in zip(("stock", "reliable"), times, strict=True):
+    for name, trips in zip(("stock", "auto"), times, strict=True):
         median, p99 = statistics.median(trips), statistics.quantiles(trips, n=100)[-1]
         ratio = median / statistics.median(times[0])
         print(f"  {name:<14}median {median * 1e6:.0f} µs, {ratio:.2f}x; p99 {p99 * 1e6:.0f} µs")
 
 
 def device_seconds_per_job(workers: int, pace: str, count: int) -> float:
-    with Harness("reliable") as harness:
+    with Harness("auto") as harness:
         device = harness.start_device(f"--wait-for {workers}")
         for _ in range(workers):
             harness.start(f"fanpipe-consumer -c {harness.backend} --delay 0s")

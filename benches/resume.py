@@ -21,7 +21,7 @@ def resume(folder: Path, runs: int) -> None:
         file.writelines(map(ROW.format, range(1, JOBS + 1)))
 
     def run() -> Result:
-        with Harness("reliable") as harness:
+        with Harness("auto") as harness:
             harness.start(f"fanpipe-consumer -b {harness.backend}")
             line = f"fanpipe-producer -c {harness.backend} --joblog {log} --resume"
             return harness.time(line, jobs)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import chart
 from adversity import churn, distance
+from default_mode import default
 from harness import (
     SETTLE_SECONDS,
     Harness,
@@ -31,7 +32,7 @@ from subscribers import gateway
 
 ROOT = Path(__file__).parent.parent
 
-MODES = ["plain", "reliable"]
+MODES = ["plain", "auto"]
 
 # The other ZeroMQ pipelines, and their programs.
 PEERS = {"stock": "stock", "omq.rs": "omq-pipeline"}
@@ -86,16 +87,16 @@ def throughput(folder: Path, runs: int) -> None:
 
 def reports(folder: Path, runs: int) -> None:
     """The same at 64 B, with and without `fanpipe top` listening"""
-    for mode, count in (("plain", 3_000_000), ("reliable", 30_000_000)):
+    for mode, count in (("plain", 3_000_000), ("auto", 30_000_000)):
         once = partial(through_fanpipe, mode, write_lines(folder, 64, count), count)
         variants = {mode: once, "watched": partial(once, watched=True)}
         print_rates(interleave(3 * runs, dict(variants)), count)
 
 
 def memory(folder: Path, runs: int) -> None:
-    """Reliable mode's peak memory, for an input and for ten times as much"""
+    """The default mode's peak memory, for an input and for ten times as much"""
     for count in (3_000_000, 30_000_000):
-        once = partial(through_fanpipe, "reliable", write_lines(folder, 64, count), count)
+        once = partial(through_fanpipe, "auto", write_lines(folder, 64, count), count)
         print(f"  {count:>10,} lines   {describe_memory(interleave(runs, {'': once})[''])}")
 
 
@@ -150,7 +151,8 @@ def send_one(mode: str) -> Result:
 
 def startup(_folder: Path, runs: int) -> None:
     """A producer with one message, from start to exit"""
-    for mode, result in interleave(runs, {mode: partial(send_one, mode) for mode in MODES}).items():
+    variants = {mode: partial(send_one, mode) for mode in (*MODES, "reliable")}
+    for mode, result in interleave(4 * runs, dict(variants)).items():
         print(f"  {mode:<14}{result.seconds * 1000:.1f} ms")
 
 
@@ -169,7 +171,7 @@ def idle(_folder: Path, runs: int) -> None:
                 print(f"  {mode:<14}{name:<10}{share:.2%} of a core, {peak:.1f} MB")
 
 
-SPEED = (throughput, distance, latency, workers, gateway)
+SPEED = (throughput, default, distance, latency, workers, gateway)
 JOBS = (commands, run, functions, batches, uneven, churn)
 SPOOL = (spool, spool_batches, spool_singles, spool_results, spool_scale)
 COSTS = (reports, memory, resume, startup, idle)

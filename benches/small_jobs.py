@@ -53,7 +53,7 @@ def from_files(half: Path) -> Result:
 
 
 def on_two_slots(flags: str, jobs: Path, producer_flags: str = "-k") -> Result:
-    with Harness("reliable") as harness:
+    with Harness("auto") as harness:
         harness.start_device()
         harness.start(f"fanpipe-consumer -c {harness.backend} -j 2 {flags}")
         return harness.time(f"fanpipe-producer -c {harness.frontend} {producer_flags}", jobs)

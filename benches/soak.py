@@ -146,7 +146,7 @@ def main() -> None:
     signal.signal(signal.SIGALRM, lambda *_: sys.exit("soak: out of time"))
     signal.alarm(arguments.seconds)
 
-    with tempfile.TemporaryDirectory() as folder, Harness("reliable") as harness:
+    with tempfile.TemporaryDirectory() as folder, Harness("auto") as harness:
         soak = Soak(harness, folder)
         run(soak, arguments.jobs, arguments.kills, random.Random(arguments.seed))
         runs = [soak.runs[b"%063d" % job] for job in range(arguments.jobs)]

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::dispatcher::Dispatcher;
 use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::FIRST_LOCAL_LINK;
-use crate::{Batch, Capacity, Hello, Intake, LinkId, Load, Queue, Role, Room, Sessions, Verdict};
+use crate::{Capacity, Hello, Intake, Jobs, LinkId, Load, Queue, Role, Room, Sessions, Verdict};
 
 /// The peers share one socket, which takes its own turns among them. So the links do not stand for
 /// particular peers, but there are as many links as peers.
@@ -64,17 +64,17 @@ impl StandardReceivers {
         }
     }
 
-    /// Passes on what the dispatcher has dealt. `send` gives the socket the leading messages of a
-    /// batch, and returns how many that has taken.
+    /// Passes on what the dispatcher has dealt. `send` gives the socket the first of some
+    /// jobs, and returns how many that has taken.
     pub fn transmit<E>(
         &mut self,
         dispatcher: &mut Dispatcher,
         now: Instant,
-        mut send: impl FnMut(&Batch) -> Result<u64, E>,
+        mut send: impl FnMut(&Jobs) -> Result<u64, E>,
     ) -> Result<(), E> {
         self.exchange(dispatcher.sessions(), now);
         while let Some(jobs) = self.unsent.front() {
-            let (count, is_all) = send(&jobs.batch).map(|count| (count, count == jobs.len()))?;
+            let (count, is_all) = send(jobs).map(|count| (count, count == jobs.len()))?;
             if let Some(sent) = self.unsent.take_first(count)
                 && let Some(link) = self.links.get_mut(&sent.ticket.lane)
             {

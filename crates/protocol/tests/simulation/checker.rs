@@ -10,12 +10,16 @@ pub struct Checker {
     pub reruns: u64,
     /// How many jobs their producers know to have succeeded.
     pub done: u64,
+    /// How many jobs have gone to standard receivers.
+    pub sent: u64,
     /// The positions of the jobs that have failed for good.
     pub failed: Vec<u64>,
     /// The positions of the jobs that were dropped, because they were cancelled.
     pub dropped: Vec<u64>,
     /// How often a slot was given one or more jobs.
     pub starts: u64,
+    /// How many `JOBS` packets have crossed the network.
+    pub jobs_packets: u64,
     pub producers_ended: u64,
     pub violation: Option<String>,
 }
@@ -58,6 +62,13 @@ impl Checker {
         self.jobs.entry(id).or_default().has_succeeded = true;
     }
 
+    /// A standard receiver has been given this job.
+    pub fn sent(&mut self, job: &Jobs) {
+        self.sent += 1;
+        self.succeeded(job.id);
+        self.check(!job.needs_outcome, || format!("{} went to a standard receiver", job.id));
+    }
+
     pub fn has_succeeded(&self, position: u64) -> bool {
         self.jobs.iter().any(|(id, record)| id.position == position && record.has_succeeded)
     }
@@ -70,7 +81,7 @@ impl Checker {
         for id in ids(&outcome.jobs) {
             let record = self.jobs.entry(id).or_default();
             let is_true = match outcome.verdict {
-                Verdict::Done => record.has_succeeded,
+                Verdict::Done | Verdict::Sent => record.has_succeeded,
                 // The producer knows which jobs it has cancelled, and checks that.
                 Verdict::Dropped => true,
                 _ => record.reruns_allowed > 0,

@@ -4,15 +4,25 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::plan::{Bug, millis, random_layers};
+use crate::plan::{Bug, millis, random_layers, random_mixed_layers};
 use crate::turn::PEER_TIMEOUT;
 use crate::world::World;
 
 const FAULTY_TIME: Duration = Duration::from_secs(5);
 
 pub fn run_schedule(seed: u64, bug: Option<Bug>, is_traced: bool) -> Result<World, String> {
+    run(seed, bug, is_traced, false)
+}
+
+/// The same with standard peers, which also come and go.
+pub fn run_mixed_schedule(seed: u64, is_traced: bool) -> Result<World, String> {
+    run(seed, None, is_traced, true)
+}
+
+fn run(seed: u64, bug: Option<Bug>, is_traced: bool, is_mixed: bool) -> Result<World, String> {
     let mut rng = Rng::with_seed(seed);
-    let mut world = World::new(random_layers(&mut rng), seed);
+    let layers = if is_mixed { random_mixed_layers(&mut rng) } else { random_layers(&mut rng) };
+    let mut world = World::new(layers, seed);
     (world.bug, world.is_traced) = (bug, is_traced);
     for host in 0..world.host_count() {
         world.freeze(host, millis(rng.u64(..500)));
@@ -23,6 +33,9 @@ pub fn run_schedule(seed: u64, bug: Option<Bug>, is_traced: bool) -> Result<Worl
     {
         world.run_for(pause)?;
         inject_fault(&mut world, &mut rng);
+        if is_mixed {
+            world.set_standard_receivers(rng.usize(..world.host_count()), rng.usize(..3));
+        }
     }
     world.run_to_end()?;
     Ok(world)

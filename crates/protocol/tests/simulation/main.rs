@@ -10,12 +10,13 @@ mod node;
 mod plan;
 mod producer;
 mod scenarios;
+mod standard;
 mod turn;
 mod wire;
 mod worker;
 mod world;
 
-use faults::run_schedule;
+use faults::{run_mixed_schedule, run_schedule};
 use plan::Bug;
 
 #[test]
@@ -32,6 +33,22 @@ fn no_schedule_breaks_a_promise() {
         }
     }
     assert!(reruns > schedules, "the faults should hit running jobs, but only {reruns} ran again");
+}
+
+#[test]
+fn standard_peers_break_no_promise() {
+    let schedules = std::env::var("SCHEDULES").map_or(1000, |count| count.parse().unwrap());
+    let mut sent = 0;
+    for seed in 0..schedules {
+        match run_mixed_schedule(seed, false) {
+            Ok(world) => sent += world.checker.sent,
+            Err(violation) => {
+                let _ = run_mixed_schedule(seed, true);
+                panic!("seed {seed}: {violation}");
+            }
+        }
+    }
+    assert!(sent > schedules, "standard receivers should get jobs, but they got only {sent}");
 }
 
 #[test]

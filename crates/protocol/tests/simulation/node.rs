@@ -21,6 +21,9 @@ impl Node {
         match plan.clone() {
             NodePlan::Producer(plan) => Self::Producer(Producer::new(plan, id, now).into()),
             NodePlan::Device { mark } => Self::Device(Device::new(mark, id, now).into()),
+            NodePlan::MixedDevice { sender, receivers } => {
+                Self::Device(Device::mixed(sender, receivers, id, now).into())
+            }
             NodePlan::Worker(plan) => Self::Worker(Worker::new(plan, id, now).into()),
         }
     }

@@ -20,7 +20,14 @@ pub enum Bug {
 #[derive(Clone)]
 pub enum NodePlan {
     Producer(ProducerPlan),
-    Device { mark: Load },
+    Device {
+        mark: Load,
+    },
+    /// A device in auto mode, with standard peers beside its others.
+    MixedDevice {
+        sender: Option<ProducerPlan>,
+        receivers: usize,
+    },
     Worker(WorkerPlan),
 }
 
@@ -35,6 +42,8 @@ pub struct ProducerPlan {
     pub most_out_of_order: u64,
     /// As a spool does: it gives its owner no more jobs than the owner's demand.
     pub puts_on_demand: bool,
+    /// Whether its jobs must not go to a standard receiver.
+    pub needs_outcomes: bool,
 }
 
 #[derive(Clone)]
@@ -85,6 +94,7 @@ impl ProducerPlan {
             mark: Load::UNLIMITED,
             most_out_of_order: u64::MAX,
             puts_on_demand: false,
+            needs_outcomes: false,
         }
     }
 }
@@ -112,6 +122,26 @@ pub fn random_layers(rng: &mut Rng) -> Vec<Layer> {
     kinds.into_iter().map(layer).collect()
 }
 
+/// The same, where most devices have standard peers and some jobs need an outcome.
+pub fn random_mixed_layers(rng: &mut Rng) -> Vec<Layer> {
+    let mut layers = random_layers(rng);
+    for node in layers.iter_mut().flat_map(|layer| &mut layer.nodes) {
+        match node {
+            NodePlan::Producer(plan) => plan.needs_outcomes = rng.bool(),
+            NodePlan::Device { .. } if rng.u8(..4) > 0 => {
+                let sender =
+                    ProducerPlan { needs_outcomes: rng.bool(), ..ProducerPlan::of(rng.u64(..40)) };
+                *node = NodePlan::MixedDevice {
+                    sender: rng.bool().then_some(sender),
+                    receivers: rng.usize(..3),
+                };
+            }
+            _ => {}
+        }
+    }
+    layers
+}
+
 fn random_producer(rng: &mut Rng) -> NodePlan {
     NodePlan::Producer(ProducerPlan {
         jobs: rng.u64(..40),
@@ -121,6 +151,7 @@ fn random_producer(rng: &mut Rng) -> NodePlan {
         mark: Load::new(rng.u64(1..40), rng.u64(1..4000)),
         most_out_of_order: rng.choice([1, 5, u64::MAX, u64::MAX]).unwrap(),
         puts_on_demand: false,
+        needs_outcomes: false,
     })
 }
 

@@ -34,7 +34,10 @@ impl Producer {
         let lines: String = (1..=plan.jobs).map(|job| format!("{job}\n")).collect();
         let batch = Batch::parse(lines.into(), Layout::Delimited(b'\n')).unwrap();
         let mut unread = Queue::default();
-        unread.push(Jobs::new(batch, JobId::first_of(id)));
+        unread.push(Jobs {
+            needs_outcome: plan.needs_outcomes,
+            ..Jobs::new(batch, JobId::first_of(id))
+        });
         let mut dispatcher = Dispatcher::new(hello(Role::Sender, id), plan.mark, 0, now);
         dispatcher.announce(id, ProducerState::Active);
         let retries = RetryPolicy {
@@ -61,6 +64,10 @@ impl Producer {
     /// Whether it has a job that it would deal to an idle worker.
     pub fn has_work(&self) -> bool {
         self.owner.waiting().messages > 0 && !self.is_congested()
+    }
+
+    pub fn has_unread(&self) -> bool {
+        !self.unread.is_empty()
     }
 
     /// The indexes of the jobs that receivers have.

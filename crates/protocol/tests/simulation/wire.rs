@@ -80,6 +80,7 @@ impl Connection {
         now: Instant,
     ) {
         if let Ok(Packet::Jobs(jobs)) = Packet::decode(frames.clone()) {
+            checker.jobs_packets += 1;
             self.carried.extend(ids(&jobs));
             let within_credit = self.carried.len() as u64 <= self.allowed;
             checker.check(within_credit, || "a sender is over its credit".into());

@@ -48,6 +48,8 @@ pub struct Worker {
     /// Its loop sleeps until then, unless a packet or the scheduler wakes it.
     sleeps_until: Instant,
     has_worked: bool,
+    /// The positions of the jobs that it has started.
+    pub started: Vec<u64>,
     /// Whether a job has killed it.
     pub has_crashed: bool,
 }
@@ -68,6 +70,7 @@ impl Worker {
             running: BTreeMap::new(),
             sleeps_until: now,
             has_worked: false,
+            started: Vec::new(),
             has_crashed: false,
         }
     }
@@ -202,6 +205,7 @@ impl Worker {
         }
         for (slot, job) in std::mem::take(&mut self.scheduler.executor.starts) {
             turn.checker.starts += 1;
+            self.started.extend(ids(&job).map(|id| id.position));
             let mut each = job.clone();
             std::iter::from_fn(|| each.take_first(1)).for_each(|job| turn.checker.started(&job));
             let (most, runs) = match self.plan.grouping {

@@ -48,7 +48,11 @@ impl World {
     /// The first layer holds the producers. Hosts are numbered from 0, layer by layer.
     pub fn new(layers: Vec<Layer>, seed: u64) -> Self {
         let (mut rng, now) = (Rng::with_seed(!seed), Instant::now());
-        let producers = layers[0].nodes.len() as u64;
+        let is_producer = |plan: &&NodePlan| {
+            matches!(plan, NodePlan::Producer(_) | NodePlan::MixedDevice { sender: Some(_), .. })
+        };
+        let producers =
+            layers.iter().flat_map(|layer| &layer.nodes).filter(is_producer).count() as u64;
         let (mut hosts, mut wires, mut senders) = (Vec::new(), Vec::new(), 0..0);
         for Layer { nodes, latency } in layers {
             let first = hosts.len();
@@ -153,6 +157,14 @@ impl World {
         act(producer)
     }
 
+    /// Standard receivers come to a device, or leave it. Any other node has none.
+    pub fn set_standard_receivers(&mut self, host: usize, count: usize) {
+        if let Node::Device(device) = &mut self.hosts[host].node {
+            device.standard_receivers.count = count;
+            self.hosts[host].next_turn = self.now;
+        }
+    }
+
     /// Stops a node in an orderly way. A new one takes its place after `downtime`.
     pub fn stop(&mut self, host: usize, downtime: Duration) {
         self.hosts[host].node.leave();
@@ -188,6 +200,11 @@ impl World {
         let known = if self.has_lost_a_session { 0 } else { self.producers };
         match node {
             Node::Producer(producer) if !producer.has_ended => Some("a job never settled"),
+            Node::Device(device)
+                if device.standard_sender.as_ref().is_some_and(|it| !it.has_ended) =>
+            {
+                Some("a standard sender's job never settled")
+            }
             Node::Worker(worker) if !worker.intake.producers().is_complete(known) => {
                 Some("a worker with --until-done would never stop")
             }

@@ -30,7 +30,7 @@ impl StandardOutput {
 
     pub fn transmit(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> anyhow::Result<()> {
         self.receivers
-            .transmit(dispatcher, now, |batch| Push.send_batch(&mut self.ports, batch, now))
+            .transmit(dispatcher, now, |jobs| Push.send_batch(&mut self.ports, &jobs.batch, now))
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

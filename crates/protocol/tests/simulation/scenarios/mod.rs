@@ -7,6 +7,7 @@ mod losses;
 mod prefetch;
 mod retries;
 mod signals;
+mod turns;
 
 use std::ops::Range;
 use std::time::Duration;

@@ -1,0 +1,43 @@
+//! A device's receivers that speak standard PUSH/PULL: the real `StandardReceivers`, and a socket
+//! that takes a few messages now and then.
+
+use std::time::Instant;
+
+use fanpipe_protocol::{Dispatcher, Jobs, StandardReceivers};
+
+use crate::plan::millis;
+use crate::turn::Turn;
+
+#[derive(Default)]
+pub struct StandardPeers {
+    receivers: StandardReceivers,
+    pub count: usize,
+    /// The socket is full until then.
+    full_until: Option<Instant>,
+}
+
+impl StandardPeers {
+    pub fn advance(&mut self, dispatcher: &mut Dispatcher, now: Instant) {
+        self.receivers.set_peers(self.count, dispatcher, now);
+    }
+
+    /// Returns when the socket next has room, if jobs wait for that.
+    pub fn transmit(&mut self, dispatcher: &mut Dispatcher, turn: &mut Turn) -> Option<Instant> {
+        let (now, full_until) = (turn.now, &mut self.full_until);
+        full_until.take_if(|until| now >= *until);
+        let send = |jobs: &Jobs| {
+            let room = if full_until.is_some() { 0 } else { turn.rng.u64(1..10) };
+            let mut rest = jobs.clone();
+            for job in std::iter::from_fn(|| rest.take_first(1)).take(room as usize) {
+                turn.checker.started(&job);
+                turn.checker.sent(&job);
+            }
+            if room <= jobs.len() {
+                full_until.get_or_insert(now + millis(2));
+            }
+            Ok::<_, ()>(room.min(jobs.len()))
+        };
+        self.receivers.transmit(dispatcher, now, send).unwrap();
+        self.full_until.filter(|_| self.receivers.has_unsent())
+    }
+}
