@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
+use fanpipe_net::{Attachment, Mode};
 use fanpipe_report::{Arrival, ToolReport};
 
 /// Whether a tool is still running, as far as its reports show.
@@ -94,4 +95,9 @@ pub fn find_wires(tools: &[Tool]) -> Vec<BTreeSet<usize>> {
         places.filter_map(|place| receivers.get(&place)).flatten().copied().collect()
     };
     tools.iter().map(fed_by).collect()
+}
+
+/// Whether this endpoint speaks the reliable protocol, at least with fanpipe's tools.
+pub fn confirms_jobs(end: &Attachment) -> bool {
+    Mode::ALL.iter().any(|mode| mode.is_reliable() && mode.name() == end.mode)
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use fanpipe_net::Attachment;
 use fanpipe_report::{Figures, Kind, ToolReport};
 
-use crate::tool::{State, Tool, find_wires};
+use crate::tool::{State, Tool, confirms_jobs, find_wires};
 
 /// The two ends of a connection report its opening or closing at different times. So a new count is
 /// believed only when it has lasted this long.
@@ -208,7 +208,7 @@ fn estimate_messages(stand_in: usize, tools: &[Tool], feeds: &[BTreeSet<usize>])
 fn messages_through(tool: &Tool, side: Side) -> f64 {
     let Figures { taken, stored, failed, .. } = tool.report.figures;
     let finished = tool.report.figures.succeeded() as f64 + failed as f64;
-    let is_reliable = side.of(&tool.report).iter().all(|end| end.mode == "reliable");
+    let is_reliable = side.of(&tool.report).iter().all(confirms_jobs);
     match (side, tool.report.spool) {
         _ if tool.is_stand_in => 0.0,
         (Side::Input, _) if !is_reliable => taken as f64,

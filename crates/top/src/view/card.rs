@@ -5,7 +5,7 @@ use fanpipe_report::{Figures, Kind, SpoolCounts};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use crate::tool::{State, Tool};
+use crate::tool::{State, Tool, confirms_jobs};
 
 pub const MAX_HEIGHT: usize = 4;
 
@@ -158,7 +158,7 @@ impl Card<'_> {
         if self.tool.is_stand_in {
             return format!("~{}", abbreviate(figures.sent));
         }
-        let is_confirmed = report.outputs.iter().all(|end| end.mode == "reliable");
+        let is_confirmed = report.outputs.iter().all(confirms_jobs);
         let (count, word) = match (figures.stored, figures.sent) {
             (1.., _) => (figures.stored, "stored"),
             (0, 0) if is_confirmed => (figures.done, "done"),

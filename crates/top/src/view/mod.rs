@@ -129,10 +129,12 @@ fn lines_of(buffer: &Buffer) -> impl Iterator<Item = String> {
 
 /// Builds the strips. Each has a tag for each of the latest messages, with the newest on the right.
 fn strips(tools: &[Tool], layout: &Layout, width: u16) -> Vec<Line<'static>> {
+    let longest = layout.pipelines.iter().map(|pipeline| pipeline.modes(tools).len()).max();
+    let mode_width = longest.unwrap_or(0).clamp("reliable".len(), "auto+plain+reliable".len());
     let mut strips = Vec::new();
     for pipeline in &layout.pipelines {
         let mode = if layout.pipelines.len() > 1 {
-            format!("{:<9.9}", card::sanitize(&pipeline.modes(tools)))
+            format!("{:<mode_width$.mode_width$} ", card::sanitize(&pipeline.modes(tools)))
         } else {
             String::new()
         };
