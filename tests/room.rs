@@ -154,10 +154,10 @@ fn in_plain_mode_a_slow_pile_grows_and_a_crash_loses_it() {
 }
 
 #[test]
-fn in_reliable_mode_there_is_no_pile_and_no_number_of_crashes_loses_a_job() {
+fn in_auto_mode_there_is_no_pile_and_no_number_of_crashes_loses_a_job() {
     let room = Room::open();
     let mut person = room.join("Clumsy");
-    let mut teacher = room.start_flow("reliable");
+    let mut teacher = room.start_flow("auto");
     let state = teacher.until(|state| {
         state["producers"][0]["queue"] == 10 && state["producers"][0]["unsent"] == 1
     });
@@ -187,7 +187,7 @@ fn in_reliable_mode_there_is_no_pile_and_no_number_of_crashes_loses_a_job() {
 fn a_message_gets_its_turn_in_the_middle_of_a_flood() {
     let room = Room::open();
     let (mut person, mut teacher) = (room.join("<b>Ada</b>"), room.teacher());
-    teacher.send(json!({"type": "mode", "mode": "reliable"}));
+    teacher.send(json!({"type": "mode", "mode": "auto"}));
     teacher.send(json!({"type": "mark", "mark": 50}));
     teacher.send(json!({"type": "flood"}));
     teacher.until(|state| state["producers"][1]["queue"] == 50);
@@ -292,12 +292,13 @@ fn a_full_room_takes_turns_and_everyone_can_send() {
 
 #[test]
 fn the_commands_that_it_shows_are_accepted_by_the_tools() {
-    for mode in ["plain", "reliable"] {
+    for mode in ["plain", "auto"] {
         let room = Room::open();
         let state = room.start_flow(mode).until(|state| state["mode"] == mode);
         let commands = state["commands"].as_array().unwrap().iter();
         let tools = commands.filter_map(|it| it["command"].as_str()?.strip_prefix("fanpipe-"));
         let start = |line: &str| {
+            assert_eq!(line.contains(" -m "), mode == "plain", "{line}");
             let ports = if line.starts_with("device") { "--in 0 --out 0" } else { "-b 0" };
             room.scene.start(format!("{line} {ports}")).await_log("listening");
         };
@@ -334,8 +335,8 @@ fn a_low_limit_on_open_files_makes_the_room_smaller() {
 fn someone_who_leaves_loses_their_waiting_message_and_their_tag_stays_unused() {
     let room = Room::open();
     let (mut person, mut teacher) = (room.join("Ada"), room.teacher());
-    teacher.send(json!({"type": "mode", "mode": "reliable"}));
-    person.until(|state| state["mode"] == "reliable");
+    teacher.send(json!({"type": "mode", "mode": "auto"}));
+    person.until(|state| state["mode"] == "auto");
     person.send(json!({"type": "crash"}));
     person.send(json!({"type": "send", "text": "hi"}));
     teacher.until(|state| state["producers"][2]["queue"] == 1);

@@ -24,7 +24,9 @@ fn await_tool(top: &Tool, name: &str, expected: impl Fn(&Value) -> bool) -> Valu
 
 #[test]
 fn top_finds_tools_that_started_before_or_after_it_and_their_wiring() {
-    for (mode, success) in [("plain", "sent"), ("pubsub", "sent"), ("reliable", "done")] {
+    for (mode, success) in
+        [("auto", "done"), ("plain", "sent"), ("pubsub", "sent"), ("reliable", "done")]
+    {
         let (scene, output) = (Scene::in_mode(mode), free_port());
         let _device = scene.start(format!("device --in ipc://in --out '*:{output}' --wait-for 1"));
         let top = scene.start("fanpipe top --json");
@@ -56,7 +58,9 @@ fn await_unreported(top: &Tool, messages: u64) -> Value {
 
 #[test]
 fn top_gives_a_consumer_that_does_not_report_its_share() {
-    for (mode, kind, each) in [("plain", zmq::PULL, 10), ("pubsub", zmq::SUB, 30)] {
+    for (mode, kind, each) in
+        [("auto", zmq::PULL, 10), ("plain", zmq::PULL, 10), ("pubsub", zmq::SUB, 30)]
+    {
         let (scene, elsewhere) = (Scene::in_mode(mode), Scene::in_mode(mode));
         let (port, reports) = (free_port(), free_port());
         let top = scene.start(format!("fanpipe top --json --bind {reports}"));
@@ -87,7 +91,7 @@ fn top_gives_a_consumer_that_does_not_report_its_share() {
 
 #[test]
 fn top_counts_a_producer_that_does_not_report_in_every_mode() {
-    for mode in ["plain", "pubsub", "reliable"] {
+    for mode in ["auto", "plain", "pubsub", "reliable"] {
         let (scene, elsewhere, port) = (Scene::in_mode(mode), Scene::in_mode(mode), free_port());
         let top = scene.start("fanpipe top --json");
         let _consumer = scene.start(format!("consumer -b {port}"));
@@ -98,6 +102,33 @@ fn top_counts_a_producer_that_does_not_report_in_every_mode() {
         await_tool(&top, "producer", |tool| tool["share"] == 0.25);
         assert_eq!(await_unreported(&top, 30)["unreported"][0]["kind"], "producer");
     }
+}
+
+#[test]
+fn top_draws_tools_of_three_modes_around_a_default_device() {
+    let (scene, input, output) = (Scene::in_default_mode(), free_port(), free_port());
+    let top = scene.start("fanpipe top --json");
+    let _device = scene.start(format!("device --in {input} --out {output} --wait-for 3"));
+    let start = |tool: &str, port, mode: &str| {
+        scene.start(format!("{tool} -m {mode} -c {port} --name {mode}-{tool}"))
+    };
+    let modes = ["auto", "plain", "reliable"];
+    let _consumers = modes.map(|mode| start("consumer", output, mode));
+    let mut producers = modes.map(|mode| start("producer", input, mode));
+    let device = await_tool(&top, "device", |tool| tool["feeds"][2].is_string());
+    eventually("a count of confirmed jobs", || {
+        scene.run("fanpipe top --once").output.matches(" 0 done").count() == 6
+    });
+
+    for (producer, mode) in producers.iter_mut().zip(modes) {
+        producer.write(&numbers(0..3));
+        await_tool(&top, &format!("{mode}-producer"), |tool| {
+            tool["feeds"] == json!([device["id"]]) && tool["taken"] == 3 && tool["queue"] == 0
+        });
+    }
+    await_tool(&top, "device", |tool| tool["done"] == 6 && tool["sent"] == 3);
+    let text = scene.run("fanpipe top --once").output;
+    assert!(text.starts_with("auto+plain+reliable: 3") && text.contains("3 consumers"), "{text}");
 }
 
 #[test]
@@ -142,6 +173,7 @@ fn top_shows_what_a_spool_holds_even_after_a_restart() {
 #[test]
 fn the_strips_name_each_sender_in_every_mode() {
     for (mode, address) in [
+        ("auto", free_port().to_string()),
         ("plain", free_port().to_string()),
         ("plain", "ipc://s".into()),
         ("reliable", "ipc://s".into()),
@@ -248,9 +280,9 @@ fn at_the_mark_one_producer_blocks_and_the_other_drops() {
 
 #[test]
 fn only_plain_mode_gives_a_slow_worker_a_full_share() {
-    let [plain, reliable] = &lesson("slow-worker")[..] else { panic!() };
+    let [plain, auto] = &lesson("slow-worker")[..] else { panic!() };
     assert_eq!(plain[..3], [10.0; 3]);
-    assert!(reliable[2] < 10.0 && reliable[..3].iter().sum::<f64>() == 30.0);
+    assert!(auto[2] < 10.0 && auto[..3].iter().sum::<f64>() == 30.0);
 }
 
 #[test]

@@ -97,7 +97,7 @@ def invitation(projector: Browser, phone: Browser) -> None:
     projector.refresh()
     projector.wait_for_text("#people", "Ada")
     projector.find("#explain").click()
-    projector.wait_for_text("#commands", "fanpipe-device")
+    projector.wait_for_text("#commands", "fanpipe-device -m plain")
     secret = teacher_link.rsplit("/", 1)[1]
     assert secret not in projector.current_url + projector.page_source
 
@@ -161,9 +161,9 @@ def modes(projector: Browser, phone: Browser) -> None:
     assert phone.find("#done").rect == place
     phone.find("#restart").click()
 
-    projector.find("#reliable").click()
-    projector.wait_for_text("#mode", "Reliable")
-    phone.wait_for_text("#mode", "Reliable")
+    projector.find("#auto").click()
+    projector.wait_for_text("#mode", "Auto")
+    phone.wait_for_text("#mode", "Auto")
     phone.wait_for_text("#job", "job ")
     await_number(projector, "#done", 15)
     assert phone.find("#pile-size").text == "No pile"

@@ -36,7 +36,7 @@ enum Lesson {
     FairQueue,
     /// The device goes down, and the producers' queues fill up
     HighWater,
-    /// The same jobs in plain and reliable mode, with one slow worker
+    /// The same jobs in plain mode and in the default mode, with one slow worker
     SlowWorker,
     /// A worker is killed, and then a device
     Crash,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustix::process::Signal;
 
-use super::{Hub, Table};
+use super::{Hub, PLAIN, Table};
 use crate::process::ToolSpec;
 use crate::runner::{ProcessId, Runner};
 
@@ -28,7 +28,7 @@ fn until_past(
 
 pub fn round_robin(runner: &mut Runner) -> anyhow::Result<Table> {
     runner.explain("One sender sends to its receivers in turn. That is round-robin: the row of numbers above repeats 1 to 4, in the order they connected.");
-    let hub = Hub::start(runner, "device", "", "--wait-for 4")?;
+    let hub = Hub::start(runner, "device", PLAIN, "--wait-for 4")?;
     let workers = hub.add_workers(runner, 1..=4, "")?;
     runner.start(ToolSpec::producer(
         "counter",
@@ -71,7 +71,7 @@ pub fn late_joiner(runner: &mut Runner) -> anyhow::Result<Table> {
     ] {
         runner.reset();
         runner.explain(at_first);
-        let hub = Hub::start(runner, "device", "", flags)?;
+        let hub = Hub::start(runner, "device", PLAIN, flags)?;
         let mut workers = hub.add_workers(runner, [1], "")?;
         runner.start(ToolSpec::producer(
             "counter",
@@ -97,10 +97,10 @@ pub fn late_joiner(runner: &mut Runner) -> anyhow::Result<Table> {
 pub fn fair_queue(runner: &mut Runner) -> anyhow::Result<Table> {
     runner.explain("One producer floods a slow consumer. Thousands count as sent, but they wait in ZeroMQ and in the kernel.");
     let port = runner.port()?;
-    let wiring = format!("-c {port}");
+    let wiring = format!("{PLAIN}-c {port}");
     let consumer = runner.start(ToolSpec::worker(
         1,
-        &format!("-b {port}"),
+        &format!("{PLAIN}-b {port}"),
         format!("--delay {}", runner.ticks(1.0)),
     ))?;
     let flood = runner.start(ToolSpec::producer("flood", &wiring, "--counter --message flood"))?;

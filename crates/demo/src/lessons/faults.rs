@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use rustix::process::Signal;
 
-use super::{Hub, Table};
+use super::{AUTO, Hub, PLAIN, Table};
 use crate::process::ToolSpec;
 use crate::runner::{ProcessId, Runner};
 
-const RELIABLE: &str = "-m reliable ";
 const JOBS: usize = 30;
 
 pub fn high_water(runner: &mut Runner) -> anyhow::Result<Table> {
     runner.explain("Each of two producers can queue 10 messages: that is its high-water mark. While the device is up, their queues stay empty.");
-    let hub = Hub::start(runner, "device", "", "")?;
+    let hub = Hub::start(runner, "device", PLAIN, "")?;
     let worker = hub.add_workers(runner, [1], "")?;
     let flags = format!("--counter -i {} --hwm 10", runner.ticks(1.0));
     let blocks = runner.start(ToolSpec::producer("waits", &hub.producers, &flags))?;
@@ -57,7 +56,7 @@ struct Pipeline {
 }
 
 impl Pipeline {
-    /// Starts one pipeline in plain mode and one in reliable mode. Their jobs start together.
+    /// Starts one pipeline in plain mode and one in auto mode. Their jobs start together.
     fn pair(runner: &mut Runner, delays: [f32; 3]) -> anyhow::Result<[Self; 2]> {
         let mut ready = |mode, first_number| {
             let hub = Hub::start(runner, "device", mode, "--wait-for 3")?;
@@ -71,24 +70,26 @@ impl Pipeline {
             }
             anyhow::Ok((hub, workers))
         };
-        let pipelines = [ready("", 1)?, ready(RELIABLE, 4)?];
+        // The screen sorts pipelines by mode, so the one in auto mode gets the first numbers.
+        let auto = ready(AUTO, 1)?;
+        let pipelines = [ready(PLAIN, 4)?, auto];
         runner.run_until(|runner| {
             pipelines.iter().all(|(hub, _)| runner.receivers(hub.device) >= 3)
         })?;
         runner.linger(10.0)?;
-        let [plain, reliable] = pipelines.map(|(hub, workers)| {
+        let [plain, auto] = pipelines.map(|(hub, workers)| {
             let producer = start_jobs(runner, &hub.producers)?;
             anyhow::Ok(Self { hub, workers, producer })
         });
-        Ok([plain?, reliable?])
+        Ok([plain?, auto?])
     }
 
     /// A plain worker has finished when it has printed its third of the jobs, or died.
     fn has_finished(&self, runner: &Runner) -> bool {
-        let is_reliable = self.hub.workers.starts_with(RELIABLE);
+        let is_plain = self.hub.workers.starts_with(PLAIN);
         let has_finished =
             |&id: &ProcessId| !runner[id].is_running || runner[id].lines.len() >= JOBS / 3;
-        !runner[self.producer].is_running && (is_reliable || self.workers.iter().all(has_finished))
+        !runner[self.producer].is_running && (!is_plain || self.workers.iter().all(has_finished))
     }
 }
 
@@ -101,16 +102,16 @@ fn start_jobs(runner: &mut Runner, wiring: &str) -> anyhow::Result<ProcessId> {
 }
 
 pub fn slow_worker(runner: &mut Runner) -> anyhow::Result<Table> {
-    runner.explain("The same 30 jobs go to two pipelines. In each, the third worker is six times slower than the others.");
+    runner.explain("The same 30 jobs go to a pipeline in auto mode, the default, and to one in plain mode. In each, the third worker is six times slower.");
     let pipelines = Pipeline::pair(runner, [1.0, 1.0, 6.0])?;
     let start = runner.now();
     runner.run_until(|runner| pipelines[1].has_finished(runner))?;
-    runner.explain("Reliable mode sends a job only to a free worker, and has finished. In plain mode a full third of the jobs wait in the slow worker's socket.");
+    runner.explain("Auto mode sends a job only to a free worker, and has finished. In plain mode a full third of the jobs wait in the slow worker's socket.");
     runner.run_until(|runner| pipelines[0].has_finished(runner))?;
 
     let mut table = Table::new(&["mode", "quick worker", "quick worker", "slow worker", "seconds"]);
     let mut times = Vec::new();
-    for (mode, Pipeline { workers, .. }) in ["plain", "reliable"].iter().zip(&pipelines) {
+    for (mode, Pipeline { workers, .. }) in ["plain", "auto"].iter().zip(&pipelines) {
         let end =
             workers.iter().filter_map(|&id| runner[id].lines.last()).map(|(time, _)| *time).max();
         let seconds = format!("{:.2}", end.unwrap_or(start).saturating_sub(start).as_secs_f32());
@@ -131,28 +132,27 @@ pub fn crash(runner: &mut Runner) -> anyhow::Result<Table> {
         anyhow::Ok(JOBS.saturating_sub(done))
     };
 
-    runner.explain("The same 30 jobs go to two pipelines. Soon one worker in each will be killed.");
+    runner.explain("The same 30 jobs go to a pipeline in auto mode, the default, and to one in plain mode. Soon one worker in each will be killed.");
     let pipelines = Pipeline::pair(runner, [3.0; 3])?;
     runner.run_until(|runner| {
         pipelines.iter().all(|pipeline| runner.printed(&pipeline.workers[2..]) >= 3)
     })?;
-    runner.explain("Plain mode had sent that worker a third of the jobs, and the unfinished ones are lost. In reliable mode the producer still has them.");
+    runner.explain("Plain mode had sent that worker a third of the jobs, and the unfinished ones are lost. In auto mode the producer still has them.");
     pipelines.iter().try_for_each(|pipeline| runner.stop(pipeline.workers[2], Signal::KILL))?;
     runner.run_until(|runner| pipelines.iter().all(|pipeline| pipeline.has_finished(runner)))?;
     let plain = tally(runner, "a worker, plain", &pipelines[0].workers)?;
-    let reliable = tally(runner, "a worker, reliable", &pipelines[1].workers)?;
+    let auto = tally(runner, "a worker, auto", &pipelines[1].workers)?;
     runner.explain(format!(
-        "Plain mode lost {plain} jobs, and no tool noticed. Reliable mode lost {reliable}."
+        "Plain mode lost {plain} jobs, and no tool noticed. Auto mode lost {auto}."
     ));
     runner.linger(14.0)?;
 
     runner.reset();
-    runner.explain("Now reliable mode with two devices. Every tool connects to both.");
-    let [left, right] = ["east", "west"].map(|name| Hub::start(runner, name, RELIABLE, ""));
+    runner.explain("Now auto mode with two devices. Every tool connects to both.");
+    let [left, right] = ["east", "west"].map(|name| Hub::start(runner, name, AUTO, ""));
     let (left, right) = (left?, right?);
-    let both = |a: &str, b: &str| format!("{a} {}", b.trim_start_matches(RELIABLE));
-    let (producers, workers) =
-        (both(&left.producers, &right.producers), both(&left.workers, &right.workers));
+    let producers = format!("{} {}", left.producers, right.producers);
+    let workers = format!("{} {}", left.workers, right.workers);
     let hub = Hub { device: left.device, producers, workers };
     let workers = hub.add_workers(runner, 1..=3, &format!("--delay {}", runner.ticks(3.0)))?;
     let producer = start_jobs(runner, &hub.producers)?;
@@ -160,7 +160,7 @@ pub fn crash(runner: &mut Runner) -> anyhow::Result<Table> {
     runner.explain("One device is killed. The producer still has its jobs, and sends them through the other device.");
     runner.stop(hub.device, Signal::KILL)?;
     runner.run_until(|runner| !runner[producer].is_running)?;
-    let lost = tally(runner, "a device, reliable", &workers)?;
-    runner.explain(format!("Plain mode lost {plain} jobs with a worker. Reliable mode lost {reliable} with a worker, and {lost} with a device."));
+    let lost = tally(runner, "a device, auto", &workers)?;
+    runner.explain(format!("Plain mode lost {plain} jobs with a worker. Auto mode lost {auto} with a worker, and {lost} with a device."));
     Ok(table)
 }

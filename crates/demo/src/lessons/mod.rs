@@ -11,6 +11,12 @@ use crate::runner::{ProcessId, Runner};
 pub use distribution::{fair_queue, late_joiner, round_robin};
 pub use faults::{crash, high_water, slow_worker};
 
+/// The flag of the lessons that show how standard PUSH/PULL behaves.
+const PLAIN: &str = "-m plain ";
+
+/// The default mode needs no flag.
+const AUTO: &str = "";
+
 /// The device at the centre of a lesson, and the flags with which tools connect to it.
 struct Hub {
     device: ProcessId,
@@ -19,7 +25,7 @@ struct Hub {
 }
 
 impl Hub {
-    /// `mode` is empty, or a flag with a space after it.
+    /// `mode` is `PLAIN` or `AUTO`.
     fn start(runner: &mut Runner, name: &str, mode: &str, flags: &str) -> anyhow::Result<Self> {
         let (input, output) = (runner.port()?, runner.port()?);
         let wiring = format!("{mode}--in {input} --out {output}");

@@ -48,6 +48,14 @@ pub struct Setup {
     pub mark: u64,
 }
 
+impl Setup {
+    /// The mode of people's sockets. Their only peer is the room's device, so in auto mode they do
+    /// without the standard socket, which would double their file descriptors.
+    pub fn socket_mode(self) -> Mode {
+        if self.mode == Mode::Auto { Mode::Reliable } else { self.mode }
+    }
+}
+
 /// One delivery of a job from its producer to a person, for the projector to animate.
 pub struct Move {
     pub id: u64,
@@ -154,15 +162,15 @@ impl Classroom {
         }
     }
 
-    /// Ends a person's consumer without a goodbye. In reliable mode the producers still have the
+    /// Ends a person's consumer without a goodbye. In auto mode the producers still have the
     /// jobs that it held, and in plain mode nobody does.
     pub fn crash(&mut self, id: PersonId) {
         let Some(person) = self.people.get_mut(&id).filter(|it| !it.is_crashed) else { return };
         let held = std::mem::take(&mut person.work.jobs).len() as u64;
-        // The next consumer cannot report on these, so in reliable mode they run again.
+        // The next consumer cannot report on these, so in auto mode they run again.
         person.work.finished.clear();
         let crash = match self.setup.mode {
-            Mode::Reliable => Crash { lost: 0, returned: held },
+            Mode::Auto => Crash { lost: 0, returned: held },
             _ => Crash { lost: held, returned: 0 },
         };
         (person.is_crashed, person.work.last_crash) = (true, Some(crash));

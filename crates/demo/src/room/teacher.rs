@@ -34,7 +34,7 @@ pub enum Request {
 #[serde(rename_all = "lowercase")]
 pub enum ModeName {
     Plain,
-    Reliable,
+    Auto,
 }
 
 pub struct Teacher {
@@ -68,7 +68,7 @@ impl Session for Teacher {
         };
         match request {
             Request::Mode { mode: ModeName::Plain } => change(Mode::Plain, mark),
-            Request::Mode { mode: ModeName::Reliable } => change(Mode::Reliable, mark),
+            Request::Mode { mode: ModeName::Auto } => change(Mode::Auto, mark),
             Request::Mark { mark } if MARKS.contains(&mark) => change(mode, mark),
             Request::Mark { .. } => return Err("The mark is from 1 to 1000."),
             Request::Reset => room.start_round(mode, mark),

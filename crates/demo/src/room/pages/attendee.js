@@ -12,7 +12,7 @@
 
 const MEANINGS = {
   plain: "Jobs come to you in turn, whether or not you are ready.",
-  reliable: "You get your next job only when you have finished this one.",
+  auto: "You get your next job only when you have finished this one.",
 };
 
 /** A finger that bounces is quicker than this, and one that taps on purpose is slower. */
@@ -106,7 +106,7 @@ function render() {
   drawTag(query("#tag"), me.tag);
   write("#own-name", me.name);
   write("#counts", `${me.done} done · ${me.sent} sent · ${me.lost} lost`);
-  write("#mode", me.mode === "plain" ? "Plain mode." : "Reliable mode.");
+  write("#mode", me.mode === "plain" ? "Plain mode." : "Auto mode.");
   write("#meaning", MEANINGS[me.mode]);
   show("#work", !me.crashed);
   show("#crashed", me.crashed);

@@ -2,7 +2,7 @@
 /* exported query, write, show, drawList, drawTag, drawGauge, plural, confirmed, stored, store */
 /* exported withoutBounce */
 
-/** @typedef {"plain" | "reliable"} Mode */
+/** @typedef {"plain" | "auto"} Mode */
 
 /** @type {(selector: string, within?: ParentNode) => HTMLElement} */
 const query = (selector, within = document) =>

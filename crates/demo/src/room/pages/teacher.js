@@ -6,7 +6,7 @@
 
 const MEANINGS = {
   plain: "Everyone gets a job in turn, ready or not.",
-  reliable: "A job goes to whoever is free, and is kept until it is done.",
+  auto: "A job goes to whoever is free, and is kept until it is done.",
 };
 const RATES = [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 30, 50];
 const MARKS = [1, 2, 5, 10, 20, 50, 100, 1000];
@@ -68,7 +68,7 @@ function render() {
   const { room, isInviting } = state;
   if (!room) return;
   show("#room", true);
-  write("#mode", room.mode === "plain" ? "Plain mode" : "Reliable mode");
+  write("#mode", room.mode === "plain" ? "Plain mode" : "Auto mode (the default)");
   write("#meaning", MEANINGS[room.mode]);
   write("#done", room.done);
   write("#returned", room.returned);
@@ -108,9 +108,9 @@ function drawControls({ flow, rate, mark, mode, commands }) {
   write("#rate", `${rate} a second`);
   write("#mark", `mark ${mark}`);
   query("#plain").setAttribute("aria-pressed", String(mode === "plain"));
-  query("#reliable").setAttribute("aria-pressed", String(mode === "reliable"));
+  query("#auto").setAttribute("aria-pressed", String(mode === "auto"));
   query("#invite").setAttribute("aria-pressed", String(state.isInviting));
-  show("#hwm-note", mode === "reliable");
+  show("#hwm-note", mode === "auto");
   write("#hwm-note span", mark);
   drawList("#commands", commands, (item, { what, command }) => {
     write("p", what, item);
@@ -155,7 +155,7 @@ const REQUESTS = {
   "#lower": ({ mark }) => below(mark, MARKS) < mark && { type: "mark", mark: below(mark, MARKS) },
   "#higher": ({ mark }) => above(mark, MARKS) > mark && { type: "mark", mark: above(mark, MARKS) },
   "#plain": ({ mode }) => mode !== "plain" && { type: "mode", mode: "plain" },
-  "#reliable": ({ mode }) => mode !== "reliable" && { type: "mode", mode: "reliable" },
+  "#auto": ({ mode }) => mode !== "auto" && { type: "mode", mode: "auto" },
   "#reset": () => ({ type: "reset" }),
 };
 /** @type {(value: number, steps: number[]) => number} */

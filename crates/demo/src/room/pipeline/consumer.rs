@@ -28,7 +28,7 @@ impl Consumer {
         // It does not call itself a worker, because a job fails once five workers have been lost
         // with it, and people crash on purpose.
         let source = open_source(
-            &SourceConfig::new(setup.mode, vec![device.clone()], Role::Printer),
+            &SourceConfig::new(setup.socket_mode(), vec![device.clone()], Role::Printer),
             &settings,
         )?;
         Ok(Self { source, pump: Pump::new(Instant::now()), crashes: person.crashes })
@@ -63,8 +63,8 @@ impl Stage for Pile<'_> {}
 
 impl Sink for Pile<'_> {
     fn room(&self) -> Room {
-        // A reliable consumer asks for a job only when its hand is empty.
-        let most = if self.classroom.setup.mode == Mode::Reliable { 1 } else { MAX_PILE };
+        // In auto mode a consumer asks for a job only when its hand is empty.
+        let most = if self.classroom.setup.mode == Mode::Auto { 1 } else { MAX_PILE };
         let held =
             self.classroom.people.get(&self.id).map_or(most, |person| person.work.jobs.len());
         Room::UNLIMITED.at_most(most.saturating_sub(held) as u64)

@@ -32,8 +32,10 @@ impl Producer {
             hwm: (setup.mode == Mode::Plain).then_some(setup.mark),
             ..Settings::default()
         };
-        let config =
-            SinkConfig { is_producer: false, ..SinkConfig::new(setup.mode, vec![device.clone()]) };
+        let config = SinkConfig {
+            is_producer: false,
+            ..SinkConfig::new(setup.socket_mode(), vec![device.clone()])
+        };
         let (sink, pump) = (open_sink(&config, &settings)?, Pump::new(Instant::now()));
         let next_id = JobId::first_of(random_id());
         Ok(Self {
