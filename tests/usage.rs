@@ -16,7 +16,7 @@ fn bad_usage_exits_2_and_names_the_cure() {
         ("producer -b 0 -0 --format frames", "cannot be used with"),
         ("producer -b 0 missing.txt", "cannot read missing.txt"),
         ("producer -b 0 .", "it is a folder"),
-        ("producer -b 0 -m pubsub --when-full drop", "only in plain mode"),
+        ("producer -b 0 -m pubsub --when-full drop", "only in auto or plain mode"),
         ("producer -c *:1", "are for binding"),
         ("producer -c 99999", "not a port"),
         ("consumer -b 0 --topic news", "use -m pubsub"),

@@ -121,8 +121,8 @@ fn a_consumer_without_a_command_is_named_once() {
 fn the_flags_are_refused_where_they_have_no_meaning() {
     let scene = scene();
     for (line, message) in [
-        ("producer -m plain --tag", "--tag works only in reliable mode"),
-        ("producer -m plain --max-fails 1", "--max-fails works only in reliable mode"),
+        ("producer -m plain --tag", "--tag works only in auto or reliable mode"),
+        ("producer -m plain --max-fails 1", "--max-fails works only in auto or reliable mode"),
         ("producer --max-fails 0", "1 or more"),
         ("producer --retry-delay 1s", "--tries"),
         ("device --in 0 --out 0 --tries 2 --retry-delay 1s", "this device only relays"),

@@ -74,7 +74,7 @@ fn results_that_were_not_kept_are_explained() {
         spool.scene.run(format!("device --in 0 --out 0 {flags}")).exits(2).logs("--spool");
     }
     let plain = "device --in 0 --out 0 --spool other --out-mode plain --keep-results";
-    spool.scene.run(plain).exits(2).logs("only in reliable mode");
+    spool.scene.run(plain).exits(2).logs("only in auto or reliable mode");
 }
 
 #[test]

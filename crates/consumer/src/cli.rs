@@ -15,8 +15,9 @@ const EXAMPLES: &str = r#"Placeholders, in any argument of COMMAND:
   {.} without extension {/.}  its file name without extension
   {1} {name} {1/.}  with --columns: a column, or a part of it
 With none of those, the message is the command's stdin. No shell is started.
-  {%} the slot's number {#}   reliable: the job's position in the input
-A command gets FANPIPE_SLOT, and in reliable mode FANPIPE_JOB_ID and FANPIPE_ATTEMPT.
+  {%} the slot's number {#}   the job's position in the input
+A command gets FANPIPE_SLOT, FANPIPE_JOB_ID and FANPIPE_ATTEMPT. Plain and pubsub mode
+have neither the last two nor {#}.
 
 Examples:
   fanpipe-consumer                                   print what the device on 9999 deals out
@@ -25,7 +26,7 @@ Examples:
   fanpipe-consumer --columns -- cp -- {from} {to}    take arguments from JSON lines
   fanpipe-consumer --batch 100 -- wc -l -- {}        give one command many jobs
   fanpipe-consumer --forward 7000 -- sha256sum {}    send the output to a next stage
-  fanpipe-consumer -m reliable -- gzip -9kf -- {}    take a job only when free, and lose none
+  fanpipe-consumer -m plain -c 7100 -n 5             sample another program's PUSH socket
   fanpipe-consumer -m pubsub --topic app             subscribe to one topic
   fanpipe-consumer -m pubsub -c 7902 --decode symbol read a Symbol node's events
 

@@ -15,9 +15,9 @@ Examples:
   fanpipe-device                                producers connect to 9998, consumers to 9999
   fanpipe-device --in '*:9998' --out '*:9999'   let other machines in
   fanpipe-device --in-connect hub --out 7001    chain onto the device on the host hub
-  fanpipe-device --out-mode pubsub              broadcast what PUSH senders send
-  fanpipe-device --out-mode reliable --tries 3  give it to workers, and retry what fails
-  fanpipe-device -m reliable --spool queue      keep jobs on disk, so that producers can leave
+  fanpipe-device --out-mode pubsub              broadcast what producers send
+  fanpipe-device --tries 3                      retry the failed jobs of standard PUSH senders
+  fanpipe-device --spool queue                  keep jobs on disk, so that producers can leave
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";
 

@@ -84,13 +84,13 @@ impl Ports {
 
     /// Says why handshakes fail, and what to change.
     fn explain_failure(&self, cause: Cause, is_server: bool) -> String {
-        // libzmq does not reveal the peer's socket type, so both other modes are named, the
-        // likelier one first.
+        // libzmq does not reveal the peer's socket type, so every mode that does not fit is named,
+        // the likeliest first.
         let likely = match self.mode {
             Mode::Auto if is_server => "pubsub, or an older fanpipe's reliable",
             Mode::Auto => "pubsub",
             Mode::Plain => "reliable or pubsub",
-            Mode::Pubsub => "plain or reliable",
+            Mode::Pubsub => "auto, plain or reliable",
             Mode::Reliable => "plain or pubsub",
         };
         let mode_advice = format!(

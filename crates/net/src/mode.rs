@@ -40,14 +40,11 @@ impl Mode {
     pub fn allow(self, needed: Mode, flag: Option<&str>) -> anyhow::Result<()> {
         match flag {
             Some(flag) if self != needed && (self != Self::Auto || needed == Self::Pubsub) => {
-                let change = if needed == Self::Pubsub {
-                    "use -m pubsub"
-                } else {
-                    "use the default mode, auto"
+                let (modes, change) = match needed {
+                    Self::Pubsub => (needed.to_string(), "use -m pubsub"),
+                    _ => (format!("auto or {needed}"), "use auto, which is the default"),
                 };
-                bail!(
-                    "{flag} works only in {needed} mode, not in {self}; {change}, or leave it out"
-                )
+                bail!("{flag} works only in {modes} mode, not in {self}; {change}, or leave it out")
             }
             _ => Ok(()),
         }

@@ -15,11 +15,12 @@ use crate::config::{Config, InputConfig, ResultConfig};
 
 const EXAMPLES: &str = "\
 Examples:
-  fanpipe-producer jobs.txt                       send each line to the device on 9998
+  fanpipe-producer jobs.txt                       send each line to the device on 9998, and wait
   fanpipe-producer --counter -i 350ms             send 0, 1, 2, ... at a pace you can watch
   find . -type f -print0 | fanpipe-producer -0    send file names, however odd
   fanpipe-producer -b 9999 --wait-for 4 jobs.txt  deal to four consumers, with no device
-  fanpipe-producer -m reliable -k jobs.txt        wait for every job, and print the results
+  fanpipe-producer -k jobs.txt                    print the jobs' output here, in order
+  fanpipe-producer -m plain jobs.txt              exit once the lines are sent, unconfirmed
   tail -f app.log | fanpipe-producer -m pubsub --topic app
 
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";

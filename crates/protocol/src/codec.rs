@@ -18,7 +18,6 @@ const JOBS: u8 = 4;
 const WANT: u8 = 5;
 const PRODUCER: u8 = 6;
 const REPORT: u8 = 7;
-/// `docs/protocol.md` calls this packet `CREW`.
 const WORKERS: u8 = 8;
 
 const ALONE: u8 = 1;

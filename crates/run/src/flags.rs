@@ -34,8 +34,9 @@ Examples:
 #[command(mut_arg("hwm", |arg| arg.help("The most jobs that are read ahead")))]
 #[command(mut_arg("jobs", |arg| arg.help("How many commands run at once on each machine [default: its cores]")))]
 pub struct Flags {
+    // Headings appear in the order of their first flags, so this one puts Work at the top.
     /// Print each command, quoted for a shell, and run nothing
-    #[arg(long)]
+    #[arg(long, help_heading = "Work")]
     dry_run: bool,
 
     #[command(flatten)]

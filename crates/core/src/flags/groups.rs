@@ -85,7 +85,9 @@ impl ToolFlags {
 /// The flags of the three tools that people connect by hand.
 #[derive(Args, Clone, Debug)]
 pub struct CommonFlags {
-    /// auto confirms every job with fanpipe's tools, and speaks standard PUSH/PULL with other programs; the others speak one protocol alone
+    /// auto confirms every job with fanpipe's tools, and speaks standard PUSH/PULL with other
+    /// programs; plain is standard PUSH/PULL only, pubsub is PUB/SUB, and reliable admits only
+    /// peers that confirm
     #[arg(
         short,
         long,
@@ -93,7 +95,7 @@ pub struct CommonFlags {
         hide_env_values = true,
         ignore_case = true,
         default_value = "auto",
-value_parser = mode(),
+        value_parser = mode(),
         help_heading = "Connection"
     )]
     pub mode: Mode,
