@@ -11,9 +11,10 @@ use zeromq_src::{Build, LibLocation};
 const FLAGS: &str = "-DHAVE_CLOCK_GETTIME -Daccept=fanpipe_accept";
 
 /// These keep libzmq's descriptors from leaking into commands. An eventfd also takes one descriptor
-/// for each socket, where a socket pair takes two.
+/// for each socket, where a socket pair takes two. The last two lead to `src/epoll.rs`.
 const LINUX_FLAGS: &str = "-DZMQ_IOTHREAD_POLLER_USE_EPOLL_CLOEXEC -DZMQ_HAVE_SOCK_CLOEXEC \
-                           -DZMQ_HAVE_EVENTFD -DZMQ_HAVE_EVENTFD_CLOEXEC";
+                           -DZMQ_HAVE_EVENTFD -DZMQ_HAVE_EVENTFD_CLOEXEC \
+                           -Depoll_ctl=fanpipe_epoll_ctl -Depoll_wait=fanpipe_epoll_wait";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");

@@ -6,6 +6,8 @@
 #![allow(non_camel_case_types, reason = "these are the names in zmq.h")]
 
 mod accept;
+#[cfg(target_os = "linux")]
+mod epoll;
 
 use std::ffi::{c_char, c_int, c_long, c_short, c_void};
 pub use std::os::fd::RawFd;
