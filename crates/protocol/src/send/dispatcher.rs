@@ -1,7 +1,7 @@
 //! Deals jobs to the receivers that have credit, and gives back every job's outcome.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::parking::Parking;
 use super::placement::{self, Placement, Share, Suspects};
@@ -15,6 +15,9 @@ use crate::{
     Room, Sessions, Verdict, Workers,
 };
 
+/// A receiver's first credit follows its greeting. One that has given none after this long is busy.
+const FIRST_CREDIT_WITHIN: Duration = Duration::from_secs(1);
+
 /// The sending side of a tool. It has no queue and never retries, so by itself it serves a device
 /// that only relays. An [`Owner`](crate::Owner) adds the queue and the retries.
 pub struct Dispatcher {
@@ -24,6 +27,8 @@ pub struct Dispatcher {
     producers: AnnouncedProducers,
     /// No job goes out until this many receivers are there; 0 once they have been.
     wait_for: u64,
+    /// Those receivers then have until this time to give credit, so that none misses its turns.
+    awaits_credit_until: Option<Instant>,
     mark: Load,
     held: Load,
     outcomes: VecDeque<Outcome>,
@@ -41,6 +46,7 @@ impl Dispatcher {
             parking: Parking::default(),
             producers: AnnouncedProducers::default(),
             wait_for,
+            awaits_credit_until: None,
             mark,
             held: Load::ZERO,
             outcomes: VecDeque::new(),
@@ -68,6 +74,8 @@ impl Dispatcher {
             }
         }
         self.receivers.end_backoffs(now);
+        self.awaits_credit_until
+            .take_if(|until| now >= *until || self.receivers.all().all(Receiver::is_free));
     }
 
     /// Gives back the parked jobs as outcomes.
@@ -99,7 +107,8 @@ impl Dispatcher {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        self.receivers.next_backoff_end().into_iter().fold(self.sessions.deadline(), Instant::min)
+        let waits = [self.receivers.next_backoff_end(), self.awaits_credit_until];
+        waits.into_iter().flatten().fold(self.sessions.deadline(), Instant::min)
     }
 
     /// Takes as many jobs off the front of `jobs` as there is credit for, and sends them.
@@ -272,8 +281,8 @@ impl Dispatcher {
             (SessionEvent::Joined(peer, _), _) => {
                 self.producers.announce_to_new(link, peer.age, &mut self.sessions);
                 self.receivers.by_link.insert(link, Receiver::new(peer));
-                if self.receivers() >= self.wait_for {
-                    self.wait_for = 0;
+                if self.receivers() >= self.wait_for && std::mem::take(&mut self.wait_for) > 1 {
+                    self.awaits_credit_until = Some(now + FIRST_CREDIT_WITHIN);
                 }
             }
             (SessionEvent::Left(departure), _) => {
@@ -349,7 +358,7 @@ impl Dispatcher {
     }
 
     fn is_open(&self) -> bool {
-        self.wait_for == 0 && !self.parking.is_full()
+        self.wait_for == 0 && self.awaits_credit_until.is_none() && !self.parking.is_full()
     }
 
     fn credit(&self) -> Load {
