@@ -96,16 +96,17 @@ impl StandardReceivers {
 
     fn exchange(&mut self, sessions: &mut Sessions, now: Instant) {
         while let Some((id, packet)) = sessions.next_local() {
-            if let Some(link) = self.links.get_mut(&id) {
-                link.intake.sessions().receive_packet(id, Ok(packet), now);
-            }
-        }
-        for Link { intake, unsent } in self.links.values_mut() {
+            let Some(Link { intake, unsent }) = self.links.get_mut(&id) else { continue };
+            intake.sessions().receive_packet(id, Ok(packet), now);
             intake.advance(now);
+            // The socket takes its own turns, so the jobs must reach it in the order of dealing.
             while let Some(jobs) = intake.take(Room::UNLIMITED) {
                 *unsent += jobs.batch.load();
                 self.unsent.push(jobs);
             }
+        }
+        for Link { intake, unsent } in self.links.values_mut() {
+            intake.advance(now);
             // Nothing here depends on what happens upstream.
             while intake.poll_event().is_some() {}
             intake.send_reports(Capacity::window(Room::UNLIMITED, *unsent));
