@@ -43,6 +43,8 @@ pub struct StandardInput {
     /// The messages that will not run, and are to be saved.
     left: Queue,
     saved: SavedMessages,
+    /// Whether this is a device, where messages are meant to wait.
+    reads_ahead: bool,
     has_retry_flags: bool,
     failed: u64,
     dropped: u64,
@@ -59,8 +61,8 @@ enum State {
 impl StandardInput {
     pub fn new(ports: Ports, config: &SourceConfig, settings: &Settings) -> anyhow::Result<Self> {
         // A device is where messages wait. A consumer would only take them from other consumers.
-        let mark =
-            settings.mark(if config.role == Role::Device { Mode::Auto } else { Mode::Plain });
+        let reads_ahead = config.role == Role::Device;
+        let mark = settings.mark(if reads_ahead { Mode::Auto } else { Mode::Plain });
         let hello = Hello { name: "a standard sender".into(), ..settings.hello(Role::Sender) };
         let owner = Owner::new(
             Dispatcher::new(hello, mark, 0, Instant::now()),
@@ -76,6 +78,7 @@ impl StandardInput {
             state: State::Open,
             is_sated: false,
             left: Queue::default(),
+            reads_ahead,
             has_retry_flags: config.failures.first_flag().is_some(),
             failed: 0,
             dropped: 0,
@@ -130,7 +133,7 @@ impl StandardInput {
             let owner = &self.jobs.owner;
             watch.deadline(
                 if self.state == State::Open
-                    && (owner.can_dispatch() || self.source.is_held_up(self.jobs.room()))
+                    && (owner.can_dispatch() || self.source.is_held_up(self.room()))
                 {
                     Instant::now()
                 } else {
@@ -219,11 +222,17 @@ impl StandardInput {
         intake.sessions().exchange(self.jobs.owner.dispatcher_mut().sessions(), now);
     }
 
+    /// A consumer leaves its backlog in the sockets, which keep a queue for each sender and take
+    /// turns among them. In our single queue a trickle would wait behind a flood.
+    fn room(&self) -> Room {
+        self.jobs.room().at_most(if self.reads_ahead { u64::MAX } else { self.jobs.owner.demand() })
+    }
+
     fn read(&mut self, now: Instant) -> Result<(), Halt> {
         match self.state {
             State::Open => {
                 for _ in 0..BATCHES_PER_TURN {
-                    let Some(jobs) = self.source.take(self.jobs.room(), now)? else { break };
+                    let Some(jobs) = self.source.take(self.room(), now)? else { break };
                     self.dropped += self.jobs.put(jobs);
                 }
             }
