@@ -68,15 +68,16 @@ impl Ports {
                 ),
             }
         }
+        // If the peer notices the mismatch first, this end sees only that it hangs up.
         let has_misfit = |port: &&Port| {
-            port.is_bound()
-                && matches!(port.failures.and_then(Failures::cause), Some(Cause::SocketType))
+            let cause = port.failures.and_then(Failures::cause);
+            port.is_bound() && matches!(cause, Some(Cause::SocketType | Cause::PeerHungUp))
         };
         if let Some(port) = self.all.iter().find(has_misfit)
             && !std::mem::replace(has_told_of_misfit, true)
         {
             log::warn!(
-                "refused a peer on {} that has the wrong socket type; if it is an older fanpipe or worker in reliable mode, upgrade it, or give this tool -m reliable",
+                "refused a peer on {} that seems to have the wrong socket type; if it is an older fanpipe or worker in reliable mode, upgrade it, or give this tool -m reliable",
                 port.endpoint.address()
             );
         }
