@@ -36,7 +36,7 @@ pub use port::Port;
 pub use ports::{Ports, Side};
 pub use security::credentials::CredentialFiles;
 pub use security::files::{generate_keys, read_secret};
-pub use security::zap::install_credentials;
+pub use security::zap::{install_credentials, password_file};
 pub use waiting::{Explainer, Wait, WaitKind};
 pub use watch::Watch;
 pub use wiring::{Attachment, alias_of};

@@ -2,6 +2,8 @@
 //! bind.
 
 use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use subtle::ConstantTimeEq;
 
@@ -11,12 +13,20 @@ use crate::context::CONTEXT;
 /// A refused peer keeps reconnecting, so the last this many warnings are not logged again.
 const REMEMBERED: usize = 64;
 
+static PASSWORD_FILE: OnceLock<Option<PathBuf>> = OnceLock::new();
+
 /// Makes every socket that is opened from now on use the credentials in `files`.
 pub fn install_credentials(files: &CredentialFiles) -> anyhow::Result<()> {
+    PASSWORD_FILE.get_or_init(|| files.password_file.clone());
     match files.read()? {
         Some(credentials) => start_handler(CREDENTIALS.get_or_init(|| credentials)),
         None => Ok(()),
     }
+}
+
+/// The file that this process has its password from.
+pub fn password_file() -> Option<&'static Path> {
+    PASSWORD_FILE.get()?.as_deref()
 }
 
 fn start_handler(credentials: &'static Credentials) -> anyhow::Result<()> {

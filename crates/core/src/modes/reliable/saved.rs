@@ -3,11 +3,11 @@
 use std::fs::{DirBuilder, File};
 use std::io::BufWriter;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use fanpipe_format::{Encoder, Format};
-use fanpipe_net::Endpoint;
+use fanpipe_net::{Endpoint, password_file};
 use fanpipe_protocol::{Jobs, Queue};
 
 use crate::config::Settings;
@@ -27,6 +27,9 @@ impl SavedMessages {
         );
         if settings.max_size > Settings::default().max_size {
             flags += &format!(" --max-size {}", settings.max_size);
+        }
+        if let Some(path) = password_file() {
+            flags += &format!(" --password-file {}", quoted(path));
         }
         Self { flags, file: None }
     }
@@ -50,14 +53,17 @@ impl SavedMessages {
     /// Logs the command that sends them again.
     pub fn announce(&self) {
         if let Some((count, path)) = &self.file {
-            let path = path.to_string_lossy();
-            let path = shlex::try_quote(&path).unwrap_or_default();
+            let path = quoted(path);
             log::warn!(
                 "saved {count} from a standard sender; to send them again, run: fanpipe-producer {} {path}",
                 self.flags
             );
         }
     }
+}
+
+fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into()
 }
 
 fn write(all: &[Jobs]) -> anyhow::Result<PathBuf> {
