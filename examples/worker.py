@@ -89,6 +89,9 @@ def main() -> None:
     while True:
         with context.socket(zmq.DEALER) as socket:
             socket.linger = 100
+            # A tool in the default mode knows this protocol by a routing id of 250 bytes. The id
+            # must be unique, and ZeroMQ reserves those that begin with a zero byte.
+            socket.routing_id = b"w" + secrets.token_bytes(249)
             socket.connect(sys.argv[1])
             session(socket)
         time.sleep(0.1)

@@ -5,7 +5,7 @@ use crate::support::*;
 
 #[test]
 fn the_python_worker_does_jobs_and_reports_failures() {
-    let scene = Scene::in_mode("reliable");
+    let scene = Scene::in_default_mode();
     let (_device, input, output) = scene.device("");
     let worker = scene.start(format!("{} {}", script("examples/worker.py"), tcp(output)));
 
@@ -18,10 +18,10 @@ fn the_python_worker_does_jobs_and_reports_failures() {
 
 #[test]
 fn the_python_worker_serves_one_bound_producer_after_another() {
-    let (scene, port) = (Scene::in_mode("reliable"), free_port());
+    let (scene, port) = (Scene::in_default_mode(), free_port());
     let _worker = scene.start(format!("{} {}", script("examples/worker.py"), tcp(port)));
-    for _ in 0..2 {
-        let producer = scene.feed(format!("producer -b {port} -k"), numbers(0..500));
+    for mode in ["auto", "reliable", "auto"] {
+        let producer = scene.feed(format!("producer -b {port} -k -m {mode}"), numbers(0..500));
         assert_eq!(producer.finish().exits(0).output, numbers(0..500));
     }
 }
