@@ -1,6 +1,7 @@
 //! The real binaries, over real sockets.
 
 mod advice;
+mod auto;
 mod batches;
 mod columns;
 mod commands;
