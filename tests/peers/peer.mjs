@@ -20,7 +20,14 @@ if (role.endsWith("proxy")) {
 
 const kinds = { push: zmq.Push, pull: zmq.Pull, pub: zmq.XPublisher, sub: zmq.Subscriber };
 const socket = new kinds[role]();
-socket.connect(address);
+// libzmq reports a wrong socket type only as a disconnect.
+const handshake = new Promise((resolve) => {
+  socket.events.on("handshake", () => resolve("succeeded"));
+  socket.events.on("disconnect", () => resolve("failed"));
+});
+if (address.startsWith("@")) await socket.bind(address.slice(1));
+else socket.connect(address);
+console.error("handshake", await handshake);
 if (role === "sub") socket.subscribe();
 if (role === "pub") await socket.receive();
 

@@ -1,12 +1,15 @@
 """A stock pyzmq program in any role. Messages are JSON arrays of hex frames, one on each line.
 
-peer.py push|pull|pub|sub ADDRESS [COUNT]      peer.py proxy|xproxy IN OUT
+peer.py push|pull|pub|sub [@]ADDRESS [COUNT]      peer.py proxy|xproxy IN OUT
+
+With the @ it binds. It logs how its first handshake ends.
 """
 
 import json
 import sys
 
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
 role, address, *rest = sys.argv[1:]
 with zmq.Context() as context:
@@ -19,7 +22,14 @@ with zmq.Context() as context:
 
     kind = {"push": zmq.PUSH, "pull": zmq.PULL, "pub": zmq.XPUB, "sub": zmq.SUB}[role]
     with context.socket(kind) as socket:
-        socket.connect(address)
+        # libzmq reports a wrong socket type only as a disconnect.
+        with socket.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+        ) as events:
+            (socket.bind if address.startswith("@") else socket.connect)(address.lstrip("@"))
+            succeeded = recv_monitor_message(events)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            print("handshake", "succeeded" if succeeded else "failed", file=sys.stderr)
+            socket.disable_monitor()
         if role == "sub":
             socket.subscribe(b"")
         if role == "pub":
