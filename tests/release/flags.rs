@@ -7,6 +7,9 @@ use crate::versions::*;
 
 const TOOLS: [&str; 5] = ["producer", "device", "consumer", "gateway", "fanpipe"];
 
+/// The defaults that have changed on purpose since the release, as its help and today's give them.
+const CHANGED_DEFAULTS: [[&str; 2]; 1] = [["plain", "auto"]];
+
 /// What `-h` says about one flag or positional argument.
 #[derive(Debug, Default)]
 struct Argument {
@@ -112,7 +115,9 @@ fn every_argument_keeps_its_default_its_variable_and_its_choices() {
     for_every_argument(|command, old, new| {
         let context = format!("{command}: {old:#?} became {new:#?}");
         for label in ["default", "default N", "env"] {
-            assert!(old.note(label).is_none() || old.note(label) == new.note(label), "{context}");
+            let is_kept = old.note(label).is_none() || old.note(label) == new.note(label);
+            let change = [old, new].map(|argument| argument.note(label).unwrap_or_default());
+            assert!(is_kept || CHANGED_DEFAULTS.contains(&change), "{context}");
         }
         assert!(old.choices().iter().all(|choice| new.choices().contains(choice)), "{context}");
         assert!(old.needs_a_value() || !new.needs_a_value(), "{context}");

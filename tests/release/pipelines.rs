@@ -33,8 +33,8 @@ fn messages() -> String {
 }
 
 #[test]
-fn plain_and_reliable_messages_arrive_whole_and_in_order() {
-    for mode in ["plain", "reliable"] {
+fn messages_arrive_whole_and_in_order_with_no_mode_and_in_plain_and_reliable_mode() {
+    for mode in ["", "plain", "reliable"] {
         in_every_pipeline(mode, |scene, producer, consumer| {
             let count = messages().lines().count();
             let consumer = scene.start(format!("{consumer} --format frames -n {count}"));
@@ -115,5 +115,56 @@ fn a_released_python_worker_serves_todays_tools() {
         let ended = scene.feed(format!("producer {wiring} -k"), jobs).finish();
         let ended = ended.exits(1).counts("501 done, 1 failed");
         assert_eq!(ended.output, format!("ONE\n{}", numbers(0..500)));
+    }
+}
+
+#[test]
+fn todays_default_dials_a_released_tool_in_either_mode() {
+    let scene = Scene::in_default_mode();
+    for (mode, counts) in [("", "1 sent"), ("-m reliable", "1 done")] {
+        let (input, output) = (free_port(), free_port());
+        let _device =
+            scene.start(RELEASE.tool(format!("device --in {input} --out {output} {mode}")));
+        let consumer = scene.start(format!("consumer -c {output} -n 1"));
+        scene.run(format!("producer -c {input} --message a")).exits(0).counts(counts);
+        assert_eq!(consumer.finish().exits(0).output, "a\n");
+
+        let [first, last, input, output] = [(); 4].map(|()| free_port());
+        let consumer = scene.start(RELEASE.tool(format!("consumer -b {last} -n 1 {mode}")));
+        let _device = scene.start(format!("device --in-connect {first} --out-connect {last}"));
+        scene.run(RELEASE.tool(format!("producer -b {first} --message b {mode}"))).exits(0);
+        assert_eq!(consumer.finish().exits(0).output, "b\n");
+
+        let consumer = scene.start(RELEASE.tool(format!("consumer -b {output} -n 1 {mode}")));
+        scene.run(format!("producer -c {output} --message c")).exits(0).counts(counts);
+        assert_eq!(consumer.finish().exits(0).output, "c\n");
+
+        let _producer =
+            scene.start(RELEASE.tool(format!("producer -b {input} --message d {mode}")));
+        assert_eq!(scene.run(format!("consumer -c {input} -n 1")).exits(0).output, "d\n");
+    }
+}
+
+#[test]
+fn a_released_reliable_peer_that_dials_a_default_port_is_refused_with_advice() {
+    let scene = Scene::in_default_mode();
+    let peers: [fn(u16, u16) -> String; 4] = [
+        |input, _| RELEASE.tool(format!("producer -m reliable -c {input} --message old")),
+        |_, output| RELEASE.tool(format!("consumer -m reliable -c {output}")),
+        |_, output| RELEASE.tool(format!("device -m reliable --in-connect {output} --out 0")),
+        |_, output| format!("{} {}", RELEASE.python_worker(), tcp(output)),
+    ];
+    for peer in peers {
+        let (device, input, output) = scene.device("");
+        // The advice must come although the device has no lack of peers.
+        let consumer = scene.start(format!("consumer -c {output}"));
+        let mut producer = scene.start(format!("producer -c {input}"));
+        producer.write("0\n");
+        consumer.await_lines(1);
+
+        let _old = scene.start(peer(input, output));
+        device.await_log("upgrade it, or give this tool -m reliable");
+        producer.write(&numbers(1..10));
+        assert_eq!(consumer.await_lines(10), numbers(0..10));
     }
 }
