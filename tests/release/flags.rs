@@ -8,7 +8,8 @@ use crate::versions::*;
 const TOOLS: [&str; 5] = ["producer", "device", "consumer", "gateway", "fanpipe"];
 
 /// The defaults that have changed on purpose since the release, as its help and today's give them.
-const CHANGED_DEFAULTS: [[&str; 2]; 1] = [["plain", "auto"]];
+const CHANGED_DEFAULTS: [[&str; 2]; 2] =
+    [["plain", "auto"], ["1000; reliable: no limit", "no limit; plain and pubsub: 1000"]];
 
 /// What `-h` says about one flag or positional argument.
 #[derive(Debug, Default)]
