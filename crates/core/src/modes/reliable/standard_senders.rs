@@ -23,8 +23,11 @@ const BATCHES_PER_TURN: usize = 4;
 
 /// When the tool stops, what is on its way is read for at most this long, and up to this much. A
 /// sender that is told to stop has far less in transit.
-const LONGEST_DRAIN: Duration = Duration::from_secs(1);
+const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 const LARGEST_DRAIN: Load = Load::new(u64::MAX, 256 << 20);
+
+/// A sender that stays connected has nothing more on its way once it has been quiet for this long.
+const QUIET_AFTER: Duration = Duration::from_secs(1);
 
 /// How often the connections are looked at meanwhile.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
@@ -53,8 +56,12 @@ pub struct StandardInput {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Open,
-    /// The senders have been told to stop, and their last messages are read until this time.
-    Draining(Instant),
+    /// The senders have been told to stop, and their last messages are read until the `deadline`.
+    /// Each arrival puts that off, up to the `limit`.
+    Draining {
+        deadline: Instant,
+        limit: Instant,
+    },
     Closed,
 }
 
@@ -126,7 +133,7 @@ impl StandardInput {
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.source.watch(watch);
-        if let State::Draining(_) = self.state {
+        if let State::Draining { .. } = self.state {
             watch.deadline(Instant::now() + DRAIN_INTERVAL);
         }
         if self.is_joined {
@@ -168,7 +175,9 @@ impl StandardInput {
     fn begin_draining(&mut self) {
         self.is_sated = true;
         if self.state == State::Open {
-            self.state = State::Draining(Instant::now() + LONGEST_DRAIN);
+            let now = Instant::now();
+            self.state =
+                State::Draining { deadline: now + QUIET_AFTER, limit: now + LONGEST_DRAIN };
         }
     }
 
@@ -191,7 +200,7 @@ impl StandardInput {
     /// Saves all that it can at once, for a tool that has no time to close. The intake must have left.
     pub fn abort(&mut self, intake: &mut Intake, now: Instant) {
         if self.state != State::Closed {
-            self.state = State::Draining(now);
+            self.state = State::Draining { deadline: now, limit: now };
         }
         if let Err(Halt::Failed(error)) = self.close(intake, now) {
             log::error!("{error:#}");
@@ -236,7 +245,7 @@ impl StandardInput {
                     self.dropped += self.jobs.put(jobs);
                 }
             }
-            State::Draining(deadline) => {
+            State::Draining { mut deadline, limit } => {
                 let Ports { all, options, .. } = &mut self.source.ports;
                 all.iter_mut().try_for_each(|port| port.turn_senders_away(options, now))?;
                 let is_connected = all.iter().any(|port| port.connections().next().is_some());
@@ -244,7 +253,9 @@ impl StandardInput {
                     self.source.take(Room::under(LARGEST_DRAIN, self.left.load()), now)?
                 {
                     self.left.push(jobs);
+                    deadline = limit.min(now + QUIET_AFTER);
                 }
+                self.state = State::Draining { deadline, limit };
                 if !is_connected || now >= deadline {
                     self.source.stop_intake();
                     self.state = State::Closed;
