@@ -13,12 +13,13 @@ use crate::modes::stock::sink::{SendStrategy, waiting_for_flush};
 pub struct StandardOutput {
     pub ports: Ports,
     receivers: StandardReceivers,
+    has_sent: bool,
     flush: Option<Flush>,
 }
 
 impl StandardOutput {
     pub fn new(ports: Ports) -> Self {
-        Self { ports, receivers: StandardReceivers::default(), flush: None }
+        Self { ports, receivers: StandardReceivers::default(), has_sent: false, flush: None }
     }
 
     pub fn advance(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> anyhow::Result<()> {
@@ -29,8 +30,10 @@ impl StandardOutput {
     }
 
     pub fn transmit(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> anyhow::Result<()> {
-        self.receivers
-            .transmit(dispatcher, now, |jobs| Push.send_batch(&mut self.ports, &jobs.batch, now))
+        self.receivers.transmit(dispatcher, now, |jobs| {
+            self.has_sent = true;
+            Push.send_batch(&mut self.ports, &jobs.batch, now)
+        })
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -41,7 +44,7 @@ impl StandardOutput {
     }
 
     pub fn waiting(&self) -> Option<Wait> {
-        self.flush.as_ref().filter(|_| self.ports.peers() > 0).map(|_| waiting_for_flush())
+        self.flush.as_ref().map(|_| waiting_for_flush())
     }
 
     /// Hands back the jobs that no socket has taken, and waits until the others have left.
@@ -52,7 +55,7 @@ impl StandardOutput {
         now: Instant,
     ) -> anyhow::Result<Poll<()>> {
         self.receivers.set_peers(0, dispatcher, now);
-        if self.flush.is_none() && !self.ports.all.iter().any(|port| port.has_had_peer) {
+        if !self.has_sent {
             self.ports.advance(now, |_, _, _| {})?;
             return Ok(Poll::Ready(()));
         }

@@ -13,10 +13,9 @@ use fanpipe_protocol::{
 
 use super::owned::OwnedJobs;
 use super::saved::SavedMessages;
-use crate::config::{Settings, SourceConfig};
+use crate::config::{Settings, SourceConfig, WhenFull};
 use crate::modes::stock::source::StockSource;
-use crate::stage::{Halt, Skipped};
-use crate::stage::{Source, Stage};
+use crate::stage::{Halt, Skipped, Source, Stage};
 
 /// After this many batches the other senders get their turn.
 const BATCHES_PER_TURN: usize = 4;
@@ -46,8 +45,8 @@ pub struct StandardInput {
     /// The messages that will not run, and are to be saved.
     left: Queue,
     saved: SavedMessages,
-    /// Whether this is a device, where messages are meant to wait.
-    reads_ahead: bool,
+    /// At a device, where messages are meant to wait: how many do so while it has workers.
+    read_ahead: Option<u64>,
     has_retry_flags: bool,
     failed: u64,
     dropped: u64,
@@ -68,8 +67,12 @@ enum State {
 impl StandardInput {
     pub fn new(ports: Ports, config: &SourceConfig, settings: &Settings) -> anyhow::Result<Self> {
         // A device is where messages wait. A consumer would only take them from other consumers.
-        let reads_ahead = config.role == Role::Device;
-        let mark = settings.mark(if reads_ahead { Mode::Auto } else { Mode::Plain });
+        let is_device = config.role == Role::Device;
+        let read_ahead = match config.when_full {
+            WhenFull::Block => settings.mark(Mode::Plain).messages,
+            WhenFull::Drop => u64::MAX,
+        };
+        let mark = settings.mark(if is_device { Mode::Auto } else { Mode::Plain });
         let hello = Hello { name: "a standard sender".into(), ..settings.hello(Role::Sender) };
         let owner = Owner::new(
             Dispatcher::new(hello, mark, 0, Instant::now()),
@@ -85,7 +88,7 @@ impl StandardInput {
             state: State::Open,
             is_sated: false,
             left: Queue::default(),
-            reads_ahead,
+            read_ahead: is_device.then_some(read_ahead),
             has_retry_flags: config.failures.first_flag().is_some(),
             failed: 0,
             dropped: 0,
@@ -231,10 +234,17 @@ impl StandardInput {
         intake.sessions().exchange(self.jobs.owner.dispatcher_mut().sessions(), now);
     }
 
-    /// A consumer leaves its backlog in the sockets, which keep a queue for each sender and take
-    /// turns among them. In our single queue a trickle would wait behind a flood.
+    /// A backlog is best left in the sockets, which keep a queue for each sender and take turns among
+    /// them. In our single queue a trickle would wait behind a flood.
     fn room(&self) -> Room {
-        self.jobs.room().at_most(if self.reads_ahead { u64::MAX } else { self.jobs.owner.demand() })
+        let owner = &self.jobs.owner;
+        let has_workers = !owner.dispatcher().workers().ids.is_empty();
+        let ahead = match self.read_ahead {
+            Some(_) if !has_workers => u64::MAX,
+            Some(most) => most.saturating_sub(owner.waiting().messages),
+            None => 0,
+        };
+        self.jobs.room().at_most(owner.demand().max(ahead))
     }
 
     fn read(&mut self, now: Instant) -> Result<(), Halt> {
