@@ -138,3 +138,12 @@ fn the_flags_are_refused_where_they_have_no_meaning() {
         ended.exits(2).logs("needs to learn how each job ends");
     }
 }
+
+#[test]
+fn no_job_starts_after_the_failure_that_reaches_max_fails() {
+    let scene = scene();
+    scene.write("job", "echo $1 >> runs; [ $1 != 50 ]");
+    let run = scene.feed("fanpipe run -j 1 --max-fails 1 -- sh job {}", numbers(1..200));
+    run.finish().exits(1).logs("--max-fails 1 is reached");
+    assert_eq!(scene.read("runs").lines().last(), Some("50"));
+}

@@ -18,7 +18,9 @@ impl Parent {
     /// Returns the parent and its children. The children's tickets get this `lane`, by which their
     /// outcomes find the parent again.
     pub fn new(outcome: Outcome, messages: Vec<Batch>, lane: u64) -> (Self, Vec<Jobs>) {
-        let Jobs { id, history, wants_output, needs_outcome, in_long_backlog, .. } = &outcome.jobs;
+        let Jobs {
+            id, history, wants_output, needs_outcome, in_long_backlog, may_stop_run, ..
+        } = &outcome.jobs;
         let mut pending_children = 0;
         let child = |batch| {
             let children = Jobs {
@@ -35,6 +37,7 @@ impl Parent {
                 wants_output: *wants_output,
                 needs_outcome: *needs_outcome,
                 in_long_backlog: *in_long_backlog,
+                may_stop_run: *may_stop_run,
                 sender: None,
             };
             pending_children += children.len();

@@ -226,7 +226,7 @@ impl FailureConfig {
         RetryPolicy {
             tries: self.tries.unwrap_or(1),
             delay: self.retry_delay.unwrap_or_default(),
-            max_failures: self.max_fails.unwrap_or(u64::MAX),
+            max_failures: self.max_fails,
         }
     }
 }

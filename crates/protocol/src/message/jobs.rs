@@ -134,6 +134,8 @@ pub struct Jobs {
     pub needs_outcome: bool,
     /// Whether they are part of a long backlog, which is dealt in runs and not one job at a time.
     pub in_long_backlog: bool,
+    /// Whether a failure of theirs may make their owner stop, as under `--max-fails`.
+    pub may_stop_run: bool,
     /// Who sent the jobs to this tool, if that is known.
     pub sender: Option<Peer>,
 }
@@ -149,6 +151,7 @@ impl Jobs {
             wants_output: false,
             needs_outcome: false,
             in_long_backlog: false,
+            may_stop_run: false,
             sender: None,
         }
     }

@@ -23,12 +23,12 @@ pub struct RetryPolicy {
     /// A job waits this long after its first failure, and twice as long after each further one.
     pub delay: Duration,
     /// The dealing stops once this many jobs have failed for good.
-    pub max_failures: u64,
+    pub max_failures: Option<u64>,
 }
 
 impl Default for RetryPolicy {
     fn default() -> Self {
-        Self { tries: 1, delay: Duration::ZERO, max_failures: u64::MAX }
+        Self { tries: 1, delay: Duration::ZERO, max_failures: None }
     }
 }
 
@@ -59,8 +59,8 @@ pub struct Owner {
     cancelled: Cancelled,
     /// The mean weight of the jobs that were put last, which turns credit in bytes into jobs.
     usual_weight: u64,
-    /// How many more jobs may fail for good before the dealing stops.
-    failures_left: u64,
+    /// How many more jobs may fail for good before the dealing stops, if there is a limit.
+    failures_left: Option<u64>,
     state: State,
     settled: VecDeque<Outcome>,
     /// Changes to the histories of jobs, if they are kept.
@@ -88,7 +88,7 @@ impl Owner {
 
     /// Whether as many jobs have failed as its policy allows.
     pub fn has_too_many_failures(&self) -> bool {
-        self.failures_left == 0
+        self.failures_left == Some(0)
     }
 
     /// From now on it sends nothing, not even retries. The jobs that are out end as usual, and
@@ -233,6 +233,7 @@ impl Owner {
             let queue = if self.retries.is_empty() { &mut self.fresh } else { &mut self.retries };
             queue.take_with(|jobs| {
                 jobs.in_long_backlog = in_long_backlog;
+                jobs.may_stop_run |= self.failures_left.is_some();
                 let before = jobs.span();
                 self.dispatcher.deal(jobs);
                 let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
@@ -295,7 +296,8 @@ impl Owner {
 
     fn settle(&mut self, outcome: Outcome) {
         if matches!(outcome.verdict, Verdict::Failed(_)) {
-            self.failures_left = self.failures_left.saturating_sub(outcome.jobs.len());
+            self.failures_left =
+                self.failures_left.map(|left| left.saturating_sub(outcome.jobs.len()));
         }
         self.settled.push_back(outcome);
     }

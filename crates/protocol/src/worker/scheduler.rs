@@ -36,6 +36,9 @@ pub struct Scheduler<E> {
     backoff: Backoff,
     suspension: Suspension,
     sender_has_backlog: bool,
+    /// How many more jobs go back unstarted, as they may have been sent before their owner learnt of a
+    /// failure that stops it.
+    stale: u64,
     is_paused: bool,
     is_stopping: bool,
     collected: VecDeque<Finished>,
@@ -53,6 +56,7 @@ impl<E: Executor> Scheduler<E> {
             backoff: Backoff::default(),
             suspension: Suspension::None,
             sender_has_backlog: false,
+            stale: 0,
             is_paused: false,
             is_stopping: false,
             collected: VecDeque::new(),
@@ -61,7 +65,16 @@ impl<E: Executor> Scheduler<E> {
 
     /// Takes jobs that fit its `room`. They start at the next `advance`, so that a batch gets all
     /// that arrives in this turn.
-    pub fn put(&mut self, jobs: Jobs, now: Instant) {
+    pub fn put(&mut self, mut jobs: Jobs, now: Instant) {
+        if jobs.may_stop_run
+            && let Some(stale) = jobs.take_first(self.stale)
+        {
+            self.stale -= stale.len();
+            self.collected.push_back(stale.ended(Verdict::Returned).into());
+        }
+        if jobs.is_empty() {
+            return;
+        }
         match jobs.history.runs_alone() {
             true => self.isolated.put(jobs, now),
             false => self.backlog.push(jobs),
@@ -87,6 +100,7 @@ impl<E: Executor> Scheduler<E> {
     /// early jobs are left.
     pub fn finished(&mut self, slot: Slot, mut finished: Finished, now: Instant) -> bool {
         let can_return = self.config.can_return;
+        self.give_up_early_jobs_after(&finished);
         self.prefetch.record_end(&finished.outcome, now);
         match finished.outcome.verdict {
             Verdict::Done => return self.chain_next_job(slot, finished, now),
@@ -126,6 +140,7 @@ impl<E: Executor> Scheduler<E> {
         while (self.is_stopping || is_due(self.slots.deadline()))
             && let Some((slot, finished)) = self.slots.take_held()
         {
+            self.give_up_early_jobs_after(&finished);
             let finished = if self.is_stopping { interrupted(finished) } else { finished };
             self.slots.finish(Some(slot), finished);
             self.collect();
@@ -287,7 +302,11 @@ impl<E: Executor> Scheduler<E> {
                 .stream_length()
                 .min(self.queued().messages.div_ceil(self.config.slots)),
         };
-        self.backlog.pop(most, |jobs| self.executor.fitting(jobs))
+        // A program would go on to the next job in its stream after a failure.
+        let is_stream = self.config.grouping == Grouping::Stream;
+        self.backlog.pop(most, |jobs| {
+            if is_stream && jobs.may_stop_run { 1 } else { self.executor.fitting(jobs) }
+        })
     }
 
     /// A large batch comes in several packets. It waits for the rest only while its sender has said
@@ -313,6 +332,16 @@ impl<E: Executor> Scheduler<E> {
         let Err(job) = self.executor.start(slot, job) else { return true };
         self.finished(slot, job.ended(Verdict::Returned).into(), now);
         false
+    }
+
+    /// After a failure that may stop the run, only its owner knows whether another job should start.
+    /// So all that were asked for earlier go back, whether they are here or on their way.
+    fn give_up_early_jobs_after(&mut self, Finished { outcome, .. }: &Finished) {
+        if outcome.jobs.may_stop_run && matches!(outcome.verdict, Verdict::Failed(_)) {
+            let early = self.prefetch.depth(self.ready_slots()).saturating_mul(2);
+            self.stale = self.free_slots().saturating_add(early).saturating_mul(self.batch_size());
+            self.return_queued();
+        }
     }
 
     fn back_off(&mut self, now: Instant) {

@@ -53,8 +53,38 @@ fn no_job_is_dealt_after_the_last_allowed_failure() {
         ending: |job, _| Ending::Failure.when(job.id.position % 5 == 0),
         ..WorkerPlan::of(1, |_, _| millis(100))
     };
-    let plan = ProducerPlan { tries: 2, max_failures: 2, ..ProducerPlan::of(100) };
+    let plan = ProducerPlan { tries: 2, max_failures: Some(2), ..ProducerPlan::of(100) };
     let mut world = direct(plan, [worker]);
     assert_eq!(done_in(&mut world, millis(20_000)), 8);
     assert_eq!((world.checker.starts, &world.checker.failed[..]), (12, &[5, 10][..]));
+}
+
+#[test]
+fn a_worker_starts_nothing_after_the_failure_that_stops_the_run() {
+    use fanpipe_protocol::worker::Grouping;
+
+    for (grouping, is_relayed, seed) in [Grouping::Batch(1), Grouping::Stream]
+        .into_iter()
+        .flat_map(|grouping| (0..40).map(move |seed| (grouping, seed % 2 == 0, seed)))
+    {
+        let worker = WorkerPlan {
+            grouping,
+            ending: |jobs, _| {
+                Ending::Failure.when(crate::checker::ids(jobs).any(|id| id.position == 50))
+            },
+            ..WorkerPlan::of(1, |_, rng| Duration::from_micros(rng.u64(10..900)))
+        };
+        let mut layers = relayed_layers(0, [worker]);
+        layers[0].nodes =
+            vec![Producer(ProducerPlan { max_failures: Some(1), ..ProducerPlan::of(500) })];
+        layers.last_mut().unwrap().latency = 50..3000;
+        if !is_relayed {
+            layers.remove(1);
+        }
+        let mut world = World::new(layers, seed);
+        world.run_for(millis(3000)).unwrap();
+        let started =
+            world.with_worker(1 + usize::from(is_relayed), |worker, _| worker.started.clone());
+        assert_eq!(started.last(), Some(&50), "seed {seed}");
+    }
 }
