@@ -46,7 +46,8 @@ fn a_table_gives_the_same_jobs_however_it_was_saved() {
 
 #[test]
 fn without_a_header_each_field_is_a_frame() {
-    let producer = echo(&[b"1234567890123456789012345, a ,\n\n5\" disk,\"\",=1\n"], "").exits(0);
+    let producer =
+        echo(&[b"1234567890123456789012345,\" a \",\n\n5\" disk,\"\",=1\n"], "").exits(0);
     let jobs = "[\"1234567890123456789012345\",\" a \",\"\"]\n[\"5\\\" disk\",\"\",\"=1\"]\n";
     assert_eq!(producer.output, jobs);
     producer.counts("2 sent, 1 empty line skipped");
@@ -94,11 +95,6 @@ fn a_bad_row_stops_the_producer_after_what_came_before() {
 
 #[test]
 fn doubtful_rows_are_sent_unchanged_with_a_warning() {
-    let producer = echo(&[b"a, b\n1, 2\n"], "--header").exits(0);
-    assert_eq!(
-        producer.logs("a space after each separator").output,
-        "{\"a\":\"1\",\" b\":\" 2\"}\n"
-    );
     let producer = echo(&[b"a,b\n1,2\na,b\n"], "--header").exits(0);
     producer.logs("line 3 looks like another header").counts("2 sent");
 }

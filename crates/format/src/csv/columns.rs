@@ -1,7 +1,6 @@
 //! The columns that a table's first row sets, and the jobs that the rows become.
 
 use std::collections::HashMap;
-use std::sync::Once;
 
 use anyhow::{bail, ensure};
 use serde::Serializer;
@@ -37,15 +36,6 @@ impl Columns {
                      rename one of them"
                 ),
             }
-        }
-        if used > 1 && header[1..used].iter().all(|name| name.starts_with(' ')) {
-            static WARNED: Once = Once::new();
-            WARNED.call_once(|| {
-                log::warn!(
-                    "line {line} has a space after each separator; in CSV such spaces are part of \
-                     the values, so remove them unless they are meant"
-                );
-            });
         }
         let names = header[..used].iter().map(|&name| name.into()).collect();
         Ok(Self { names: Some(names), width: header.len(), line })

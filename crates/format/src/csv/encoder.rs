@@ -39,7 +39,12 @@ fn write_row<'a>(out: &mut Vec<u8>, fields: impl Iterator<Item = Cow<'a, str>>) 
         let is_special = |byte| SEPARATORS.contains(&byte) || b"\"\r\n".contains(&byte);
         let starts_like_sep_line =
             field.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("sep="));
-        if field.bytes().any(is_special) || field.starts_with('\u{feff}') || starts_like_sep_line {
+        let has_outer_spaces = field.starts_with(' ') || field.ends_with(' ');
+        if field.bytes().any(is_special)
+            || has_outer_spaces
+            || field.starts_with('\u{feff}')
+            || starts_like_sep_line
+        {
             out.extend(format!("\"{}\"", field.replace('"', "\"\"")).bytes());
         } else {
             out.extend(field.bytes());

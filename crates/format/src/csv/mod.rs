@@ -53,7 +53,7 @@ mod tests {
         }
 
         #[test]
-        fn any_text_is_read_the_same_however_it_arrives(text in "[ab,;\"\r\n]{0,16}") {
+        fn any_text_is_read_the_same_however_it_arrives(text in "[ab ,;\"\r\n]{0,16}") {
             let decode = |step| decode(text.as_bytes(), step).map_err(|error| format!("{error:#}"));
             prop_assert_eq!(decode(1), decode(99));
         }

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-/// The fields of one row, without their quoting.
+/// The fields of one row, without their quoting and the spaces around them.
 #[derive(Default)]
 pub struct Row {
     /// The line on which the row starts, counted from 1.
@@ -30,7 +30,9 @@ impl Row {
 #[derive(Default)]
 struct Quoting {
     first: Option<u8>,
+    /// The last byte that is not a space, and how many spaces follow it.
     last: Option<u8>,
+    padding: usize,
     read: usize,
     /// The length that the value has when it is quoted, apart from the two outer quotes.
     escaped: usize,
@@ -39,8 +41,11 @@ struct Quoting {
 impl Quoting {
     fn add(&mut self, text: &[u8], value: &[u8]) {
         self.first = self.first.or(text.first().copied());
+        match text.iter().rposition(|&byte| byte != b' ') {
+            Some(index) => (self.last, self.padding) = (Some(text[index]), text.len() - index - 1),
+            None => self.padding += text.len(),
+        }
         if self.first == Some(b'"') {
-            self.last = text.last().copied().or(self.last);
             self.read += text.len();
             self.escaped += value.len() + memchr::memchr_iter(b'"', value).count();
         }
@@ -116,10 +121,14 @@ impl RowParser {
         self.position += length;
     }
 
+    fn skip_any(&mut self, bytes: &[u8]) {
+        self.skip(self.unread().iter().take_while(|byte| bytes.contains(byte)).count());
+    }
+
     /// Moves to the start of the next row, and returns how many empty lines came before it.
     pub fn skip_empty_lines(&mut self) -> u64 {
         let before = self.line;
-        self.skip(self.unread().iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count());
+        self.skip_any(b" \r\n");
         self.line - before
     }
 
@@ -131,6 +140,11 @@ impl RowParser {
             self.row.ends.clear();
         }
         while is_all || !self.unread().is_empty() {
+            // `csv_core` sees a quote only as the first byte of a field.
+            if self.quoting.first.is_none() && self.unread().starts_with(b" ") {
+                self.skip_any(b" ");
+                continue;
+            }
             let text = &self.text[self.position..];
             let (result, read, written) = self.parser.read_field(text, &mut self.scratch);
             let ends_field = matches!(result, ReadFieldResult::Field { .. });
@@ -141,7 +155,10 @@ impl RowParser {
             row.is_oversize |= (row.bytes.len() + written + row.ends.len()) as u64 > self.max_size;
             if !row.is_oversize {
                 row.bytes.extend_from_slice(value);
-                row.ends.extend(ends_field.then_some(row.bytes.len()));
+                if ends_field {
+                    row.bytes.truncate(row.bytes.len().saturating_sub(self.quoting.padding));
+                    row.ends.push(row.bytes.len());
+                }
             }
             self.skip(read);
             ensure!(

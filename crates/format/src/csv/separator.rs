@@ -51,6 +51,8 @@ impl Detector {
             } else if let Some(index) = SEPARATORS.iter().position(|&other| other == byte) {
                 self.counts[index] += 1;
                 self.is_in_bare_field = false;
+            } else if byte == b' ' {
+                // Spaces may come before a field's opening quote.
             } else if !matches!(byte, b'\r' | b'\n') {
                 (self.is_in_bare_field, self.has_text) = (true, true);
             } else if let Some(finding) = self.end_row(&text[..self.scanned], false)? {
