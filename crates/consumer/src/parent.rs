@@ -37,6 +37,7 @@ impl Parent {
                 wants_output: *wants_output,
                 needs_outcome: *needs_outcome,
                 in_long_backlog: *in_long_backlog,
+                has_fields: false,
                 may_stop_run: *may_stop_run,
                 sender: None,
             };

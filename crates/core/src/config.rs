@@ -192,6 +192,8 @@ pub struct FailureConfig {
     pub format: Format,
     /// Whether `--topic` has added a first frame to each job, which the file must leave out.
     pub has_topic: bool,
+    /// Whether what the file holds at the start may be reaching this tool through a pipe.
+    pub may_be_input: bool,
     /// Whether the sink logs them. A source that prints each job's stderr does that itself.
     pub are_logged: bool,
 }
@@ -205,6 +207,7 @@ impl Default for FailureConfig {
             file: None,
             format: Format::Frames,
             has_topic: false,
+            may_be_input: false,
             are_logged: true,
         }
     }

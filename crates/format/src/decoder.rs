@@ -29,6 +29,12 @@ impl<'a> Decoder<'a> {
         }))
     }
 
+    /// Whether input that should be lines of text has a NUL in its first block, as nearly every
+    /// binary file has.
+    pub fn looks_binary(&self) -> bool {
+        matches!(&self.0, Inner::Lines(lines) if lines.looks_binary)
+    }
+
     /// The columns of a table that has a row. They are known before its first message.
     pub fn columns(&self) -> Option<&Columns> {
         match &self.0 {

@@ -18,7 +18,14 @@ pub enum Frame<'a> {
     Binary { hex: String },
 }
 
-impl Frame<'_> {
+impl<'a> Frame<'a> {
+    pub fn of(bytes: &'a [u8]) -> Self {
+        match str::from_utf8(bytes) {
+            Ok(text) => Self::Text(text.into()),
+            Err(_) => Self::Binary { hex: hex::encode(bytes) },
+        }
+    }
+
     /// The frame's contents. Fails if the hex is malformed.
     pub fn into_bytes(self) -> anyhow::Result<Vec<u8>> {
         match self {
@@ -52,11 +59,7 @@ impl<'a> Job<'a> {
 
 /// The frames of a message, ready to be serialised.
 pub fn to_json(message: Message<'_>) -> Vec<Frame<'_>> {
-    let frame = |bytes| match str::from_utf8(bytes) {
-        Ok(text) => Frame::Text(text.into()),
-        Err(_) => Frame::Binary { hex: hex::encode(bytes) },
-    };
-    message.frames().map(frame).collect()
+    message.frames().map(Frame::of).collect()
 }
 
 /// Parses one line into frames. It stops collecting them once they exceed `max_size`, so the caller

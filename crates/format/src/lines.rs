@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Once;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use fanpipe_protocol::{Batch, BatchBuilder, Layout, Message};
 use memchr::{memchr, memchr2, memmem, memrchr};
 
@@ -28,6 +28,7 @@ pub struct LineDecoder<'a> {
     skipping: bool,
     ready: VecDeque<anyhow::Result<Piece>>,
     ended: bool,
+    pub looks_binary: bool,
 }
 
 impl<'a> LineDecoder<'a> {
@@ -38,9 +39,12 @@ impl<'a> LineDecoder<'a> {
         max_size: u64,
     ) -> std::io::Result<Self> {
         let mut input: Box<dyn BufRead + Send> = Box::new(BufReader::with_capacity(BLOCK, input));
+        let (is_text, start) = (!matches!(format, Format::Delimited(_)), input.fill_buf()?);
+        let is_utf16 = matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+        let looks_binary = is_text && !is_utf16 && memchr(0, start).is_some();
         // The transcoder waits for three bytes, which would hold back a first line such as "1\n".
         // So it only sees input that could start with a byte-order mark.
-        if !matches!(format, Format::Delimited(_)) && input.fill_buf()?.first() >= Some(&0xfe) {
+        if is_text && start.first() >= Some(&0xfe) {
             let text = encoding_rs_io::DecodeReaderBytes::new(input);
             input = Box::new(BufReader::with_capacity(BLOCK, text));
         }
@@ -53,6 +57,7 @@ impl<'a> LineDecoder<'a> {
             skipping: false,
             ready: VecDeque::new(),
             ended: false,
+            looks_binary,
         })
     }
 
@@ -68,6 +73,7 @@ impl<'a> LineDecoder<'a> {
             if self.partial.is_empty() || only_a_mark {
                 return Ok(());
             }
+            self.check_line_ends()?;
             self.partial.push(delimiter);
             return self.decode_partial();
         }
@@ -85,11 +91,24 @@ impl<'a> LineDecoder<'a> {
         } else if line_end.is_some() {
             self.decode_partial()?;
         } else if self.partial.len() as u64 > self.longest_line() {
+            self.check_line_ends()?;
             self.partial = Vec::new();
             self.skipping = true;
             self.lines_read += 1;
             self.ready.push_back(Ok(Piece::Oversize { line: self.lines_read }));
         }
+        Ok(())
+    }
+
+    /// Refuses input that has come this far with carriage returns and without a line feed. A return
+    /// inside a line that ends properly is part of that line.
+    fn check_line_ends(&self) -> anyhow::Result<()> {
+        let is_first_line = self.lines_read == 0 && self.format == Format::Lines;
+        ensure!(
+            !is_first_line || !self.partial.trim_ascii_end().contains(&b'\r'),
+            "its lines end with a carriage return alone; use --delimiter '\\r', or save it with LF \
+             or CRLF line ends"
+        );
         Ok(())
     }
 

@@ -150,6 +150,15 @@ pub struct ResultFlags {
 impl ResultFlags {
     pub fn config(self) -> ResultConfig {
         let Self { results, keep_order, tag, max_fails, joblog, resume } = self;
-        ResultConfig { prints: results, keep_order, tag, max_fails, joblog, resume }
+        ResultConfig {
+            prints: results,
+            keep_order,
+            tag,
+            max_fails,
+            joblog,
+            resume,
+            command: None,
+            resumes_anyway: false,
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The plain values from which a producer is built.
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -52,6 +53,9 @@ impl InputConfig {
 /// The name that stands for stdin among the files.
 pub(crate) const STDIN: &str = "-";
 
+/// What messages call it.
+pub(crate) const STDIN_NAME: &str = "stdin";
+
 /// What is done with the jobs' outcomes.
 pub struct ResultConfig {
     /// Whether each job's output is printed here. The next two imply it.
@@ -61,6 +65,10 @@ pub struct ResultConfig {
     pub max_fails: Option<u64>,
     pub joblog: Option<PathBuf>,
     pub resume: bool,
+    /// The command that does the jobs. Only `fanpipe run` knows it.
+    pub command: Option<Vec<OsString>>,
+    /// Whether `resume` also skips the jobs that another command has done.
+    pub resumes_anyway: bool,
 }
 
 impl ResultConfig {

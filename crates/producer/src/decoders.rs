@@ -1,4 +1,4 @@
-//! Decodes the inputs of one run, and checks that several tables fit together.
+//! Decodes the inputs of one run, and checks that they are lists, or tables that fit together.
 
 use std::fs::File;
 use std::io::Read;
@@ -6,13 +6,15 @@ use std::io::Read;
 use anyhow::{Context, ensure};
 use fanpipe_format::{Columns, Decoder, Format, LONGEST_TITLE, Piece};
 
-use crate::config::Config;
+use crate::config::{Config, STDIN_NAME};
 
 /// A message as its frames.
 pub type Frames = Vec<Vec<u8>>;
 
 pub struct Decoders {
     format: Format,
+    /// Whether the jobs are known to be for a command. Other messages on stdin may hold any byte.
+    feeds_command: bool,
     /// `--failed` writes a single table, so its jobs must all have the same columns.
     must_match: bool,
     /// The name and the columns of the first table that has a row.
@@ -23,6 +25,7 @@ impl Decoders {
     pub fn new(config: &Config) -> Self {
         Self {
             format: config.input.format,
+            feeds_command: config.results.command.is_some(),
             must_match: config.sink.failures.file.is_some(),
             first: None,
         }
@@ -35,6 +38,15 @@ impl Decoders {
         max_size: u64,
     ) -> anyhow::Result<Decoder<'a>> {
         let decoder = Decoder::new(input, self.format, max_size)?;
+        if self.feeds_command || name != STDIN_NAME {
+            ensure!(
+                !decoder.looks_binary(),
+                "it holds NUL bytes, so it is not a list with a job on each line; to make a job of \
+                 each file's name, pipe the names in, as in `printf '%s\\n' *.png | {} ...`; if NULs \
+                 end its jobs, use -0; if it is text, save it as UTF-8",
+                if self.feeds_command { "fanpipe run" } else { "fanpipe-producer" }
+            );
+        }
         if let Some(columns) = decoder.columns().filter(|_| self.must_match) {
             let (first_name, first) =
                 self.first.get_or_insert_with(|| (name.into(), columns.clone()));
@@ -47,8 +59,8 @@ impl Decoders {
         Ok(decoder)
     }
 
-    /// Reads as much of a table as it takes to find a mistake in its header.
-    pub fn check_table(&mut self, name: &str, input: File, max_size: u64) -> anyhow::Result<()> {
+    /// Reads as much of a file as it takes to find a mistake in its first line or its header.
+    pub fn check_start(&mut self, name: &str, input: File, max_size: u64) -> anyhow::Result<()> {
         let mut pieces = self.open(name, input, max_size)?;
         // Rows of a single field may be the lines of a title, which only a later row shows.
         let may_be_title = pieces.columns().is_some_and(|columns| columns.count() == 1);

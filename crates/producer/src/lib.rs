@@ -43,7 +43,7 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
     let output_flag = results.output_flag();
     sink.mode.allow(Mode::Reliable, output_flag.or(results.joblog.as_ref().map(|_| "--joblog")))?;
     let origin = Origin::open(config)?;
-    let joblog = results.joblog.as_deref().map(JobLog::open).transpose()?;
+    let joblog = results.joblog.as_deref().map(|path| JobLog::open(path, results)).transpose()?;
     refuse_to_overwrite(config, &origin)?;
     let done_before =
         joblog.as_ref().filter(|_| results.resume).map(JobLog::read_successes).transpose()?;
@@ -61,6 +61,7 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
         max_fails: results.max_fails,
         format: input.format,
         has_topic: input.topic.is_some(),
+        may_be_input: origin.reads_a_pipe(),
         are_logged: output_flag.is_none(),
         ..sink.failures.clone()
     };
@@ -90,7 +91,8 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
 pub fn read_only_source(config: &Config) -> anyhow::Result<Box<dyn Source>> {
     let ResultConfig { joblog, resume, .. } = &config.results;
     let joblog = joblog.as_deref().filter(|path| *resume && path.exists());
-    let done_before = joblog.map(|path| JobLog::open(path)?.read_successes()).transpose()?;
+    let done_before =
+        joblog.map(|path| JobLog::open(path, &config.results)?.read_successes()).transpose()?;
     let reader = ReaderThread::start(Origin::open(config)?, done_before, config)?;
     Ok(Box::new(Input::new(reader, None, None, None)))
 }

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use fanpipe_format::Format;
 use fanpipe_protocol::{Batch, BatchBuilder};
 
-use crate::config::{Config, STDIN};
+use crate::config::{Config, STDIN, STDIN_NAME};
 use crate::decoders::{Decoders, Frames};
 
 const NUMBER: &[u8] = b"{n}";
@@ -43,14 +43,19 @@ impl Origin {
                 input.files.iter().map(|path| InputFile::check(path)).collect::<Result<_, _>>()?
             }
         };
-        // A bad header in a later table is reported before any job is sent.
-        let is_csv = matches!(input.format, Format::Csv { .. });
-        for file in files.iter().filter(|file| is_csv && file.can_be_reread()) {
+        // A later file that is not text, or has a bad header, is reported before any job is sent.
+        let is_text = matches!(input.format, Format::Lines | Format::Csv { .. });
+        for file in files.iter().filter(|file| is_text && file.can_be_reread()) {
             let (name, max_size) = (file.name(), config.tool.settings.max_size);
-            let mut check = || decoders.check_table(&name, file.open()?, max_size);
+            let mut check = || decoders.check_start(&name, file.open()?, max_size);
             check().with_context(|| format!("cannot read {name}"))?;
         }
         Ok(Self::Files(files))
+    }
+
+    /// What comes through a pipe may come from any file.
+    pub fn reads_a_pipe(&self) -> bool {
+        matches!(self, Self::Files(files) if files.iter().any(|file| file.id.is_none()))
     }
 
     pub fn reads(&self, id: FileId) -> bool {
@@ -109,7 +114,7 @@ impl InputFile {
     }
 
     pub fn name(&self) -> String {
-        if self.is_stdin() { "stdin".into() } else { self.path.display().to_string() }
+        if self.is_stdin() { STDIN_NAME.into() } else { self.path.display().to_string() }
     }
 
     /// Whether the file starts from its beginning each time that it is opened.

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::SystemTime;
 
 use fanpipe_core::Halt;
-use fanpipe_core::modes::log_failure;
+use fanpipe_core::modes::{is_same_failure, log_failure};
 use fanpipe_os::logging;
 use fanpipe_os::terminal::{show_output, unbuffered_stdout};
 use fanpipe_protocol::{Outcome, Verdict};
@@ -68,13 +68,20 @@ impl Output {
     /// Writes the entries, and leaves nothing in a buffer.
     pub fn write(&mut self, entries: &[Entry]) -> Result<(), Halt> {
         let mut unlogged = 0;
-        for (index, entry) in entries.iter().enumerate() {
+        // Each entry comes with the parts of its outcome if it is the first of them.
+        let outcomes =
+            entries.chunk_by(|first, next| is_same_failure(&first.outcome, &next.outcome));
+        let firsts =
+            outcomes.flat_map(|parts| (0..parts.len()).map(move |i| (i == 0).then_some(parts)));
+        for ((index, entry), parts) in entries.iter().enumerate().zip(firsts) {
             let Outcome { jobs, verdict, detail } = &entry.outcome;
             self.warn_of_missing_command(&entry.outcome);
             let is_tagged = self.tags && detail.output_size() > 0;
             let tag = if is_tagged { Tag::of(jobs.batch.first()) } else { Tag::default() };
             let size = tag.added_size(&detail.stdout).saturating_add(detail.stdout.len());
-            let is_failure = self.logs_failures && matches!(verdict, Verdict::Failed(_));
+            let failure =
+                parts.filter(|_| self.logs_failures && matches!(verdict, Verdict::Failed(_)));
+            let is_failure = failure.is_some();
             let uses_stderr = is_failure || !detail.stderr.is_empty();
             if size >= SHARED_WRITE - self.stdout.buffer().len() || uses_stderr {
                 // This entry may block for a long time, so the earlier ones are finished first.
@@ -87,8 +94,8 @@ impl Output {
                 // A broken stderr does not make the job a failure.
                 let _ = write_stderr(&detail.stderr, &tag, is_failure);
             }
-            if is_failure {
-                log_failure(&entry.outcome);
+            if let Some(parts) = failure {
+                log_failure(parts.iter().map(|part| &part.outcome));
                 // The log has its own thread, which the next job's stderr must not overtake.
                 logging::flush();
             }

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use anyhow::Context;
 use bytesize::ByteSize;
 use fanpipe_core::End;
-use fanpipe_format::Piece;
+use fanpipe_format::{Format, Piece};
 use fanpipe_os::{process_id, wake};
 use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
 
@@ -58,6 +58,7 @@ impl ReaderThread {
             max_body: max_size.saturating_sub(topic_size),
             topic,
             wants_output: config.results.output_flag().is_some(),
+            has_fields: config.input.format == Format::Csv { has_header: false },
             done_before,
             next_id: JobId::first_of(process_id()),
             messages: 0,
@@ -91,6 +92,7 @@ struct ReadLoop {
     /// The largest message that still fits into `max_size` once the topic is added.
     max_body: u64,
     wants_output: bool,
+    has_fields: bool,
     done_before: Option<Successes>,
     next_id: JobId,
     /// How many jobs have been sent to the main thread.
@@ -160,10 +162,13 @@ impl ReadLoop {
         let Some(successes) = &mut self.done_before else {
             return self.send_jobs(jobs);
         };
-        let is_done: Vec<_> = jobs.batch.iter().map(|job| successes.consume(job)).collect();
-        for run in is_done.chunk_by(PartialEq::eq) {
+        let positions = jobs.batch.iter().zip(jobs.id.position..);
+        let to_run = Vec::from_iter(positions.map(|(job, at)| successes.position_to_run(job, at)));
+        for run in to_run.chunk_by(|first, second| first.map(|at| at + 1) == *second) {
             match (run[0], jobs.take_first(run.len() as u64)) {
-                (false, Some(to_do)) => self.send_jobs(to_do),
+                (Some(position), Some(to_do)) => {
+                    self.send_jobs(Jobs { id: JobId { position, ..to_do.id }, ..to_do })
+                }
                 _ => self.send(ReadEvent::DoneBefore(run.len() as u64)),
             }
         }
@@ -172,7 +177,8 @@ impl ReadLoop {
     fn send_jobs(&mut self, jobs: Jobs) {
         let ticket = Ticket { lane: 0, index: self.messages };
         self.messages += jobs.len();
-        self.send(ReadEvent::Jobs(Jobs { ticket, wants_output: self.wants_output, ..jobs }));
+        let Self { wants_output, has_fields, .. } = *self;
+        self.send(ReadEvent::Jobs(Jobs { ticket, wants_output, has_fields, ..jobs }));
     }
 
     fn send(&self, event: ReadEvent) {

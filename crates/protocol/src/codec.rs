@@ -27,6 +27,7 @@ const SUSPECT: u8 = 8;
 const NEEDS_OUTCOME: u8 = 16;
 const LONG_BACKLOG: u8 = 32;
 const MAY_STOP_RUN: u8 = 64;
+const HAS_FIELDS: u8 = 128;
 
 /// In a list of workers, this id says that one of them takes runs. A sender that does not know it
 /// takes it for one more worker, whereas it would refuse a new field.
@@ -157,7 +158,8 @@ fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
         | flag(WANTS_OUTPUT, jobs.wants_output)
         | flag(NEEDS_OUTCOME, jobs.needs_outcome)
         | flag(LONG_BACKLOG, jobs.in_long_backlog)
-        | flag(MAY_STOP_RUN, jobs.may_stop_run);
+        | flag(MAY_STOP_RUN, jobs.may_stop_run)
+        | flag(HAS_FIELDS, jobs.has_fields);
     out.extend(match jobs.batch.layout() {
         Layout::Delimited(delimiter) => [JOBS, flags, delimiter],
         Layout::Framed => [JOBS, flags | FRAMED, 0],
@@ -192,6 +194,7 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
         needs_outcome: flags & (WANTS_OUTPUT | NEEDS_OUTCOME) != 0,
         in_long_backlog: flags & LONG_BACKLOG != 0,
         may_stop_run: flags & MAY_STOP_RUN != 0,
+        has_fields: flags & HAS_FIELDS != 0,
         ..Jobs::new(batch, id)
     })
 }

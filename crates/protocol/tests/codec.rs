@@ -46,6 +46,7 @@ fn jobs() -> impl Strategy<Value = Jobs> {
                 wants_output,
                 needs_outcome,
                 in_long_backlog,
+                has_fields: position % 3 == 0,
                 may_stop_run: run % 3 == 0,
                 ..Jobs::new(batch.finish(), JobId { run, position })
             }

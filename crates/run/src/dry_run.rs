@@ -57,7 +57,7 @@ impl Sink for DryRun {
 
     fn put(&mut self, mut jobs: Jobs, now: Instant) -> Result<(), Halt> {
         if std::mem::take(&mut self.checks_columns) {
-            self.preview.check_columns(jobs.batch.first()).map_err(Halt::Refused)?;
+            self.preview.check_columns(&jobs).map_err(Halt::Refused)?;
         }
         while let Some((taken, words)) = self.preview.next_command(&mut jobs) {
             match words {

@@ -55,6 +55,10 @@ pub struct Flags {
     #[command(flatten)]
     results: ResultFlags,
 
+    /// Like --resume, even if another command did those jobs
+    #[arg(long, requires = "joblog", help_heading = "Outcomes")]
+    resume_anyway: bool,
+
     #[command(flatten)]
     failures: FailureFlags,
 
@@ -132,7 +136,14 @@ impl Flags {
             ..SinkConfig::new(Mode::Reliable, binds.map(Endpoint::Bind).collect())
         };
         tool.settings.name.get_or_insert("run".into());
-        let results = ResultConfig { prints: true, ..self.results.config() };
+        let results = self.results.config();
+        let results = ResultConfig {
+            prints: true,
+            resume: results.resume || self.resume_anyway,
+            command: Some(worker.command.words.clone()),
+            resumes_anyway: self.resume_anyway,
+            ..results
+        };
         let producer = fanpipe_producer::Config { tool, input, results, sink };
         RunConfig { producer, worker, hosts: self.hosts, is_dry_run: self.dry_run, is_open }
     }

@@ -60,7 +60,7 @@ impl Sink for RunSink {
 
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
         if let Some(preview) = self.column_check.take() {
-            preview.check_columns(jobs.batch.first()).map_err(Halt::Refused)?;
+            preview.check_columns(&jobs).map_err(Halt::Refused)?;
         }
         self.inner.put(jobs, now)
     }

@@ -14,15 +14,24 @@ const MOST_LISTED: usize = 30;
 pub enum Columns<'a> {
     /// The members as they were written, so that no number is rounded and no repeated key is lost.
     Object(Vec<(String, &'a RawValue)>),
+    /// An object that holds this number, which Python writes and JSON does not have.
+    NotFinite(&'static str),
+    Frames(Message<'a>),
     /// They are split again for each look-up, which takes no memory however many there are.
-    Parts(Message<'a>),
+    Parts(&'a [u8]),
 }
 
 impl<'a> Columns<'a> {
-    pub fn of(message: Message<'a>) -> Self {
-        match only_frame(message).map(members) {
-            Some(Ok(members)) => Self::Object(members),
-            _ => Self::Parts(message),
+    /// With `has_fields`, the job is a table's row, whose only field is not split any further.
+    pub fn of(message: Message<'a>, has_fields: bool) -> Self {
+        let Some(frame) = only_frame(message).filter(|_| !has_fields) else {
+            return Self::Frames(message);
+        };
+        // A byte-order mark is left at the start of a line when files are joined with `cat`.
+        let json = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame);
+        match members(json) {
+            Ok(members) => Self::Object(members),
+            Err(error) => not_finite(json, &error).map_or(Self::Parts(frame), Self::NotFinite),
         }
     }
 
@@ -31,8 +40,14 @@ impl<'a> Columns<'a> {
         let index = position(name).map(|position| position - 1);
         let members = match self {
             Self::Object(members) => members,
-            Self::Parts(message) => {
-                return Ok(index.and_then(|index| parts(*message).nth(index)).map(Cow::Borrowed));
+            Self::NotFinite(number) => {
+                bail!("it holds {number}, which is not JSON; write null or a string in its place")
+            }
+            Self::Frames(message) => {
+                return Ok(index.and_then(|index| message.frames().nth(index)).map(Cow::Borrowed));
+            }
+            Self::Parts(frame) => {
+                return Ok(index.and_then(|index| parts(frame).nth(index)).map(Cow::Borrowed));
             }
         };
         let value = match index.and_then(|index| members.get(index)) {
@@ -45,23 +60,29 @@ impl<'a> Columns<'a> {
 
     /// The error for a column that the job lacks.
     pub fn lacks(&self, name: &str) -> anyhow::Error {
-        let present = match *self {
-            Self::Object(ref members) if members.is_empty() => "it has none".into(),
-            Self::Object(ref members) => format!("it has {}", list(members.iter())),
-            Self::Parts(message) => {
-                let range = match parts(message).count() {
-                    1 => "only {1}".into(),
-                    count => format!("{{1}} to {{{count}}}"),
-                };
-                let attempt = only_frame(message).filter(|frame| frame.starts_with(b"{"));
-                match attempt.and_then(|frame| members(frame).err()) {
-                    Some(error) => format!("it has {range}, as it is not valid JSON: {error}"),
-                    None if position(name).is_none() => {
-                        format!("it has {range}; only a JSON object has named columns")
-                    }
-                    None => format!("it has {range}"),
+        let numbered = |count, error: Option<serde_json::Error>| {
+            let range = match count {
+                1 => "only {1}".into(),
+                count => format!("{{1}} to {{{count}}}"),
+            };
+            match error {
+                Some(error) => format!("it has {range}, as it is not valid JSON: {error}"),
+                None if position(name).is_none() => {
+                    format!("it has {range}; only a JSON object has named columns")
                 }
+                None => format!("it has {range}"),
             }
+        };
+        let present = match *self {
+            Self::Object(ref members) if !members.is_empty() => {
+                format!("it has {}", list(members.iter()))
+            }
+            Self::Object(_) | Self::NotFinite(_) => "it has none".into(),
+            Self::Frames(message) => numbered(message.frames().count(), None),
+            Self::Parts(frame) => numbered(
+                parts(frame).count(),
+                members(frame).err().filter(|_| frame.starts_with(b"{")),
+            ),
         };
         anyhow!("it has no column {{{name}}}; {present}")
     }
@@ -77,11 +98,16 @@ fn only_frame(message: Message<'_>) -> Option<&[u8]> {
     frames.next().filter(|_| frames.next().is_none())
 }
 
-fn parts(message: Message<'_>) -> Box<dyn Iterator<Item = &[u8]> + '_> {
-    match only_frame(message) {
-        Some(frame) => Box::new(frame.split(|&byte| byte == b'\t')),
-        None => Box::new(message.frames()),
-    }
+fn parts(frame: &[u8]) -> impl Iterator<Item = &[u8]> {
+    frame.split(|&byte| byte == b'\t')
+}
+
+/// The number at which the parser gave up on an object, if that is the cause.
+fn not_finite(json: &[u8], error: &serde_json::Error) -> Option<&'static str> {
+    let line = json.split(|&byte| byte == b'\n').nth(error.line().checked_sub(1)?)?;
+    let rest = line.get(error.column().checked_sub(1)?..)?;
+    let is_object = json.trim_ascii_start().starts_with(b"{\"");
+    ["NaN", "Infinity"].into_iter().find(|number| is_object && rest.starts_with(number.as_bytes()))
 }
 
 fn by_key<'a>(
@@ -129,8 +155,6 @@ fn members(json: &[u8]) -> serde_json::Result<Vec<(String, &RawValue)>> {
         }
     }
 
-    // A byte-order mark is left at the start of a line when files are joined with `cat`.
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     let mut parser = serde_json::Deserializer::from_slice(json);
     let members = parser.deserialize_map(Members)?;
     parser.end().map(|()| members)

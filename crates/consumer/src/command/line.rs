@@ -71,7 +71,7 @@ impl CommandLine {
     /// the first job. An error is the reason why the jobs fail.
     pub fn words(&self, jobs: &Jobs, slot: Slot) -> anyhow::Result<Vec<OsString>> {
         let count = if self.uses_message() { usize::MAX } else { 1 };
-        let jobs: Vec<_> = values(jobs, slot).take(count).collect();
+        let jobs: Vec<_> = Values::of(jobs, slot).take(count).collect();
         let words = self.words.iter().flat_map(|word| {
             let jobs = if word.uses_message() { &jobs[..] } else { &jobs[..1] };
             jobs.iter().map(|job| word.fill(job))
@@ -98,7 +98,7 @@ impl CommandLine {
         }
         let mut space = self.space;
         // The slot is not known yet, so the longest number stands in for it.
-        let fitting = values(jobs, Slot::MAX).enumerate().map_while(|(index, job)| {
+        let fitting = Values::of(jobs, Slot::MAX).enumerate().map_while(|(index, job)| {
             for word in self.words.iter().filter(|word| index == 0 || word.uses_message()) {
                 let length = word.fill(&job).ok()?.len();
                 space = space.checked_sub(cost(length)).filter(|_| length < LONGEST_ARGUMENT)?;
@@ -107,11 +107,6 @@ impl CommandLine {
         });
         fitting.count().max(1) as u64
     }
-}
-
-fn values(jobs: &Jobs, slot: Slot) -> impl Iterator<Item = Values<'_>> {
-    let numbered = jobs.batch.iter().zip(0..);
-    numbered.map(move |(message, index)| Values::new(message, jobs.id.after(index).position, slot))
 }
 
 /// What a string of this length takes of the limit: itself, a NUL and a pointer.

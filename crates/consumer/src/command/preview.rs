@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Context;
-use fanpipe_protocol::{Jobs, Message};
+use fanpipe_protocol::Jobs;
 
 use super::columns::Columns;
 use super::line::{CommandLine, meant_as_column};
@@ -36,9 +36,9 @@ impl Preview {
         Program::find(&self.config.words, self.line.program_varies()).map(drop)
     }
 
-    /// Fails if the command names a column that this job lacks.
-    pub fn check_columns(&self, job: Message<'_>) -> anyhow::Result<()> {
-        let columns = Columns::of(job);
+    /// Fails if the command names a column that the first of these jobs lacks.
+    pub fn check_columns(&self, jobs: &Jobs) -> anyhow::Result<()> {
+        let columns = Columns::of(jobs.batch.first(), jobs.has_fields);
         let mut needed = self.line.column_names();
         let missing = needed.find(|name| matches!(columns.get(name), Ok(None)));
         missing

@@ -7,8 +7,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use anyhow::ensure;
 use bstr::ByteSlice;
-use fanpipe_protocol::Message;
 use fanpipe_protocol::worker::Slot;
+use fanpipe_protocol::{Jobs, Message};
 
 use super::columns::Columns;
 use crate::config::Braces;
@@ -43,6 +43,7 @@ pub struct Column {
 /// What placeholders stand for in one job.
 pub struct Values<'a> {
     message: Message<'a>,
+    has_fields: bool,
     columns: OnceCell<Columns<'a>>,
     position: u64,
     slot: Slot,
@@ -50,11 +51,19 @@ pub struct Values<'a> {
 
 impl<'a> Values<'a> {
     pub fn new(message: Message<'a>, position: u64, slot: Slot) -> Self {
-        Self { message, columns: OnceCell::new(), position, slot }
+        Self { message, has_fields: false, columns: OnceCell::new(), position, slot }
+    }
+
+    /// The values of each of the jobs.
+    pub fn of(jobs: &'a Jobs, slot: Slot) -> impl Iterator<Item = Self> {
+        jobs.batch.iter().zip(0..).map(move |(message, index)| Self {
+            has_fields: jobs.has_fields,
+            ..Self::new(message, jobs.id.after(index).position, slot)
+        })
     }
 
     fn column(&self, Column { name, ending, part }: &Column) -> anyhow::Result<Cow<'a, [u8]>> {
-        let columns = self.columns.get_or_init(|| Columns::of(self.message));
+        let columns = self.columns.get_or_init(|| Columns::of(self.message, self.has_fields));
         // A key may itself end like a path form, as "No." does.
         if let Some(value) = columns.get(&format!("{name}{ending}"))? {
             return Ok(value);

@@ -19,7 +19,7 @@ use self::stock::source::StockSource;
 use crate::config::{OwnerKind, Settings, SinkConfig, SourceConfig, WhenFull};
 use crate::stage::{QueueSink, Sink, Source};
 
-pub use reliable::log_failure;
+pub use reliable::{is_same_failure, log_failure};
 
 /// Opens a source that receives on sockets.
 pub fn open_source(config: &SourceConfig, settings: &Settings) -> anyhow::Result<Box<dyn Source>> {

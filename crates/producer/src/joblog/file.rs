@@ -1,17 +1,20 @@
 //! Reads a job log, and appends to it.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use fanpipe_format::frames::Job;
 use fanpipe_protocol::{Outcome, Verdict};
+use rustix::fs::{Mode, OFlags, fcntl_setfl};
 
-use super::row::{self, Row, VERSION};
+use super::command::{Command, CommandCheck};
+use super::row::{self, Past, Row, VERSION};
 use super::successes::{Successes, SuccessesBuilder};
+use crate::config::ResultConfig;
 
 /// The log is read in blocks of this size, and written at the latest when one has gathered.
 const BLOCK: usize = 64 * 1024;
@@ -20,22 +23,27 @@ pub struct JobLog {
     path: PathBuf,
     file: File,
     unwritten: Vec<u8>,
+    command: Option<Command>,
+    resumes_anyway: bool,
 }
 
 impl JobLog {
     /// Opens the file for appending, and creates it if needed. Existing rows are never changed.
-    pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let file = File::options().read(true).append(true).create(true).open(path);
-        let file = file.with_context(|| format!("cannot open --joblog {}", path.display()))?;
+    pub fn open(path: &Path, config: &ResultConfig) -> anyhow::Result<Self> {
+        let file =
+            open_file(path).with_context(|| format!("cannot open --joblog {}", path.display()))?;
         let mut last = *b"\n";
-        if let Some(end) = file.metadata()?.len().checked_sub(1) {
+        let metadata = file.metadata()?;
+        if let Some(end) = metadata.len().checked_sub(1).filter(|_| metadata.is_file()) {
             file.read_exact_at(&mut last, end)?;
         }
         // If the last row was cut short, a newline keeps it apart from the next.
         let unwritten = if last == *b"\n" { Vec::new() } else { b"\n".to_vec() };
-        let log = Self { path: path.into(), file, unwritten };
+        let command = config.command.as_deref().map(Command::new).transpose()?;
+        let resumes_anyway = config.resumes_anyway;
+        let log = Self { path: path.into(), file, unwritten, command, resumes_anyway };
         // Checking the first lines keeps rows from being appended to a file that is not a job log.
-        log.read_lines(2)?;
+        log.read_lines(2, |_| Ok(()))?;
         Ok(log)
     }
 
@@ -43,11 +51,30 @@ impl JobLog {
         if self.file.metadata()?.len() == 0 {
             log::info!("{} has no rows yet, so no job is skipped", self.path.display());
         }
-        self.read_lines(usize::MAX)
+        let mut successes = SuccessesBuilder::default();
+        let command = self.command.as_ref().filter(|_| !self.resumes_anyway);
+        let mut check = command.map(CommandCheck::new);
+        self.read_lines(usize::MAX, |row| {
+            successes.add(row.frames, row.id, row.is_success);
+            check.iter_mut().try_for_each(|check| check.add(&row))
+        })?;
+        if let Some((own, other)) = command.zip(check.and_then(|check| check.other)) {
+            bail!(
+                "the jobs in {} were done by `{other}`, but the command is now `{}`; to run every job \
+                 again, give --joblog a new file; to skip those jobs all the same, add \
+                 --resume-anyway",
+                self.path.display(),
+                own.line()
+            );
+        }
+        Ok(successes.finish())
     }
 
-    fn read_lines(&self, most: usize) -> anyhow::Result<Successes> {
-        let mut successes = SuccessesBuilder::default();
+    fn read_lines(
+        &self,
+        most: usize,
+        mut on_row: impl FnMut(Past<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         if self.file.metadata()?.is_file() {
             (&self.file).rewind()?;
             let (mut lines, mut line) = (BufReader::with_capacity(BLOCK, &self.file), Vec::new());
@@ -58,10 +85,10 @@ impl JobLog {
                 if lines.read_until(b'\n', &mut line).with_context(place)? == 0 {
                     break;
                 }
-                row::read(&line, |frames| successes.add(frames)).with_context(place)?;
+                row::read(&line, &mut on_row).with_context(place)?;
             }
         }
-        Ok(successes.finish())
+        Ok(())
     }
 
     pub fn add(&mut self, outcome: &Outcome, ended: SystemTime) -> anyhow::Result<()> {
@@ -86,6 +113,8 @@ impl JobLog {
                 duration: detail.duration.as_micros() as f64 / 1e6,
                 outcome: word,
                 reason,
+                command: self.command.as_ref().map(|command| &*command.json),
+                resumed_anyway: self.resumes_anyway,
             };
             serde_json::to_writer(&mut self.unwritten, &row)?;
             self.unwritten.push(b'\n');
@@ -101,4 +130,17 @@ impl JobLog {
         self.unwritten.clear();
         written.with_context(|| format!("cannot write --joblog {}", self.path.display()))
     }
+}
+
+/// A pipe that has a reader is opened only for writing. As a reader of its own, the tool would never
+/// learn that the real one has left, and would wait for ever once the pipe was full.
+fn open_file(path: &Path) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    if path.metadata().is_ok_and(|file| file.file_type().is_fifo())
+        && let Ok(pipe) = rustix::fs::open(path, flags, Mode::empty())
+    {
+        fcntl_setfl(&pipe, OFlags::empty())?;
+        return Ok(pipe.into());
+    }
+    File::options().read(true).append(true).create(true).open(path)
 }

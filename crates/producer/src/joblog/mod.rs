@@ -1,5 +1,6 @@
 //! `--joblog` and `--resume`: a row of JSON for each finished job.
 
+mod command;
 mod file;
 mod row;
 mod successes;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::{Context, bail, ensure};
 use fanpipe_format::frames::Job;
+use fanpipe_protocol::JobId;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -26,9 +27,23 @@ pub struct Row<'a> {
     pub outcome: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resumed_anyway: bool,
 }
 
-/// What `--resume` needs of a row. It borrows from the line, as a log may have millions.
+/// What `--resume` needs of a row.
+pub struct Past<'a> {
+    pub frames: &'a [&'a [u8]],
+    /// It is all zeros if the row has none.
+    pub id: JobId,
+    pub is_success: bool,
+    pub command: Option<&'a RawValue>,
+    pub resumed_anyway: bool,
+}
+
+/// A row as it is parsed. It borrows from the line, as a log may have millions.
 #[derive(Deserialize)]
 struct PastRow<'a> {
     version: u32,
@@ -36,13 +51,22 @@ struct PastRow<'a> {
     job: Option<&'a RawValue>,
     #[serde(borrow)]
     outcome: Option<Text<'a>>,
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
+    #[serde(borrow)]
+    command: Option<&'a RawValue>,
+    #[serde(default)]
+    resumed_anyway: bool,
 }
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// Reads one line of a log. If it shows a success, `on_success` gets that job's frames.
-pub fn read(line: &[u8], on_success: impl FnOnce(&[&[u8]])) -> anyhow::Result<()> {
+/// Reads one line of a log, and gives it to `on_row` if it is a whole row.
+pub fn read(
+    line: &[u8],
+    on_row: impl FnOnce(Past<'_>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
     let row: PastRow = match serde_json::from_slice(line) {
         Ok(row) => row,
@@ -56,15 +80,21 @@ pub fn read(line: &[u8], on_success: impl FnOnce(&[&[u8]])) -> anyhow::Result<()
     ensure!(row.version <= VERSION, "it has format version {}; upgrade fanpipe", row.version);
     let (job, Text(outcome)) =
         row.job.zip(row.outcome).context("it lacks its job or its outcome")?;
-    if !SUCCESSES.iter().any(|word| outcome.eq_ignore_ascii_case(word)) {
-        ensure!(outcome.eq_ignore_ascii_case("failed"), "{outcome:?} is not an outcome");
-    } else if let Ok(Text(text)) = serde_json::from_str(job.get()) {
-        on_success(&[text.as_bytes()]);
-    } else {
-        let job: Job = serde_json::from_str(job.get()).context("its job is not a message")?;
-        on_success(&Vec::from_iter(job.into_frames()?.iter().map(Vec::as_slice)));
+    let is_success = SUCCESSES.iter().any(|word| outcome.eq_ignore_ascii_case(word));
+    ensure!(is_success || outcome.eq_ignore_ascii_case("failed"), "{outcome:?} is not an outcome");
+    let id = row.id.and_then(|Text(id)| parse_id(&id)).unwrap_or_default();
+    let PastRow { command, resumed_anyway, .. } = row;
+    let past = Past { frames: &[], id, is_success, command, resumed_anyway };
+    if let Ok(Text(text)) = serde_json::from_str(job.get()) {
+        return on_row(Past { frames: &[text.as_bytes()], ..past });
     }
-    Ok(())
+    let job: Job = serde_json::from_str(job.get()).context("its job is not a message")?;
+    on_row(Past { frames: &Vec::from_iter(job.into_frames()?.iter().map(Vec::as_slice)), ..past })
+}
+
+fn parse_id(id: &str) -> Option<JobId> {
+    let (run, position) = id.split_once('-')?;
+    Some(JobId { run: u64::from_str_radix(run, 16).ok()?, position: position.parse().ok()? })
 }
 
 #[cfg(test)]
@@ -74,7 +104,11 @@ mod tests {
         let row = r#"{"version":1,"job":["é\n",{"hex":"ff"}],"duration":1.5e-6,"outcome":"done"}"#;
         let mut jobs = Vec::new();
         for length in 0..=row.len() {
-            super::read(&row.as_bytes()[..length], |frames| jobs.push(frames.join(&b'|'))).unwrap();
+            let read = super::read(&row.as_bytes()[..length], |row| {
+                jobs.push(row.frames.join(&b'|'));
+                Ok(())
+            });
+            read.unwrap();
         }
         assert_eq!(jobs, [b"\xc3\xa9\n|\xff"]);
     }

@@ -136,6 +136,8 @@ pub struct Jobs {
     pub in_long_backlog: bool,
     /// Whether a failure of theirs may make their owner stop, as under `--max-fails`.
     pub may_stop_run: bool,
+    /// Whether each frame is one field of a table's row, even if it is the only frame.
+    pub has_fields: bool,
     /// Who sent the jobs to this tool, if that is known.
     pub sender: Option<Peer>,
 }
@@ -152,6 +154,7 @@ impl Jobs {
             needs_outcome: false,
             in_long_backlog: false,
             may_stop_run: false,
+            has_fields: false,
             sender: None,
         }
     }

@@ -2,13 +2,15 @@
 
 mod downstream;
 mod failed;
+mod failure_log;
 mod owned;
 pub mod owning_sink;
 pub mod relay_sink;
+mod rewritten;
 mod saved;
 mod sockets;
 pub mod source;
 mod standard_receivers;
 mod standard_senders;
 
-pub use failed::log_failure;
+pub use failure_log::{is_same_failure, log_failure};

@@ -7,7 +7,8 @@ use anyhow::anyhow;
 use fanpipe_net::{Wait, WaitKind};
 use fanpipe_protocol::{Jobs, Load, Outcome, Owner, Room, Verdict};
 
-use super::failed::{FailedFile, log_failure};
+use super::failed::FailedFile;
+use super::failure_log::{is_same_failure, log_failure};
 use crate::config::{FailureConfig, WhenFull};
 use crate::modes::{NO_DROP_PERIOD, drop_for_lack_of_room};
 use crate::stage::Halt;
@@ -72,22 +73,29 @@ impl OwnedJobs {
 
     /// Logs the jobs that have failed for good, and queues every final outcome for `next_outcome`.
     pub fn collect_settled(&mut self) -> anyhow::Result<()> {
-        while let Some(outcome) = self.owner.next_outcome() {
-            if let Verdict::Failed(_) = outcome.verdict {
-                if self.logs_failures {
-                    log_failure(&outcome);
-                }
-                if let Some(file) = &mut self.failed {
-                    file.add(outcome);
-                    continue;
+        let mut outcomes = Vec::from_iter(std::iter::from_fn(|| self.owner.next_outcome()));
+        if self.logs_failures {
+            outcomes.chunk_by(is_same_failure).for_each(log_failure);
+        }
+        if let Some(file) = &mut self.failed {
+            let is_failure = |outcome: &mut Outcome| matches!(outcome.verdict, Verdict::Failed(_));
+            let failures = Vec::from_iter(outcomes.extract_if(.., is_failure));
+            if !failures.is_empty() {
+                file.add(failures);
+            }
+        }
+        self.settled.extend(outcomes);
+        while let Some(file) = &mut self.failed {
+            match file.next_written() {
+                Ok(Some(outcomes)) => self.settled.extend(outcomes),
+                Ok(None) => break,
+                Err(error) => {
+                    // The tool now closes, and must not wait for the file while it does.
+                    self.settled
+                        .extend(self.failed.take().into_iter().flat_map(FailedFile::abandon));
+                    return Err(error);
                 }
             }
-            self.settled.push_back(outcome);
-        }
-        while let Some(file) = &mut self.failed
-            && let Some(outcome) = file.next_written()?
-        {
-            self.settled.push_back(outcome);
         }
         Ok(())
     }

@@ -1,0 +1,94 @@
+//! The files that the tools write: they spare what was there, and a write error ends the tool.
+
+use std::fs::{self, File, Permissions};
+use std::io::{Read, read_to_string};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use crate::support::*;
+
+/// The contents of the copies of the file `failed`.
+fn earlier_lists(scene: &Scene) -> Vec<String> {
+    let paths = fs::read_dir(scene.path("")).unwrap().map(|entry| entry.unwrap().path());
+    let copies = paths.filter(|path| path.to_string_lossy().contains("failed.earlier-"));
+    copies.map(|path| fs::read_to_string(path).unwrap()).collect()
+}
+
+#[test]
+fn a_reader_of_the_failed_file_gets_all_that_it_held() {
+    let scene = Scene::new();
+    scene.write("failed", "bad\ngood\n");
+    fs::set_permissions(scene.path("failed"), Permissions::from_mode(0o640)).unwrap();
+    symlink("failed", scene.path("link")).unwrap();
+    let reader = File::open(scene.path("failed")).unwrap();
+    let mut tool = scene.start("fanpipe run --failed link -- test {} = good");
+    tool.write("bad\n");
+    eventually("the new list", || scene.read("failed") == "bad\n");
+    assert_eq!(read_to_string(reader).unwrap(), "bad\ngood\n");
+
+    tool.feed_and_close(&b"good\nworse\n"[..]);
+    tool.finish().exits(1).counts("1 done, 2 failed");
+    assert_eq!(scene.read("failed"), "bad\nworse\n");
+    assert_eq!(scene.path("failed").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert!(scene.path("link").is_symlink() && earlier_lists(&scene).is_empty());
+}
+
+#[test]
+fn a_run_that_ends_early_keeps_the_list_that_may_have_fed_it() {
+    for signal in [Signal::KILL, Signal::TERM] {
+        let scene = Scene::new();
+        scene.write("failed", "bad\nunread\n");
+        let mut tool = scene.start("fanpipe run --failed failed -- false {}");
+        tool.write("bad\n");
+        eventually("the new list", || scene.read("failed") == "bad\n");
+        tool.signal(signal);
+        assert_eq!(tool.finish().log.contains("failed.earlier-"), signal == Signal::TERM);
+        assert_eq!(earlier_lists(&scene), ["bad\nunread\n"]);
+    }
+}
+
+#[test]
+fn failed_jobs_join_a_redirected_stdout() {
+    let scene = Scene::new();
+    scene.write("out", "before\n");
+    let out = File::options().append(true).open(scene.path("out")).unwrap();
+    let mut command = scene.command("fanpipe run --failed /dev/stdout --message a -- false {}");
+    Tool::start(command.stdout(out)).finish().exits(1);
+    assert_eq!(scene.read("out"), "before\na\n");
+}
+
+#[test]
+fn a_full_disk_ends_the_tool_while_its_input_is_open() {
+    let (scene, port) = (Scene::in_mode("reliable"), free_port());
+    let _worker = scene.start(format!("consumer -b {port} -- false {{}}"));
+    for flag in ["--failed", "--joblog"] {
+        for line in [
+            format!("fanpipe run {flag} /dev/full -- false {{}}"),
+            format!("producer -c {port} {flag} /dev/full"),
+        ] {
+            let mut tool = scene.start(line);
+            tool.write("a\n");
+            tool.finish().exits(1).logs(&format!("cannot write {flag} /dev/full: No space"));
+        }
+    }
+}
+
+#[test]
+fn a_full_disk_ends_a_device() {
+    let scene = Scene::in_mode("reliable");
+    let (device, input, output) = scene.device("--spool spool --failed /dev/full");
+    let _worker = scene.start(format!("consumer -c {output} -- false {{}}"));
+    let _producer = scene.feed(format!("producer -c {input}"), "a\n");
+    device.finish().exits(1).logs("cannot write --failed /dev/full");
+}
+
+#[test]
+fn a_pipe_whose_reader_leaves_ends_the_tool() {
+    for flag in ["--failed", "--joblog"] {
+        let (scene, (mut reader, stdout)) = (Scene::new(), std::io::pipe().unwrap());
+        let line = format!("fanpipe run {flag} /dev/stdout --counter --batch 100 -- false {{}}");
+        let tool = Tool::start(scene.command(&line).stdout(stdout));
+        reader.read_exact(&mut [0]).unwrap();
+        drop(reader);
+        tool.finish().exits(1).logs("Broken pipe");
+    }
+}
