@@ -3,6 +3,7 @@
 mod advice;
 mod auto;
 mod batches;
+mod chaos;
 mod columns;
 mod commands;
 mod crowds;

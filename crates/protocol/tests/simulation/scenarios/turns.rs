@@ -33,18 +33,14 @@ fn a_long_backlog_goes_in_runs() {
 fn workers_that_take_batches_get_runs() {
     let worker =
         WorkerPlan { grouping: Grouping::Batch(8), ..WorkerPlan::of(1, |_, _| millis(100)) };
-    let [first, second] = shares(6, worker);
-    assert!(
-        first.windows(2).chain(second.windows(2)).any(|pair| pair[0] + 1 == pair[1]),
-        "{first:?}"
-    );
+    assert_eq!(shares(6, worker), [[1, 2, 3], [4, 5, 6]]);
 }
 
 /// Producers, a device with one standard receiver, and one worker whose jobs take 10 ms.
 fn beside_a_standard_receiver(producers: impl IntoIterator<Item = ProducerPlan>) -> World {
     let layers = vec![
         Layer::nearby(producers.into_iter().map(Producer)),
-        Layer::nearby([MixedDevice { sender: None, receivers: 1 }]),
+        Layer { nodes: vec![MixedDevice { sender: None, receivers: 1 }], latency: 5000..5100 },
         Layer::nearby([Worker(WorkerPlan::of(1, |_, _| millis(10)))]),
     ];
     World::new(layers, 1)
@@ -69,7 +65,7 @@ fn a_flood_to_a_standard_receiver_does_not_starve_such_jobs() {
         ..ProducerPlan::of(100_000)
     };
     let mut world = beside_a_standard_receiver([needy, flood]);
-    world.run_for(millis(1500)).unwrap();
+    world.run_for(millis(1000)).unwrap();
     assert!(world.with_producer(0, |producer| producer.has_ended));
     assert!(world.checker.sent > 1000, "{}", world.checker.sent);
 }
