@@ -19,7 +19,8 @@ fn saved_files(scene: &Scene) -> Vec<PathBuf> {
 #[track_caller]
 fn send_again(scene: &Scene, ended: &Ended) -> Tool {
     let last_line = ended.log.lines().last().unwrap();
-    let (_, command) = last_line.split_once("to send them again, run: ").expect(&ended.log);
+    let (_, command) =
+        last_line.split_once("to send those messages again, run: ").expect(&ended.log);
     let tools = Path::new(env!("CARGO_BIN_EXE_fanpipe")).parent().unwrap();
     let mut shell = scene.command("/bin/sh -c");
     Tool::start(shell.arg(format!("exec {command}")).env("PATH", tools))
@@ -154,4 +155,53 @@ fn a_state_folder_that_cannot_be_written_is_named_with_the_loss() {
     let ended = device.interrupt().exits(1).logs("state/fanpipe").logs("XDG_STATE_HOME");
     assert_eq!(ended.log.matches("10 messages from a standard sender are lost").count(), 1);
     assert!(!ended.log.contains("send them again"), "{}", ended.log);
+}
+
+#[test]
+fn the_command_works_while_the_sender_still_holds_its_address() {
+    let (scene, port) = (Scene::in_default_mode(), free_port());
+    let push = bound(zmq::PUSH, port);
+    let worker = scene.start(format!("consumer -c {port} -n 1 {}", gated_command(&scene)));
+    send(&push, 0..5);
+    await_starts(&scene, 1);
+    scene.write("go", "");
+    let ended = worker.finish().exits(0);
+    let (_, flags) = ended.log.trim_end().split_once("run: fanpipe-").unwrap();
+
+    let producer = scene.start(flags);
+    producer.await_log("; start `fanpipe-consumer");
+    let log = producer.log();
+    let advice = log.split("; start `fanpipe-").nth(1).unwrap().split('`').next().unwrap();
+    assert_eq!(scene.run(format!("{advice} --until-done")).exits(0).output, numbers(1..5));
+    scene.device("").0.await_log("earlier runs have saved messages");
+}
+
+/// A sender that closed long ago answers with a reset when it is turned away.
+#[test]
+fn what_arrived_before_a_reset_is_saved() {
+    use std::net::{TcpListener, TcpStream};
+
+    let (scene, port, relay_port) = (Scene::in_default_mode(), free_port(), free_port());
+    let worker = scene.start(format!("consumer -b {port} --hwm 10 {}", gated_command(&scene)));
+    worker.await_log("listening");
+    let relay = TcpListener::bind(("127.0.0.1", relay_port)).unwrap();
+    // One read then holds fewer messages than the queue, so that libzmq goes back to its poll.
+    let messages = format!("{:01499}\n", 0).repeat(40);
+    let sender = scene.feed(format!("producer -m plain -c {relay_port}"), messages);
+    let (near, far) = (relay.accept().unwrap().0, TcpStream::connect(("127.0.0.1", port)).unwrap());
+    far.set_nodelay(true).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| std::io::copy(&mut &far, &mut &near));
+        std::io::copy(&mut &near, &mut &far).unwrap();
+        far.shutdown(std::net::Shutdown::Read).unwrap();
+    });
+    sender.finish().exits(0);
+    await_starts(&scene, 1);
+    rustix::net::sockopt::set_socket_linger(&far, Some(std::time::Duration::ZERO)).unwrap();
+    drop(far);
+
+    worker.signal(Signal::INT);
+    worker.await_log("stopping");
+    scene.write("go", "");
+    worker.finish().exits(1).logs("1 done, 39 saved");
 }

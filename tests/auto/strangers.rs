@@ -33,7 +33,7 @@ fn real_peers_get_past(openings: &[&[u8]]) {
     scene.feed(format!("producer -c {input}"), numbers(0..10)).finish().exits(0);
     send(&push, 10..20);
     assert_eq!(sorted(&(receive(&pull, 10) + &printer.await_lines(10))), numbers(0..20));
-    // A silent connection is given five seconds, and nobody may have to wait behind it.
+    // A silent connection is given ten seconds, and nobody may have to wait behind it.
     assert!(started.elapsed() < Duration::from_secs(4), "{:?}", started.elapsed());
 
     let added = descriptors() - descriptors_before;

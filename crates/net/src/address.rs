@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
 
 use anyhow::anyhow;
-
 use fanpipe_os::platform::LONGEST_IPC_PATH;
+
+use crate::ipc::is_dead_socket;
 
 const LOOPBACK: &str = "127.0.0.1";
 
@@ -114,6 +116,16 @@ impl Address {
             || matches!((self, bound), (Self::Tcp { port, .. }, Self::Tcp { port: own, .. }) if port == own && is_on_this_machine)
     }
 
+    /// Whether a tool on this machine could bind it now.
+    fn is_free(&self) -> bool {
+        match self {
+            Self::Tcp { host, port } => {
+                self.is_local() && std::net::TcpListener::bind((host.as_str(), *port)).is_ok()
+            }
+            Self::Ipc(path) => !Path::new(path).exists() || is_dead_socket(path.as_ref()),
+        }
+    }
+
     /// The shortest way to type this address.
     pub(crate) fn as_argument(&self) -> String {
         match self {
@@ -166,7 +178,8 @@ impl Endpoint {
         if named.is_empty() { vec![default] } else { named }
     }
 
-    /// The flag with which another tool would meet this endpoint.
+    /// The flag with which another tool would meet this endpoint. If a connect's address is taken or
+    /// elsewhere, it is a bind to any free port, and that tool then says how to reach it.
     pub fn flag_for_peer(&self) -> String {
         let local = |address: &Address| match address {
             Address::Tcp { port, .. } if address.is_wildcard() => Address::loopback(*port),
@@ -178,7 +191,10 @@ impl Endpoint {
         };
         match self {
             Self::Bind(address) => format!("-c {}", quoted(local(address))),
-            Self::Connect(address) => format!("-b {}", quoted(address.clone())),
+            Self::Connect(address) if address.is_free() => {
+                format!("-b {}", quoted(address.clone()))
+            }
+            Self::Connect(_) => "-b 0".into(),
         }
     }
 

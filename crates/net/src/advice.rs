@@ -68,10 +68,13 @@ impl Ports {
                 ),
             }
         }
-        // If the peer notices the mismatch first, this end sees only that it hangs up.
+        // If the peer notices the mismatch first, this end sees only that it hangs up. So may a
+        // peer with wrong credentials, which is then the likelier cause.
         let has_misfit = |port: &&Port| {
             let cause = port.failures.and_then(Failures::cause);
-            port.is_bound() && matches!(cause, Some(Cause::SocketType | Cause::PeerHungUp))
+            port.is_bound()
+                && !port.has_refused
+                && matches!(cause, Some(Cause::SocketType | Cause::PeerHungUp))
         };
         if let Some(port) = self.all.iter().find(has_misfit)
             && !std::mem::replace(has_told_of_misfit, true)

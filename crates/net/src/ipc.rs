@@ -56,7 +56,7 @@ pub fn remove_if_dead(path: &Path) -> bool {
     }
 }
 
-fn is_dead_socket(path: &Path) -> bool {
+pub(crate) fn is_dead_socket(path: &Path) -> bool {
     // A live listener rejects a datagram socket for its type, without noticing the probe.
     let probe = UnixDatagram::unbound().and_then(|probe| probe.connect(path));
     probe.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)

@@ -28,7 +28,10 @@ pub const PROBE_MARK: u8 = 251;
 
 /// A peer that is silent for this long may be waiting for our greeting, so it goes to the standard
 /// socket. libzmq speaks at once, and the time is long so that no slow link makes it look silent.
-const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+
+/// A marked PUSH or PULL gives up its handshake before a listener could take it for silent.
+pub const LONGEST_PROBE: Duration = Duration::from_secs(8);
 
 /// The most connections that wait for their signatures. Another then takes the place of the oldest,
 /// once that has had `LEAST_WAIT`. A real peer that loses its place just dials again.
@@ -81,7 +84,9 @@ impl Listener {
         let ((reliable, for_reliable), (standard, for_standard)) =
             (UnixDatagram::pair()?, UnixDatagram::pair()?);
         let (stopped, stop) = io::pipe()?;
-        let acceptor = Acceptor { socket, reliable, standard, waiting: VecDeque::new() };
+        let most_waiting = (fanpipe_os::allow_open_files(0) / 8).min(MOST_WAITING) as usize;
+        let acceptor =
+            Acceptor { socket, reliable, standard, waiting: VecDeque::new(), most_waiting };
         let thread = fanpipe_os::start_thread("listener", move || acceptor.run(&stopped))?;
         Ok((
             Self { address, thread: Some((stop, thread)), _file: file },
@@ -163,6 +168,7 @@ struct Acceptor {
     standard: UnixDatagram,
     /// The oldest first.
     waiting: VecDeque<Waiting>,
+    most_waiting: usize,
 }
 
 impl Acceptor {
@@ -181,9 +187,8 @@ impl Acceptor {
 
     /// Returns false if it has had to leave a connection in the kernel's queue.
     fn accept(&mut self, now: Instant) -> bool {
-        let most = (fanpipe_os::allow_open_files(0) / 8).min(MOST_WAITING) as usize;
         for _ in 0..MOST_WAITING {
-            let is_full = self.waiting.len() >= most;
+            let is_full = self.waiting.len() >= self.most_waiting;
             if is_full && self.waiting.front().is_some_and(|oldest| now - oldest.since < LEAST_WAIT)
             {
                 return false;

@@ -10,15 +10,15 @@ use fanpipe_os::{EndpointFiles, open_endpoints};
 use crate::address::{Address, Endpoint};
 use crate::handshake::{Cause, Failures};
 use crate::ipc::SocketFile;
-use crate::listener::{Listener, PROBE_MARK};
+use crate::listener::{LONGEST_PROBE, Listener, PROBE_MARK};
 use crate::monitor::{Event, Monitor};
 use crate::monitored::{Connection, MonitoredSocket};
-use crate::options::{SocketOptions, mark};
+use crate::options::{Pattern, SocketOptions, mark};
 use crate::raw;
 use crate::security::credentials;
 use crate::security::refusal::Refusal;
 use crate::target::Target;
-use crate::twin::{Turn, Twin};
+use crate::twin::{SharedTurn, Turn, Twin};
 use crate::watch::Watch;
 
 /// How long a tool waits at its start for a name that it can do without. A mistyped name fails
@@ -52,11 +52,14 @@ pub struct Port {
     target: Option<Target>,
     twin: Option<Twin>,
     has_logged_lookup: bool,
+    last_connection: Option<Instant>,
     last_departure: Option<Instant>,
     /// The recent connections that ended in their handshake.
     pub(super) failures: Option<Failures>,
     /// The kinds of refusal that have been logged. A connect forgets them once it is admitted.
     refusals: Vec<Refusal>,
+    /// Whether any handshake has failed over a password or a key.
+    pub(super) has_refused: bool,
     pub has_had_peer: bool,
     /// Whether the last attempt to connect has failed.
     is_retrying: bool,
@@ -113,9 +116,11 @@ impl Port {
             target: None,
             twin: None,
             has_logged_lookup: false,
+            last_connection: None,
             last_departure: None,
             failures: None,
             refusals: Vec::new(),
+            has_refused: false,
             has_had_peer: false,
             is_retrying: false,
             is_refused: false,
@@ -157,7 +162,7 @@ impl Port {
     }
 
     fn connect_twins(address: &Address, options: [&SocketOptions; 2]) -> anyhow::Result<[Self; 2]> {
-        let turn = Turn::default();
+        let turn = SharedTurn::default();
         let standard = Self {
             twin: Some(Twin::Standard(turn.clone())),
             ..Self::connect(address, options[1])?
@@ -223,7 +228,7 @@ impl Port {
         }
         // Messages that came before the disconnect would go down with the socket.
         if self.current.redial_at.is_some_and(|due| now >= due) && !self.has_input() {
-            if self.has_had_peer && self.failures.is_none() {
+            if self.has_had_peer && self.failures.is_none() && !self.is_resting() {
                 log::warn!(
                     "{} broke the protocol or sent a frame far over --max-size; what it had in transit is lost",
                     self.endpoint.address()
@@ -231,7 +236,7 @@ impl Port {
             }
             self.redial(options)?;
         }
-        if !self.twin.as_ref().is_some_and(Twin::is_resting) {
+        if !self.is_resting() {
             self.follow_name(options, now)?;
         }
         // A stock ZeroMQ program of the wrong socket type dials a bind only once.
@@ -259,8 +264,10 @@ impl Port {
         match event {
             Event::Opened(descriptor) => {
                 current.add_connection(descriptor);
+                self.last_connection = Some(now);
             }
             Event::Refused(refusal) => {
+                self.has_refused = true;
                 current.failure_cause = Some(Cause::Security(refusal));
                 // The ZAP handler has already logged the peers that it denied.
                 let is_logged = !dialled && refusal == Refusal::Denied;
@@ -287,7 +294,11 @@ impl Port {
                 // While a handshake is open, it is the likeliest thing to have ended.
                 let cause = current.failure_cause.take().unwrap_or(Cause::SocketType);
                 if current.peers <= current.connections.len() {
-                    self.is_refused = matches!(self.twin, Some(Twin::Standard(_)))
+                    // A handshake that has timed out says nothing about the peer's protocol.
+                    let was_prompt =
+                        self.last_connection.is_some_and(|time| now - time < LONGEST_PROBE / 2);
+                    self.is_refused = was_prompt
+                        && matches!(self.twin, Some(Twin::Standard(_)))
                         && !matches!(cause, Cause::Security(_));
                     if !self.is_refused {
                         self.failures = Some(Failures::add(self.failures, cause, now));
@@ -318,13 +329,24 @@ impl Port {
         }
     }
 
+    /// Whether a peer would take a message now.
+    pub fn has_room(&self) -> bool {
+        self.peers() > 0
+            && self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLOUT))
+    }
+
     pub fn has_input(&self) -> bool {
         self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLIN))
+    }
+
+    fn is_resting(&self) -> bool {
+        self.twin.as_ref().is_some_and(Twin::is_resting)
     }
 
     /// Dials, unless the socket has done so already or the first lookup is still running.
     fn dial(&mut self) -> anyhow::Result<()> {
         if let (Some(target), None) = (&self.target, &self.current.route)
+            && !self.is_resting()
             && let Some(route) = target.route()?
         {
             if has_many_endpoints() {
@@ -332,6 +354,7 @@ impl Port {
             }
             if let Some(Twin::Standard(_)) = self.twin {
                 mark(&self.current.socket, PROBE_MARK)?;
+                self.current.socket.set_handshake_ivl(LONGEST_PROBE.as_millis() as i32)?;
             }
             self.current.dial(route)?;
         }
@@ -340,22 +363,36 @@ impl Port {
 
     /// Passes the turn to the twin after a refusal, or dials if the twin has passed it here.
     fn take_turns(&mut self, options: &SocketOptions) -> anyhow::Result<()> {
-        match &self.twin {
-            Some(twin) if twin.is_resting() => {}
-            // Messages that came from an earlier peer would go down with the socket.
-            Some(Twin::Standard(turn))
-                if self.is_refused && self.current.connections.is_empty() && !self.has_input() =>
-            {
-                turn.replace(self.current.route.take());
-                (self.current, self.is_refused) = (MonitoredSocket::new(options, false)?, false);
-                (self.is_retrying, self.failures) = (false, None);
+        let (Some(Twin::Standard(shared) | Twin::Reliable(shared)), was_refused) =
+            (&self.twin, std::mem::take(&mut self.is_refused))
+        else {
+            return Ok(());
+        };
+        let (turn, route) = (shared.borrow().clone(), self.current.route.clone());
+        match (matches!(self.twin, Some(Twin::Standard(_))), turn, route) {
+            (true, Turn::Standard, Some(route)) if was_refused => {
+                shared.replace(Turn::Trial(route));
                 fanpipe_os::wake();
             }
             // A name that does not resolve is reported by `follow_name`.
-            Some(Twin::Standard(_)) => drop(self.dial()),
-            Some(Twin::Reliable(turn)) if self.current.route.is_none() => {
+            (true, Turn::Standard, None) => drop(self.dial()),
+            // Messages that came from an earlier peer would go down with the socket.
+            (true, Turn::Reliable, Some(_)) if !self.has_input() => {
+                if options.pattern == Pattern::Push && self.last_departure.take().is_some() {
+                    log::warn!(
+                        "a fanpipe tool has replaced the standard receiver at {}; what ZeroMQ had still queued for that is lost",
+                        self.endpoint.address()
+                    );
+                }
+                self.current = MonitoredSocket::new(options, false)?;
+                (self.is_retrying, self.failures) = (false, None);
+            }
+            (false, Turn::Trial(route), None) => {
                 self.current.socket.set_reconnect_ivl(NO_RETRY_MS)?;
-                turn.borrow().iter().try_for_each(|route| self.current.dial(route.clone()))?;
+                self.current.dial(route)?;
+            }
+            (false, Turn::Trial(_), Some(_)) if self.current.peers > 0 => {
+                drop(shared.replace(Turn::Reliable))
             }
             _ => {}
         }

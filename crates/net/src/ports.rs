@@ -44,7 +44,7 @@ impl Ports {
             .map(|endpoint| Port::start(endpoint, &options))
             .collect::<Result<_, _>>()?;
         await_lookups(&mut all)?;
-        let ports = Self { all, options, side, mode, turn: (0, 0), explained: [false; 2] };
+        let ports = Self::new(all, options, side, mode);
         ports.announce();
         Ok(ports)
     }
@@ -60,14 +60,8 @@ impl Ports {
             SocketOptions::new(Pattern::Sessions, limits),
             SocketOptions::for_stream(pattern, endpoints, limits),
         ];
-        let [mut reliable, mut standard] = options.map(|options| Self {
-            all: Vec::new(),
-            options,
-            side,
-            mode: Mode::Auto,
-            turn: (0, 0),
-            explained: [false; 2],
-        });
+        let [mut reliable, mut standard] =
+            options.map(|options| Self::new(Vec::new(), options, side, Mode::Auto));
         for endpoint in endpoints {
             let [first, second] =
                 Port::start_twins(endpoint, [&reliable.options, &standard.options])?;
@@ -77,6 +71,10 @@ impl Ports {
         await_lookups(&mut standard.all)?;
         reliable.announce();
         Ok([reliable, standard])
+    }
+
+    fn new(all: Vec<Port>, options: SocketOptions, side: Side, mode: Mode) -> Self {
+        Self { all, options, side, mode, turn: (0, 0), explained: [false; 2] }
     }
 
     fn announce(&self) {

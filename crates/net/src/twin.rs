@@ -17,20 +17,31 @@ pub enum Twin {
     Bound {
         _listener: Rc<Listener>,
     },
-    Standard(Turn),
-    Reliable(Turn),
+    Standard(SharedTurn),
+    Reliable(SharedTurn),
 }
 
-/// While it is the reliable port's turn, this holds what it should dial.
-pub type Turn = Rc<RefCell<Option<Route>>>;
+/// Which of two connecting twins should dial.
+#[derive(Clone, Default, PartialEq)]
+pub enum Turn {
+    #[default]
+    Standard,
+    /// The peer here has hung up on the standard port. So may a tunnel whose far end is down, so
+    /// that port keeps its socket, and with it the messages that are queued for a standard peer.
+    Trial(Route),
+    /// The peer speaks the reliable protocol.
+    Reliable,
+}
+
+pub type SharedTurn = Rc<RefCell<Turn>>;
 
 impl Twin {
     /// Whether this port must leave the dialling to the other.
     pub fn is_resting(&self) -> bool {
         match self {
             Self::Bound { .. } => false,
-            Self::Standard(turn) => turn.borrow().is_some(),
-            Self::Reliable(turn) => turn.borrow().is_none(),
+            Self::Standard(turn) => *turn.borrow() != Turn::Standard,
+            Self::Reliable(turn) => *turn.borrow() == Turn::Standard,
         }
     }
 }

@@ -7,7 +7,7 @@
 
 use std::ffi::c_int;
 
-use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD, EPOLLHUP, EPOLLIN, epoll_event};
+use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD, EPOLLERR, EPOLLHUP, EPOLLIN, epoll_event};
 
 /// Keeps a descriptor out of the set for as long as libzmq wants no event from it.
 #[unsafe(no_mangle)]
@@ -29,8 +29,8 @@ unsafe extern "C" fn fanpipe_epoll_ctl(
     }
 }
 
-/// Hides a hang-up that comes with input. libzmq would read once for each, and the first read may
-/// fill its queue.
+/// Hides a hang-up or a reset that comes with input. libzmq would read once for each, and the first
+/// read may fill its queue.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fanpipe_epoll_wait(
     set: c_int,
@@ -43,7 +43,7 @@ unsafe extern "C" fn fanpipe_epoll_wait(
         let count = libc::epoll_wait(set, events, most, timeout);
         for event in std::slice::from_raw_parts_mut(events, count.max(0) as usize) {
             if event.events & EPOLLIN as u32 != 0 {
-                event.events &= !(EPOLLHUP as u32);
+                event.events &= !((EPOLLHUP | EPOLLERR) as u32);
             }
         }
         count

@@ -2,12 +2,15 @@
 //! printer on a local link that answers `Sent`.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::dispatcher::Dispatcher;
 use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::FIRST_LOCAL_LINK;
 use crate::{Capacity, Hello, Intake, Jobs, LinkId, Load, Queue, Role, Room, Sessions, Verdict};
+
+/// If the socket takes nothing for this long, its jobs go back for the other receivers.
+const STALLED_AFTER: Duration = Duration::from_millis(100);
 
 /// The peers share one socket, which takes its own turns among them. So the links do not stand for
 /// particular peers, but there are as many links as peers.
@@ -16,6 +19,16 @@ pub struct StandardReceivers {
     next_link: LinkId,
     /// The jobs that the socket has not taken yet. The lane of a job's ticket is its link.
     unsent: Queue,
+    flow: Flow,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Moving,
+    /// The socket has taken nothing since then.
+    Blocked(Instant),
+    /// The links get no credit until the socket has room.
+    Stalled,
 }
 
 struct Link {
@@ -25,7 +38,12 @@ struct Link {
 
 impl Default for StandardReceivers {
     fn default() -> Self {
-        Self { links: BTreeMap::new(), next_link: FIRST_LOCAL_LINK, unsent: Queue::default() }
+        Self {
+            links: BTreeMap::new(),
+            next_link: FIRST_LOCAL_LINK,
+            unsent: Queue::default(),
+            flow: Flow::Moving,
+        }
     }
 }
 
@@ -73,25 +91,64 @@ impl StandardReceivers {
         mut send: impl FnMut(&Jobs) -> Result<u64, E>,
     ) -> Result<(), E> {
         self.exchange(dispatcher.sessions(), now);
+        let before = self.unsent.load();
         while let Some(jobs) = self.unsent.front() {
             let (count, is_all) = send(jobs).map(|count| (count, count == jobs.len()))?;
-            if let Some(sent) = self.unsent.take_first(count)
-                && let Some(link) = self.links.get_mut(&sent.ticket.lane)
-            {
-                link.unsent -= sent.batch.load();
-                link.intake.settle(sent.ended(Verdict::Sent));
-            }
+            self.unsent
+                .take_first(count)
+                .into_iter()
+                .for_each(|sent| self.settle(sent, Verdict::Sent));
             if !is_all {
                 break;
             }
+        }
+        self.flow = match self.flow {
+            Flow::Stalled if self.unsent.load() == before => Flow::Stalled,
+            _ if self.unsent.is_empty() => Flow::Moving,
+            Flow::Blocked(since) if self.unsent.load() == before => Flow::Blocked(since),
+            _ => Flow::Blocked(now),
+        };
+        if self.deadline(dispatcher).is_some_and(|due| now >= due) {
+            self.flow = Flow::Stalled;
+        }
+        if self.flow == Flow::Stalled {
+            self.unsent.drain().for_each(|jobs| self.settle(jobs, Verdict::Returned));
         }
         self.exchange(dispatcher.sessions(), now);
         Ok(())
     }
 
-    /// Whether jobs wait for the socket to have room.
-    pub fn has_unsent(&self) -> bool {
-        !self.unsent.is_empty()
+    /// When `transmit` next has something to do, even if the socket stays full. With no other
+    /// receiver, the jobs are best left here, in their order.
+    pub fn deadline(&self, dispatcher: &Dispatcher) -> Option<Instant> {
+        match self.flow {
+            Flow::Blocked(since) if dispatcher.workers().can_confirm() => {
+                Some(since + STALLED_AFTER)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it waits for a call of `resume`.
+    pub fn is_stalled(&self) -> bool {
+        self.flow == Flow::Stalled
+    }
+
+    /// The socket has room again.
+    pub fn resume(&mut self) {
+        self.flow = Flow::Moving;
+    }
+
+    /// Whether it waits for the socket to have room.
+    pub fn waits_for_room(&self) -> bool {
+        self.flow != Flow::Moving
+    }
+
+    fn settle(&mut self, jobs: Jobs, verdict: Verdict) {
+        if let Some(link) = self.links.get_mut(&jobs.ticket.lane) {
+            link.unsent -= jobs.batch.load();
+            link.intake.settle(jobs.ended(verdict));
+        }
     }
 
     fn exchange(&mut self, sessions: &mut Sessions, now: Instant) {
@@ -109,7 +166,8 @@ impl StandardReceivers {
             intake.advance(now);
             // Nothing here depends on what happens upstream.
             while intake.poll_event().is_some() {}
-            intake.send_reports(Capacity::window(Room::UNLIMITED, *unsent));
+            let room = if self.flow == Flow::Stalled { Room::NONE } else { Room::UNLIMITED };
+            intake.send_reports(Capacity::window(room, *unsent));
             intake.sessions().carry_to(sessions, now);
         }
     }

@@ -12,8 +12,10 @@ use crate::turn::Turn;
 pub struct StandardPeers {
     receivers: StandardReceivers,
     pub count: usize,
+    /// Now and then the socket is full for this many milliseconds.
+    pub longest_pause: u64,
     /// The socket is full until then.
-    full_until: Option<Instant>,
+    pub full_until: Option<Instant>,
 }
 
 impl StandardPeers {
@@ -25,6 +27,9 @@ impl StandardPeers {
     pub fn transmit(&mut self, dispatcher: &mut Dispatcher, turn: &mut Turn) -> Option<Instant> {
         let (now, full_until) = (turn.now, &mut self.full_until);
         full_until.take_if(|until| now >= *until);
+        if full_until.is_none() && self.receivers.is_stalled() {
+            self.receivers.resume();
+        }
         let send = |jobs: &Jobs| {
             let room = if full_until.is_some() { 0 } else { turn.rng.u64(1..10) };
             let mut rest = jobs.clone();
@@ -33,11 +38,14 @@ impl StandardPeers {
                 turn.checker.sent(&job);
             }
             if room <= jobs.len() {
-                full_until.get_or_insert(now + millis(2));
+                full_until.get_or_insert(
+                    now + millis(if turn.rng.u8(..100) == 0 { self.longest_pause } else { 2 }),
+                );
             }
             Ok::<_, ()>(room.min(jobs.len()))
         };
         self.receivers.transmit(dispatcher, now, send).unwrap();
-        self.full_until.filter(|_| self.receivers.has_unsent())
+        let has_room_at = self.full_until.filter(|_| self.receivers.waits_for_room());
+        has_room_at.into_iter().chain(self.receivers.deadline(dispatcher)).min()
     }
 }

@@ -161,8 +161,15 @@ impl World {
     pub fn set_standard_receivers(&mut self, host: usize, count: usize) {
         if let Node::Device(device) = &mut self.hosts[host].node {
             device.standard_receivers.count = count;
+            device.standard_receivers.longest_pause = 300;
             self.hosts[host].next_turn = self.now;
         }
+    }
+
+    /// A device's standard receivers take nothing for this long.
+    pub fn stall_standard_receivers(&mut self, host: usize, time: Duration) {
+        let Node::Device(device) = &mut self.hosts[host].node else { panic!("not a device") };
+        device.standard_receivers.full_until = Some(self.now + time);
     }
 
     /// Stops a node in an orderly way. A new one takes its place after `downtime`.

@@ -104,11 +104,10 @@ impl Downstream {
         match (dispatcher.receivers(), dispatcher.waits_for()) {
             (0, _) => self.sockets.waiting(self.standard_ports()),
             (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
-            _ if has_jobs && dispatcher.workers().ids.is_empty() => {
-                Some(WaitKind::NoWorker.because(
-                    "the device has no consumer yet; start `fanpipe-consumer` on its --out",
-                ))
-            }
+            _ if has_jobs && dispatcher.workers().ids.is_empty() => Some(
+                WaitKind::NoWorker
+                    .because("the device has no consumer yet; connect a `fanpipe-consumer` to it"),
+            ),
             _ => self.sockets.waiting(self.standard_ports()),
         }
     }

@@ -121,11 +121,12 @@ impl OwnedJobs {
     /// Why its jobs cannot go although there are receivers, if that is so.
     pub fn waiting(&self) -> Option<Wait> {
         self.owner.lacks_confirming_receiver().then(|| {
-let flag = self.needs_outcomes.unwrap_or("the producer");
-WaitKind::NoWorker.because(format!(
-"{flag} needs to learn how each job ends, and a standard PUSH/PULL receiver cannot tell; waiting for a `fanpipe-consumer` without -m plain"
-))
-})
+            let flag = self.needs_outcomes.unwrap_or("the producer");
+            WaitKind::NoWorker.because(format!(
+                "{flag} needs to learn how each job ends, and a standard PUSH/PULL receiver cannot \
+                 tell; waiting for a `fanpipe-consumer` without -m plain"
+            ))
+        })
     }
 
     fn room_in_queue(&self) -> Room {

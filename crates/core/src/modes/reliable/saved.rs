@@ -12,8 +12,12 @@ use fanpipe_protocol::{Jobs, Queue};
 
 use crate::config::Settings;
 
+const PREFIX: &str = "unsent-";
+
 pub struct SavedMessages {
-    /// The flags with which a producer would send them to a tool in this one's place.
+    /// Where they came in.
+    endpoint: Option<Endpoint>,
+    /// The other flags that a producer needs to send them.
     flags: String,
     /// How many have been saved, and where.
     file: Option<(u64, PathBuf)>,
@@ -21,17 +25,14 @@ pub struct SavedMessages {
 
 impl SavedMessages {
     pub fn new(endpoint: Option<&Endpoint>, settings: &Settings) -> Self {
-        let mut flags = format!(
-            "--format frames {}",
-            endpoint.map(Endpoint::flag_for_peer).unwrap_or_default()
-        );
+        let mut flags = String::new();
         if settings.max_size > Settings::default().max_size {
             flags += &format!(" --max-size {}", settings.max_size);
         }
         if let Some(path) = password_file() {
             flags += &format!(" --password-file {}", quoted(path));
         }
-        Self { flags, file: None }
+        Self { endpoint: endpoint.cloned(), flags, file: None }
     }
 
     /// Writes the messages to a new file that only this user can read, and empties the queue.
@@ -54,8 +55,10 @@ impl SavedMessages {
     pub fn announce(&self) {
         if let Some((count, path)) = &self.file {
             let path = quoted(path);
+            let address = self.endpoint.as_ref().map(Endpoint::flag_for_peer).unwrap_or_default();
             log::warn!(
-                "saved {count} from a standard sender; to send them again, run: fanpipe-producer {} {path}",
+                "saved {count} from a standard sender; to send those messages again, run: \
+                 fanpipe-producer --format frames {address}{} {path}",
                 self.flags
             );
         }
@@ -66,12 +69,28 @@ fn quoted(path: &Path) -> String {
     shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into()
 }
 
-fn write(all: &[Jobs]) -> anyhow::Result<PathBuf> {
+/// Names the files of earlier runs, whose last lines may have gone with their terminals.
+pub fn mention_earlier_files() {
+    let Ok(folder) = folder() else { return };
+    let mut files = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+    if files.any(|file| file.file_name().to_string_lossy().starts_with(PREFIX)) {
+        log::info!(
+            "earlier runs have saved messages in {}; send each file with `fanpipe-producer --format frames FILE`, and then delete it",
+            folder.display()
+        );
+    }
+}
+
+fn folder() -> anyhow::Result<PathBuf> {
     let named =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let state = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    let folder = state.context("neither XDG_STATE_HOME nor HOME is set")?.join("fanpipe");
-    let path = folder.join(format!("unsent-{:016x}.jsonl", fanpipe_os::random_id()));
+    Ok(state.context("neither XDG_STATE_HOME nor HOME is set")?.join("fanpipe"))
+}
+
+fn write(all: &[Jobs]) -> anyhow::Result<PathBuf> {
+    let folder = folder()?;
+    let path = folder.join(format!("{PREFIX}{:016x}.jsonl", fanpipe_os::random_id()));
     let write = || {
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let mut out =

@@ -12,7 +12,7 @@ use fanpipe_protocol::{
 };
 
 use super::owned::OwnedJobs;
-use super::saved::SavedMessages;
+use super::saved::{SavedMessages, mention_earlier_files};
 use crate::config::{Settings, SourceConfig, WhenFull};
 use crate::modes::stock::source::StockSource;
 use crate::stage::{Halt, Skipped, Source, Stage};
@@ -22,11 +22,11 @@ const BATCHES_PER_TURN: usize = 4;
 
 /// When the tool stops, what is on its way is read for at most this long, and up to this much. A
 /// sender that is told to stop has far less in transit.
-const LONGEST_DRAIN: Duration = Duration::from_secs(10);
+const LONGEST_DRAIN: Duration = Duration::from_secs(30);
 const LARGEST_DRAIN: Load = Load::new(u64::MAX, 256 << 20);
 
 /// A sender that stays connected has nothing more on its way once it has been quiet for this long.
-const QUIET_AFTER: Duration = Duration::from_secs(1);
+const QUIET_AFTER: Duration = Duration::from_secs(3);
 
 /// How often the connections are looked at meanwhile.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
@@ -47,6 +47,8 @@ pub struct StandardInput {
     saved: SavedMessages,
     /// At a device, where messages are meant to wait: how many do so while it has workers.
     read_ahead: Option<u64>,
+    /// Whether the tool has had no time to close.
+    is_aborted: bool,
     has_retry_flags: bool,
     failed: u64,
     dropped: u64,
@@ -68,6 +70,9 @@ impl StandardInput {
     pub fn new(ports: Ports, config: &SourceConfig, settings: &Settings) -> anyhow::Result<Self> {
         // A device is where messages wait. A consumer would only take them from other consumers.
         let is_device = config.role == Role::Device;
+        if is_device {
+            mention_earlier_files();
+        }
         let read_ahead = match config.when_full {
             WhenFull::Block => settings.mark(Mode::Plain).messages,
             WhenFull::Drop => u64::MAX,
@@ -89,6 +94,7 @@ impl StandardInput {
             is_sated: false,
             left: Queue::default(),
             read_ahead: is_device.then_some(read_ahead),
+            is_aborted: false,
             has_retry_flags: config.failures.first_flag().is_some(),
             failed: 0,
             dropped: 0,
@@ -176,6 +182,7 @@ impl StandardInput {
 
     /// Turns the senders away, so that their next messages go to another receiver.
     fn begin_draining(&mut self) {
+        self.source.gathers = false;
         self.is_sated = true;
         if self.state == State::Open {
             let now = Instant::now();
@@ -193,7 +200,7 @@ impl StandardInput {
         if self.state != State::Closed {
             return Ok(Poll::Pending);
         }
-        if self.left.is_empty() && self.saved.count() == 0 {
+        if self.left.is_empty() && self.saved.count() == 0 && !self.is_aborted {
             self.jobs.finish_run();
         }
         self.saved.save(&mut self.left)?;
@@ -202,6 +209,7 @@ impl StandardInput {
 
     /// Saves all that it can at once, for a tool that has no time to close. The intake must have left.
     pub fn abort(&mut self, intake: &mut Intake, now: Instant) {
+        self.is_aborted = true;
         if self.state != State::Closed {
             self.state = State::Draining { deadline: now, limit: now };
         }
@@ -267,6 +275,11 @@ impl StandardInput {
                 }
                 self.state = State::Draining { deadline, limit };
                 if !is_connected || now >= deadline {
+                    if is_connected {
+                        log::warn!(
+                            "a standard sender was still connected; any messages on their way are lost"
+                        );
+                    }
                     self.source.stop_intake();
                     self.state = State::Closed;
                 }

@@ -27,6 +27,8 @@ pub struct StockSource {
     next_id: JobId,
     /// Whether it subscribes to whatever the subscribers of its own sink do.
     follows_sink: bool,
+    /// Whether it waits a moment for more of a stream. On a busy machine each wait can be long.
+    pub gathers: bool,
     wants_more: bool,
     has_received: bool,
     skipped: Skipped,
@@ -55,6 +57,7 @@ impl StockSource {
             next_id: JobId::first_of(process_id()),
             sender: None,
             follows_sink: false,
+            gathers: true,
             wants_more: true,
             has_received: false,
             skipped: Skipped::default(),
@@ -100,7 +103,7 @@ impl StockSource {
                 self.sender =
                     descriptor_of(&mut frame).and_then(|fd| fd.parse().ok()).map(Peer::Connection);
             }
-            if (!arrived && streak < 2) || batch.load().bytes >= limit.bytes {
+            if (!arrived && (streak < 2 || !self.gathers)) || batch.load().bytes >= limit.bytes {
                 break;
             }
             streak = if arrived { streak + 1 } else { 0 };

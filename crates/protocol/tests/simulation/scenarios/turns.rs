@@ -69,3 +69,10 @@ fn a_flood_to_a_standard_receiver_does_not_starve_such_jobs() {
     assert!(world.with_producer(0, |producer| producer.has_ended));
     assert!(world.checker.sent > 1000, "{}", world.checker.sent);
 }
+
+#[test]
+fn a_stalled_standard_receiver_keeps_no_job_from_the_others() {
+    let mut world = beside_a_standard_receiver([ProducerPlan::of(100)]);
+    world.stall_standard_receivers(1, millis(60_000));
+    assert_eq!(done_in(&mut world, millis(5000)), 100);
+}
