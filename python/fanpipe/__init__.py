@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import _exchange, _streams
+from . import _ending, _exchange, _streams
 
 __all__ = ["serve"]
 
@@ -13,5 +13,6 @@ def serve(function: Callable[[str], object]) -> None:
     A returned `str` is the job's output, `None` is no output, and anything else is written as JSON.
     An exception fails the job. From this call on, stdin is empty and stdout goes to stderr.
     """
-    # The newline ends any line that the script left unfinished while it loaded.
-    _exchange.run(function, _streams.take(), b"\n" + _exchange.GREETING)
+    with _ending.despite_threads():
+        # The newline ends any line that the script left unfinished while it loaded.
+        _exchange.run(function, _streams.take(), b"\n" + _exchange.GREETING)

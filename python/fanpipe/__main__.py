@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from operator import attrgetter
 
-from . import _exchange, _streams
+from . import _ending, _exchange, _streams
 
 
 def load(target: str, parser: argparse.ArgumentParser) -> Callable[[str], object]:
@@ -44,10 +44,11 @@ def main() -> None:
     target = parser.parse_args().target
     # Before the import, which may print or read.
     streams = _streams.take()
-    try:
-        _exchange.run(load(target, parser), streams)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    with _ending.despite_threads():
+        try:
+            _exchange.run(load(target, parser), streams)
+        except KeyboardInterrupt:
+            sys.exit(130)
 
 
 if __name__ == "__main__":

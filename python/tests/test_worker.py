@@ -140,6 +140,22 @@ class Worker(unittest.TestCase):
         output = self.finish(self.start("run = eval"), requests("None", "exit(3)"), code=3)
         self.assertEqual(output, b'{"fanpipe":1}\n{"id":0}\n')
 
+    def test_a_live_thread_holds_up_no_exit_and_the_exit_handlers_run(self):
+        start = """
+            import atexit, sys, threading
+            threading.Thread(target=threading.Event().wait).start()
+            atexit.register(print, "saved")
+            run = eval
+        """
+        for rest, arguments, job, code in (
+            ("", MODULE, "exit(3)", 3),
+            ("    import fanpipe; fanpipe.serve(run)", ["work.py"], "exit('bad row')", 1),
+            ("    import absent", MODULE, "None", 1),
+        ):
+            with self.subTest(rest):
+                self.finish(self.start(start + rest, arguments), requests(job), code)
+                self.assertEqual(self.log.count("saved"), 1)
+
     def test_serve_greets_on_a_line_of_its_own(self):
         source = """
             import fanpipe
