@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::address::{Address, resolve};
-use crate::ipc::SocketFile;
+use crate::ipc::{CHECK_INTERVAL, SocketFile};
 use crate::monitored::explain_bind_error;
 use crate::options::ACCEPT_BACKLOG;
 
@@ -47,7 +47,6 @@ pub struct Listener {
     pub address: Address,
     /// The thread ends when this pipe closes.
     thread: Option<(PipeWriter, JoinHandle<()>)>,
-    _file: Option<SocketFile>,
 }
 
 impl Listener {
@@ -63,35 +62,30 @@ impl Listener {
                 (socket, Address::Tcp { host, port }, None)
             }
             Address::Ipc(path) => {
-                let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-                // To libzmq, a leading @ means a name in Linux's abstract namespace.
-                let name = path.strip_prefix('@').map_or(path.clone(), |name| format!("\0{name}"));
-                let bind = || {
-                    socket.bind(&SockAddr::unix(&name)?).map_err(explain_bind_error)?;
-                    Ok(())
-                };
+                let mut socket = None;
+                let bind = || bind_ipc(path).map(|bound| socket = Some(bound));
                 let file = SocketFile::claim(path, bind)?;
-                (socket, address.clone(), Some(file))
+                (socket.expect("a claim binds"), address.clone(), Some(file))
             }
         };
-        if let Some(size) = kernel_buffer {
-            socket.set_send_buffer_size(size as usize)?;
-            socket.set_recv_buffer_size(size as usize)?;
-        }
-        socket.listen(ACCEPT_BACKLOG)?;
-        socket.set_nonblocking(true)?;
+        listen(&socket, kernel_buffer)?;
 
         let ((reliable, for_reliable), (standard, for_standard)) =
             (UnixDatagram::pair()?, UnixDatagram::pair()?);
         let (stopped, stop) = io::pipe()?;
         let most_waiting = (fanpipe_os::allow_open_files(0) / 8).min(MOST_WAITING) as usize;
-        let acceptor =
-            Acceptor { socket, reliable, standard, waiting: VecDeque::new(), most_waiting };
+        let acceptor = Acceptor {
+            socket,
+            file,
+            address: address.clone(),
+            kernel_buffer,
+            reliable,
+            standard,
+            waiting: VecDeque::new(),
+            most_waiting,
+        };
         let thread = fanpipe_os::start_thread("listener", move || acceptor.run(&stopped))?;
-        Ok((
-            Self { address, thread: Some((stop, thread)), _file: file },
-            [for_reliable, for_standard],
-        ))
+        Ok((Self { address, thread: Some((stop, thread)) }, [for_reliable, for_standard]))
     }
 }
 
@@ -102,6 +96,23 @@ impl Drop for Listener {
             let _ = thread.join();
         }
     }
+}
+
+fn listen(socket: &Socket, kernel_buffer: Option<u64>) -> io::Result<()> {
+    if let Some(size) = kernel_buffer {
+        socket.set_send_buffer_size(size as usize)?;
+        socket.set_recv_buffer_size(size as usize)?;
+    }
+    socket.listen(ACCEPT_BACKLOG)?;
+    socket.set_nonblocking(true)
+}
+
+fn bind_ipc(path: &str) -> anyhow::Result<Socket> {
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    // To libzmq, a leading @ means a name in Linux's abstract namespace.
+    let name = path.strip_prefix('@').map_or(path.into(), |name| format!("\0{name}"));
+    socket.bind(&SockAddr::unix(name)?).map_err(explain_bind_error)?;
+    Ok(socket)
 }
 
 /// Returns the socket, and the host as a number or `*`.
@@ -164,6 +175,9 @@ struct Waiting {
 
 struct Acceptor {
     socket: Socket,
+    file: Option<SocketFile>,
+    address: Address,
+    kernel_buffer: Option<u64>,
     reliable: UnixDatagram,
     standard: UnixDatagram,
     /// The oldest first.
@@ -176,12 +190,23 @@ impl Acceptor {
         loop {
             let now = Instant::now();
             let can_accept = self.accept(now);
+            self.restore_file(now);
             for waiting in std::mem::take(&mut self.waiting) {
                 self.waiting.extend(self.sort(waiting, now));
             }
             if self.sleep(stopped, can_accept) {
                 return;
             }
+        }
+    }
+
+    fn restore_file(&mut self, now: Instant) {
+        if let (Some(file), Address::Ipc(path)) = (&mut self.file, &self.address) {
+            // Only a vital socket gives an error.
+            let _ = file.restore(now, false, || {
+                self.socket = bind_ipc(path)?;
+                Ok(listen(&self.socket, self.kernel_buffer)?)
+            });
         }
     }
 
@@ -239,6 +264,7 @@ impl Acceptor {
             false => Some(RETRY_INTERVAL),
         };
         watched.extend(can_accept.then(|| PollFd::new(&self.socket, PollFlags::IN)));
+        let limit = limit.into_iter().chain(self.file.as_ref().map(|_| CHECK_INTERVAL)).min();
         let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
         rustix::event::poll(&mut watched, limit.as_ref()).is_ok()
             && !watched[0].revents().is_empty()

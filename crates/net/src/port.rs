@@ -65,7 +65,7 @@ pub struct Port {
     is_retrying: bool,
     /// Whether the peer has hung up on a standard twin, whose turn is therefore about to end.
     is_refused: bool,
-    _file: Option<SocketFile>,
+    file: Option<SocketFile>,
     _reserved: EndpointFiles,
 }
 
@@ -124,7 +124,7 @@ impl Port {
             has_had_peer: false,
             is_retrying: false,
             is_refused: false,
-            _file: None,
+            file: None,
             _reserved: reserved,
         })
     }
@@ -134,7 +134,7 @@ impl Port {
         let mut port = Self::new(Endpoint::Bind(address.clone()), options)?;
         match address {
             Address::Ipc(path) => {
-                port._file = Some(SocketFile::claim(path, || port.current.bind(address))?)
+                port.file = Some(SocketFile::claim(path, || port.current.bind(address))?)
             }
             Address::Tcp { host, port: number } => {
                 port.endpoint = Endpoint::Bind(port.current.bind_tcp(host, *number)?)
@@ -213,6 +213,11 @@ impl Port {
 
     /// Catches up with the monitor.
     pub fn advance(&mut self, options: &SocketOptions, now: Instant) -> anyhow::Result<Changes> {
+        if let Some(file) = &mut self.file {
+            // Unbinding first would end the connections that still work.
+            let address = self.endpoint.address();
+            file.restore(now, address.is_private(), || self.current.bind(address))?;
+        }
         let mut changes = Changes::default();
         while let Some(event) = self.current.monitor.as_ref().and_then(Monitor::next) {
             self.note(event, now, &mut changes);
