@@ -364,3 +364,57 @@ fn fifty_hosts_start_a_few_at_a_time_and_work_begins_with_the_first() {
     assert_eq!(sshd.logins(), 50);
     sshd.await_nothing_left();
 }
+
+/// Starts a run of one job, and waits until its program is saving. That ends once `go` exists.
+fn start_saving(sshd: &Sshd, status: u8) -> Tool {
+    let program = r#"echo '{"fanpipe":1}'
+        sed -u 's/"job"/"output"/'
+        until [ -e go ]; do sleep 0.05; done
+        echo yes >saved
+        exit "$1""#;
+    sshd.install("save", program);
+    let run = sshd.feed(&format!("--on 1/a --persistent -- save {status}"), "1\n");
+    run.await_log("waiting for the program to exit");
+    run
+}
+
+#[test]
+fn a_remote_program_is_waited_for_and_its_bad_end_fails_the_run() {
+    for (status, code, log) in [(0, 0, "1 done"), (3, 1, "a: error: slot 1 did not finish")] {
+        let sshd = Sshd::start();
+        let run = start_saving(&sshd, status);
+        run.signal(Signal::INT);
+        run.await_log("stopping");
+        sshd.scene.write("go", "");
+        assert_eq!(run.finish().exits(code).logs(log).output, "1\n");
+        assert_eq!(sshd.scene.read("saved"), "yes\n");
+        sshd.await_nothing_left();
+    }
+}
+
+#[test]
+fn a_remote_program_that_is_ending_goes_with_a_second_ctrl_c_or_a_killed_run() {
+    let sshd = Sshd::start();
+    let run = start_saving(&sshd, 0);
+    run.signal(Signal::INT);
+    run.await_log("stopping");
+    run.interrupt_again().exits(130);
+    sshd.await_nothing_left();
+    start_saving(&sshd, 0).signal(Signal::KILL);
+    sshd.await_nothing_left();
+}
+
+#[test]
+fn a_host_comes_back_after_cleaners_have_removed_the_folders_at_both_ends() {
+    let sshd = Sshd::start();
+    let run = start_held(&sshd, "-v --on 1/a", 1, 1);
+    let log = run.log();
+    let start = log.find("/tmp/fanpipe-run-").unwrap();
+    fs::remove_dir_all(log[start..].split("/socket").next().unwrap()).unwrap();
+    sshd.scene.run("sh -c 'rm -r server/tmp/fanpipe-run-*'").exits(0);
+    kill_process(session(&sshd), Signal::KILL).unwrap();
+    await_starts(&sshd, 2);
+    sshd.scene.write("go", "");
+    assert_eq!(run.finish().exits(0).output, "0\n");
+    sshd.await_nothing_left();
+}

@@ -162,6 +162,8 @@ pub struct SinkStatus {
     pub dealt: u64,
     /// How many commands are running. After a signal, the tool waits for them however long they take.
     pub commands: u64,
+    /// How often persistent programs have failed in their end, which no job's outcome shows.
+    pub bad_ends: u64,
     /// Whether it starts no more jobs, as after `--max-fails`.
     pub has_stopped: bool,
     /// With a spool: the jobs on disk. `--hwm` and `--hwm-bytes` do not limit those.

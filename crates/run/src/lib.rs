@@ -5,6 +5,7 @@
 //! started through ssh, whose stdin and stdout carry its connection.
 
 mod dry_run;
+mod feed;
 mod flags;
 mod hosts;
 mod local;

@@ -3,6 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use crate::feed::Feed;
 use crate::process::{Exit, READY, WorkerProcess};
 use crate::supervisor::{Launcher, Supervisor};
 
@@ -10,14 +11,15 @@ pub struct Local;
 
 impl Launcher for Local {
     fn run(&self, supervisor: &Supervisor) -> anyhow::Result<Exit> {
+        supervisor.await_socket()?;
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["worker", "--socket"]).arg(&supervisor.socket);
         // In a group of its own it is spared Ctrl-C, and the run decides when it stops.
         let mut process = WorkerProcess::start(command.process_group(0), &supervisor.process)?;
         process.write(&supervisor.config.to_line()?);
         if process.next_message().as_deref() == Some(READY) {
-            let stdin = process.stdin.take();
-            supervisor.set_ready(move || drop(stdin));
+            let mut feed = process.stdin.take().map(Feed);
+            supervisor.set_ready(move || feed.iter_mut().for_each(Feed::finish));
         }
         Ok(process.wait()?)
     }

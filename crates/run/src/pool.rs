@@ -15,19 +15,19 @@ use crate::local::Local;
 use crate::remote::Ssh;
 use crate::socket::PrivateSocket;
 use crate::supervisor::{Launcher, State, Supervisor};
-use crate::worker;
 
 /// When the run is cut short, a worker gets this long to kill its commands and exit.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
-/// At the end of a run, a worker that takes longer than its programs are allowed is stuck.
-const LONGEST_CLOSE: Duration = worker::PROGRAM_GRACE.saturating_add(EXIT_GRACE);
+/// At the end of a run, a worker that has no programs to wait for and takes this long is stuck.
+const LONGEST_CLOSE: Duration = Duration::from_secs(10);
 
 pub struct Pool {
     supervisors: Vec<Arc<Supervisor>>,
     /// Whether other workers may come, so that the run should wait even with none of its own.
     is_open: bool,
     connect_timeout: Duration,
+    is_persistent: bool,
     closing_since: Option<Instant>,
     _socket: PrivateSocket,
 }
@@ -45,6 +45,7 @@ impl Pool {
             supervisors: Vec::new(),
             is_open: config.is_open,
             connect_timeout: config.hosts.connect_timeout,
+            is_persistent: config.worker.command.persistent,
             closing_since: None,
             _socket: socket,
         };
@@ -88,9 +89,24 @@ impl Pool {
         self.supervisors.iter().for_each(|supervisor| supervisor.expect_end());
     }
 
+    /// How many workers are waiting for their programs to end.
+    pub fn finishing(&self) -> u64 {
+        let is_finishing = |it: &&Arc<Supervisor>| it.is_ending() && it.state() == State::Ready;
+        if self.is_persistent {
+            self.supervisors.iter().filter(is_finishing).count() as u64
+        } else {
+            0
+        }
+    }
+
+    pub fn bad_ends(&self) -> u64 {
+        self.supervisors.iter().map(|supervisor| supervisor.bad_ends()).sum()
+    }
+
     /// Stops the workers, and is ready once those that were working have exited.
     pub fn close(&mut self, now: Instant) -> Poll<()> {
-        let is_overdue = now - *self.closing_since.get_or_insert(now) > LONGEST_CLOSE;
+        let waited = now - *self.closing_since.get_or_insert(now);
+        let is_overdue = !self.is_persistent && waited > LONGEST_CLOSE;
         self.supervisors.iter().for_each(|supervisor| supervisor.stop());
         let is_working =
             self.supervisors.iter().any(|supervisor| supervisor.state() == State::Ready);
@@ -100,7 +116,7 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let _ = self.close(Instant::now());
+        self.supervisors.iter().for_each(|supervisor| supervisor.stop_at_once());
         let deadline = Instant::now() + EXIT_GRACE;
         for supervisor in &self.supervisors {
             if supervisor.state() == State::Ready && !supervisor.await_end(deadline) {

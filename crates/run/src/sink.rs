@@ -78,6 +78,11 @@ impl Sink for RunSink {
     }
 
     fn status(&self) -> SinkStatus {
-        self.inner.status()
+        let status = self.inner.status();
+        SinkStatus {
+            commands: status.commands + self.pool.finishing(),
+            bad_ends: self.pool.bad_ends(),
+            ..status
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -43,6 +43,14 @@ pub fn create_folder_of(socket: &Path) -> anyhow::Result<()> {
         .mode(0o700)
         .create(&folder)
         .with_context(|| format!("cannot create {}", folder.display()))
+}
+
+/// Whether the socket exists, in a folder of this user's. Once a cleaner has removed the folder,
+/// anybody could make one of that name.
+pub fn is_in_place(socket: &Path) -> bool {
+    let user = rustix::process::geteuid().as_raw();
+    let is_ours = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| found.uid() == user);
+    socket.parent().is_some_and(is_ours) && is_ours(socket)
 }
 
 pub fn remove_with_folder(socket: &Path) {

@@ -9,6 +9,7 @@ use fanpipe_protocol::DoublingDelay;
 use rustix::process::Signal;
 
 use crate::process::Exit;
+use crate::socket::is_in_place;
 use crate::worker::WorkerConfig;
 
 /// The pause before a lost worker is started again. It doubles with each start that fails.
@@ -21,6 +22,9 @@ const SHORT_LIFE: Duration = Duration::from_secs(2);
 
 /// A worker exits with this if it cannot do the work at all.
 const REFUSED: i32 = 2;
+
+/// A worker exits with this if a program of its has ended badly, and has then said so itself.
+const FAILED: i32 = 1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -51,13 +55,21 @@ pub struct Supervisor {
 struct Shared {
     state: State,
     is_ending: bool,
-    /// Calling this makes a ready worker exit.
-    hang_up: Option<Box<dyn FnOnce() + Send>>,
+    /// See `set_ready`.
+    finish: Option<Box<dyn FnMut() + Send>>,
+    is_told_to_finish: bool,
+    bad_ends: u64,
 }
 
 impl Supervisor {
     pub fn new(name: String, config: WorkerConfig, socket: PathBuf) -> Arc<Self> {
-        let shared = Mutex::new(Shared { state: State::Starting, is_ending: false, hang_up: None });
+        let shared = Mutex::new(Shared {
+            state: State::Starting,
+            is_ending: false,
+            finish: None,
+            is_told_to_finish: false,
+            bad_ends: 0,
+        });
         Arc::new(Self {
             name,
             config,
@@ -75,7 +87,8 @@ impl Supervisor {
             let started = Instant::now();
             let exit = launcher.run(self);
             let (name, state) = (&self.name, self.state());
-            let is_refusal = exit.as_ref().is_ok_and(|exit| exit.status.code() == Some(REFUSED));
+            let code = exit.as_ref().ok().and_then(|exit| exit.status.code());
+            let is_refusal = code == Some(REFUSED);
             let cause = match exit {
                 Ok(exit) if state == State::Ready || exit.last_lines.is_empty() => {
                     exit.status.to_string()
@@ -83,6 +96,9 @@ impl Supervisor {
                 Ok(exit) => exit.last_lines,
                 Err(error) => format!("{error:#}"),
             };
+            if state == State::Ready && self.config.command.persistent {
+                self.judge_end(code, &cause);
+            }
             match state {
                 _ if self.is_ending() => break,
                 _ if is_refusal || state == State::Starting => {
@@ -109,17 +125,44 @@ impl Supervisor {
         self.set_state(State::Gone);
     }
 
-    /// `hang_up` must make the worker exit.
-    pub fn set_ready(&self, hang_up: impl FnOnce() + Send + 'static) {
+    /// Counts a worker whose programs have ended badly, or which was lost while they ended.
+    fn judge_end(&self, code: Option<i32>, cause: &str) {
+        match code {
+            Some(0 | REFUSED) => return,
+            Some(FAILED) => {}
+            _ if !self.is_ending() => return,
+            _ => log::error!(
+                "the worker on {} has gone ({cause}) before its programs had ended",
+                self.name
+            ),
+        }
+        self.shared().bad_ends += 1;
+    }
+
+    pub fn bad_ends(&self) -> u64 {
+        self.shared().bad_ends
+    }
+
+    /// If a cleaner has removed the run's socket, the main thread soon binds it again or gives up.
+    pub fn await_socket(&self) -> anyhow::Result<()> {
+        while !is_in_place(&self.socket) {
+            anyhow::ensure!(!self.is_ending(), "the run is over");
+            std::thread::sleep(PAUSE.first);
+        }
+        Ok(())
+    }
+
+    /// Calling `finish` must tell the worker to finish, and dropping it must then close its stdin.
+    pub fn set_ready(&self, mut finish: impl FnMut() + Send + 'static) {
         let mut shared = self.shared();
         if shared.is_ending {
-            return hang_up();
+            return finish();
         }
         if let State::Lost(_) = shared.state {
             log::info!("{} is back", self.name);
         }
         shared.state = State::Ready;
-        shared.hang_up = Some(Box::new(hang_up));
+        shared.finish = Some(Box::new(finish));
     }
 
     /// From now on no worker is started, and the end of one is no surprise.
@@ -128,14 +171,22 @@ impl Supervisor {
         self.changed.notify_all();
     }
 
-    /// Tells a ready worker to exit, and kills one that is still starting.
+    /// Tells a ready worker to finish, and kills one that is still starting.
     pub fn stop(&self) {
         self.expect_end();
         let mut shared = self.shared();
+        let was_told = std::mem::replace(&mut shared.is_told_to_finish, true);
         match shared.state {
-            State::Ready => shared.hang_up.take().into_iter().for_each(|hang_up| hang_up()),
+            State::Ready if was_told => {}
+            State::Ready => shared.finish.iter_mut().for_each(|finish| finish()),
             _ => self.process.signal(Signal::TERM),
         }
+    }
+
+    /// Makes the worker kill whatever it still runs, and exit.
+    pub fn stop_at_once(&self) {
+        self.stop();
+        self.shared().finish = None;
     }
 
     /// Returns whether the thread has finished by `deadline`.
@@ -157,7 +208,7 @@ impl Supervisor {
 
     fn set_state(&self, state: State) {
         let mut shared = self.shared();
-        (shared.state, shared.hang_up) = (state, None);
+        (shared.state, shared.finish) = (state, None);
         self.changed.notify_all();
         wake();
     }

@@ -9,7 +9,7 @@ use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
 use fanpipe_net::{Mode, Watch};
 use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_reader_is_gone;
-use fanpipe_protocol::worker::{Finished, Grouping, Scheduler, SchedulerConfig};
+use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, SchedulerConfig};
 use fanpipe_protocol::{Capacity, Event, Jobs, Load, Room, Verdict};
 
 use super::threads::{SharedScheduler, Threads, run_commands};
@@ -109,6 +109,10 @@ impl CommandSink {
         deadlines.filter(|_| !self.is_closing).for_each(|due| watch.deadline(due));
     }
 
+    fn is_persistent(&self) -> bool {
+        self.settings.grouping == Grouping::Stream
+    }
+
     fn scheduler(&self) -> MutexGuard<'_, Scheduler<Threads>> {
         self.scheduler.lock().expect("no holder panics")
     }
@@ -149,7 +153,8 @@ impl Stage for CommandSink {
     /// Persistent programs get to finish. Commands that still run are killed when this is dropped.
     fn close(&mut self, _now: Instant) -> Result<Poll<()>, Halt> {
         let mut scheduler = self.scheduler();
-        let is_over = scheduler.executor.close() || scheduler.running() > 0;
+        let is_over =
+            scheduler.executor.close() || !self.is_persistent() && scheduler.running() > 0;
         Ok(if is_over { Poll::Ready(()) } else { Poll::Pending })
     }
 
@@ -187,10 +192,12 @@ impl Sink for CommandSink {
         // A full queue of early jobs is normal, so no limit is reported for it.
         let mark = if self.settings.can_return { Load::UNLIMITED } else { self.settings.mark };
         let scheduler = self.scheduler();
+        let awaits_programs = self.is_closing && self.is_persistent();
         SinkStatus {
             queued: scheduler.queued(),
             mark,
-            commands: scheduler.running(),
+            commands: if awaits_programs { scheduler.executor.alive } else { scheduler.running() },
+            bad_ends: scheduler.executor.bad_ends,
             ..SinkStatus::default()
         }
     }
@@ -199,6 +206,13 @@ impl Sink for CommandSink {
 /// Commands still run here only after a second signal, or when nobody reads their output.
 impl Drop for CommandSink {
     fn drop(&mut self) {
-        self.scheduler().kill_all();
+        let mut scheduler = self.scheduler();
+        scheduler.kill_all();
+        if self.is_persistent() {
+            for slot in &scheduler.executor.used {
+                log::warn!("slot {slot}: the program is killed, as this worker must stop at once");
+            }
+            (1..=self.settings.slots).for_each(|slot| scheduler.executor.kill(slot));
+        }
     }
 }

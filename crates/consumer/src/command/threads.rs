@@ -1,8 +1,8 @@
 //! The executor with a thread for each slot. The thread runs a command for each job or batch, or
 //! else serves a persistent program.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, Weak};
@@ -29,7 +29,11 @@ pub struct Threads {
     scheduler: Weak<SharedScheduler>,
     /// A thread starts when its slot is first used.
     inboxes: BTreeMap<Slot, Sender<Jobs>>,
-    alive: u64,
+    pub alive: u64,
+    /// The slots that have been given a job, and whose threads are alive.
+    pub used: BTreeSet<Slot>,
+    /// How many persistent programs have ended badly for good.
+    pub bad_ends: u64,
     /// An error that is the consumer's own, and not a job's.
     pub halt: Option<Halt>,
 }
@@ -42,6 +46,8 @@ impl Threads {
             scheduler,
             inboxes: BTreeMap::new(),
             alive: 0,
+            used: BTreeSet::new(),
+            bad_ends: 0,
             halt: None,
         }
     }
@@ -58,6 +64,7 @@ impl Threads {
                     let result = serve(slot, &jobs, &runner, &scheduler);
                     update(&scheduler, |Scheduler { executor, .. }| {
                         executor.alive -= 1;
+                        executor.used.remove(&slot);
                         executor.halt = executor.halt.take().or(result.err());
                         true
                     });
@@ -82,6 +89,7 @@ impl Executor for Threads {
 
     fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>> {
         self.runner.groups.reopen(slot);
+        self.used.insert(slot);
         match self.inbox(slot) {
             Ok(inbox) => inbox.send(job).map_err(|unsent| unsent.0.into()),
             Err(error) => {

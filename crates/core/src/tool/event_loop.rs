@@ -87,12 +87,17 @@ impl EventLoop {
             cut_input_short: self.stopping.is_some_and(|stopping| stopping.cut_input_short),
             was_signalled: self.stopping.is_some(),
             has_spool: self.sink.status().spool.is_some(),
+            has_bad_end: false,
         };
         self.source.stop_intake();
         self.update_counts();
         if !matches!(ending.result, Err(Halt::SecondSignal)) {
             let closed = self.close(self.final_state(&ending));
-            ending.result = ending.result.and(closed);
+            ending.result = match closed {
+                Err(Halt::SecondSignal) => closed,
+                _ => ending.result.and(closed),
+            };
+            ending.has_bad_end = self.sink.status().bad_ends > 0;
         }
         progress::clear();
         self.update_counts();
@@ -169,7 +174,7 @@ impl EventLoop {
         if commands > 0 {
             stopping.exit_at = deadline;
         }
-        if is_first && self.unfinished() > 0 {
+        if is_first && self.unfinished() + commands > 0 {
             self.announce_stop(commands);
         }
         Ok(())
@@ -209,14 +214,22 @@ impl EventLoop {
         self.sink.handle_event(Event::Closing(state))?;
         self.sink.transmit(started)?;
         self.pump.move_feedback(&mut *self.source, &mut *self.sink, started);
+        // The sink may have programs to wait for, even if the source fails to close.
+        let mut result = Ok(());
         loop {
             let now = Instant::now();
             self.handle_signals(now)?;
             let sink = self.sink.close(now)?;
             self.pump.move_feedback(&mut *self.source, &mut *self.sink, now);
-            let source = self.source.close(now)?;
+            let mut source = Poll::Ready(());
+            if result.is_ok() {
+                result = self.source.close(now).map(|closed| source = closed);
+            }
             if source.is_ready() && sink.is_ready() {
-                return Ok(());
+                return result;
+            }
+            if result.is_err() && self.sink.status().commands == 0 {
+                return result;
             }
             if self.out_of_time(now) && now - started > MIN_CLOSE_TIME {
                 return match (source, sink) {

@@ -16,6 +16,8 @@ pub struct Ending {
     pub was_signalled: bool,
     /// Whether this tool has a spool of its own.
     pub has_spool: bool,
+    /// Whether a persistent program has failed in its end, and so may have lost its jobs' work.
+    pub has_bad_end: bool,
 }
 
 impl Ending {
@@ -52,6 +54,9 @@ impl Ending {
     fn exit_code(&self, counts: &Counts) -> u8 {
         match (&self.result, &self.input) {
             (Err(Halt::SecondSignal), _) => INTERRUPTED,
+            (Ok(()) | Err(Halt::ReaderGone), None | Some(End::Complete)) if self.has_bad_end => {
+                SOMETHING_FAILED
+            }
             (Err(Halt::ReaderGone), _) if !counts.has_losses() => 0,
             (Err(Halt::Refused(_)), _) | (_, Some(End::BadInput(_))) => BAD_USAGE,
             _ if self.cut_input_short => INTERRUPTED,

@@ -16,6 +16,7 @@ use rustix::process::Signal;
 
 use super::permits::Permits;
 use super::start_script::{self, Binary, CONFIG, COPY, STARTED};
+use crate::feed::Feed;
 use crate::flags::HostFlags;
 use crate::process::{Exit, READY, WorkerProcess};
 use crate::socket::copy;
@@ -174,12 +175,20 @@ fn needs_an_answer(exit: &Exit) -> bool {
 
 /// Copies bytes both ways until the worker has gone.
 fn carry(mut process: WorkerProcess, supervisor: &Supervisor) -> anyhow::Result<Exit> {
-    if let (Ok(socket), Some(mut stdin)) =
-        (UnixStream::connect(&supervisor.socket), process.stdin.take())
-    {
+    let socket =
+        supervisor.await_socket().and_then(|()| Ok(UnixStream::connect(&supervisor.socket)?));
+    if let (Ok(socket), Some(mut feed)) = (socket, process.stdin.take().map(Feed)) {
         let (mut outgoing, to_close) = (socket.try_clone()?, socket.try_clone()?);
-        start_thread("ssh", move || copy(&mut outgoing, &mut stdin))?;
-        supervisor.set_ready(move || drop(to_close.shutdown(Shutdown::Read)));
+        let (keep_open, released) = mpsc::channel::<()>();
+        start_thread("ssh", move || {
+            copy(&mut outgoing, &mut feed);
+            feed.finish();
+            let _ = released.recv();
+        })?;
+        supervisor.set_ready(move || {
+            let _held_until_dropped = &keep_open;
+            let _ = to_close.shutdown(Shutdown::Read);
+        });
         copy(&mut process.stdout, &mut &socket);
         let _ = socket.shutdown(Shutdown::Both);
     }

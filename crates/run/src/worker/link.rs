@@ -1,23 +1,26 @@
-//! A worker's link to its run: its stdin and stdout. The run is over when stdin ends.
+//! A worker's link to its run: its stdin and stdout. The run has gone when stdin ends.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use anyhow::ensure;
 use fanpipe_os::{signals, start_thread, wake};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::feed;
 use crate::process::{MARKER, READY};
 use crate::socket::{copy, create_folder_of, remove_with_folder};
 
-/// How long a persistent program gets to exit once the run is over.
-pub const PROGRAM_GRACE: Duration = Duration::from_secs(10);
+/// A worker that is still there this long after its run has gone is stuck in closing.
+const LONGEST_EXIT: Duration = Duration::from_secs(2);
 
 pub struct Link {
     stdin: File,
@@ -28,19 +31,55 @@ pub struct Link {
 
 /// What is left of a link once it has started.
 pub struct OpenLink {
-    has_gone: Arc<AtomicBool>,
+    state: Arc<State>,
     _listener: Option<Listener>,
 }
 
+#[derive(Default)]
+struct State {
+    is_over: AtomicBool,
+    has_run_gone: AtomicBool,
+}
+
+impl State {
+    fn set_over(&self) {
+        self.is_over.store(true, Relaxed);
+        wake();
+    }
+}
+
 impl OpenLink {
+    /// Whether no more jobs will come, so that the worker should finish.
+    pub fn is_over(&self) -> bool {
+        self.state.is_over.load(Relaxed)
+    }
+
+    pub fn set_over(&self) {
+        self.state.set_over();
+    }
+
+    /// Whether nobody waits for the worker any more, so that it must stop at once.
     pub fn has_run_gone(&self) -> bool {
-        self.has_gone.load(Relaxed)
+        self.state.has_run_gone.load(Relaxed)
     }
 }
 
 /// Removes its socket and folder when dropped. The folder stays until then, so that no other user
 /// can take a path that the consumer may dial again.
 struct Listener(UnixListener, PathBuf);
+
+impl Listener {
+    /// Takes the consumer's connection, and removes the socket, which is of no more use.
+    fn accept(&self) -> anyhow::Result<UnixStream> {
+        let pause = Timespec { tv_sec: 1, tv_nsec: 0 };
+        while !matches!(poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&pause)), Ok(1..)) {
+            ensure!(self.1.exists(), "something has removed {}", self.1.display());
+        }
+        let (connection, _) = self.0.accept()?;
+        let _ = fs::remove_file(&self.1);
+        Ok(connection)
+    }
+}
 
 impl Drop for Listener {
     fn drop(&mut self) {
@@ -67,32 +106,37 @@ impl Link {
     /// Tells the run that this worker is ready.
     pub fn start(self) -> anyhow::Result<OpenLink> {
         let Self { mut stdin, mut stdout, listener } = self;
-        let connection = listener.as_ref().map(|listener| listener.0.accept()).transpose()?;
-        listener.iter().try_for_each(|listener| fs::remove_file(&listener.1))?;
+        let connection = listener.as_ref().map(Listener::accept).transpose()?;
         stdout.write_all(format!("{MARKER}{READY}\n").as_bytes())?;
 
-        let connection = connection.map(|(connection, _)| connection);
+        let state = Arc::new(State::default());
         if let Some(connection) = &connection {
             let (mut outgoing, mut stdout) = (connection.try_clone()?, stdout.try_clone()?);
-            start_thread("stdout", move || copy(&mut outgoing, &mut stdout))?;
+            let state = Arc::clone(&state);
+            start_thread("stdout", move || {
+                copy(&mut outgoing, &mut stdout);
+                // The consumer cannot dial again, so the run has to start a new worker.
+                state.set_over();
+            })?;
         }
         // The run takes the end of stdout for the end of this process.
         std::mem::forget(stdout);
-        let has_gone = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&has_gone);
+        let shared = Arc::clone(&state);
         start_thread("stdin", move || {
             match connection {
                 Some(mut connection) => {
-                    copy(&mut stdin, &mut connection);
+                    feed::unpack(&mut stdin, &mut connection);
                     let _ = connection.shutdown(Shutdown::Both);
                 }
-                None => copy(&mut stdin, &mut io::sink()),
+                None => feed::unpack(&mut stdin, &mut io::sink()),
             }
-            flag.store(true, Relaxed);
+            shared.set_over();
+            feed::await_end(&mut stdin);
+            shared.has_run_gone.store(true, Relaxed);
             wake();
-            std::thread::sleep(PROGRAM_GRACE);
+            std::thread::sleep(LONGEST_EXIT);
             signals::stop_at_once();
         })?;
-        Ok(OpenLink { has_gone, _listener: listener })
+        Ok(OpenLink { state, _listener: listener })
     }
 }

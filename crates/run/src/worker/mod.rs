@@ -20,8 +20,6 @@ use self::sink::WorkerSink;
 use crate::process::{MARKER, READY};
 use crate::socket::PrivateSocket;
 
-pub use self::link::PROGRAM_GRACE;
-
 /// A run uses an installed fanpipe only if `--check` prints this. The digest is of the source, so
 /// that a build for another processor matches, and one that would read the config differently does
 /// not.

@@ -23,7 +23,7 @@ impl WorkerSink {
 #[deny(clippy::missing_trait_methods)]
 impl Stage for WorkerSink {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
-        if self.link.has_run_gone() { Err(Halt::ReaderGone) } else { self.inner.advance(now) }
+        if self.link.is_over() { Err(Halt::ReaderGone) } else { self.inner.advance(now) }
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -35,7 +35,7 @@ impl Stage for WorkerSink {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
-        self.inner.close(now)
+        if self.link.has_run_gone() { Ok(Poll::Ready(())) } else { self.inner.close(now) }
     }
 
     fn waiting(&self) -> Option<Wait> {
@@ -57,12 +57,13 @@ impl Sink for WorkerSink {
         self.inner.put(jobs, now)
     }
 
-    /// Nobody would read the output of the running jobs, so they are killed as this tool exits.
+    /// Nobody would read the output of the running jobs, so running commands are killed as this tool
+    /// exits. Persistent programs still get their end.
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
-        match event {
-            Event::SenderLeft(_) => Err(Halt::ReaderGone),
-            _ => self.inner.handle_event(event),
+        if let Event::SenderLeft(_) = event {
+            self.link.set_over();
         }
+        self.inner.handle_event(event)
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {

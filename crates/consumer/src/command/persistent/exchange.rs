@@ -1,7 +1,7 @@
 //! One running program: the requests that it has been sent, and what comes out of it.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::ops::Range;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -13,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::lines::{Lines, Piece};
 use super::protocol::{self, Line};
+use super::requests::Requests;
 use crate::command::Runner;
 use crate::command::fault::Fault;
 use crate::command::running::RunningCommand;
@@ -25,11 +26,8 @@ pub type Answer = (Jobs, Result<Vec<u8>, String>);
 
 pub struct Exchange<'a> {
     process: RunningCommand<'a>,
-    stdin: Option<PipeWriter>,
-    /// The program's end of its stdin, which tells how much it has not read.
-    unread: PipeReader,
+    pub requests: Requests,
     stdout: Option<PipeReader>,
-    unwritten: Vec<u8>,
     buffer: Vec<u8>,
     lines: Lines,
     next_id: u64,
@@ -49,7 +47,7 @@ pub struct State {
 
 impl<'a> Exchange<'a> {
     pub fn start(runner: &'a Runner, slot: Slot) -> Result<Self, Fault> {
-        let (process, (unread, stdin), stdout) = runner.start_persistent(slot, |command| {
+        let (process, stdin, stdout) = runner.start_persistent(slot, |command| {
             let (input, (stdout, writer)) = (io::pipe()?, io::pipe()?);
             rustix::io::ioctl_fionbio(&input.1, true)?;
             rustix::io::ioctl_fionbio(&stdout, true)?;
@@ -58,10 +56,8 @@ impl<'a> Exchange<'a> {
         })?;
         Ok(Self {
             process,
-            stdin: Some(stdin),
-            unread,
+            requests: Requests::new(stdin),
             stdout: Some(stdout),
-            unwritten: Vec::new(),
             buffer: vec![0; 64 * 1024],
             lines: Lines::new(runner.max_size),
             next_id: IDS.start + fanpipe_os::random_id() % (IDS.end - IDS.start),
@@ -74,38 +70,36 @@ impl<'a> Exchange<'a> {
             self.next_id = IDS.start;
         }
         while let Some(job) = jobs.take_first(1) {
-            protocol::write_request(&mut self.unwritten, self.next_id, job.batch.first())?;
+            self.requests.push(self.next_id, job.batch.first())?;
             self.state.unanswered.insert(self.next_id, job);
             self.next_id += 1;
         }
-        self.write()
+        self.requests.write()
     }
 
-    pub fn close_stdin(&mut self) {
-        self.stdin = None;
+    /// Takes back the jobs that the program has not read, last first. If there are any, its stdin
+    /// is now closed.
+    pub fn withdraw(&mut self) -> io::Result<Vec<Jobs>> {
+        let count = self.requests.withdraw()?;
+        Ok((0..count).map_while(|_| Some(self.state.unanswered.pop_last()?.1)).collect())
     }
 
     /// Waits up to `limit` for something to happen. Returns whether the program is still there.
     pub fn advance(&mut self, limit: Duration) -> io::Result<bool> {
         let Some(stdout) = &self.stdout else { return Ok(false) };
         let mut watched = vec![PollFd::new(stdout, PollFlags::IN)];
-        let stdin = self.stdin.iter().filter(|_| !self.unwritten.is_empty());
+        let stdin = self.requests.waiting_pipe();
         watched.extend(stdin.map(|stdin| PollFd::new(stdin, PollFlags::OUT)));
         let is_quiet =
             match rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref()) {
                 Err(rustix::io::Errno::INTR) => false,
                 result => result? == 0,
             };
-        self.write()?;
+        self.requests.write()?;
         // A process that the program started may keep its stdout open after its death.
         let has_exited = is_quiet && self.process.has_exited();
         while self.read()? && has_exited {}
         Ok(self.stdout.is_some() && !has_exited)
-    }
-
-    /// Whether the program has yet to read some of its requests.
-    pub fn has_unread_requests(&self) -> bool {
-        rustix::io::ioctl_fionread(&self.unread).is_ok_and(|bytes| bytes > 0)
     }
 
     /// Whether this much time has passed since `start`, not counting a suspension.
@@ -125,16 +119,6 @@ impl<'a> Exchange<'a> {
     /// Ends the program and all that it started. Returns its status if it had exited by itself.
     pub fn end(&mut self, grace: Duration) -> Option<ExitStatus> {
         self.process.end_after(grace)
-    }
-
-    fn write(&mut self) -> io::Result<()> {
-        if let Some(stdin) = self.stdin.as_mut().filter(|_| !self.unwritten.is_empty()) {
-            match stdin.write(&self.unwritten) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                written => drop(self.unwritten.drain(..written?)),
-            }
-        }
-        Ok(())
     }
 
     /// Returns whether there was anything to read.

@@ -3,6 +3,7 @@
 mod exchange;
 mod lines;
 mod protocol;
+mod requests;
 mod slot;
 
 pub use slot::serve;

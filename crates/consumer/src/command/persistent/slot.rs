@@ -26,6 +26,9 @@ const IDLE_TICK: Duration = Duration::from_millis(250);
 /// After this long without a line that is due, the user is told what the consumer waits for.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(5);
 
+/// The same for a program whose stdin has been closed.
+const EXPLAIN_END_AFTER: Duration = Duration::from_secs(2);
+
 /// A program that has closed its stdout gets this long to exit with a status of its own.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
@@ -47,18 +50,24 @@ pub fn serve(
     let mut server = Server { slot, inbox, runner, scheduler, held: 0, singly: Queue::default() };
     while let Some(mut exchange) = server.load()? {
         let ending = server.work(&mut exchange);
-        let status = exchange.end(if matches!(ending, Ok(Ending::Gone)) {
-            EXIT_GRACE
-        } else {
-            Duration::ZERO
-        });
-        let reason = match (ending?, status) {
-            (Ending::Closed, _) => break,
-            (Ending::Stopped, _) => STOPPED.into(),
-            (Ending::TimedOut(limit), _) => format!("timed out after {}", format_duration(limit)),
-            (Ending::Gone, Some(status)) => format!("the program ended: {}", BadStatus(status)),
-            (Ending::Gone, None) => "the program closed its stdout".into(),
+        let grace = if matches!(ending, Ok(Ending::Gone)) { EXIT_GRACE } else { Duration::ZERO };
+        let status = exchange.end(grace);
+        let ending = ending?;
+        let reason = match (&ending, status) {
+            (Ending::Closed, Some(status)) if status.success() => break,
+            (Ending::Stopped, _) => {
+                "the program was killed, as it had read ahead more slow jobs than a stop waits for"
+                    .into()
+            }
+            (Ending::TimedOut(limit), _) => format!("timed out after {}", format_duration(*limit)),
+            (_, Some(status)) => format!("the program ended: {}", BadStatus(status)),
+            (_, None) => "the program closed its stdout".into(),
         };
+        // Until then a new program takes over, and a job that is to blame fails.
+        let is_last = matches!(ending, Ending::Closed | Ending::Stopped) || server.is_closed();
+        if is_last && !status.is_some_and(|status| status.success()) {
+            server.report_bad_end(&reason);
+        }
         server.recover(exchange, reason, status);
     }
     Ok(())
@@ -66,10 +75,10 @@ pub fn serve(
 
 /// Why a program is no longer used.
 enum Ending {
-    /// The consumer has no more jobs for it.
+    /// The consumer had no more jobs for it, and it has exited.
     Closed,
     Gone,
-    /// The consumer is stopping, and the program would take long over its other requests.
+    /// The consumer is stopping, and the program would take long over the requests that it has read.
     Stopped,
     TimedOut(Duration),
 }
@@ -90,7 +99,7 @@ impl<'a> Server<'a> {
     fn load(&mut self) -> Result<Option<Exchange<'a>>, Halt> {
         static EXPLAINED: Once = Once::new();
         let refusal = |cause: String| Halt::Refused(anyhow!(cause));
-        if self.is_closed() || self.hands_back() {
+        if self.is_stopping() {
             self.give_up(STOPPED);
             return Ok(None);
         }
@@ -105,7 +114,8 @@ impl<'a> Server<'a> {
         let started = exchange.clock();
         while exchange.state.version.is_none() {
             let is_there = exchange.advance(TICK)?;
-            if self.is_closed() || self.hands_back() || self.runner.groups.is_killed(self.slot) {
+            // It has had no job, so it has nothing to save.
+            if self.is_stopping() || self.runner.groups.is_killed(self.slot) {
                 exchange.end(Duration::ZERO);
                 self.give_up(STOPPED);
                 drop(exchange);
@@ -137,6 +147,9 @@ impl<'a> Server<'a> {
 
     fn work(&mut self, exchange: &mut Exchange<'_>) -> Result<Ending, Halt> {
         loop {
+            if !self.singly.is_empty() && self.is_stopping() {
+                return self.close(exchange);
+            }
             let next = self.singly.take_first(1).map_or_else(|| self.receive(), Ok);
             let ending = match next {
                 Ok(jobs) => self.run(exchange, jobs)?,
@@ -160,6 +173,7 @@ impl<'a> Server<'a> {
         static EXPLAINED: Once = Once::new();
         let sent = exchange.clock();
         let (mut reported, mut last_answer) = (sent, sent);
+        let mut has_tried_withdrawal = false;
         exchange.send(jobs)?;
         while !exchange.state.unanswered.is_empty() {
             let answers = exchange.state.answers.len();
@@ -168,12 +182,20 @@ impl<'a> Server<'a> {
             if exchange.state.answers.len() > answers {
                 last_answer = now;
             }
+            let has_more = !exchange.state.unanswered.is_empty();
+            let is_long = has_tried_withdrawal && last_answer == now && has_more;
+            // A program that is silent is at work on a job, and not in the middle of reading one.
+            if is_there
+                && now >= last_answer + TICK
+                && now > sent + STOP_GRACE
+                && self.is_stopping()
+            {
+                has_tried_withdrawal = true;
+                exchange.withdraw()?.into_iter().for_each(|job| self.singly.push_front(job));
+            }
             let is_over = |limit: &Duration| exchange.has_taken(*limit, last_answer);
-            let is_long = last_answer == now
-                && !exchange.state.unanswered.is_empty()
-                && now > sent + STOP_GRACE;
             let ending = match is_there {
-                true if is_long && self.hands_back() => Some(Ending::Stopped),
+                true if is_long => Some(Ending::Stopped),
                 true => self.runner.timeout.filter(is_over).map(Ending::TimedOut),
                 false => Some(Ending::Gone),
             };
@@ -186,7 +208,7 @@ impl<'a> Server<'a> {
                 self.deliver(
                     std::mem::take(&mut exchange.state.answers),
                     now.saturating_duration_since(reported),
-                )?;
+                );
                 reported = now;
             }
             if ending.is_some() {
@@ -196,27 +218,41 @@ impl<'a> Server<'a> {
         Ok(None)
     }
 
-    /// Closes the program's stdin, and lets it finish.
-    fn close(&self, exchange: &mut Exchange<'_>) -> Result<Ending, Halt> {
+    /// Closes the program's stdin, and waits for its exit. There is no limit, because it may be
+    /// saving the work of all its jobs.
+    fn close(&mut self, exchange: &mut Exchange<'_>) -> Result<Ending, Halt> {
         static EXPLAINED: Once = Once::new();
         let started = exchange.clock();
-        exchange.close_stdin();
-        while !self.runner.timeout.is_some_and(|limit| exchange.has_taken(limit, started)) {
+        exchange.requests.close();
+        self.take_no_jobs();
+        self.give_up(STOPPED);
+        loop {
             if !exchange.advance(TICK)? {
                 if exchange.has_exited() {
-                    break;
+                    return Ok(Ending::Closed);
                 }
-                std::thread::sleep(Duration::from_millis(1));
+                let waited = exchange.clock().saturating_duration_since(started);
+                std::thread::sleep((waited / 8).clamp(Duration::from_millis(1), TICK));
             }
-            if exchange.has_taken(EXPLAIN_AFTER, started) {
-                EXPLAINED.call_once(|| log::warn!("waiting for the program to exit, now that its stdin is closed; Ctrl-C ends it"));
+            if exchange.has_taken(EXPLAIN_END_AFTER, started) {
+                EXPLAINED.call_once(|| log::warn!("waiting for the program to exit, now that its stdin is closed; a second Ctrl-C kills it"));
             }
         }
-        Ok(Ending::Closed)
+    }
+
+    fn report_bad_end(&self, reason: &str) {
+        // Whoever kills a slot says so.
+        if !self.runner.groups.is_killed(self.slot) {
+            log::error!("slot {} did not finish cleanly: {reason}", self.slot);
+            update(self.scheduler, |scheduler| {
+                scheduler.executor.bad_ends += 1;
+                false
+            });
+        }
     }
 
     /// Prints what is to be printed here, and gives the jobs back to the scheduler.
-    fn deliver(&mut self, answers: Vec<Answer>, elapsed: Duration) -> Result<(), Halt> {
+    fn deliver(&mut self, answers: Vec<Answer>, elapsed: Duration) {
         // To a producer, a job that took no time at all was not run by any command.
         let duration = (elapsed / answers.len() as u32).max(Duration::from_micros(1));
         let mut to_print = Vec::new();
@@ -238,23 +274,33 @@ impl<'a> Server<'a> {
         let finished = answers.into_iter().map(finish).collect();
         if !to_print.is_empty() {
             let mut stdout = io::stdout().lock();
-            stdout.write_all(&to_print).and_then(|()| stdout.flush()).map_err(Halt::from_stdout)?;
+            if let Err(error) = stdout.write_all(&to_print).and_then(|()| stdout.flush()) {
+                // The consumer ends, and these jobs stay unfinished. The program is not to blame,
+                // so it gets its usual end.
+                return update(self.scheduler, |scheduler| {
+                    scheduler.executor.halt.get_or_insert(Halt::from_stdout(error));
+                    true
+                });
+            }
         }
         self.give_back(finished);
-        Ok(())
     }
 
-    /// Decides what becomes of the jobs that a program has left unanswered.
-    fn recover(&mut self, mut exchange: Exchange<'_>, reason: String, status: Option<ExitStatus>) {
+    fn take_no_jobs(&self) {
         update(self.scheduler, |scheduler| {
             scheduler.set_loading(self.slot, true);
             false
         });
+    }
+
+    /// Decides what becomes of the jobs that a program has left unanswered.
+    fn recover(&mut self, mut exchange: Exchange<'_>, reason: String, status: Option<ExitStatus>) {
+        self.take_no_jobs();
         let unanswered = std::mem::take(&mut exchange.state.unanswered);
         let was_signalled = status.is_some_and(|status| BadStatus(status).was_signalled());
         // A program may end between two jobs. The next one is then tried on a new program.
         let seems_unstarted =
-            exchange.has_unread_requests() || status.is_some_and(|status| status.success());
+            exchange.requests.has_unread() || status.is_some_and(|status| status.success());
         let ended_between_jobs = exchange.state.has_answered && seems_unstarted;
         let job_is_cause = unanswered.len() == 1 && !ended_between_jobs;
         let was_idle = unanswered.is_empty() && !exchange.state.has_answered;
@@ -268,7 +314,7 @@ impl<'a> Server<'a> {
                 let failed = job.ended(Verdict::Failed(reason)).into();
                 self.give_back(vec![Finished { was_signalled, ..failed }]);
             }
-            None if self.hands_back() => {}
+            None if self.is_stopping() => return,
             None => log::warn!("slot {}: {reason}; starting it again", self.slot),
         }
         if was_idle {
@@ -303,6 +349,10 @@ impl<'a> Server<'a> {
     /// Whether the consumer is stopping, and other workers can take its jobs.
     fn hands_back(&self) -> bool {
         self.runner.is_reliable && signals::received() > 0
+    }
+
+    fn is_stopping(&mut self) -> bool {
+        self.is_closed() || self.hands_back()
     }
 
     /// Whether the consumer has ended. Jobs that were sent just before the program died are kept.
