@@ -156,6 +156,20 @@ class Worker(unittest.TestCase):
                 self.finish(self.start(start + rest, arguments), requests(job), code)
                 self.assertEqual(self.log.count("saved"), 1)
 
+    def test_a_thread_that_outlasts_the_last_job_is_named_and_finishes(self):
+        process = self.start("""
+            import os, threading
+            os.mkfifo("gate")
+            threading.Thread(target=lambda: print(open("gate").read()), name="saver").start()
+            run = str
+        """)
+        process.stdin.close()
+        self.assertTrue(select.select([process.stderr], [], [], TIMEOUT)[0], "no line came")
+        self.assertIn(b"not daemons: saver", process.stderr.readline())
+        (self.folder / "gate").write_text("saved")
+        self.assertEqual(process.wait(TIMEOUT), 0)
+        self.assertEqual(process.stderr.read(), b"saved\n")
+
     def test_serve_greets_on_a_line_of_its_own(self):
         source = """
             import fanpipe
