@@ -12,7 +12,7 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use fastrand::Rng;
-use rustix::process::{Pid, kill_process_group, setsid};
+use rustix::process::{Pid, kill_process, kill_process_group, setsid};
 
 use crate::support::*;
 
@@ -119,10 +119,23 @@ fn members(session: u32) -> Vec<String> {
     stats.filter(is_member).collect()
 }
 
+/// Kills what is left of a session, so that a failing test leaves nothing behind.
+struct Sweeper(u32);
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        for stat in members(self.0) {
+            let pid = stat.split(' ').next().and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+            let _ = pid.map(|pid| kill_process(pid, Signal::KILL));
+        }
+    }
+}
+
 /// Carries out a plan, and returns whether the run exited 0.
 fn check(seed: u64) -> bool {
     let (scene, plan) = (Scene::in_default_mode(), Plan::random(&mut Rng::with_seed(seed)));
     let mut run = plan.start(&scene);
+    let _sweeper = Sweeper(run.id());
     let most = if let Reader::LeavesAfter(lines) = plan.reader { lines } else { usize::MAX };
     let stdout = run.stdout.take();
     let reader = std::thread::spawn(move || {

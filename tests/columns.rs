@@ -107,7 +107,7 @@ fn columns_work_with_forward_and_timeout() {
 fn a_position_needs_reliable_mode() {
     for mode in ["plain", "pubsub"] {
         let line = format!("consumer -m {mode} -b 0 -- cp {{}} out-{{#}}.txt");
-        Scene::new().run(line).exits(2).logs("{#} needs -m reliable");
+        Scene::new().run(line).exits(2).logs("{#} does not work with -m plain or -m pubsub");
     }
 }
 

@@ -40,7 +40,9 @@ pub fn generate_keys(path: &Path) -> anyhow::Result<()> {
     }
     for (path, text) in files {
         let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-        file.and_then(|mut file| file.write_all(text.as_bytes()))
+        // Half a key would block the next try, as an existing file is never overwritten.
+        let discard = |_: &_| drop(std::fs::remove_file(path));
+        file.and_then(|mut file| file.write_all(text.as_bytes()).inspect_err(discard))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     log::info!("keep {} secret, and give {} to its peers", path.display(), public_path.display());
