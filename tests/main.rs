@@ -22,6 +22,7 @@ mod resuming;
 mod room;
 mod run;
 mod security;
+mod signals;
 mod spool;
 mod stopping;
 mod support;

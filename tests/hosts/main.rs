@@ -6,6 +6,7 @@ mod examples;
 mod faults;
 mod lan;
 mod network;
+mod signals;
 mod ssh;
 mod sshd;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]

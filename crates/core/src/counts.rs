@@ -70,7 +70,7 @@ impl Counts {
 
     /// How many jobs would be left unfinished if the tool exited now.
     pub(crate) fn left(&self) -> u64 {
-        self.in_progress() + if self.hands_back { 0 } else { self.returned }
+        self.in_progress() + self.skipped.unread + if self.hands_back { 0 } else { self.returned }
     }
 
     pub(crate) fn all_dropped(&self) -> u64 {
@@ -91,8 +91,9 @@ impl Counts {
     pub(crate) fn describe(&self, unsettled: (u64, &str)) -> String {
         let empty =
             if self.skipped.empty == 1 { "empty line skipped" } else { "empty lines skipped" };
+        let unread = self.skipped.unread;
         [
-            (self.done, "done"),
+            (self.done.saturating_sub(unread), "done"),
             (self.sent, "sent"),
             (self.stored, "stored"),
             (self.failed, "failed"),
@@ -104,7 +105,7 @@ impl Counts {
             (self.skipped.empty, empty),
         ]
         .into_iter()
-        .filter(|&(count, word)| count > 0 || (self.succeeded() == 0 && word == self.success))
+        .filter(|&(count, word)| count > 0 || (self.succeeded() == unread && word == self.success))
         .map(|(count, word)| format!("{count} {word}"))
         .collect::<Vec<_>>()
         .join(", ")

@@ -183,6 +183,8 @@ impl SinkStatus {
 /// Counts the input that never became a job, and what the source alone knows of the rest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Skipped {
+    /// Jobs that were done, but whose output had no reader any more. They count as left.
+    pub unread: u64,
     /// Empty lines.
     pub empty: u64,
     /// Messages that were larger than `--max-size`.
@@ -232,9 +234,9 @@ impl<E: Into<anyhow::Error>> From<E> for Halt {
 impl Halt {
     /// What a failed write to stdout means for the tool.
     pub fn from_stdout(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::BrokenPipe => Self::ReaderGone,
-            _ => Self::Failed(anyhow!("cannot write to stdout: {error}")),
+        match fanpipe_os::terminal::means_reader_is_gone(&error) {
+            true => Self::ReaderGone,
+            false => Self::Failed(anyhow!("cannot write to stdout: {error}")),
         }
     }
 }

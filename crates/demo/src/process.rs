@@ -2,12 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, UdpSocket};
-use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use fanpipe_os::Child;
+use fanpipe_os::{Child, Command, Stdio};
 use fanpipe_report::Kind;
 use rustix::process::Signal;
 

@@ -3,18 +3,19 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, test_kill_process_group,
-    waitid,
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, kill_process_group,
+    test_kill_process_group, waitid, waitpid,
 };
 
-use crate::platform;
+use crate::spawn::spawn;
+use crate::{Command, Stdio, platform};
 
 /// How long a process group has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -24,22 +25,25 @@ pub struct Child {
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
-    process: std::process::Child,
+    pid: Pid,
+    /// It is set once the child has been reaped.
+    status: Option<ExitStatus>,
     signaller: Option<Signaller>,
     /// Only a dependent child has one, and only where the system cannot end it with its parent.
     watchdog_pipe: Option<ChildStdin>,
 }
 
 impl Child {
-    /// This runs for every job, so it must add no system call. A `pre_exec` would be worse, because
-    /// the standard library then uses `fork` in place of the much faster `posix_spawn`.
+    /// The child gets the signal settings and the limits that this process was started with. A
+    /// `command` can be started only once, because this takes its streams.
     pub fn start(command: &mut Command) -> io::Result<Self> {
-        let mut process = platform::without_leaking_pipes(|| command.spawn())?;
+        let (pid, [stdin, stdout, stderr]) = platform::without_leaking_pipes(|| spawn(command))?;
         Ok(Self {
-            stdin: process.stdin.take(),
-            stdout: process.stdout.take(),
-            stderr: process.stderr.take(),
-            process,
+            stdin: stdin.map(Into::into),
+            stdout: stdout.map(Into::into),
+            stderr: stderr.map(Into::into),
+            pid,
+            status: None,
             signaller: None,
             watchdog_pipe: None,
         })
@@ -49,12 +53,13 @@ impl Child {
     /// is stopped. It gets a process group of its own and an empty stdin. `prepare` adds the
     /// arguments, the environment and the other streams. Keep the result while it should run.
     pub fn start_dependent(program: &Path, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
-        let mut command = Command::new(program);
-        if !platform::try_to_end_with_parent(&mut command) {
+        if !platform::CAN_END_WITH_PARENT {
             return Self::start_with_watchdog(program, prepare);
         }
+        let mut command = Command::new(program);
+        command.ends_with_parent = true;
         prepare(&mut command);
-        Self::start(command.stdin(Stdio::null()).process_group(0))
+        Self::start(command.stdin(Stdio::null()).own_group())
     }
 
     /// A shell leaves a watchdog behind, whose table holds only their own group, and then becomes
@@ -69,13 +74,13 @@ impl Child {
         rustix::fs::access(program, rustix::fs::Access::EXEC_OK)?;
         let mut command = Command::new("/bin/sh");
         prepare(command.arg("-c").arg(script.join("\n")).arg(program));
-        let mut child = Self::start(command.stdin(Stdio::piped()).process_group(0))?;
+        let mut child = Self::start(command.stdin(Stdio::piped()).own_group())?;
         child.watchdog_pipe = child.stdin.take();
         Ok(child)
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_child(&self.process)
+        self.pid
     }
 
     /// Does nothing once the child has been reaped, as its id may then belong to another process.
@@ -97,8 +102,9 @@ impl Child {
 
     /// Reaps the child if it has exited.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        let shared_pid = self.signaller.as_ref().map(Signaller::pid);
-        let status = self.process.try_wait()?;
+        let signaller = self.signaller.clone();
+        let shared_pid = signaller.as_ref().map(Signaller::pid);
+        let status = self.reap(WaitOptions::NOHANG)?;
         if let Some(mut pid) = shared_pid.filter(|_| status.is_some()) {
             pid.take_if(|pid| *pid == self.pid());
         }
@@ -121,12 +127,22 @@ impl Child {
             let _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(self.pid()), options));
             *signaller.pid() = None;
         }
-        self.process.wait()
+        self.reap(WaitOptions::empty())?.ok_or_else(|| io::ErrorKind::WouldBlock.into())
+    }
+
+    fn reap(&mut self, options: WaitOptions) -> io::Result<Option<ExitStatus>> {
+        if self.status.is_none() {
+            let ended = rustix::io::retry_on_intr(|| waitpid(Some(self.pid), options))?;
+            self.status = ended.map(|(_, status)| ExitStatus::from_raw(status.as_raw()));
+        }
+        Ok(self.status)
     }
 
     /// Kills the child alone, and reaps it.
     pub fn kill(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.wait());
+        if !self.has_exited() && kill_process(self.pid, Signal::KILL).is_ok() {
+            let _ = self.wait();
+        }
     }
 
     /// Ends the process group that the child leads, with SIGTERM and then with SIGKILL.
@@ -157,6 +173,16 @@ impl Signaller {
         let _ = self.pid().map(|pid| kill_process(pid, signal));
     }
 
+    /// Sends SIGTSTP, and waits a while for the child to stop. A child that handles the signal stops
+    /// itself later, and would miss a SIGCONT that came just before that.
+    pub fn suspend(&self) {
+        self.signal(Signal::TSTP);
+        let changed = WaitIdOptions::STOPPED | WaitIdOptions::EXITED;
+        let options = changed | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let is_running = |pid| matches!(waitid(WaitId::Pid(pid), options), Ok(None));
+        poll_until(Instant::now() + GRACE, || !self.pid().is_some_and(is_running));
+    }
+
     fn pid(&self) -> MutexGuard<'_, Option<Pid>> {
         self.0.lock().expect("no holder panics")
     }
@@ -183,11 +209,14 @@ impl Watchdog {
     pub fn start(to_remove: &[&Path]) -> io::Result<Self> {
         let table = platform::anonymous_file()?;
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", Self::SCRIPT, "sh"]).current_dir("/").process_group(0);
+        command.args(["-c", Self::SCRIPT, "sh"]).current_dir("/").own_group();
         for path in to_remove {
             command.arg(std::path::absolute(path)?);
         }
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env_clear();
+        if let Some(path) = std::env::var_os("PATH") {
+            command.env("PATH", path);
+        }
         command.stdin(Stdio::piped()).stdout(table.try_clone()?).stderr(Stdio::null());
         Ok(Self { shell: Child::start(&mut command)?, table })
     }
@@ -225,7 +254,6 @@ fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
 #[cfg(test)]
 mod tests {
     use std::io::Read;
-    use std::os::unix::process::ExitStatusExt;
 
     use super::*;
 

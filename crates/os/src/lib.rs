@@ -2,16 +2,20 @@
 //! terminal. Most of it is set up once for the whole process, by [`run_main`].
 
 mod child;
+mod command;
 mod identity;
+mod inherited;
 mod limits;
 pub mod logging;
 pub mod platform;
 pub mod signals;
+mod spawn;
 mod startup;
 pub mod terminal;
 mod threads;
 
 pub use child::{Child, Signaller, Watchdog};
+pub use command::{Command, Stdio};
 pub use identity::{host, host_and_pid, process_id, random_id};
 pub use limits::{EndpointFiles, allow_open_files, open_endpoints};
 pub use signals::on_suspend;

@@ -18,8 +18,8 @@ const FILES_BESIDE_ENDPOINTS: u64 = 32;
 static WANTED: AtomicU64 = AtomicU64::new(LEAST);
 static ENDPOINTS: AtomicU64 = AtomicU64::new(0);
 
-/// Raises the limit on open files towards `wanted`, and returns the new limit. Commands inherit it,
-/// and some old programs break under a high one, so a tool asks for no more than it needs.
+/// Raises the limit on open files towards `wanted`, and returns the new limit. Children get the old
+/// one back, because some programs break under a high one.
 pub fn allow_open_files(wanted: u64) -> u64 {
     let wanted = WANTED.fetch_max(wanted, Relaxed).max(wanted);
     let wanted = wanted.saturating_add(open_endpoints() * FILES_PER_ENDPOINT);

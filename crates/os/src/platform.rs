@@ -5,15 +5,16 @@
 //! POSIX cannot do at all are in `native`, once for each system.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::mem::offset_of;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 pub use native::{boot_id, peer_pid};
 
@@ -91,30 +92,155 @@ pub(crate) fn without_leaking_pipes<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }
 
-/// Has the system kill the command when the thread that starts it ends. Returns whether it can.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub(crate) fn try_to_end_with_parent(command: &mut Command) -> bool {
-    #[cfg(target_os = "linux")]
-    if !POSIX {
-        use std::os::unix::process::CommandExt;
+/// On macOS `posix_spawn` is one system call, so the child runs no code in which a signal could stop
+/// it. It cannot restore a limit or an ignored signal, which takes the slower [`start_process`].
+pub(crate) const PREFERS_POSIX_SPAWN: bool = cfg!(target_os = "macos");
 
-        use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
-        let parent = getpid();
-        let die_with_parent = move || {
-            set_parent_process_death_signal(Some(Signal::KILL))?;
-            if getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
-        };
-        // SAFETY: between fork and exec this makes two system calls and nothing else.
-        unsafe { command.pre_exec(die_with_parent) };
-        return true;
+/// Runs `become_program` in a new process, and waits until that has called `exec`. If it returns
+/// instead, so does this, with the same error.
+///
+/// # Safety
+///
+/// All signals must be blocked. The child may share our memory, so `become_program` must not change
+/// it, allocate, lock or panic, and must replace our signal handlers before it unblocks them.
+pub(crate) unsafe fn start_process(become_program: &dyn Fn() -> Errno) -> io::Result<Pid> {
+    let start = start_in_copy;
+    #[cfg(target_os = "linux")]
+    let start = if POSIX { start } else { native::start_in_our_memory };
+    // SAFETY: both ask the same of their caller as this function does.
+    let (pid, error) = unsafe { start(become_program) }?;
+    let Some(error) = error else { return Ok(pid) };
+    let _ = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
+    Err(error.into())
+}
+
+/// # Safety
+///
+/// See [`start_process`].
+unsafe fn start_in_copy(become_program: &dyn Fn() -> Errno) -> io::Result<(Pid, Option<Errno>)> {
+    // A successful `exec` closes this pipe with nothing in it.
+    let (mut reader, writer) = io::pipe()?;
+    // SAFETY: the child makes only system calls, and never returns.
+    let pid = unsafe {
+        let pid = libc::fork();
+        if pid == 0 {
+            let _ = rustix::io::write(&writer, &become_program().raw_os_error().to_ne_bytes());
+            libc::_exit(127);
+        }
+        pid
+    };
+    let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+    drop(writer);
+    let mut code = [0; 4];
+    let has_failed = reader.read_exact(&mut code).is_ok();
+    Ok((pid, has_failed.then(|| Errno::from_raw_os_error(i32::from_ne_bytes(code)))))
+}
+
+/// Whether [`end_with_parent`] works here.
+pub(crate) const CAN_END_WITH_PARENT: bool = !POSIX;
+
+/// A new child calls this to have the system kill it when the thread that started it ends.
+pub(crate) fn end_with_parent(parent: Pid) -> Result<(), Errno> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(Errno::INTR) }
+}
+
+/// A process that a signal has stopped.
+pub(crate) struct Stopped {
+    pub signal: i32,
+    /// Its own process group, and then those of its ancestors.
+    pub groups: Vec<Pid>,
+}
+
+/// Whether a stop can be seen in any descendant. POSIX tells a process only about its own children.
+pub const SEES_DESCENDANTS: bool = !POSIX;
+
+/// The stopped processes of our session, as far as they can be seen.
+pub(crate) fn stopped_in_session() -> Vec<Stopped> {
+    #[cfg(target_os = "linux")]
+    if SEES_DESCENDANTS {
+        return native::stopped_in_session();
     }
-    false
+    Vec::new()
 }
 
 #[cfg(target_os = "linux")]
 mod native {
-    use std::ffi::c_int;
+    use std::ffi::{c_int, c_void};
+    use std::io;
+    use std::mem::MaybeUninit;
     use std::os::fd::{AsRawFd, BorrowedFd};
+
+    use rustix::io::Errno;
+    use rustix::process::Pid;
+
+    use super::Stopped;
+
+    /// Starts a child as glibc's `posix_spawn` does. No page table is copied, because the child
+    /// borrows our memory, and this thread sleeps until the child has called `exec` or exited.
+    ///
+    /// # Safety
+    ///
+    /// See [`super::start_process`].
+    pub unsafe fn start_in_our_memory(
+        become_program: &dyn Fn() -> Errno,
+    ) -> io::Result<(Pid, Option<Errno>)> {
+        type Shared<'a> = (&'a dyn Fn() -> Errno, Option<Errno>);
+        extern "C" fn run(shared: *mut c_void) -> c_int {
+            // SAFETY: it points to the `Shared` below, whose thread sleeps meanwhile.
+            let (become_program, error) = unsafe { &mut *shared.cast::<Shared<'_>>() };
+            *error = Some(become_program());
+            127
+        }
+
+        // These 64 KiB are aligned for a stack, and hold a few calls and one signal's frame.
+        let mut stack = [const { MaybeUninit::<u128>::uninit() }; 4096];
+        let top = stack.as_mut_ptr_range().end.cast();
+        let mut shared: Shared<'_> = (become_program, None);
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        // SAFETY: the stack and `shared` outlive the child's use of them, which ends with this call.
+        let pid = unsafe { libc::clone(run, top, flags, (&raw mut shared).cast()) };
+        Ok((Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?, shared.1))
+    }
+
+    pub fn stopped_in_session() -> Vec<Stopped> {
+        // SAFETY: it only reads a number. That is 0 in some containers, which rustix refuses.
+        let session_of = |pid| unsafe { libc::getsid(pid) };
+        let session = session_of(0);
+        (std::fs::read_dir("/proc").into_iter().flatten())
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .filter(|&pid| session_of(pid) == session)
+            .filter_map(Stat::read)
+            .filter_map(|stat| {
+                let signal = stat.stop_signal?;
+                // Ids can be reused during the walk, so it could otherwise go round in a circle.
+                let line = std::iter::successors(Some(stat), |stat| Stat::read(stat.parent));
+                Some(Stopped { signal, groups: line.take(256).map(|stat| stat.group).collect() })
+            })
+            .collect()
+    }
+
+    struct Stat {
+        parent: i32,
+        group: Pid,
+        stop_signal: Option<i32>,
+    }
+
+    impl Stat {
+        fn read(pid: i32) -> Option<Self> {
+            let text = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+            let text = String::from_utf8_lossy(&text);
+            // The name before the state may hold anything. proc(5) numbers the state as field 3.
+            let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
+            let number = |field: usize| fields.get(field - 3)?.parse::<i32>().ok();
+            Some(Self {
+                parent: number(4)?,
+                group: Pid::from_raw(number(5)?.max(0))?,
+                stop_signal: number(52).filter(|_| fields[0] == "T"),
+            })
+        }
+    }
 
     /// A random text that is new each time the machine starts.
     pub fn boot_id() -> Option<String> {

@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use anyhow::Context;
-
 use crate::{limits, logging, signals, threads};
 
 /// The exit code of a tool that could not start, or whose flags or input are wrong.
@@ -27,7 +25,7 @@ pub fn run_main(
     let run = || {
         limits::require_open_files()?;
         threads::open_wake_channel()?;
-        signals::install().context("cannot start the signal thread (see ulimit -u)")?;
+        signals::install();
         body()
     };
     let code = run().unwrap_or_else(|error| {

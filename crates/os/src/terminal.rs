@@ -7,6 +7,9 @@ use std::sync::{Mutex, OnceLock};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rustix::fs::FileType;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+use crate::{platform, signals};
 
 /// The progress line. It is global because log lines from any thread must be written above it.
 static LINE: OnceLock<ProgressBar> = OnceLock::new();
@@ -144,6 +147,58 @@ pub fn unbuffered_stdout() -> io::Result<File> {
 
 /// Whether the reader of stdout has closed it. This needs no write, so `| head -1` also ends a tool
 /// that has nothing more to print.
+///
+/// Ctrl-C ends the `tee` of a pipeline too, and that may show before the signal does. Once this has
+/// returned true, [`signals::received`] tells whether the reader left by itself. A terminal that has
+/// closed counts as a hang-up.
 pub fn stdout_reader_is_gone() -> bool {
-    crate::platform::has_hung_up(rustix::stdio::stdout())
+    let stdout = rustix::stdio::stdout();
+    if !platform::has_hung_up(stdout) {
+        return false;
+    }
+    // A closed terminal no longer answers `isatty`.
+    match rustix::fs::fstat(stdout).map(|stat| FileType::from_raw_mode(stat.st_mode)) {
+        Ok(FileType::CharacterDevice) => signals::hang_up(),
+        _ => signals::await_group_signal(),
+    }
+    true
+}
+
+/// Whether a write to stdout has failed for lack of a reader. See [`stdout_reader_is_gone`] for what
+/// is then known of signals.
+pub fn means_reader_is_gone(error: &io::Error) -> bool {
+    let is_gone = stdout_reader_is_gone();
+    // A terminal that has closed gives EIO.
+    error.kind() == io::ErrorKind::BrokenPipe
+        || (is_gone && error.raw_os_error() == Some(libc::EIO))
+}
+
+/// Whether this process has a controlling terminal, which its children could try to use.
+pub fn has_terminal() -> bool {
+    File::open("/dev/tty").is_ok()
+}
+
+/// A process that the system has stopped, because it used the terminal from the background.
+pub struct TerminalStop {
+    pub signal: i32,
+    /// The process group of the child that it descends from.
+    pub job: Pid,
+    /// Its own group, which differs if a program such as `timeout` has made a new one.
+    pub group: Pid,
+}
+
+/// Looks for such processes in and below the groups that the children `jobs` lead. The system stops
+/// a whole group, so the leaders usually tell. `is_thorough` searches the other processes too.
+pub fn find_terminal_stops(jobs: &[Pid], is_thorough: bool) -> Vec<TerminalStop> {
+    let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let leaders = jobs.iter().filter_map(|&job| {
+        let signal = waitid(WaitId::Pid(job), options).ok()??.stopping_signal()?;
+        Some(TerminalStop { signal, job, group: job })
+    });
+    let others = is_thorough.then(platform::stopped_in_session).into_iter().flatten();
+    let others = others.filter_map(|platform::Stopped { signal, groups }| {
+        let job = *groups.iter().find(|group| jobs.contains(group))?;
+        Some(TerminalStop { signal, job, group: groups[0] })
+    });
+    leaders.chain(others).filter(|it| matches!(it.signal, libc::SIGTTIN | libc::SIGTTOU)).collect()
 }

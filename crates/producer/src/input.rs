@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use fanpipe_core::{End, Feedback, Halt, Printer, Sink, Skipped, Source, SourceStatus, Stage};
 use fanpipe_net::Watch;
+use fanpipe_os::signals;
 use fanpipe_protocol::{Event, Jobs, Queue, Room};
 
 use crate::reader::{ReadEvent, ReaderThread};
@@ -78,8 +79,9 @@ impl Input {
             self.echo = None;
         }
         match result {
-            // Reading stops, but the jobs that were already taken in are still sent.
-            Err(Halt::ReaderGone) if self.end.is_none() => {
+            // Reading stops, but the jobs that were already taken in are still sent. After a signal
+            // it stops anyway, and the input must not count as complete.
+            Err(Halt::ReaderGone) if self.end.is_none() && signals::received() == 0 => {
                 log::info!("nobody reads --echo any more, so the input stops here");
                 (self.read_ahead, self.end) = (Queue::default(), Some(End::Complete));
                 Ok(())
@@ -93,8 +95,9 @@ impl Input {
 impl Stage for Input {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.advance_echo(now)?;
-        let written = self.results.as_mut().map_or(Ok(()), ResultWriter::advance);
-        written.inspect_err(|_| self.results = None)
+        let written = self.results.as_mut().map_or(Ok(0), ResultWriter::advance);
+        self.skipped.unread += written.inspect_err(|_| self.results = None)?;
+        Ok(())
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

@@ -24,7 +24,8 @@ pub struct ResultWriter {
     /// While `held` is above this, no new job starts.
     mark: u64,
     to_write: Sender<Vec<Entry>>,
-    written: Receiver<Result<u64, Halt>>,
+    /// For each group, its weight and the number of its jobs whose output had no reader.
+    written: Receiver<Result<(u64, u64), Halt>>,
 }
 
 impl ResultWriter {
@@ -35,7 +36,7 @@ impl ResultWriter {
         fanpipe_os::start_thread("results", move || {
             for entries in groups {
                 let weight = entries.iter().map(Entry::weight).sum();
-                let _ = report.send(output.write(&entries).map(|()| weight));
+                let _ = report.send(output.write(&entries).map(|unread| (weight, unread)));
                 wake();
             }
         })?;
@@ -76,11 +77,15 @@ impl ResultWriter {
         self.release();
     }
 
-    pub fn advance(&mut self) -> Result<(), Halt> {
-        for weight in self.written.try_iter() {
-            self.held -= weight?;
+    /// Returns how many more jobs were done, but found no reader for their output.
+    pub fn advance(&mut self) -> Result<u64, Halt> {
+        let mut all_unread = 0;
+        for written in self.written.try_iter() {
+            let (weight, unread) = written?;
+            self.held -= weight;
+            all_unread += unread;
         }
-        Ok(())
+        Ok(all_unread)
     }
 
     pub fn is_full(&self) -> bool {

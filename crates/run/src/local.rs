@@ -1,7 +1,6 @@
 //! Starts the worker on this machine.
 
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use fanpipe_os::Command;
 
 use crate::feed::Feed;
 use crate::process::{Exit, READY, WorkerProcess};
@@ -15,7 +14,7 @@ impl Launcher for Local {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["worker", "--socket"]).arg(&supervisor.socket);
         // In a group of its own it is spared Ctrl-C, and the run decides when it stops.
-        let mut process = WorkerProcess::start(command.process_group(0), &supervisor.process)?;
+        let mut process = WorkerProcess::start(command.own_group(), &supervisor.process)?;
         process.write(&supervisor.config.to_line()?);
         if process.next_message().as_deref() == Some(READY) {
             let mut feed = process.stdin.take().map(Feed);

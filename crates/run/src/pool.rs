@@ -136,7 +136,7 @@ fn is_lost_for(supervisor: &Supervisor, time: Duration, now: Instant) -> bool {
 /// The local worker has a process group of its own, so the terminal's Ctrl-Z does not reach it.
 fn suspend_together(local: Arc<Supervisor>) -> std::io::Result<()> {
     on_suspend(move |stop_process| {
-        local.process.signal(Signal::TSTP);
+        local.process.suspend();
         stop_process();
         local.process.signal(Signal::CONT);
     })

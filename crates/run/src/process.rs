@@ -1,7 +1,7 @@
 //! The process behind one worker, which is the worker itself or ssh, and the lines that it prints.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use bstr::ByteSlice;
 use fanpipe_os::terminal::above_progress;
-use fanpipe_os::{Child, Signaller, start_thread};
+use fanpipe_os::{Child, Command, Signaller, Stdio, start_thread};
 
 /// A line with this in it is meant for the run. Any other comes from a login shell.
 pub const MARKER: &str = "@fanpipe-run ";

@@ -81,6 +81,13 @@ impl FaultPolicy {
         self.wasted_runs.store(0, Relaxed);
     }
 
+    pub fn verdict_on_unread_output(&self) -> Verdict {
+        match self.can_return {
+            true => Verdict::Interrupted,
+            false => Verdict::Failed("nobody was left to read its output".into()),
+        }
+    }
+
     pub fn verdict(&self, fault: Fault, attempt: u32) -> Result<Verdict, Halt> {
         match fault {
             Fault::Job(error) => Ok(Verdict::Failed(format!("{error:#}"))),
@@ -117,7 +124,8 @@ impl FaultPolicy {
     }
 }
 
-/// The exit status of a command that failed.
+/// The exit status of a command that failed. That of a stopped process means that it was ended for
+/// using the terminal.
 #[derive(Debug)]
 pub struct BadStatus(pub ExitStatus);
 
@@ -135,6 +143,9 @@ impl fmt::Display for BadStatus {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.code() {
             Some(code) => write!(out, "exit status {code}"),
+            None if self.0.stopped_signal().is_some() => {
+                write!(out, "it wanted the terminal, which a job cannot use")
+            }
             None => write!(out, "killed by signal {}", self.0.signal().unwrap_or_default()),
         }
     }

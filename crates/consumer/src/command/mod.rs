@@ -7,6 +7,7 @@ mod line;
 mod persistent;
 mod preview;
 mod program;
+mod prompts;
 mod runner;
 mod running;
 mod shell;

@@ -4,12 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{anyhow, bail};
 use bstr::ByteSlice;
+use fanpipe_os::Command;
 use rustix::io::Errno;
 
 use super::fault::{Fault, shortage};

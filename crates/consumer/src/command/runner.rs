@@ -1,7 +1,6 @@
 //! Runs the command for a job or a batch, and turns its exit status and output into an outcome.
 
 use std::io::ErrorKind;
-use std::process::{Command, Stdio};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use bytes::Bytes;
 use fanpipe_core::Halt;
 use fanpipe_format::{Decoder, Encoder, Format, Piece};
 use fanpipe_os::terminal::stdout_reader_is_gone;
+use fanpipe_os::{Command, Stdio, signals};
 use fanpipe_protocol::worker::{Finished, Slot};
 use fanpipe_protocol::{Batch, Detail, Jobs, Message, Outcome, Verdict};
 
@@ -73,7 +73,7 @@ impl Runner {
         let was_signalled = matches!(&result, Err(Fault::Job(error))
             if error.downcast_ref().is_some_and(BadStatus::was_signalled));
         if result.is_err() && !self.captures_output(&job) && stdout_reader_is_gone() {
-            return Err(Halt::ReaderGone);
+            return Ok(job.ended(self.verdict_on_unprinted(Halt::ReaderGone)?).into());
         }
 
         let result = match result {
@@ -96,7 +96,12 @@ impl Runner {
             }
             _ => {}
         }
-        let [mut stdout, stderr] = deliver_together(captures).map_err(Halt::from_stdout)?;
+        let [mut stdout, stderr] = match deliver_together(captures) {
+            Ok(outputs) => outputs,
+            Err(error) => {
+                return Ok(job.ended(self.verdict_on_unprinted(Halt::from_stdout(error))?).into());
+            }
+        };
         let to_forward = if self.forwards { std::mem::take(&mut stdout) } else { Bytes::new() };
         let (verdict, messages) = match result.and_then(|()| Ok(self.split(&to_forward)?)) {
             Ok(messages) => (Verdict::Done, messages),
@@ -104,6 +109,17 @@ impl Runner {
         };
         let detail = Detail { duration, stdout, stderr, ..Detail::default() };
         Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages, was_signalled })
+    }
+
+    /// Decides what follows when a job's output could not be printed. If a signal has ended the
+    /// reader, the consumer is stopping anyway, and its other commands get to finish.
+    pub(super) fn verdict_on_unprinted(&self, halt: Halt) -> Result<Verdict, Halt> {
+        match halt {
+            Halt::ReaderGone if signals::received() > 0 => {
+                Ok(self.faults.verdict_on_unread_output())
+            }
+            halt => Err(halt),
+        }
     }
 
     /// Starts the program of `--persistent`. `spawn` adds its streams.

@@ -1,22 +1,23 @@
 //! The commands that are running, each in a process group of its own.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus};
-use std::sync::{Condvar, Mutex, MutexGuard, RwLock};
+use std::process::ExitStatus;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, RwLock};
 use std::time::{Duration, Instant};
 
-use fanpipe_os::{Child, Watchdog};
+use fanpipe_os::{Child, Command, Watchdog};
 use fanpipe_protocol::worker::Slot;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::prompts::{self, Group, GroupTable};
+
 /// The process groups of all running commands, through which any thread can kill or suspend them.
 pub struct Groups {
-    running: Mutex<HashMap<Slot, Pid>>,
+    running: Arc<GroupTable>,
     /// The slots that may start no command. It is read-locked while one starts, so that none slips
     /// past `kill` or `set_suspended`.
     killed: RwLock<HashSet<Slot>>,
@@ -33,8 +34,12 @@ impl Default for Groups {
                  killed: {error}"
             );
         });
+        let running = Arc::default();
+        if let Err(error) = prompts::watch(Arc::downgrade(&running)) {
+            log::warn!("a command that wants the terminal will wait for ever: {error}");
+        }
         Self {
-            running: Mutex::default(),
+            running,
             killed: RwLock::default(),
             suspension: Suspension::default(),
             watchdog: watchdog.ok(),
@@ -56,10 +61,10 @@ impl Groups {
         if killed.contains(&slot) {
             return Err(ErrorKind::Interrupted.into());
         }
-        let child = Child::start(command.process_group(0))?;
+        let child = Child::start(command.own_group())?;
         let group = child.pid();
         self.tell_watchdog(slot, Some(group));
-        self.running.lock().expect("no holder panics").insert(slot, group);
+        self.running.lock().expect("no holder panics").insert(slot, Group::new(group));
         Ok(RunningCommand { child, slot, groups: self, suspended_before: self.suspension.total() })
     }
 
@@ -91,15 +96,15 @@ impl Groups {
         let _none_starting = self.killed.write().expect("no holder panics");
         self.suspension.set(is_suspended);
         let signal = if is_suspended { Signal::STOP } else { Signal::CONT };
-        for &group in self.running.lock().expect("no holder panics").values() {
-            let _ = kill_process_group(group, signal);
+        for group in self.running.lock().expect("no holder panics").values() {
+            let _ = kill_process_group(group.id, signal);
         }
     }
 
     pub fn kill(&self, slot: Slot) {
         self.killed.write().expect("no holder panics").insert(slot);
-        if let Some(&group) = self.running.lock().expect("no holder panics").get(&slot) {
-            let _ = kill_process_group(group, Signal::KILL);
+        if let Some(group) = self.running.lock().expect("no holder panics").get(&slot) {
+            let _ = kill_process_group(group.id, Signal::KILL);
         }
     }
 }
@@ -132,7 +137,7 @@ impl RunningCommand<'_> {
         self.child.wait_until(Instant::now() + grace);
         let status = self.child.try_wait().ok().flatten();
         self.child.end_group();
-        status
+        self.terminal_stop().or(status)
     }
 
     /// Feeds it `input` and copies out its stdout and stderr, as far as they are pipes, until it
@@ -144,10 +149,16 @@ impl RunningCommand<'_> {
         deadline: Option<Instant>,
     ) -> io::Result<ExitStatus> {
         let result = self.copy_pipes(input, outputs, deadline).and_then(|()| self.wait(deadline));
-        if result.is_err() {
+        let stop = self.terminal_stop();
+        if result.is_err() || stop.is_some() {
             self.child.end_group();
         }
-        result
+        stop.map_or(result, Ok)
+    }
+
+    /// If it was ended for using the terminal, this takes the place of its own status.
+    fn terminal_stop(&self) -> Option<ExitStatus> {
+        self.groups.running.lock().expect("no holder panics").get(&self.slot)?.terminal_stop()
     }
 
     fn copy_pipes(

@@ -7,8 +7,8 @@ use std::time::Instant;
 use anyhow::ensure;
 use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
 use fanpipe_net::{Mode, Watch};
-use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_reader_is_gone;
+use fanpipe_os::{allow_open_files, signals};
 use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, SchedulerConfig};
 use fanpipe_protocol::{Capacity, Event, Jobs, Load, Room, Verdict};
 
@@ -133,7 +133,11 @@ impl Stage for CommandSink {
     fn advance(&mut self, _now: Instant) -> Result<(), Halt> {
         self.collect()?;
         if !self.scheduler().has_finished_jobs() && stdout_reader_is_gone() {
-            return Err(Halt::ReaderGone);
+            if signals::received() == 0 {
+                return Err(Halt::ReaderGone);
+            }
+            // The running commands finish, but nobody would get the output of another.
+            self.scheduler().handle_event(Event::LingerExpired);
         }
         Ok(())
     }
@@ -159,7 +163,10 @@ impl Stage for CommandSink {
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        watch.stdout_closing();
+        // After a signal this sink outlasts its reader, whose absence would end every sleep.
+        if signals::received() == 0 {
+            watch.stdout_closing();
+        }
         self.watch_queue(watch);
     }
 }

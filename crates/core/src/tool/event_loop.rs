@@ -81,8 +81,13 @@ impl EventLoop {
 
     /// Returns the exit code.
     fn run(mut self) -> u8 {
+        let result = match self.take_turns() {
+            // The reader did not leave by itself, so the exit code must say what is left undone.
+            Err(Halt::ReaderGone) if signals::received() > 0 => self.handle_signals(Instant::now()),
+            result => result,
+        };
         let mut ending = Ending {
-            result: self.take_turns(),
+            result,
             input: self.source.status().end,
             cut_input_short: self.stopping.is_some_and(|stopping| stopping.cut_input_short),
             was_signalled: self.stopping.is_some(),

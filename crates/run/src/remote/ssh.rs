@@ -4,14 +4,13 @@ use std::io::Write;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use fanpipe_os::terminal::{in_foreground, leave_terminal_to};
-use fanpipe_os::{signals, start_thread};
+use fanpipe_os::{Command, signals, start_thread};
 use rustix::process::Signal;
 
 use super::permits::Permits;
@@ -107,8 +106,9 @@ impl Ssh {
     }
 
     fn command(&self, host: &str, may_ask: bool) -> Command {
-        // ssh must stay in the terminal's foreground to ask questions, and so would get its Ctrl-C.
-        let script = format!(r#"trap '' INT; exec {} "$@""#, self.command);
+        // ssh must stay in the terminal's foreground to ask questions, and so would get its Ctrl-C
+        // and its hang-up.
+        let script = format!(r#"trap '' HUP INT; exec {} "$@""#, self.command);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", &script, "sh", "-T"]);
         // ssh gives a silent link up at about the time that the producer gives up its worker.

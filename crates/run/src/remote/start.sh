@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Finds or receives a fanpipe on a remote host, and becomes the worker.
 # start_script.rs sets the variables before it. Exit code 2 means that this host cannot be used.
+# The variables have a prefix, because setting one that the user exports would change it for the jobs.
 
 refuse() {
     printf '%s\n' "$1" >&2
@@ -8,35 +9,35 @@ refuse() {
 }
 
 is_usable() {
-    [ "$("$1" worker --check 2>/dev/null </dev/null)" = "$interface" ]
+    [ "$("$1" worker --check 2>/dev/null </dev/null)" = "$fp_interface" ]
 }
 
 # The login is over. What came before this on stderr is a banner, which explains no failure.
-echo "${marker}started"
-echo "${marker}started" >&2
+echo "${fp_marker}started"
+echo "${fp_marker}started" >&2
 
-case $workdir in
-"~" | "~"/*) workdir=$HOME${workdir#"~"} ;;
+case $fp_workdir in
+"~" | "~"/*) fp_workdir=$HOME${fp_workdir#"~"} ;;
 esac
-cd -- "$workdir" >/dev/null 2>&1 || refuse "it has no folder $workdir; see --workdir"
+cd -- "$fp_workdir" >/dev/null 2>&1 || refuse "it has no folder $fp_workdir; see --workdir"
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/fanpipe
-program=$(command -v fanpipe)
-is_usable "$program" || program=$cache/fanpipe-$build
+fp_cache=${XDG_CACHE_HOME:-$HOME/.cache}/fanpipe
+fp_program=$(command -v fanpipe)
+is_usable "$fp_program" || fp_program=$fp_cache/fanpipe-$fp_build
 
-if ! is_usable "$program"; then
-    [ "$(uname -sm)" = "$system" ] ||
-        refuse "it is $(uname -sm), not $system, and has no $interface; install that there"
-    mkdir -p "$cache" || exit 2
+if ! is_usable "$fp_program"; then
+    [ "$(uname -sm)" = "$fp_system" ] ||
+        refuse "it is $(uname -sm), not $fp_system, and has no $fp_interface; install that there"
+    mkdir -p "$fp_cache" || exit 2
     # Another run may be copying too, so a file gets its name only when it is whole.
-    partial=$program.$unique
-    trap 'rm -f "$partial"' EXIT
+    fp_partial=$fp_program.$fp_unique
+    trap 'rm -f "$fp_partial"' EXIT
     trap 'exit 1' HUP PIPE TERM
-    echo "${marker}copy"
-    head -c "$size" >"$partial" || exit 2
-    [ "$(wc -c <"$partial")" -eq "$size" ] || exit 1
-    chmod 700 "$partial" && "$partial" worker --check >/dev/null </dev/null && mv -f "$partial" "$program" || exit 2
+    echo "${fp_marker}copy"
+    head -c "$fp_size" >"$fp_partial" || exit 2
+    [ "$(wc -c <"$fp_partial")" -eq "$fp_size" ] || exit 1
+    chmod 700 "$fp_partial" && "$fp_partial" worker --check >/dev/null </dev/null && mv -f "$fp_partial" "$fp_program" || exit 2
 fi
 
-echo "${marker}config"
-exec "$program" worker
+echo "${fp_marker}config"
+exec "$fp_program" worker

@@ -52,7 +52,7 @@ pub fn compose(binary: &Binary, workdir: &Path) -> Vec<u8> {
     // The braces make the shell read all of it first, so that what follows on stdin is not script.
     let mut script = b"{\n".to_vec();
     for (name, value) in variables {
-        script.extend([name.as_bytes(), b"=", &quote::join([value]), b"\n"].concat());
+        script.extend([b"fp_", name.as_bytes(), b"=", &quote::join([value]), b"\n"].concat());
     }
 
     script.extend(include_bytes!("start.sh"));

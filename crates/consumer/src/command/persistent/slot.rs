@@ -255,8 +255,8 @@ impl<'a> Server<'a> {
     fn deliver(&mut self, answers: Vec<Answer>, elapsed: Duration) {
         // To a producer, a job that took no time at all was not run by any command.
         let duration = (elapsed / answers.len() as u32).max(Duration::from_micros(1));
-        let mut to_print = Vec::new();
-        let finish = |(job, result): Answer| {
+        let (mut to_print, mut printing) = (Vec::new(), Vec::new());
+        let finish = |(index, (job, result)): (usize, Answer)| {
             let mut finished = Finished::from(job.ended(Verdict::Done));
             let Finished { outcome, messages, .. } = &mut finished;
             outcome.detail.duration = duration;
@@ -267,20 +267,31 @@ impl<'a> Server<'a> {
                     Err(error) => outcome.verdict = Verdict::Failed(format!("{error:#}")),
                 },
                 Ok(output) if outcome.jobs.wants_output => outcome.detail.stdout = output.into(),
-                Ok(output) => to_print.extend(output),
+                Ok(output) if output.is_empty() => {}
+                Ok(output) => {
+                    to_print.extend(output);
+                    printing.push(index);
+                }
             }
             finished
         };
-        let finished = answers.into_iter().map(finish).collect();
+        let mut finished: Vec<_> = answers.into_iter().enumerate().map(finish).collect();
         if !to_print.is_empty() {
             let mut stdout = io::stdout().lock();
             if let Err(error) = stdout.write_all(&to_print).and_then(|()| stdout.flush()) {
-                // The consumer ends, and these jobs stay unfinished. The program is not to blame,
-                // so it gets its usual end.
-                return update(self.scheduler, |scheduler| {
-                    scheduler.executor.halt.get_or_insert(Halt::from_stdout(error));
-                    true
-                });
+                match self.runner.verdict_on_unprinted(Halt::from_stdout(error)) {
+                    Ok(verdict) => printing
+                        .into_iter()
+                        .for_each(|at| finished[at].outcome.verdict = verdict.clone()),
+                    // The consumer ends, and these jobs stay unfinished. The program is not to blame,
+                    // so it gets its usual end.
+                    Err(halt) => {
+                        return update(self.scheduler, |scheduler| {
+                            scheduler.executor.halt.get_or_insert(halt);
+                            true
+                        });
+                    }
+                }
             }
         }
         self.give_back(finished);
