@@ -34,16 +34,18 @@ static SUSPEND_PIPE: OnceLock<PipeWriter> = OnceLock::new();
 static IS_SUSPEND_PENDING: AtomicBool = AtomicBool::new(false);
 
 /// Starts counting signals. SIGHUP stays ignored under `nohup`.
-pub(crate) fn install() {
+pub(crate) fn install() -> Result<(), ctrlc::Error> {
     STARTED.get_or_init(Instant::now);
     // A parent may leave SIGCHLD ignored, and then the system discards each child's exit status.
     // SAFETY: the default action runs no code of ours.
     unsafe { set_action(libc::SIGCHLD, libc::SIG_DFL) };
-    start_counting(libc::SIGINT);
+    ctrlc::set_handler(|| count(libc::SIGINT))?;
+    // `ctrlc` could take these two as well, but it does not say which signal has come.
     start_counting(libc::SIGTERM);
     if !INHERITED.ignores(libc::SIGHUP) {
         start_counting(libc::SIGHUP);
     }
+    Ok(())
 }
 
 /// Counts SIGQUIT too, for a program that must restore the terminal before it exits.

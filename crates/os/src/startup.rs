@@ -25,7 +25,7 @@ pub fn run_main(
     let run = || {
         limits::require_open_files()?;
         threads::open_wake_channel()?;
-        signals::install();
+        signals::install()?;
         body()
     };
     let code = run().unwrap_or_else(|error| {
