@@ -86,9 +86,12 @@ fn a_failed_job_is_named_and_forwards_nothing() {
 }
 
 #[test]
-fn endless_output_to_forward_fails_its_job() {
-    let arguments = format!("--forward {} --max-size 1MiB -- yes {{}}", free_port());
-    work(&Scene::new(), &arguments, b"y").exits(1).logs("its output is over --max-size");
+fn output_to_forward_that_cannot_be_held_fails_its_job() {
+    let (scene, port) = (Scene::new(), free_port());
+    let line = format!("consumer -b {port} -n 1 --forward {} -- yes {{}}", free_port());
+    let consumer = scene.start_under("env TMPDIR=absent", &line);
+    scene.feed(format!("producer -c {port}"), "y\n").finish().exits(0);
+    consumer.finish().exits(1).logs("cannot hold a command's output");
 }
 
 #[test]

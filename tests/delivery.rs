@@ -36,7 +36,7 @@ fn producers_fan_in_through_chained_devices_that_start_last() {
         .map(|range| scene.feed(format!("producer -c {first}"), numbers(range)));
     let consumer = scene.start(format!("consumer -b {last} -n 300"));
     producers[0].await_log(&format!(
-        "start `fanpipe-device --in {first}` or `fanpipe-consumer -b {first}`"
+        "start `fanpipe-device -m plain --in {first}` or `fanpipe-consumer -m plain -b {first}`"
     ));
 
     let _far = scene.start(format!("device --in-connect {second} --out-connect {last}"));

@@ -14,6 +14,7 @@ mod files;
 mod formats;
 mod gateway;
 mod inputs;
+mod output;
 mod program_ends;
 mod pubsub;
 mod queues;

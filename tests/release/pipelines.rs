@@ -168,3 +168,16 @@ fn a_released_reliable_peer_that_dials_a_default_port_is_refused_with_advice() {
         assert_eq!(consumer.await_lines(10), numbers(0..10));
     }
 }
+
+#[test]
+fn output_flags_work_with_a_device_or_a_worker_that_has_no_extensions() {
+    in_every_mix(|[device, consumer]| {
+        let scene = Scene::in_mode("reliable");
+        let (_device, input, output) = start_device(&scene, device);
+        let _worker = scene.start(consumer.tool(format!("consumer -c {output} -- seq {{}}")));
+        for flags in ["-k --line-buffer", "--stdout {}.txt"] {
+            let ended = scene.feed(format!("producer -c {input} {flags}"), "100000\n").finish();
+            assert!(ended.exits(0).output + &scene.read("100000.txt") == numbers(1..100_001));
+        }
+    });
+}

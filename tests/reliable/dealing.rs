@@ -130,14 +130,15 @@ fn a_job_keeps_its_id_over_its_tries() {
 }
 
 #[test]
-fn an_oversize_job_or_result_fails_alone() {
+fn an_oversize_job_fails_alone_and_output_has_no_such_limit() {
     let scene = scene();
     let (_device, input, output) = scene.device("");
     let _worker = scene.start(format!("consumer -c {output} --max-size 1000 -- seq {{}}"));
     let jobs = format!("1\n{}\n100\n1000\n2\n", "9".repeat(1001));
     let ended = scene.feed(format!("producer -c {input} -k --max-size 1001"), jobs).finish();
-    let ended = ended.exits(1).logs("over every receiver's --max-size").logs("its output is over");
-    assert_eq!(ended.counts("3 done, 2 failed").output, format!("1\n{}1\n2\n", numbers(1..101)));
+    let ended = ended.exits(1).logs("over every receiver's --max-size");
+    let output = format!("1\n{}{}1\n2\n", numbers(1..101), numbers(1..1001));
+    assert_eq!(ended.counts("4 done, 1 failed").output, output);
 }
 
 #[test]

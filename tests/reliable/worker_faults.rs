@@ -13,7 +13,7 @@ fn write_script(scene: &Scene, text: &str) {
 #[test]
 fn a_worker_with_a_bad_tmpdir_stops_and_another_does_the_job() {
     let (scene, port) = (scene(), free_port());
-    let producer = scene.feed(format!("producer -b {port}"), "2000000\n");
+    let producer = scene.feed(format!("producer -b {port}"), "30000000\n");
     let worker = format!("consumer -c {port} -j 2 -- head -c {{}} /dev/zero");
     scene.start_under("env TMPDIR=absent", &worker).finish().exits(2).logs("TMPDIR");
     let _good = scene.start(worker);

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser};
 use fanpipe_core::flags::{CommonFlags, FormatFlags, ReceiverFlags, duration, positive};
+use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
 
-use crate::config::{Braces, CommandConfig, Config};
+use crate::config::{CommandConfig, Config};
 use crate::decode::Feed;
 
 const EXAMPLES: &str = r#"Placeholders, in any argument of COMMAND:

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use fanpipe_core::ToolConfig;
 use fanpipe_format::Format;
+use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
 use serde::{Deserialize, Serialize};
 
@@ -63,17 +64,4 @@ pub struct CommandConfig {
     pub logs_failures: bool,
     /// Whether to warn when `{}` seems to include a topic.
     pub warns_of_topics: bool,
-}
-
-/// Which braces in a word are placeholders.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Braces {
-    /// None are.
-    Literal,
-    /// `{}` and its path forms, `{#}` and `{%}`.
-    Message,
-    /// Those and columns. Doubled braces are literal.
-    Columns,
-    /// The same in a shell's script, where `${name}` is the shell's.
-    ColumnsInScript,
 }

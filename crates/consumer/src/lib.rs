@@ -6,7 +6,6 @@ mod config;
 mod decode;
 mod delay;
 mod forward;
-mod parent;
 
 use std::process::ExitCode;
 
@@ -26,7 +25,7 @@ use crate::forward::Forward;
 
 pub use crate::cli::{Cli, CommandFlags};
 pub use crate::command::Preview;
-pub use crate::config::{Braces, CommandConfig, Config};
+pub use crate::config::{CommandConfig, Config};
 
 /// Runs `fanpipe-consumer` with the arguments of this process.
 pub fn main() -> ExitCode {

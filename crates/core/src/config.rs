@@ -55,6 +55,7 @@ impl Settings {
             max_size: self.max_size,
             timeout: self.peer_timeout,
             age: Duration::ZERO,
+            is_extensible: true,
         }
     }
 

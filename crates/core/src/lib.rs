@@ -8,6 +8,7 @@
 mod config;
 mod counts;
 pub mod flags;
+mod held;
 pub mod modes;
 mod printer;
 mod pump;
@@ -18,6 +19,7 @@ pub use config::{
     FailureConfig, OwnerKind, Settings, SinkConfig, SourceConfig, ToolConfig, WhenFull,
 };
 pub use counts::Counts;
+pub use held::Held;
 pub use printer::Printer;
 pub use pump::Pump;
 pub use stage::{

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use fanpipe_net::{Attachment, Wait, Watch};
-use fanpipe_protocol::{Capacity, Event, Jobs, Load, Outcome, Room, Span};
+use fanpipe_protocol::{Capacity, Event, Jobs, Load, Outcome, OutputPiece, Room, Span};
 use fanpipe_report::SpoolCounts;
 
 /// What sources and sinks have in common.
@@ -125,6 +125,8 @@ pub trait QueueSink: Sink {
 pub enum Feedback {
     /// How some jobs have ended.
     Outcome(Outcome),
+    /// A piece of a running job's output. A job's pieces come before its outcome.
+    Output(OutputPiece),
     /// From a spool: the final outcome of jobs that it reported as stored earlier.
     Unspooled(Outcome),
     /// A subscriber has asked for this topic.

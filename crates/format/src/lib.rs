@@ -1,4 +1,4 @@
-//! How messages are written in a file or a pipe.
+//! How messages are written in a file or a pipe, and how they fill placeholders.
 
 mod csv;
 mod decoder;
@@ -6,6 +6,7 @@ mod encoder;
 pub mod frames;
 mod kind;
 mod lines;
+pub mod template;
 mod text_file;
 
 pub use csv::{Columns, LONGEST_TITLE};

@@ -19,6 +19,7 @@ pub struct Command {
     clears_environment: bool,
     pub(crate) folder: Option<PathBuf>,
     pub(crate) streams: [Stdio; 3],
+    pub(crate) merges_stderr: bool,
     pub(crate) has_own_group: bool,
     pub(crate) ends_with_parent: bool,
 }
@@ -73,6 +74,12 @@ impl Command {
 
     pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Self {
         self.streams[2] = stream.into();
+        self
+    }
+
+    /// Sends the child's stderr where `stdout` has sent its stdout, as `2>&1` does.
+    pub fn merge_stderr(&mut self) -> &mut Self {
+        self.merges_stderr = true;
         self
     }
 

@@ -24,6 +24,9 @@ pub(crate) fn spawn(command: &mut Command) -> io::Result<(Pid, Streams)> {
     for (number, stream) in std::mem::take(&mut command.streams).into_iter().enumerate() {
         (theirs[number], ours[number]) = stream.open(number == 0)?;
     }
+    if command.merges_stderr {
+        theirs[2] = theirs[1].as_ref().map(OwnedFd::try_clone).transpose()?;
+    }
     if platform::PREFERS_POSIX_SPAWN && !INHERITED.needs_restoring() {
         return Ok((posix_spawn(command, theirs)?, ours));
     }

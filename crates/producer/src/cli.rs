@@ -134,6 +134,18 @@ pub struct ResultFlags {
     #[arg(long, help_heading = "Outcomes")]
     tag: bool,
 
+    /// Print each line of output as it comes, and not when its job has ended
+    #[arg(long, help_heading = "Outcomes")]
+    line_buffer: bool,
+
+    /// Write each job's stdout to its own file, such as 'out/{/.}.txt'
+    #[arg(long, value_name = "PATH", value_parser = output_file(), help_heading = "Outcomes")]
+    stdout: Option<PathBuf>,
+
+    /// The same for stderr, such as 'logs/{#}.log'; the same PATH for both gives one file
+    #[arg(long, value_name = "PATH", value_parser = output_file(), help_heading = "Outcomes")]
+    stderr: Option<PathBuf>,
+
     /// Once N jobs have failed for good, let the running ones finish and exit 1
     #[arg(long, value_name = "N", value_parser = positive, help_heading = "Outcomes")]
     max_fails: Option<u64>,
@@ -149,11 +161,13 @@ pub struct ResultFlags {
 
 impl ResultFlags {
     pub fn config(self) -> ResultConfig {
-        let Self { results, keep_order, tag, max_fails, joblog, resume } = self;
+        let Self { results, keep_order, tag, line_buffer, max_fails, joblog, resume, .. } = self;
         ResultConfig {
             prints: results,
             keep_order,
             tag,
+            line_buffer,
+            files: [self.stdout, self.stderr].map(|path| path.map(Into::into)),
             max_fails,
             joblog,
             resume,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fanpipe_core::{SinkConfig, ToolConfig};
 use fanpipe_format::Format;
+use fanpipe_protocol::Extensions;
 
 pub struct Config {
     pub tool: ToolConfig,
@@ -58,10 +59,13 @@ pub(crate) const STDIN_NAME: &str = "stdin";
 
 /// What is done with the jobs' outcomes.
 pub struct ResultConfig {
-    /// Whether each job's output is printed here. The next two imply it.
+    /// Whether each job's output comes back here. The next four imply it.
     pub prints: bool,
     pub keep_order: bool,
     pub tag: bool,
+    pub line_buffer: bool,
+    /// The paths of `--stdout` and `--stderr`, with their placeholders.
+    pub files: [Option<OsString>; 2],
     pub max_fails: Option<u64>,
     pub joblog: Option<PathBuf>,
     pub resume: bool,
@@ -74,8 +78,25 @@ pub struct ResultConfig {
 impl ResultConfig {
     /// The flag that asks for the jobs' output, if one does.
     pub(crate) fn output_flag(&self) -> Option<&'static str> {
-        [("-k", self.keep_order), ("--results", self.prints), ("--tag", self.tag)]
-            .into_iter()
-            .find_map(|(flag, given)| given.then_some(flag))
+        let [stdout, stderr] = &self.files;
+        let flags = [
+            ("-k", self.keep_order),
+            ("--results", self.prints),
+            ("--tag", self.tag),
+            ("--line-buffer", self.line_buffer),
+            ("--stdout", stdout.is_some()),
+            ("--stderr", stderr.is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, given)| given.then_some(flag))
+    }
+
+    /// The extensions of the protocol through which the jobs' output comes back.
+    pub(crate) fn extensions(&self) -> Extensions {
+        let [stdout, stderr] = &self.files;
+        let mut extensions = Extensions::empty();
+        extensions.set(Extensions::OUTPUT_PIECES, self.output_flag().is_some());
+        extensions.set(Extensions::OUTPUT_FILE, stdout.is_some() || stderr.is_some());
+        extensions.set(Extensions::MERGED_OUTPUT, stdout.is_some() && stdout == stderr);
+        extensions
     }
 }

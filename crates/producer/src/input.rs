@@ -1,5 +1,5 @@
 //! The producer's source. It takes in jobs from the reader thread at the pace of `--interval`, and
-//! passes their outcomes to the `ResultWriter`.
+//! passes their output and outcomes to the `ResultWriter`.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -148,14 +148,17 @@ impl Source for Input {
     }
 
     fn poll_event(&mut self) -> Option<Event> {
+        if let Some(grant) = self.results.as_mut().and_then(ResultWriter::next_grant) {
+            return Some(grant);
+        }
         let is_full = self.results.as_ref().is_some_and(ResultWriter::is_full);
         (std::mem::replace(&mut self.is_congested, is_full) != is_full)
             .then_some(Event::Congested(is_full))
     }
 
     fn handle_feedback(&mut self, feedback: Feedback) {
-        if let (Feedback::Outcome(outcome), Some(results)) = (feedback, &mut self.results) {
-            results.push(outcome);
+        if let Some(results) = &mut self.results {
+            results.push(feedback);
         }
     }
 

@@ -6,10 +6,8 @@ mod decoders;
 mod input;
 mod joblog;
 mod origin;
-mod output;
 mod reader;
 mod results;
-mod tag;
 
 use std::process::ExitCode;
 
@@ -24,7 +22,6 @@ use fanpipe_report::Kind;
 use crate::input::Input;
 use crate::joblog::JobLog;
 use crate::origin::{Origin, file_id};
-use crate::output::Output;
 use crate::reader::ReaderThread;
 use crate::results::ResultWriter;
 
@@ -68,15 +65,12 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
     let sink = SinkConfig { failures, needs_outcomes: output_flag, ..sink.clone() };
     let (mode, sink) = (sink.mode, open_sink(&sink, &settings)?);
 
-    let prints = input.echo || output_flag.is_some();
+    let prints = input.echo || (output_flag.is_some() && results.files[0].is_none());
     let shares_terminal = input.is_typed() || (prints && stdout_may_reach_terminal());
     let echo =
         input.echo.then(|| Printer::start(input.echo_format(), settings.mark(mode))).transpose()?;
-    let writer = writes_results
-        .then(|| {
-            ResultWriter::start(results.keep_order, Output::new(results, joblog)?, results_mark)
-        })
-        .transpose()?;
+    let writer =
+        writes_results.then(|| ResultWriter::start(results, joblog, results_mark)).transpose()?;
     let reader = ReaderThread::start(origin, done_before, config)?;
     Ok(Pipeline {
         source: Box::new(Input::new(reader, input.interval, echo, writer)),

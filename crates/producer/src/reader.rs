@@ -11,12 +11,13 @@ use bytesize::ByteSize;
 use fanpipe_core::End;
 use fanpipe_format::{Format, Piece};
 use fanpipe_os::{process_id, wake};
-use fanpipe_protocol::{Batch, BatchBuilder, JobId, Jobs, Message, Room, Ticket};
+use fanpipe_protocol::{Batch, BatchBuilder, Extensions, JobId, Jobs, Message, Room, Ticket};
 
 use crate::config::Config;
 use crate::decoders::Decoders;
 use crate::joblog::Successes;
 use crate::origin::{self, InputFile, Origin};
+use crate::results::{Claims, OutputPaths};
 
 /// How many events may wait between the reader thread and the main thread.
 const READ_AHEAD: usize = 2;
@@ -44,7 +45,7 @@ impl ReaderThread {
         origin: Origin,
         done_before: Option<Successes>,
         config: &Config,
-    ) -> io::Result<Self> {
+    ) -> anyhow::Result<Self> {
         let (sender, events) = mpsc::sync_channel(READ_AHEAD);
         let total = Arc::default();
         let (topic, max_size) = (config.input.topic.clone(), config.tool.settings.max_size);
@@ -58,6 +59,8 @@ impl ReaderThread {
             max_body: max_size.saturating_sub(topic_size),
             topic,
             wants_output: config.results.output_flag().is_some(),
+            extensions: config.results.extensions(),
+            claims: OutputPaths::new(&config.results)?.map(Claims::new),
             has_fields: config.input.format == Format::Csv { has_header: false },
             done_before,
             next_id: JobId::first_of(process_id()),
@@ -92,6 +95,8 @@ struct ReadLoop {
     /// The largest message that still fits into `max_size` once the topic is added.
     max_body: u64,
     wants_output: bool,
+    extensions: Extensions,
+    claims: Option<Claims>,
     has_fields: bool,
     done_before: Option<Successes>,
     next_id: JobId,
@@ -148,7 +153,7 @@ impl ReadLoop {
         Ok(())
     }
 
-    /// Adds the topic, numbers the jobs, and sends on those that `--resume` does not skip.
+    /// Adds the topic, numbers the jobs and sends them on.
     fn process(&mut self, mut batch: Batch) {
         if let Some(topic) = &self.topic {
             let mut with_topic = BatchBuilder::default();
@@ -158,7 +163,18 @@ impl ReadLoop {
             }
             batch = with_topic.finish();
         }
-        let mut jobs = Jobs::numbered(batch, &mut self.next_id);
+        let Self { wants_output, extensions, has_fields, .. } = *self;
+        let jobs = Jobs::numbered(batch, &mut self.next_id);
+        let mut jobs = Jobs { wants_output, extensions, has_fields, ..jobs };
+        // A job that is skipped claims its files too, so that no later one overwrites them.
+        while let Some(claims) = self.claims.as_mut().filter(|_| !jobs.is_empty()) {
+            claims.take_front(&mut jobs).into_iter().flatten().for_each(|it| self.skip_or_send(it));
+        }
+        self.skip_or_send(jobs);
+    }
+
+    /// Sends on the jobs that `--resume` does not skip.
+    fn skip_or_send(&mut self, mut jobs: Jobs) {
         let Some(successes) = &mut self.done_before else {
             return self.send_jobs(jobs);
         };
@@ -177,8 +193,7 @@ impl ReadLoop {
     fn send_jobs(&mut self, jobs: Jobs) {
         let ticket = Ticket { lane: 0, index: self.messages };
         self.messages += jobs.len();
-        let Self { wants_output, has_fields, .. } = *self;
-        self.send(ReadEvent::Jobs(Jobs { ticket, wants_output, has_fields, ..jobs }));
+        self.send(ReadEvent::Jobs(Jobs { ticket, ..jobs }));
     }
 
     fn send(&self, event: ReadEvent) {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Batch, Detail, History, JobId, Jobs, Layout, Load, Verdict};
+use crate::{
+    Batch, Detail, Extensions, History, JobId, Jobs, LARGEST_PIECE, Layout, Load, Stream, Verdict,
+};
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 
 use crate::packet::{MOST_AVOIDED, MOST_LISTED_WORKERS};
@@ -19,6 +21,9 @@ const WANT: u8 = 5;
 const PRODUCER: u8 = 6;
 const REPORT: u8 = 7;
 const WORKERS: u8 = 8;
+const EXTENSIONS: u8 = 9;
+const OUTPUT: u8 = 10;
+const OUTPUT_CREDIT: u8 = 11;
 
 const ALONE: u8 = 1;
 const WANTS_OUTPUT: u8 = 2;
@@ -32,6 +37,10 @@ const HAS_FIELDS: u8 = 128;
 /// In a list of workers, this id says that one of them takes runs. A sender that does not know it
 /// takes it for one more worker, whereas it would refuse a new field.
 const TAKES_RUNS: u64 = u64::MAX - 1;
+
+/// A peer that can read `EXTENSIONS` has a timeout of whole milliseconds and this many microseconds.
+/// One that cannot would refuse a new field or a new packet, so the mark must hide in an old field.
+const EXTENSIBLE: u64 = 123;
 
 /// Names and reasons are cut to this many characters.
 const LONGEST_TEXT: usize = 1000;
@@ -71,6 +80,20 @@ impl Packet {
                 put_text(&mut out, reason);
             }
             Self::Ping => out.put_u8(PING),
+            Self::Extensions(extensions) => {
+                out.put_u8(EXTENSIONS);
+                out.put_u64(extensions.bits());
+            }
+            Self::Output { job, stream, bytes } => {
+                out.extend([OUTPUT, *stream as u8 + 1]);
+                out.put_u64(*job);
+                body = Some(bytes.clone());
+            }
+            Self::OutputCredit { job, more } => {
+                out.put_u8(OUTPUT_CREDIT);
+                out.put_u64(*job);
+                out.put_u64(*more);
+            }
             Self::Jobs(jobs) => {
                 put_jobs(&mut out, jobs);
                 body = Some(jobs.batch.bytes().clone());
@@ -98,6 +121,23 @@ impl Packet {
             HELLO => Self::Hello(get_hello(input)?),
             BYE => Self::Bye(get_text(input)?),
             PING => Self::Ping,
+            EXTENSIONS => {
+                let extensions = get_extensions(input)?;
+                // Later extensions may add fields.
+                input.clear();
+                Self::Extensions(extensions)
+            }
+            OUTPUT => {
+                let stream = get_choice(input, Stream::BOTH, "output of an unknown stream")?;
+                let bytes = body.take().ok_or(ProtocolError::Truncated)?;
+                if bytes.len() as u64 > LARGEST_PIECE {
+                    return Err(ProtocolError::Bad("too large a piece of output"));
+                }
+                Self::Output { job: input.try_get_u64()?, stream, bytes }
+            }
+            OUTPUT_CREDIT => {
+                Self::OutputCredit { job: input.try_get_u64()?, more: input.try_get_u64()? }
+            }
             JOBS => Self::Jobs(get_jobs(input, body.take().ok_or(ProtocolError::Truncated)?)?),
             WANT => Self::Want(input.try_get_u8()? != 0),
             PRODUCER => {
@@ -127,7 +167,8 @@ fn put_hello(out: &mut Vec<u8>, hello: &Hello) {
     out.extend([VERSION, hello.role as u8]);
     out.put_u64(hello.id);
     out.put_u64(hello.max_size);
-    put_duration(out, hello.timeout);
+    let timeout = microseconds(hello.timeout);
+    out.put_u64(if hello.is_extensible { timeout - timeout % 1000 + EXTENSIBLE } else { timeout });
     put_duration(out, hello.age);
     put_text(out, &hello.name);
 }
@@ -141,14 +182,13 @@ fn get_hello(input: &mut Bytes) -> Result<Hello, ProtocolError> {
         other => return Err(ProtocolError::Version(other)),
     }
     let roles = [Role::Sender, Role::Worker, Role::Printer, Role::Device];
-    Ok(Hello {
-        role: get_choice(input, roles, "an unknown role")?,
-        id: input.try_get_u64()?,
-        max_size: input.try_get_u64()?,
-        timeout: get_duration(input)?,
-        age: get_duration(input)?,
-        name: get_text(input)?,
-    })
+    let role = get_choice(input, roles, "an unknown role")?;
+    let (id, max_size, timeout) =
+        (input.try_get_u64()?, input.try_get_u64()?, input.try_get_u64()?);
+    let is_extensible = timeout % 1000 == EXTENSIBLE;
+    let timeout = Duration::from_micros(if is_extensible { timeout - EXTENSIBLE } else { timeout });
+    let (age, name) = (get_duration(input)?, get_text(input)?);
+    Ok(Hello { role, id, name, max_size, timeout, age, is_extensible })
 }
 
 fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
@@ -168,6 +208,9 @@ fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
     out.put_u64(jobs.id.position);
     out.put_u32(jobs.history.attempt);
     put_ids(out, &jobs.history.avoid);
+    if !jobs.extensions.is_empty() {
+        out.put_u64(jobs.extensions.bits());
+    }
 }
 
 fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
@@ -184,6 +227,7 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
         },
         failures: 0,
     };
+    let extensions = if input.is_empty() { Extensions::empty() } else { get_extensions(input)? };
     let batch = Batch::parse(body, layout).ok_or(ProtocolError::Truncated)?;
     if batch.is_empty() || (history.runs_alone() && batch.len() > 1) {
         return Err(ProtocolError::Bad("a batch with the wrong number of jobs"));
@@ -195,8 +239,13 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
         in_long_backlog: flags & LONG_BACKLOG != 0,
         may_stop_run: flags & MAY_STOP_RUN != 0,
         has_fields: flags & HAS_FIELDS != 0,
+        extensions,
         ..Jobs::new(batch, id)
     })
+}
+
+fn get_extensions(input: &mut Bytes) -> Result<Extensions, ProtocolError> {
+    Ok(Extensions::from_bits_truncate(input.try_get_u64()?))
 }
 
 fn put_report(out: &mut Vec<u8>, report: &Report) {
@@ -247,7 +296,7 @@ fn get_report(input: &mut Bytes) -> Result<Report, ProtocolError> {
             7 => Verdict::Stored,
             _ => return Err(ProtocolError::Bad("an unknown verdict")),
         };
-        let detail = Detail { worker, worker_name, duration, stdout, stderr };
+        let detail = Detail { worker, worker_name, duration, stdout, stderr, in_pieces: 0 };
         if count == 0 || (count > 1 && detail.output_size() > 0) {
             return Err(ProtocolError::Bad("an outcome for the wrong number of jobs"));
         }
@@ -267,7 +316,11 @@ fn get_choice<T: Copy, const N: usize>(
 }
 
 fn put_duration(out: &mut Vec<u8>, duration: Duration) {
-    out.put_u64(duration.as_micros().try_into().unwrap_or(u64::MAX));
+    out.put_u64(microseconds(duration));
+}
+
+fn microseconds(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
 fn get_duration(input: &mut Bytes) -> Result<Duration, ProtocolError> {

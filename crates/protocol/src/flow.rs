@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Load, ProducerState, Room, Workers};
+use crate::{Load, ProducerState, Room, Ticket, Workers};
 
 /// The most bytes that a receiver asks for at once. It is enough to keep a fast one busy.
 const WINDOW: u64 = 4 << 20;
@@ -46,6 +46,8 @@ pub enum Event {
     Producer(u64, ProducerState),
     /// A sender has gone. The tickets of its jobs have this `lane`.
     SenderLeft(u64),
+    /// The running job with this ticket may send this many more bytes of output.
+    OutputCredit(Ticket, u64),
     /// A signal has told the tool to stop. The turns go on until its jobs are finished or
     /// `--linger` has run out.
     Shutdown,

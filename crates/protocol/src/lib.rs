@@ -13,8 +13,10 @@
 
 mod codec;
 mod doubling;
+mod extensions;
 mod flow;
 mod message;
+mod output;
 mod packet;
 mod receive;
 mod send;
@@ -24,10 +26,14 @@ pub mod worker;
 
 pub use codec::ProtocolError;
 pub use doubling::DoublingDelay;
+pub use extensions::Extensions;
 pub use flow::{Capacity, Event};
 pub use message::{
     Batch, BatchBuilder, Detail, History, JobId, Jobs, Layout, Load, Message, Outcome, Peer, Queue,
     Room, Span, Ticket, Verdict,
+};
+pub use output::{
+    Attempts, FIRST_OUTPUT_CREDIT, LARGEST_PIECE, OutputPiece, OutputSender, Stream, WIDE_WINDOW,
 };
 pub use packet::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 pub use receive::{Intake, Producers};

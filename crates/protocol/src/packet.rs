@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Detail, Jobs, Load, Verdict};
+use crate::{Detail, Extensions, Jobs, Load, Stream, Verdict};
 use bytes::Bytes;
 
 /// A job remembers this many of the workers on which it failed.
@@ -19,19 +19,33 @@ pub enum Packet {
     /// Ends the session. The reason is empty if nothing is wrong.
     Bye(String),
     Ping,
+    /// The extensions that the peer supports from now on.
+    Extensions(Extensions),
 
     // From a sender:
     Jobs(Jobs),
     /// Whether it has jobs that wait for credit.
     Want(bool),
     Producer(u64, ProducerState),
+    /// The job with this number may send this much more output.
+    OutputCredit {
+        job: u64,
+        more: u64,
+    },
 
     // From a receiver:
     Report(Report),
     Workers(Workers),
+    /// A piece of the output of the job with this number.
+    Output {
+        job: u64,
+        stream: Stream,
+        bytes: Bytes,
+    },
 }
 
-/// A packet as one ZeroMQ message. Jobs have their own frame, so that they need not be copied.
+/// A packet as one ZeroMQ message. Jobs and output have their own frame, so that they need not be
+/// copied.
 #[derive(Clone, Debug)]
 pub struct Frames {
     pub header: Bytes,
@@ -51,6 +65,8 @@ pub struct Hello {
     pub timeout: Duration,
     /// How long ago its process started.
     pub age: Duration,
+    /// Whether it can read the packet that lists extensions.
+    pub is_extensible: bool,
 }
 
 /// What a peer does with jobs.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::time::{Duration, Instant};
 
-use crate::{Frames, Hello, Packet, ProtocolError, Role};
+use crate::{Extensions, Frames, Hello, Packet, ProtocolError, Role};
 
 /// The least heartbeat timeout. A shorter one would mistake a busy machine for a dead one, and
 /// flood it with heartbeats.
@@ -286,6 +286,10 @@ impl Sessions {
         let round_trip = self.open.get(&link).map(|session| self.now - session.last_sent);
         if round_trip.is_none() {
             self.send_hello(link);
+        }
+        // This precedes any credit and any job, so no job is sent without the knowledge.
+        if self.me.is_extensible && peer.is_extensible {
+            self.send(link, &Packet::Extensions(Extensions::all()));
         }
         log::debug!("{} is here", peer.name);
         self.next_check = self.next_check.min(self.now + self.heartbeat_for(Some(&peer)) / 2);

@@ -6,7 +6,9 @@ mod converse;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fanpipe_protocol::{BatchBuilder, Detail, History, JobId, Jobs, Load, Verdict};
+use fanpipe_protocol::{
+    BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Stream, Verdict,
+};
 use fanpipe_protocol::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -21,8 +23,9 @@ fn hello() -> impl Strategy<Value = Hello> {
     let role = select(&[Role::Sender, Role::Worker, Role::Printer, Role::Device]);
     (role, ".{0,9}", [(); 4].map(|()| number())).prop_map(
         |(role, name, [id, max_size, timeout, age])| {
-            let (timeout, age) = (Duration::from_micros(timeout), Duration::from_micros(age));
-            Hello { role, id, name, max_size, timeout, age }
+            let timeout = Duration::from_millis(timeout / 1000);
+            let (is_extensible, age) = (id % 2 == 0, Duration::from_micros(age));
+            Hello { role, id, name, max_size, timeout, age, is_extensible }
         },
     )
 }
@@ -46,6 +49,7 @@ fn jobs() -> impl Strategy<Value = Jobs> {
                 wants_output,
                 needs_outcome,
                 in_long_backlog,
+                extensions: Extensions::from_bits_truncate(run),
                 has_fields: position % 3 == 0,
                 may_stop_run: run % 3 == 0,
                 ..Jobs::new(batch.finish(), JobId { run, position })
@@ -63,7 +67,7 @@ fn range() -> impl Strategy<Value = Range> {
             let stdout = if count <= 1 { text.clone().into() } else { Bytes::new() };
             let duration = Duration::from_micros(duration);
             let detail =
-                Detail { worker, worker_name: text, duration, stdout, stderr: Bytes::new() };
+                Detail { worker, worker_name: text, duration, stdout, ..Detail::default() };
             Range { first, count: count.max(1), verdict, detail }
         },
     )
@@ -75,6 +79,10 @@ fn packet() -> impl Strategy<Value = Packet> {
         hello().prop_map(Packet::Hello),
         ".{0,9}".prop_map(Packet::Bye),
         Just(Packet::Ping),
+        number().prop_map(|bits| Packet::Extensions(Extensions::from_bits_truncate(bits))),
+        (number(), number()).prop_map(|(job, more)| Packet::OutputCredit { job, more }),
+        (number(), select(&Stream::BOTH), ".{0,9}")
+            .prop_map(|(job, stream, text)| Packet::Output { job, stream, bytes: text.into() }),
         jobs().prop_map(Packet::Jobs),
         any::<bool>().prop_map(Packet::Want),
         (number(), state).prop_map(|(id, state)| Packet::Producer(id, state)),
@@ -108,4 +116,11 @@ proptest! {
     fn no_conversation_upsets_a_tool(packets in vec(packet(), 0..9)) {
         converse::converse(packets.iter().map(Packet::encode));
     }
+}
+
+#[test]
+fn unknown_extensions_and_their_fields_are_ignored() {
+    let header = [&[9, 0x80, 0, 0, 0, 0, 0, 0, 1][..], b"a later field"].concat().into();
+    let packet = Packet::decode(Frames { header, body: None });
+    assert_eq!(packet, Ok(Packet::Extensions(Extensions::OUTPUT_PIECES)));
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use fanpipe_consumer::Preview;
 use fanpipe_core::{Feedback, Halt, Printer, Settings, Sink, SinkStatus, Stage};
 use fanpipe_format::Format;
@@ -60,7 +60,8 @@ impl Sink for DryRun {
             self.preview.check_columns(&jobs).map_err(Halt::Refused)?;
         }
         while let Some((taken, words)) = self.preview.next_command(&mut jobs) {
-            match words {
+            let defect = taken.defect.as_deref().map(|reason| Err(anyhow!("{reason}")));
+            match defect.unwrap_or(words) {
                 Ok(words) => {
                     let mut lines = BatchBuilder::default();
                     quote::join(words)

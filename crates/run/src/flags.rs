@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use fanpipe_consumer::{Braces, CommandConfig, CommandFlags};
+use fanpipe_consumer::{CommandConfig, CommandFlags};
 use fanpipe_core::flags::{FailureFlags, ToolFlags, duration};
 use fanpipe_core::{OwnerKind, Settings, SinkConfig};
 use fanpipe_format::Format;
+use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_producer::{InputFlags, ResultConfig, ResultFlags};
 

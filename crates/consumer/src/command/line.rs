@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 
 use anyhow::ensure;
+use fanpipe_format::template::{self, Braces, Template, Values};
 use fanpipe_protocol::worker::Slot;
 use fanpipe_protocol::{Jobs, Message};
 use rustix::process::{Resource, getrlimit};
 
-use super::template::{Template, Values};
-use super::{columns, shell};
-use crate::config::{Braces, CommandConfig};
+use super::shell;
+use crate::config::CommandConfig;
 
 /// Linux takes no longer argument than this, counting the NUL at its end.
 const LONGEST_ARGUMENT: usize = 128 << 10;
@@ -136,7 +136,7 @@ pub fn meant_as_column(command: &[OsString]) -> Option<&OsString> {
                 before.is_empty() || (before.ends_with(['/', '=']) && !before.contains(' '))
             });
             let is_word = column.name.chars().all(|c| c.is_alphanumeric() || c == '_');
-            let is_number = columns::position(&column.name).is_some();
+            let is_number = template::position(&column.name).is_some();
             is_word && (is_number || !names_are_code) && (starts_value || !column.ending.is_empty())
         })
     })

@@ -1,9 +1,9 @@
 //! Runs a command for each message.
 
 mod capture;
-mod columns;
 mod fault;
 mod line;
+mod outbox;
 mod persistent;
 mod preview;
 mod program;
@@ -13,9 +13,9 @@ mod running;
 mod shell;
 mod sink;
 
-mod template;
 mod threads;
 
+pub use outbox::Outbox;
 pub use preview::Preview;
 use runner::Runner;
 pub use sink::CommandSink;

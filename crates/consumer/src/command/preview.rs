@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 
 use anyhow::Context;
+use fanpipe_format::template::{Braces, Columns};
 use fanpipe_protocol::Jobs;
 
-use super::columns::Columns;
 use super::line::{CommandLine, meant_as_column};
 use super::program::Program;
-use crate::config::{Braces, CommandConfig};
+use crate::config::CommandConfig;
 
 pub struct Preview {
     config: CommandConfig,

@@ -1,24 +1,25 @@
 //! Runs the command for a job or a batch, and turns its exit status and output into an outcome.
 
-use std::io::ErrorKind;
-use std::sync::Once;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
-use bytes::Bytes;
+use anyhow::{anyhow, ensure};
 use fanpipe_core::Halt;
-use fanpipe_format::{Decoder, Encoder, Format, Piece};
+use fanpipe_format::{Encoder, Format};
 use fanpipe_os::terminal::stdout_reader_is_gone;
 use fanpipe_os::{Command, Stdio, signals};
 use fanpipe_protocol::worker::{Finished, Slot};
-use fanpipe_protocol::{Batch, Detail, Jobs, Message, Outcome, Verdict};
+use fanpipe_protocol::{Detail, Extensions, Jobs, Message, Outcome, Verdict};
 
-use super::capture::{Capture, deliver_together};
+use super::capture::{Capture, Rest};
 use super::fault::{BadStatus, Fault, FaultPolicy, shortage};
 use super::line::CommandLine;
+use super::outbox::Outbox;
 use super::program::Program;
 use super::running::Groups;
 use crate::config::{CommandConfig, Config};
+use crate::forward::split;
 
 pub struct Runner {
     pub(super) line: CommandLine,
@@ -31,10 +32,11 @@ pub struct Runner {
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,
     pub(super) forwards: bool,
-    format: Format,
+    pub(super) format: Format,
     pub(super) max_size: u64,
     pub(super) timeout: Option<Duration>,
     pub(super) groups: Groups,
+    pub(super) outbox: Arc<Outbox>,
 }
 
 impl Runner {
@@ -59,16 +61,16 @@ impl Runner {
             max_size: config.tool.settings.max_size,
             timeout: command.timeout,
             groups: Groups::default(),
+            outbox: Arc::default(),
         })
     }
 
     /// Runs a job or a batch until its command ends. A failed command is an outcome; an error
     /// means that the consumer itself cannot go on.
     pub(super) fn run(&self, slot: Slot, job: Jobs) -> Result<Finished, Halt> {
-        let to_send = [self.forwards || job.wants_output, job.wants_output];
-        let mut captures = to_send.map(|to_send| Capture::new(to_send, self.max_size));
+        let mut capture = Capture::new(&job, &self.outbox, self.forwards, self.max_size);
         let started = Instant::now();
-        let result = self.execute(slot, &job, &mut captures);
+        let result = self.execute(slot, &job, &mut capture);
         let duration = started.elapsed();
         let was_signalled = matches!(&result, Err(Fault::Job(error))
             if error.downcast_ref().is_some_and(BadStatus::was_signalled));
@@ -89,26 +91,31 @@ impl Runner {
             result => result,
         };
         match result {
-            Ok(()) if captures.iter().any(Capture::is_in_file) => self.faults.forget_wasted_runs(),
+            Ok(()) if capture.is_in_file() => self.faults.forget_wasted_runs(),
+            Ok(()) => {}
             // The next run prints its output in full.
-            Err(Fault::Wasted(_)) if self.is_reliable => {
-                captures = to_send.map(|to_send| Capture::new(to_send, 0))
-            }
-            _ => {}
+            Err(Fault::Wasted(_)) if self.is_reliable => capture.discard(),
+            // An owner that tries again ignores this outcome, but may be showing each line.
+            Err(_) => capture.send_pending(),
         }
-        let [mut stdout, stderr] = match deliver_together(captures) {
-            Ok(outputs) => outputs,
+        let Rest { for_outcome: [stdout, stderr], to_forward } = match capture.deliver() {
+            Ok(rest) => rest,
             Err(error) => {
                 return Ok(job.ended(self.verdict_on_unprinted(Halt::from_stdout(error))?).into());
             }
         };
-        let to_forward = if self.forwards { std::mem::take(&mut stdout) } else { Bytes::new() };
-        let (verdict, messages) = match result.and_then(|()| Ok(self.split(&to_forward)?)) {
-            Ok(messages) => (Verdict::Done, messages),
-            Err(fault) => (self.faults.verdict(fault, job.history.attempt)?, Vec::new()),
-        };
+        let messages = result.and_then(|()| Ok(split(to_forward, self.format, self.max_size)?));
         let detail = Detail { duration, stdout, stderr, ..Detail::default() };
-        Ok(Finished { outcome: Outcome { jobs: job, verdict, detail }, messages, was_signalled })
+        let outcome = Outcome { jobs: job, verdict: Verdict::Done, detail };
+        let mut finished = Finished { was_signalled, ..outcome.into() };
+        match messages {
+            Ok(messages) => finished.messages = messages,
+            Err(fault) => {
+                let attempt = finished.outcome.jobs.history.attempt;
+                finished.outcome.verdict = self.faults.verdict(fault, attempt)?;
+            }
+        }
+        Ok(finished)
     }
 
     /// Decides what follows when a job's output could not be printed. If a signal has ended the
@@ -126,7 +133,7 @@ impl Runner {
     pub(super) fn start_persistent<T>(
         &self,
         slot: Slot,
-        spawn: impl Fn(&mut Command) -> std::io::Result<T>,
+        spawn: impl Fn(&mut Command) -> io::Result<T>,
     ) -> Result<T, Fault> {
         self.program.start(&self.line.words_for_slot(slot)?, |command| {
             spawn(command.env("FANPIPE_SLOT", slot.to_string()))
@@ -139,12 +146,7 @@ impl Runner {
         self.groups_output || self.forwards || job.wants_output
     }
 
-    fn execute(
-        &self,
-        slot: Slot,
-        job: &Jobs,
-        [stdout, stderr]: &mut [Capture; 2],
-    ) -> Result<(), Fault> {
+    fn execute(&self, slot: Slot, job: &Jobs, capture: &mut Capture<'_>) -> Result<(), Fault> {
         let mut input = Vec::new();
         if self.message_on_stdin {
             let mut encoder = Encoder::new(self.format, false);
@@ -159,19 +161,19 @@ impl Runner {
             self.groups.spawn(slot, command)
         })?;
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout);
-        let status =
-            process.finish(&input, [stdout, stderr], deadline).map_err(|error| {
-                match (error.kind(), self.timeout) {
-                    (ErrorKind::TimedOut, Some(timeout)) => {
-                        anyhow!("timed out after {}", humantime::format_duration(timeout)).into()
-                    }
-                    (ErrorKind::StorageFull, _) => Fault::Wasted(error.to_string()),
-                    _ => match shortage(&error) {
-                        Some(cause) => Fault::Wasted(cause.into()),
-                        None => Fault::Job(error.into()),
-                    },
+        let status = process.finish(&input, capture, deadline);
+        let status = capture.hold_pending().and(status).map_err(|error| {
+            match (error.kind(), self.timeout) {
+                (ErrorKind::TimedOut, Some(timeout)) => {
+                    anyhow!("timed out after {}", humantime::format_duration(timeout)).into()
                 }
-            })?;
+                (ErrorKind::StorageFull, _) => Fault::Wasted(error.to_string()),
+                _ => match shortage(&error) {
+                    Some(cause) => Fault::Wasted(cause.into()),
+                    None => Fault::Job(error.into()),
+                },
+            }
+        })?;
         if status.success() { Ok(()) } else { Err(Fault::Job(BadStatus(status).into())) }
     }
 
@@ -179,29 +181,17 @@ impl Runner {
     fn prepare(&self, command: &mut Command, slot: Slot, job: &Jobs) {
         command.stdin(if self.message_on_stdin { Stdio::piped() } else { Stdio::null() });
         if self.captures_output(job) {
-            command.stdout(Stdio::piped()).stderr(Stdio::piped());
+            command.stdout(Stdio::piped());
+            match job.extensions.contains(Extensions::MERGED_OUTPUT) && !self.forwards {
+                true => command.merge_stderr(),
+                false => command.stderr(Stdio::piped()),
+            };
         }
         command.env("FANPIPE_SLOT", slot.to_string());
         if self.is_reliable {
             command.env("FANPIPE_JOB_ID", job.id.to_string());
             command.env("FANPIPE_ATTEMPT", job.history.attempt.to_string());
         }
-    }
-
-    /// Splits a command's output into messages.
-    pub(super) fn split(&self, output: &[u8]) -> anyhow::Result<Vec<Batch>> {
-        let mut batches = Vec::new();
-        if output.is_empty() {
-            return Ok(batches);
-        }
-        for piece in Decoder::new(output, self.format, self.max_size)? {
-            match piece.context("its output is bad")? {
-                Piece::Messages(batch) => batches.push(batch),
-                Piece::EmptyLines(_) => {}
-                Piece::Oversize { line } => bail!("line {line} of its output is over --max-size"),
-            }
-        }
-        Ok(batches)
     }
 }
 

@@ -2,17 +2,19 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, RwLock};
 use std::time::{Duration, Instant};
 
 use fanpipe_os::{Child, Command, Watchdog};
+use fanpipe_protocol::Stream;
 use fanpipe_protocol::worker::Slot;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::capture::Capture;
 use super::prompts::{self, Group, GroupTable};
 
 /// The process groups of all running commands, through which any thread can kill or suspend them.
@@ -145,10 +147,11 @@ impl RunningCommand<'_> {
     pub fn finish(
         mut self,
         input: &[u8],
-        outputs: [&mut dyn Write; 2],
+        capture: &mut Capture<'_>,
         deadline: Option<Instant>,
     ) -> io::Result<ExitStatus> {
-        let result = self.copy_pipes(input, outputs, deadline).and_then(|()| self.wait(deadline));
+        let copied = self.copy_pipes(input, capture, deadline);
+        let result = copied.and_then(|()| self.wait(deadline.map(|due| due + capture.stalled())));
         let stop = self.terminal_stop();
         if result.is_err() || stop.is_some() {
             self.child.end_group();
@@ -164,7 +167,7 @@ impl RunningCommand<'_> {
     fn copy_pipes(
         &mut self,
         mut input: &[u8],
-        mut outputs: [&mut dyn Write; 2],
+        capture: &mut Capture<'_>,
         deadline: Option<Instant>,
     ) -> io::Result<()> {
         let child = &mut self.child;
@@ -175,18 +178,24 @@ impl RunningCommand<'_> {
         ]
         .map(|pipe| pipe.map(File::from));
         pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
-        let mut buffer = Vec::new();
         while pipes.iter().any(Option::is_some) {
-            wait_for_pipes(&pipes, deadline.map(|deadline| self.postponed(deadline)))?;
+            let deadline = deadline.map(|deadline| self.postponed(deadline) + capture.stalled());
+            wait_for_pipes(&pipes, deadline.into_iter().chain(capture.send_at()).min())?;
             let [readers @ .., writer] = &mut pipes;
-            buffer.resize(32 * 1024, 0);
-            for (reader, output) in readers.iter_mut().zip(&mut outputs) {
-                match reader.as_mut().map(|pipe| pipe.read(&mut buffer)) {
+            // This comes before a read, which may stall and so put the deadline off.
+            let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            for (reader, stream) in readers.iter_mut().zip(Stream::BOTH) {
+                match reader.as_ref().map(|pipe| capture.read(stream, pipe)) {
                     Some(Ok(0)) => *reader = None,
-                    Some(Ok(length)) => output.write_all(&buffer[..length])?,
                     Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => return Err(error),
                     _ => {}
                 }
+            }
+            if is_late {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            if capture.send_at().is_some_and(|due| Instant::now() >= due) {
+                capture.send_pending();
             }
             match writer.as_mut().map(|pipe| pipe.write(input)) {
                 Some(Ok(length)) if length < input.len() => input = &input[length..],
@@ -216,13 +225,9 @@ impl Drop for RunningCommand<'_> {
     }
 }
 
+/// Returns when a pipe is ready, or at the deadline.
 fn wait_for_pipes(pipes: &[Option<File>; 3], deadline: Option<Instant>) -> io::Result<()> {
-    let left = match deadline {
-        Some(deadline) => {
-            Some(deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?)
-        }
-        None => None,
-    };
+    let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     let mut watched: Vec<_> = pipes
         .iter()
         .zip([PollFlags::IN, PollFlags::IN, PollFlags::OUT])

@@ -4,8 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::template::Template;
-use crate::config::Braces;
+use fanpipe_format::template::{Braces, Template};
 
 const SHELLS: [&str; 11] =
     ["sh", "ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "tcsh", "zsh"];

@@ -13,15 +13,16 @@ use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, Schedule
 use fanpipe_protocol::{Capacity, Event, Jobs, Load, Room, Verdict};
 
 use super::threads::{SharedScheduler, Threads, run_commands};
-use super::{Runner, persistent};
+use super::{Outbox, Runner, persistent};
 use crate::config::{CommandConfig, Config};
 
-/// The most pipes and temporary files that one running command needs.
+/// The most descriptors that one running command needs.
 const FILES_PER_SLOT: u64 = 6;
 const FILES_BESIDE_SLOTS: u64 = 64;
 
 pub struct CommandSink {
     scheduler: Arc<SharedScheduler>,
+    pub outbox: Arc<Outbox>,
     settings: SchedulerConfig,
     logs_failures: bool,
     /// Whether the run is over, so that no more commands may start.
@@ -54,14 +55,21 @@ impl CommandSink {
             can_return: config.mode.is_reliable(),
         };
         let serve = if is_persistent { persistent::serve } else { run_commands };
+        let outbox = Arc::clone(&runner.outbox);
         let scheduler = Arc::new_cyclic(|shared| {
             Mutex::new(Scheduler::new(settings, Threads::new(runner, serve, shared.clone())))
         });
         if let Err(error) = suspend_on_ctrl_z(Arc::downgrade(&scheduler)) {
             log::warn!("commands will run on while this worker is suspended: {error}");
         }
-        let sink =
-            Self { scheduler, settings, logs_failures, is_closing: false, has_made_room: false };
+        let sink = Self {
+            scheduler,
+            outbox,
+            settings,
+            logs_failures,
+            is_closing: false,
+            has_made_room: false,
+        };
         for slot in (1..=settings.slots).take_while(|_| is_persistent) {
             let mut scheduler = sink.scheduler();
             scheduler.set_loading(slot, true);
@@ -183,12 +191,20 @@ impl Sink for CommandSink {
 
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
         self.is_closing |= matches!(event, Event::Closing(_));
-        self.scheduler().handle_event(event);
+        match event {
+            Event::OutputCredit(job, more) => self.outbox.add_credit(job, more),
+            _ => self.scheduler().handle_event(event),
+        }
         Ok(())
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        Some(Feedback::Outcome(self.next_finished()?.outcome))
+        if let Some(piece) = self.outbox.sender().next_piece() {
+            return Some(Feedback::Output(piece));
+        }
+        let outcome = self.next_finished()?.outcome;
+        self.outbox.sender().finish(outcome.jobs.ticket);
+        Some(Feedback::Outcome(outcome))
     }
 
     fn capacity(&self) -> Capacity {

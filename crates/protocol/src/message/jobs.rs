@@ -1,9 +1,10 @@
 //! Jobs: messages with the ids and history that they carry from a source to a sink.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Batch, Room};
+use crate::{Batch, Extensions, Room};
 
 /// A label that a source puts on its jobs, so that it recognises them when their outcomes come
 /// back. It has a meaning only inside one tool.
@@ -13,6 +14,13 @@ pub struct Ticket {
     pub lane: u64,
     /// The first job's number in that lane. The other jobs have the following numbers.
     pub index: u64,
+}
+
+impl Ticket {
+    /// The ticket that comes `count` jobs later.
+    pub fn after(self, count: u64) -> Self {
+        Self { index: self.index + count, ..self }
+    }
 }
 
 /// Identifies a job in every tool that it passes through. It is the same on every attempt.
@@ -138,6 +146,10 @@ pub struct Jobs {
     pub may_stop_run: bool,
     /// Whether each frame is one field of a table's row, even if it is the only frame.
     pub has_fields: bool,
+    /// The extensions that they use, if their receiver supports those.
+    pub extensions: Extensions,
+    /// Why they fail without being sent, if their source has found that they cannot run.
+    pub defect: Option<Arc<str>>,
     /// Who sent the jobs to this tool, if that is known.
     pub sender: Option<Peer>,
 }
@@ -155,6 +167,8 @@ impl Jobs {
             in_long_backlog: false,
             may_stop_run: false,
             has_fields: false,
+            extensions: Extensions::empty(),
+            defect: None,
             sender: None,
         }
     }
@@ -182,8 +196,9 @@ impl Jobs {
         if batch.is_empty() {
             return None;
         }
-        let front =
-            Self { batch, history: self.history.clone(), sender: self.sender.clone(), ..*self };
+        let (history, defect, sender) =
+            (self.history.clone(), self.defect.clone(), self.sender.clone());
+        let front = Self { batch, history, defect, sender, ..*self };
         self.ticket.index += front.len();
         self.id = self.id.after(front.len());
         Some(front)
@@ -192,6 +207,16 @@ impl Jobs {
     /// Removes and returns up to `count` leading jobs, or `None` if that is none.
     pub fn take_first(&mut self, count: u64) -> Option<Self> {
         self.take_front(Room::UNLIMITED.at_most(count))
+    }
+
+    /// The first job by itself. There must be one.
+    pub fn first(&self) -> Self {
+        self.clone().take_first(1).expect("there is a job")
+    }
+
+    /// The tickets of all the jobs.
+    pub fn tickets(&self) -> Range<Ticket> {
+        self.ticket..self.ticket.after(self.len())
     }
 
     /// Removes and returns the jobs of this run whose ticket index is below `before`, if any.

@@ -25,6 +25,14 @@ impl Jobs {
     }
 }
 
+impl Outcome {
+    /// Removes and returns the outcome of up to `count` leading jobs, or `None` if that is none.
+    pub fn take_first(&mut self, count: u64) -> Option<Self> {
+        let jobs = self.jobs.take_first(count)?;
+        Some(Self { jobs, verdict: self.verdict.clone(), detail: self.detail.clone() })
+    }
+}
+
 /// What became of a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -67,12 +75,28 @@ pub struct Detail {
     pub stdout: Bytes,
     /// The command's stderr, on the same condition.
     pub stderr: Bytes,
+    /// How much credit this attempt has spent on pieces of output. If any, the two fields above hold
+    /// only the rest of its output.
+    pub in_pieces: u64,
 }
 
 impl Detail {
     /// The size of stdout and stderr together, in bytes.
     pub fn output_size(&self) -> u64 {
         (self.stdout.len() + self.stderr.len()) as u64
+    }
+
+    pub fn has_pieces(&self) -> bool {
+        self.in_pieces > 0
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.has_pieces() || self.output_size() > 0
+    }
+
+    /// Stdout and stderr as a pair.
+    pub fn output_mut(&mut self) -> [&mut Bytes; 2] {
+        [&mut self.stdout, &mut self.stderr]
     }
 
     /// Empties stdout and stderr.

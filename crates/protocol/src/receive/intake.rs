@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::round_trip::RoundTrip;
 use super::sender::Sender;
+use crate::output::cost;
 use crate::sessions::{SessionEvent, round_robin};
 use crate::{
-    Capacity, Event, Hello, Jobs, LinkId, Load, Outcome, Packet, Producers, ProtocolError, Queue,
-    Room, Sessions, Ticket, Verdict,
+    Capacity, Event, Hello, Jobs, LARGEST_PIECE, LinkId, Load, Outcome, OutputPiece, Packet,
+    Producers, ProtocolError, Queue, Room, Sessions, Ticket, Verdict,
 };
 
 /// How long a producer whose own connection closed has to make a new one.
@@ -24,7 +25,7 @@ pub struct Intake {
     last_credit: [Load; 2],
     round_trip: RoundTrip,
     producers: Producers,
-    closed: VecDeque<LinkId>,
+    events: VecDeque<Event>,
     /// What `poll_event` has last said of these.
     told_round_trip: Duration,
     told_backlog: bool,
@@ -41,7 +42,7 @@ impl Intake {
             last_credit: [Load::ZERO; 2],
             round_trip: RoundTrip::default(),
             producers: Producers::default(),
-            closed: VecDeque::new(),
+            events: VecDeque::new(),
             told_round_trip: Duration::ZERO,
             told_backlog: false,
         }
@@ -78,6 +79,19 @@ impl Intake {
         self.arrived.take(room)
     }
 
+    /// Sends a piece of a job's output. If the sender has gone, the piece is dropped and the job
+    /// gets its credit back, so that it can end.
+    pub fn send_output(&mut self, OutputPiece { job, stream, bytes, .. }: OutputPiece) {
+        let Ticket { lane, index } = job.ticket;
+        match self.senders.get_mut(&lane) {
+            Some(sender) => {
+                sender.with_pieces.insert(index);
+                self.sessions.send(lane, &Packet::Output { job: index, stream, bytes });
+            }
+            None => self.events.push_back(Event::OutputCredit(job.ticket, cost(&bytes))),
+        }
+    }
+
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
     pub fn settle(&mut self, mut outcome: Outcome) {
         // The outcome has made room, so senders whose jobs were refused may try again.
@@ -96,8 +110,8 @@ impl Intake {
         if let Some((id, state)) = self.producers.next_change() {
             return Some(Event::Producer(id, state));
         }
-        if let Some(lane) = self.closed.pop_front() {
-            return Some(Event::SenderLeft(lane));
+        if let Some(event) = self.events.pop_front() {
+            return Some(event);
         }
         let round_trip = self.round_trip.get();
         if std::mem::replace(&mut self.told_round_trip, round_trip) != round_trip {
@@ -206,6 +220,15 @@ impl Intake {
             (SessionEvent::Received(Packet::Producer(producer, state)), _) => {
                 self.producers.handle_announcement(id, producer, state)?;
             }
+            (SessionEvent::Received(Packet::OutputCredit { job, more }), Some(sender)) => {
+                // The credit may have crossed the job's outcome.
+                if sender.with_pieces.contains(&job) {
+                    let ticket = Ticket { lane: id, index: job };
+                    self.events.push_back(Event::OutputCredit(ticket, more));
+                }
+            }
+            // Each job says which extensions it uses.
+            (SessionEvent::Received(Packet::Extensions(_)), _) => {}
             (SessionEvent::Received(_), _) => {
                 return Err(ProtocolError::Bad("a message that only receivers send"));
             }
@@ -219,16 +242,19 @@ impl Intake {
     }
 
     fn remove_sender(&mut self, id: LinkId, now: Instant) {
-        let peer = self.senders.remove(&id).map(|sender| sender.peer.id);
+        let Some(sender) = self.senders.remove(&id) else { return };
+        // Its jobs may be waiting for credit that will never come. This covers any overdraft.
+        let release = |&index| Event::OutputCredit(Ticket { lane: id, index }, 2 * LARGEST_PIECE);
+        self.events.extend(sender.with_pieces.iter().map(release));
         // A producer behind a device cannot be announced again until that device has restarted,
         // which takes longer than a reconnect.
         let timeout = self.sessions.me().timeout;
-        let grace = |producer| if Some(producer) == peer { RECONNECT_GRACE } else { timeout };
+        let grace = |producer| if producer == sender.peer.id { RECONNECT_GRACE } else { timeout };
         self.producers.lose_link(id, grace, now);
         for jobs in self.arrived.drain().filter(|jobs| jobs.ticket.lane != id) {
             self.arrived.push(jobs);
         }
-        self.closed.push_back(id);
+        self.events.push_back(Event::SenderLeft(id));
     }
 }
 

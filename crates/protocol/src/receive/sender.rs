@@ -1,9 +1,12 @@
 //! What a receiver knows of one sender, and has yet to tell it.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::round_trip::Probe;
-use crate::{Hello, Load, Outcome, Packet, Peer, Range, Report, Verdict, Workers};
+use crate::{
+    Extensions, Hello, LARGEST_PIECE, Load, Outcome, Packet, Peer, Range, Report, Verdict, Workers,
+};
 
 /// A report ends once it is this long, so that many results never make one oversize frame.
 const REPORT_SIZE: u64 = 256 * 1024;
@@ -27,6 +30,8 @@ pub(super) struct Sender {
     /// The workers that it was last told of.
     pub told_workers: Option<Workers>,
     pub probe: Probe,
+    /// The numbers of its jobs that have sent pieces of output, and have no outcome yet.
+    pub with_pieces: BTreeSet<u64>,
     seen: u64,
     unreported: Vec<Range>,
 }
@@ -42,6 +47,7 @@ impl Sender {
             refused: false,
             told_workers: None,
             probe: Probe::default(),
+            with_pieces: BTreeSet::new(),
             seen: 0,
             unreported: Vec::new(),
         }
@@ -59,7 +65,12 @@ impl Sender {
 
     /// Keeps an outcome for the next report.
     pub fn add_outcome(&mut self, Outcome { jobs, mut verdict, mut detail }: Outcome) {
-        if detail.output_size() > self.peer.max_size {
+        let (first, count) = (jobs.ticket.index, jobs.len());
+        self.with_pieces.remove(&first);
+        // What is left of each stream is no larger than a piece, however low the limit is.
+        let has_pieces = jobs.extensions.contains(Extensions::OUTPUT_PIECES);
+        let rest = if has_pieces { 2 * LARGEST_PIECE } else { 0 };
+        if detail.output_size() > self.peer.max_size.max(rest) {
             verdict = Verdict::Failed(format!(
                 "its {} bytes of output are over the --max-size of {}",
                 detail.output_size(),
@@ -68,7 +79,6 @@ impl Sender {
             detail.discard_output();
         }
         self.has_backlog |= verdict == Verdict::Returned;
-        let (first, count) = (jobs.ticket.index, jobs.len());
         // An outcome with output covers one job, so a batch's output travels with its first.
         if count > 1 && detail.output_size() > 0 {
             self.add_range(Range {

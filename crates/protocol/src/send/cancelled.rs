@@ -21,8 +21,7 @@ impl Cancelled {
     /// its front, because a cancellation covers every index up to a limit.
     pub fn take_from(&mut self, outcome: &mut Outcome) -> Option<Outcome> {
         let count = keys(&outcome.jobs).take_while(|key| self.jobs.remove(key)).count();
-        let jobs = (count > 0).then(|| outcome.jobs.take_first(count as u64))??;
-        Some(Outcome { jobs, verdict: outcome.verdict.clone(), detail: outcome.detail.clone() })
+        (count > 0).then(|| outcome.take_first(count as u64))?
     }
 }
 

@@ -8,11 +8,12 @@ use super::placement::{self, Placement, Share, Suspects};
 use super::producers::AnnouncedProducers;
 use super::receiver::Receiver;
 use super::receivers::Receivers;
+use crate::output::OutputRoutes;
 use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::SessionEvent;
 use crate::{
-    Capacity, Event, Hello, Jobs, LinkId, Load, Outcome, Packet, ProducerState, ProtocolError,
-    Room, Sessions, Verdict, Workers,
+    Capacity, Event, Hello, Jobs, LinkId, Load, Outcome, OutputPiece, Packet, ProducerState,
+    ProtocolError, Room, Sessions, Verdict, Workers,
 };
 
 /// A receiver's first credit follows its greeting. One that has given none after this long is busy.
@@ -31,6 +32,7 @@ pub struct Dispatcher {
     awaits_credit_until: Option<Instant>,
     mark: Load,
     held: Load,
+    output: OutputRoutes,
     outcomes: VecDeque<Outcome>,
     workers: Workers,
     upstream_has_backlog: bool,
@@ -49,6 +51,7 @@ impl Dispatcher {
             awaits_credit_until: None,
             mark,
             held: Load::ZERO,
+            output: OutputRoutes::default(),
             outcomes: VecDeque::new(),
             workers: Workers::default(),
             upstream_has_backlog: false,
@@ -141,6 +144,11 @@ impl Dispatcher {
         }
     }
 
+    /// The next piece of a running job's output. Read these before the outcomes.
+    pub fn next_piece(&mut self) -> Option<OutputPiece> {
+        self.output.next_piece()
+    }
+
     /// The next outcome, of any kind, of jobs that were dealt.
     pub fn next_outcome(&mut self) -> Option<Outcome> {
         self.outcomes.pop_front()
@@ -177,6 +185,11 @@ impl Dispatcher {
                     self.return_parked();
                 }
                 self.announce(id, state);
+            }
+            Event::OutputCredit(job, more) => {
+                if let Some((link, packet)) = self.output.add_credit(job, more) {
+                    self.sessions.send(link, &packet);
+                }
             }
             Event::SenderLeft(lane) => {
                 for job in self.parking.take_from(lane) {
@@ -269,8 +282,17 @@ impl Dispatcher {
             (SessionEvent::Received(Packet::Report(report)), Some(receiver)) => {
                 return receiver.handle_report(report, now, |outcome| {
                     self.held -= outcome.jobs.batch.load();
-                    self.outcomes.push_back(outcome);
+                    self.output.finish(outcome, &mut self.outcomes);
                 });
+            }
+            (SessionEvent::Received(Packet::Output { job, stream, bytes }), Some(receiver)) => {
+                let found = receiver.in_flight.find(job);
+                let found =
+                    found.ok_or(ProtocolError::Bad("output of a job that it does not hold"))?;
+                return self.output.receive((link, job), found, stream, bytes);
+            }
+            (SessionEvent::Received(Packet::Extensions(extensions)), Some(receiver)) => {
+                receiver.extensions = extensions
             }
             (SessionEvent::Received(Packet::Workers(workers)), Some(receiver)) => {
                 receiver.workers = workers
@@ -319,7 +341,8 @@ impl Dispatcher {
             && let Some(receiver) = self.receivers.by_link.get_mut(&link)
             && let Some(batch) = placement::cut_batch(jobs, share, receiver)
         {
-            self.sessions.send(link, &Packet::Jobs(batch.clone()));
+            let extensions = batch.extensions & receiver.extensions;
+            self.sessions.send(link, &Packet::Jobs(Jobs { extensions, ..batch.clone() }));
             receiver.record_sent(batch);
             self.receivers.last_served = link;
         } else if let Some(job) = jobs.take_first(1) {
@@ -335,7 +358,7 @@ impl Dispatcher {
 
     fn complete(&mut self, outcome: Outcome) {
         self.held -= outcome.jobs.batch.load();
-        self.outcomes.push_back(outcome);
+        self.output.finish(outcome, &mut self.outcomes);
     }
 
     fn has_worker_for(&self, jobs: &Jobs) -> bool {

@@ -25,12 +25,15 @@ impl InFlight {
         self.batches.insert(first, jobs);
     }
 
+    /// The batch that holds the job with this number, and the job's place in it.
+    pub fn find(&self, number: u64) -> Option<(&Jobs, u64)> {
+        let (&start, jobs) = self.batches.range(..=number).next_back()?;
+        Some((jobs, number - start)).filter(|&(_, offset)| offset < jobs.len())
+    }
+
     /// Removes up to `count` jobs of one batch, from number `first` on.
     pub fn remove(&mut self, first: u64, count: u64) -> Option<Jobs> {
-        let (&start, jobs) = self.batches.range(..=first).next_back()?;
-        if first - start >= jobs.len() {
-            return None;
-        }
+        let start = first - self.find(first)?.1;
         let mut rest = self.batches.remove(&start)?;
         if let Some(before) = rest.take_first(first - start) {
             self.batches.insert(start, before);

@@ -162,6 +162,10 @@ impl Owner {
 
     /// Adds jobs to the end of the queue.
     pub fn put(&mut self, jobs: Jobs) {
+        if let Some(reason) = jobs.defect.as_deref().map(String::from) {
+            self.settle(jobs.ended(Verdict::Failed(reason)));
+            return self.retry_or_settle();
+        }
         let Load { messages, bytes } = jobs.batch.load();
         self.usual_weight = bytes.checked_div(messages).unwrap_or(self.usual_weight);
         self.fresh.push(jobs);
@@ -214,6 +218,7 @@ impl Owner {
     pub fn handle_event(&mut self, event: Event) {
         match (event, self.state) {
             (Event::Producer(id, state), _) => self.dispatcher.announce(id, state),
+            (Event::OutputCredit(..), _) => self.dispatcher.handle_event(event),
             (Event::Congested(true), State::Open) => self.state = State::Congested,
             (Event::Congested(false), State::Congested) => self.state = State::Open,
             (Event::Closing(_), state) => self.state = state.max(State::Closing),

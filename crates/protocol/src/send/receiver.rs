@@ -7,10 +7,13 @@ use super::health::Health;
 use super::in_flight::InFlight;
 use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::Departure;
-use crate::{Hello, Jobs, Outcome, ProtocolError, Range, Report, Role, Verdict, Workers};
+use crate::{
+    Extensions, Hello, Jobs, Outcome, ProtocolError, Range, Report, Role, Verdict, Workers,
+};
 
 pub(super) struct Receiver {
     pub peer: Hello,
+    pub extensions: Extensions,
     pub workers: Workers,
     pub credit: Credit,
     pub health: Health,
@@ -31,6 +34,7 @@ impl Receiver {
         let ids = if peer.role == Role::Device { Vec::new() } else { vec![peer.id] };
         Self {
             peer,
+            extensions: Extensions::empty(),
             workers: Workers { ids, ..Workers::default() },
             credit: Credit::default(),
             health: Health::default(),

@@ -11,6 +11,8 @@ mod prefetch;
 mod scheduler;
 mod slots;
 
+use std::{io, iter};
+
 use crate::{Batch, Jobs, Load, Outcome};
 
 pub use scheduler::Scheduler;
@@ -62,17 +64,20 @@ pub trait Executor {
     fn set_suspended(&mut self, is_suspended: bool);
 }
 
+/// The messages that a job's output holds. They may be read from a file as they are needed.
+pub type Messages = Box<dyn Iterator<Item = io::Result<Batch>> + Send>;
+
 /// A job that has ended here.
 pub struct Finished {
     pub outcome: Outcome,
-    /// The messages that its output holds, if they are to be forwarded.
-    pub messages: Vec<Batch>,
+    /// There are none unless its output is to be forwarded.
+    pub messages: Messages,
     /// Whether it failed because something told it to stop, as with SIGTERM.
     pub was_signalled: bool,
 }
 
 impl From<Outcome> for Finished {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, messages: Vec::new(), was_signalled: false }
+        Self { outcome, messages: Box::new(iter::empty()), was_signalled: false }
     }
 }

@@ -9,7 +9,7 @@ use super::isolation::IsolatedJob;
 use super::prefetch::Prefetch;
 use super::slots::Slots;
 use super::{Executor, Finished, Grouping, SchedulerConfig, Slot};
-use crate::{Capacity, Event, Jobs, Load, ProducerState, Room, Verdict, Workers};
+use crate::{Capacity, Event, Extensions, Jobs, Load, ProducerState, Room, Verdict, Workers};
 
 /// A supervisor may signal a worker's commands a moment before the worker. So a job that a signal
 /// has ended fails only if the worker is not told to stop within this time.
@@ -305,7 +305,11 @@ impl<E: Executor> Scheduler<E> {
         // A program would go on to the next job in its stream after a failure.
         let is_stream = self.config.grouping == Grouping::Stream;
         self.backlog.pop(most, |jobs| {
-            if is_stream && jobs.may_stop_run { 1 } else { self.executor.fitting(jobs) }
+            let needs_own_command = !is_stream && jobs.extensions.contains(Extensions::OUTPUT_FILE);
+            match needs_own_command || (is_stream && jobs.may_stop_run) {
+                true => 1,
+                false => self.executor.fitting(jobs),
+            }
         })
     }
 

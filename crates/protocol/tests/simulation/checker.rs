@@ -20,6 +20,8 @@ pub struct Checker {
     pub starts: u64,
     /// How many `JOBS` packets have crossed the network.
     pub jobs_packets: u64,
+    /// How many pieces of output the producers have read.
+    pub pieces: u64,
     pub producers_ended: u64,
     pub violation: Option<String>,
 }

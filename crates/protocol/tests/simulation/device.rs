@@ -49,6 +49,11 @@ impl Device {
         while let Some(jobs) = intake.take(dispatcher.room()) {
             dispatcher.relay(jobs);
         }
+        while let Some(piece) = dispatcher.next_piece() {
+            if turn.bug != Some(Bug::DeviceDropsOutput) {
+                intake.send_output(piece);
+            }
+        }
         while let Some(mut event) = intake.poll_event() {
             if let (Event::Producer(_, state), Some(Bug::DeviceEndsProducersEarly)) =
                 (&mut event, turn.bug)

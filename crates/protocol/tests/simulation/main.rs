@@ -7,6 +7,7 @@ mod checker;
 mod device;
 mod faults;
 mod node;
+mod output;
 mod plan;
 mod producer;
 mod scenarios;
@@ -22,10 +23,13 @@ use plan::Bug;
 #[test]
 fn no_schedule_breaks_a_promise() {
     let schedules = std::env::var("SCHEDULES").map_or(2000, |count| count.parse().unwrap());
-    let mut reruns = 0;
+    let (mut reruns, mut pieces) = (0, 0);
     for seed in 0..schedules {
         match run_schedule(seed, None, false) {
-            Ok(world) => reruns += world.checker.reruns,
+            Ok(world) => {
+                reruns += world.checker.reruns;
+                pieces += world.checker.pieces;
+            }
             Err(violation) => {
                 let _ = run_schedule(seed, None, true);
                 panic!("seed {seed}: {violation}");
@@ -33,6 +37,7 @@ fn no_schedule_breaks_a_promise() {
         }
     }
     assert!(reruns > schedules, "the faults should hit running jobs, but only {reruns} ran again");
+    assert!(pieces > schedules, "jobs should send output, but only {pieces} pieces arrived");
 }
 
 #[test]
@@ -57,6 +62,7 @@ fn planted_bugs_are_caught() {
         (Bug::DeviceHidesLostWorkers, "never settled"),
         (Bug::DeviceEndsProducersEarly, "would stop too early"),
         (Bug::ProducerIgnoresCongestion, "congested"),
+        (Bug::DeviceDropsOutput, "output"),
         (Bug::WorkerRunsWhatItReturns, "ran twice"),
         (Bug::WorkerOffersOnlyAfterAJob, "idles while"),
     ] {

@@ -12,6 +12,7 @@ use fastrand::Rng;
 pub enum Bug {
     DeviceHidesLostWorkers,
     DeviceEndsProducersEarly,
+    DeviceDropsOutput,
     ProducerIgnoresCongestion,
     WorkerRunsWhatItReturns,
     WorkerOffersOnlyAfterAJob,
@@ -44,6 +45,8 @@ pub struct ProducerPlan {
     pub puts_on_demand: bool,
     /// Whether its jobs must not go to a standard receiver.
     pub needs_outcomes: bool,
+    /// Whether its jobs send their output in pieces.
+    pub takes_output: bool,
 }
 
 #[derive(Clone)]
@@ -51,6 +54,10 @@ pub struct WorkerPlan {
     pub slots: u64,
     pub grouping: Grouping,
     pub job_time: fn(&Jobs, &mut Rng) -> Duration,
+    /// How many pieces of output each job has. It ends when it has sent them all.
+    pub pieces: u8,
+    /// Whether it knows of extensions, as a worker of an earlier release does not.
+    pub is_extensible: bool,
     pub ending: fn(&Jobs, &mut Rng) -> Ending,
 }
 
@@ -95,13 +102,21 @@ impl ProducerPlan {
             most_out_of_order: u64::MAX,
             puts_on_demand: false,
             needs_outcomes: false,
+            takes_output: false,
         }
     }
 }
 
 impl WorkerPlan {
     pub fn of(slots: u64, job_time: fn(&Jobs, &mut Rng) -> Duration) -> Self {
-        Self { slots, grouping: Grouping::Batch(1), job_time, ending: |_, _| Ending::Success }
+        Self {
+            slots,
+            grouping: Grouping::Batch(1),
+            job_time,
+            pieces: 0,
+            is_extensible: true,
+            ending: |_, _| Ending::Success,
+        }
     }
 }
 
@@ -152,6 +167,7 @@ fn random_producer(rng: &mut Rng) -> NodePlan {
         most_out_of_order: rng.choice([1, 5, u64::MAX, u64::MAX]).unwrap(),
         puts_on_demand: false,
         needs_outcomes: false,
+        takes_output: rng.u8(..3) == 0,
     })
 }
 
@@ -173,6 +189,8 @@ fn random_worker(rng: &mut Rng) -> NodePlan {
             0 => |_, rng| up_to(8, rng),
             _ => |_, rng| up_to(400, rng),
         },
+        pieces: rng.choice([0, 1, 2, 7]).unwrap(),
+        is_extensible: rng.u8(..5) > 0,
         ending: match rng.u8(..8) {
             0 => |_, _| Ending::Failure,
             1 | 2 => |_, rng| Ending::Failure.when(rng.u8(..5) == 0),

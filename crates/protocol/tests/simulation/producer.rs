@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use fanpipe_protocol::{
-    Batch, Dispatcher, Event, JobId, Jobs, Layout, Load, Owner, ProducerState, Queue, RetryPolicy,
-    Role, Room, Verdict,
+    Attempts, Batch, Dispatcher, Event, Extensions, JobId, Jobs, Layout, Load, Outcome, Owner,
+    ProducerState, Queue, RetryPolicy, Role, Room, Verdict,
 };
 
 use crate::checker::ids;
+use crate::output::{PIECE_SIZE, Received};
 use crate::plan::{Bug, ProducerPlan};
 use crate::turn::{Turn, hello};
 
@@ -16,6 +17,9 @@ pub struct Producer {
     pub owner: Owner,
     pub has_ended: bool,
     pub id: u64,
+    /// While this is set it grants no credit for output, as when its stdout is blocked.
+    pub is_stalled: bool,
+    attempts: Attempts<Received>,
     plan: ProducerPlan,
     unread: Queue,
     /// How many jobs have been dealt at least once.
@@ -36,6 +40,11 @@ impl Producer {
         let mut unread = Queue::default();
         unread.push(Jobs {
             needs_outcome: plan.needs_outcomes,
+            extensions: if plan.takes_output {
+                Extensions::OUTPUT_PIECES
+            } else {
+                Extensions::empty()
+            },
             ..Jobs::new(batch, JobId::first_of(id))
         });
         let mut dispatcher = Dispatcher::new(hello(Role::Sender, id), plan.mark, 0, now);
@@ -51,6 +60,8 @@ impl Producer {
             owner,
             has_ended: false,
             id,
+            is_stalled: false,
+            attempts: Attempts::new(3 * PIECE_SIZE as u64),
             plan,
             unread,
             dealt: 0,
@@ -86,7 +97,9 @@ impl Producer {
     pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
         self.owner.advance(turn.now);
         self.check_cancelled(turn);
+        self.read_output(turn);
         while let Some(outcome) = self.owner.next_outcome() {
+            self.check_output(&outcome, turn);
             if outcome.verdict == Verdict::Returned {
                 continue;
             }
@@ -108,6 +121,26 @@ impl Producer {
         self.check(turn);
         self.check_cancelled(turn);
         self.owner.deadline()
+    }
+
+    fn read_output(&mut self, turn: &mut Turn) {
+        while let Some(piece) = self.owner.dispatcher_mut().next_piece() {
+            self.attempts.receive(&piece).add(&piece);
+            turn.checker.pieces += 1;
+        }
+        while !self.is_stalled
+            && let Some(grant) = self.attempts.next_grant()
+        {
+            self.owner.handle_event(grant);
+        }
+    }
+
+    /// The rest of a job's output is one byte, which says how many pieces came before it.
+    fn check_output(&mut self, outcome: &Outcome, turn: &mut Turn) {
+        let Received { count, is_garbled } = self.attempts.finish(outcome).unwrap_or_default();
+        let sent = outcome.detail.stdout.first().copied().unwrap_or(0);
+        let is_exact = outcome.verdict != Verdict::Done || (count == sent && !is_garbled);
+        turn.checker.check(is_exact, || format!("{} has the wrong output", outcome.jobs.id));
     }
 
     fn room(&self) -> Room {

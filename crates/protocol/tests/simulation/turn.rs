@@ -23,5 +23,5 @@ pub struct Turn<'a> {
 
 pub fn hello(role: Role, id: u64) -> Hello {
     let (timeout, age) = (PEER_TIMEOUT, Duration::ZERO);
-    Hello { role, id, name: String::new(), max_size: 100, timeout, age }
+    Hello { role, id, name: String::new(), max_size: 100, timeout, age, is_extensible: true }
 }

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, SchedulerConfig, Slot};
-use fanpipe_protocol::{Event, Intake, Jobs, Load, Role, Room, Verdict};
+use fanpipe_protocol::{
+    Event, Extensions, Hello, Intake, Jobs, Load, OutputSender, Role, Room, Stream, Verdict,
+};
 
 use crate::checker::ids;
+use crate::output::piece;
 use crate::plan::{Bug, Ending, WorkerPlan};
 use crate::turn::{Turn, hello};
 
@@ -38,11 +41,15 @@ struct Run {
     duration: Duration,
     ends: Instant,
     was_signalled: bool,
+    /// How many pieces of output it has, and how many of them it has sent.
+    pieces: u8,
+    sent: u8,
 }
 
 pub struct Worker {
     pub intake: Intake,
     pub scheduler: Scheduler<Requests>,
+    output: OutputSender,
     plan: WorkerPlan,
     running: BTreeMap<Slot, Run>,
     /// Its loop sleeps until then, unless a packet or the scheduler wakes it.
@@ -64,7 +71,11 @@ impl Worker {
             can_return: true,
         };
         Self {
-            intake: Intake::new(hello(Role::Worker, id), now),
+            intake: Intake::new(
+                Hello { is_extensible: plan.is_extensible, ..hello(Role::Worker, id) },
+                now,
+            ),
+            output: OutputSender::default(),
             scheduler: Scheduler::new(config, Requests::default()),
             plan,
             running: BTreeMap::new(),
@@ -110,7 +121,7 @@ impl Worker {
     }
 
     pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
-        let wakes = self.finish_jobs(turn);
+        let wakes = self.send_output() | self.finish_jobs(turn);
         if self.has_crashed {
             return turn.now;
         }
@@ -118,12 +129,27 @@ impl Worker {
             self.run_loop_once(turn);
         }
         self.carry_out_requests(turn);
-        self.unsuspended().map(|(_, run)| run.ends).fold(self.sleeps_until, Instant::min)
+        if self.send_output() {
+            self.sleeps_until = turn.now;
+        }
+        self.able_to_end().map(|(_, run)| run.ends).fold(self.sleeps_until, Instant::min)
+    }
+
+    /// Returns whether any job has sent a piece.
+    fn send_output(&mut self) -> bool {
+        let mut has_sent = false;
+        for Run { job, pieces, sent, .. } in self.running.values_mut() {
+            while sent < pieces && self.output.credit(job.ticket) > 0 {
+                self.output.send(job, Stream::Stdout, piece(job, *sent));
+                (*sent, has_sent) = (*sent + 1, true);
+            }
+        }
+        has_sent
     }
 
     /// The same steps, in the same order, as the real loop.
     fn run_loop_once(&mut self, turn: &mut Turn) {
-        let Self { intake, scheduler, .. } = self;
+        let Self { intake, scheduler, output, .. } = self;
         intake.advance(turn.now);
         scheduler.collect();
         scheduler.advance(turn.now);
@@ -136,11 +162,20 @@ impl Worker {
             turn.checker.started(&job);
             intake.settle(job.ended(Verdict::Returned));
         }
-        while let Some(event) = intake.poll_event() {
-            scheduler.handle_event(event);
-        }
+        let mut pass_events = |intake: &mut Intake, output: &mut OutputSender| {
+            while let Some(event) = intake.poll_event() {
+                match event {
+                    Event::OutputCredit(job, more) => output.add_credit(job, more),
+                    _ => scheduler.handle_event(event),
+                }
+            }
+        };
+        pass_events(intake, output);
+        std::iter::from_fn(|| output.next_piece()).for_each(|piece| intake.send_output(piece));
+        pass_events(intake, output);
         scheduler.advance(turn.now);
         while let Some(finished) = scheduler.next_finished() {
+            output.finish(finished.outcome.jobs.ticket);
             intake.settle(finished.outcome);
         }
         if turn.bug != Some(Bug::WorkerOffersOnlyAfterAJob) || self.has_worked {
@@ -149,17 +184,18 @@ impl Worker {
         self.sleeps_until = scheduler.deadline().into_iter().fold(intake.deadline(), Instant::min);
     }
 
-    fn unsuspended(&self) -> impl Iterator<Item = (&Slot, &Run)> {
-        self.running
-            .iter()
-            .filter(|(_, run)| run.was_signalled || !self.scheduler.executor.is_suspended)
+    fn able_to_end(&self) -> impl Iterator<Item = (&Slot, &Run)> {
+        let is_suspended = self.scheduler.executor.is_suspended;
+        let can_end =
+            move |run: &Run| run.was_signalled || (!is_suspended && run.sent == run.pieces);
+        self.running.iter().filter(move |(_, run)| can_end(run))
     }
 
     /// Returns whether the scheduler wakes the loop.
     fn finish_jobs(&mut self, turn: &mut Turn) -> bool {
         let mut wakes = false;
-        while let Some((&slot, _)) = { self.unsuspended().find(|(_, run)| run.ends <= turn.now) } {
-            let Run { mut job, mut duration, was_signalled, .. } =
+        while let Some((&slot, _)) = { self.able_to_end().find(|(_, run)| run.ends <= turn.now) } {
+            let Run { mut job, mut duration, was_signalled, sent, .. } =
                 self.running.remove(&slot).unwrap();
             self.has_worked = true;
             let ending =
@@ -180,6 +216,7 @@ impl Worker {
             let finish = |jobs: Jobs, duration| {
                 let mut outcome = jobs.ended(verdict.clone());
                 outcome.detail.duration = duration;
+                outcome.detail.stdout = Vec::from_iter((sent > 0).then_some(sent)).into();
                 Finished { was_signalled, ..outcome.into() }
             };
             if self.plan.grouping == Grouping::Stream {
@@ -218,7 +255,11 @@ impl Worker {
             turn.checker.check(is_free && job.len() <= most, || format!("slot {slot} is overfull"));
             let duration = (self.plan.job_time)(&job, turn.rng) * runs;
             let ends = turn.now + duration;
-            self.running.insert(slot, Run { job, duration, ends, was_signalled: false });
+            let has_pieces = job.extensions.contains(Extensions::OUTPUT_PIECES)
+                && self.plan.grouping != Grouping::Stream;
+            let pieces = if has_pieces { self.plan.pieces } else { 0 };
+            let run = Run { job, duration, ends, was_signalled: false, pieces, sent: 0 };
+            self.running.insert(slot, run);
         }
         let is_isolating = self.running.values().any(|run| run.job.history.runs_alone());
         let is_alone = !is_isolating || self.running.len() == 1;

@@ -7,9 +7,9 @@ use std::sync::{Once, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use fanpipe_core::Halt;
+use fanpipe_core::{Halt, Held};
 use fanpipe_os::signals;
-use fanpipe_protocol::worker::{Finished, Slot};
+use fanpipe_protocol::worker::{Finished, Messages, Slot};
 use fanpipe_protocol::{Event, Jobs, Queue, Verdict};
 use humantime::format_duration;
 
@@ -18,6 +18,7 @@ use super::protocol::VERSION;
 use crate::command::Runner;
 use crate::command::fault::{BadStatus, Fault};
 use crate::command::threads::{SharedScheduler, update};
+use crate::forward::split;
 
 /// How often a quiet program is checked on. Answers wait no longer for the rest of their group.
 const TICK: Duration = Duration::from_millis(20);
@@ -251,6 +252,12 @@ impl<'a> Server<'a> {
         }
     }
 
+    fn split(&self, answer: Vec<u8>) -> anyhow::Result<Messages> {
+        let mut held = Held::default();
+        held.push(answer.into())?;
+        split(held, self.runner.format, self.runner.max_size)
+    }
+
     /// Prints what is to be printed here, and gives the jobs back to the scheduler.
     fn deliver(&mut self, answers: Vec<Answer>, elapsed: Duration) {
         // To a producer, a job that took no time at all was not run by any command.
@@ -262,7 +269,7 @@ impl<'a> Server<'a> {
             outcome.detail.duration = duration;
             match result {
                 Err(reason) => outcome.verdict = Verdict::Failed(reason),
-                Ok(output) if self.runner.forwards => match self.runner.split(&output) {
+                Ok(output) if self.runner.forwards => match self.split(output) {
                     Ok(batches) => *messages = batches,
                     Err(error) => outcome.verdict = Verdict::Failed(format!("{error:#}")),
                 },

@@ -11,7 +11,7 @@ pub fn is_same_failure(first: &Outcome, next: &Outcome) -> bool {
     matches!(first.verdict, Verdict::Failed(_))
         && next.jobs.id == first.jobs.id.after(first.jobs.len())
         && (&next.verdict, command(next)) == (&first.verdict, command(first))
-        && next.detail.output_size() == 0
+        && !next.detail.has_output()
 }
 
 /// Logs the parts of one outcome, if it is a failure.

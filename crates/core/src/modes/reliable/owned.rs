@@ -145,7 +145,7 @@ impl OwnedJobs {
 /// The error for a flag that needs final outcomes, when a receiver answers before it has them.
 fn refusal(flag: &str) -> Halt {
     let alternative = match flag {
-        "--results" | "-k" | "--tag" => {
+        "--results" | "-k" | "--tag" | "--line-buffer" | "--stdout" | "--stderr" => {
             ". A spool can keep the results: give its device --keep-results, and fetch them with \
              `fanpipe spool results DIR ID`"
         }

@@ -119,7 +119,8 @@ impl Sink for OwningSink {
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        self.jobs.next_outcome().map(Feedback::Outcome)
+        let piece = self.jobs.owner.dispatcher_mut().next_piece().map(Feedback::Output);
+        piece.or_else(|| self.jobs.next_outcome().map(Feedback::Outcome))
     }
 
     fn capacity(&self) -> Capacity {

@@ -69,7 +69,8 @@ impl Sink for RelaySink {
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        self.dispatcher.next_outcome().map(Feedback::Outcome)
+        let piece = self.dispatcher.next_piece().map(Feedback::Output);
+        piece.or_else(|| self.dispatcher.next_outcome().map(Feedback::Outcome))
     }
 
     fn capacity(&self) -> Capacity {

@@ -116,8 +116,10 @@ impl Source for ReliableSource {
     }
 
     fn handle_feedback(&mut self, feedback: Feedback) {
-        if let Feedback::Outcome(outcome) = feedback {
-            self.intake.settle(outcome);
+        match feedback {
+            Feedback::Outcome(outcome) => self.intake.settle(outcome),
+            Feedback::Output(piece) => self.intake.send_output(piece),
+            _ => {}
         }
     }
 

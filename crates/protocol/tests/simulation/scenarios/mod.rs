@@ -4,6 +4,7 @@ mod cancelling;
 mod failures;
 mod grouping;
 mod losses;
+mod output;
 mod prefetch;
 mod retries;
 mod signals;

@@ -1,4 +1,6 @@
-//! One word of a command, with placeholders as in GNU parallel.
+//! One word of a command, or a path, with placeholders as in GNU parallel.
+
+mod columns;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -9,9 +11,22 @@ use anyhow::ensure;
 use bstr::ByteSlice;
 use fanpipe_protocol::worker::Slot;
 use fanpipe_protocol::{Jobs, Message};
+use serde::{Deserialize, Serialize};
 
-use super::columns::Columns;
-use crate::config::Braces;
+pub use self::columns::{Columns, position};
+
+/// Which braces in a word are placeholders.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Braces {
+    /// None are.
+    Literal,
+    /// `{}` and its path forms, `{#}` and `{%}`.
+    Message,
+    /// Those and columns. Doubled braces are literal.
+    Columns,
+    /// The same in a shell's script, where `${name}` is the shell's.
+    ColumnsInScript,
+}
 
 type Part = fn(&[u8]) -> &[u8];
 
@@ -104,6 +119,10 @@ impl Template {
 
     pub fn uses_position(&self) -> bool {
         self.0.iter().any(|piece| matches!(piece, Piece::Position))
+    }
+
+    pub fn uses_slot(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Slot))
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &Column> {

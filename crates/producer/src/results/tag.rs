@@ -6,12 +6,16 @@ use fanpipe_protocol::Message;
 
 /// What goes before each line. The default is no tag, which leaves the output as it is.
 #[derive(Default)]
-pub struct Tag(String);
+pub struct Tag {
+    text: String,
+    /// Whether a CR ends a line too, as it does in a progress bar.
+    follows_cr: bool,
+}
 
 impl Tag {
     /// Frames are joined by spaces. Whatever could end the tag or the line, or act on a terminal,
     /// is escaped.
-    pub fn of(job: Message) -> Self {
+    pub fn of(job: Message, follows_cr: bool) -> Self {
         let mut text = String::new();
         for (index, frame) in job.frames().enumerate() {
             if index > 0 {
@@ -27,38 +31,32 @@ impl Tag {
                 text.extend(chunk.invalid().escape_ascii().map(char::from));
             }
         }
-        Self(text + "\t")
+        Self { text: text + "\t", follows_cr }
     }
 
-    /// The most bytes that `write` adds to `output`.
+    /// The most bytes that tagging adds to `output`.
     pub fn added_size(&self, output: &[u8]) -> usize {
-        match self.0.len() {
+        match self.text.len() {
             0 => 0,
-            size => lines(output).count().saturating_mul(size + 1),
+            size => {
+                (memchr::memchr2_iter(b'\n', b'\r', output).count() + 1).saturating_mul(size + 1)
+            }
         }
     }
 
-    pub fn write(&self, out: &mut impl Write, output: &[u8]) -> io::Result<()> {
-        if self.0.is_empty() {
+    /// `last` is the byte that the job has written before `output`, or a newline at its start.
+    pub fn write(&self, out: &mut impl Write, output: &[u8], mut last: u8) -> io::Result<()> {
+        if self.text.is_empty() {
             return out.write_all(output);
         }
-        for line in lines(output) {
-            out.write_all(self.0.as_bytes())?;
-            out.write_all(line)?;
-            // Otherwise the next job's tag would stand in the middle of a line.
-            if !line.ends_with(b"\n") {
-                out.write_all(b"\n")?;
+        let ends_line = |byte: u8| byte == b'\n' || (self.follows_cr && byte == b'\r');
+        for line in output.split_inclusive(|&byte| ends_line(byte)) {
+            if ends_line(last) && (last, line) != (b'\r', b"\n") {
+                out.write_all(self.text.as_bytes())?;
             }
+            out.write_all(line)?;
+            last = line[line.len() - 1];
         }
         Ok(())
     }
-
-    /// Whether `write` stops in the middle of a line.
-    pub fn leaves_line_open(&self, output: &[u8]) -> bool {
-        self.0.is_empty() && output.last().is_some_and(|&last| last != b'\n')
-    }
-}
-
-fn lines(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split_inclusive(|&byte| byte == b'\n')
 }

@@ -1,0 +1,17 @@
+//! The optional parts of the protocol.
+
+use bitflags::bitflags;
+
+bitflags! {
+    /// A set of extensions: those that a peer supports, or those that some jobs use. Bits that this
+    /// version does not know are dropped when a packet is read.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Extensions: u64 {
+        /// A job's output travels in pieces while the job runs, and so has no size limit.
+        const OUTPUT_PIECES = 1;
+        /// A job's output goes to a file of its own, so the job shares its command with no other.
+        const OUTPUT_FILE = 1 << 1;
+        /// A job's stderr is its stdout, which keeps the two in the order of their writing.
+        const MERGED_OUTPUT = 1 << 2;
+    }
+}
