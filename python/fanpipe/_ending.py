@@ -1,4 +1,4 @@
-"""Deals with the threads that keep a program alive after its last answer."""
+"""Deals with the threads and child processes that keep a program alive after its last answer."""
 
 import atexit
 import contextlib
@@ -15,7 +15,7 @@ GRACE_SECONDS = 1.0
 
 @contextlib.contextmanager
 def despite_threads() -> Iterator[None]:
-    """If the block raises, as `sys.exit` does, other threads cannot keep the process alive.
+    """If the block raises, as `sys.exit` does, no thread or child can keep the process alive.
 
     Python would wait for them, and the consumer would wait for an answer that never comes.
     After the last job they may be saving its work, so then they are only named.
@@ -31,14 +31,33 @@ def despite_threads() -> Iterator[None]:
 
 
 def _watch(status: Optional[int]) -> None:
-    threading.Thread(target=_await_end, args=(status,), name="fanpipe end", daemon=True).start()
+    # The script's own `finally` blocks come first. Joining the main thread would not do, because
+    # that counts as alive while it waits for the pools of `concurrent.futures`.
+    script_ended = threading.Event()
+    try:
+        threading._register_atexit(script_ended.set)  # type: ignore[attr-defined]
+    except RuntimeError:
+        # It has ended already, and left the jobs to this thread.
+        script_ended.set()
+    arguments = (script_ended, status)
+    threading.Thread(target=_await_end, args=arguments, name="fanpipe end", daemon=True).start()
 
 
-def _await_end(status: Optional[int]) -> None:
-    main = threading.main_thread()
-    # The script's own `finally` blocks come first.
-    main.join()
+def _kill_children() -> bool:
+    """Kills the processes that `multiprocessing` would wait for. Returns whether there were any."""
+    module = sys.modules.get("multiprocessing")
+    children = [each for each in module.active_children() if not each.daemon] if module else []
+    for child in children:
+        child.kill()
+    return bool(children)
+
+
+def _await_end(script_ended: threading.Event, status: Optional[int]) -> None:
+    script_ended.wait()
     time.sleep(GRACE_SECONDS)
+    if status is not None and _kill_children():
+        time.sleep(GRACE_SECONDS)
+    main = threading.main_thread()
     names = [each.name for each in threading.enumerate() if not each.daemon and each is not main]
     if names and status is None:
         # A daemon thread that holds the lock of `sys.stderr` would make Python abort at its exit.

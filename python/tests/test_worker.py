@@ -156,6 +156,25 @@ class Worker(unittest.TestCase):
                 self.finish(self.start(start + rest, arguments), requests(job), code)
                 self.assertEqual(self.log.count("saved"), 1)
 
+    def test_a_busy_pool_or_child_holds_up_no_exit(self):
+        source = """
+            import atexit, time
+            from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+            from multiprocessing import Process
+            def run(job):
+                atexit.register(print, "saved")
+                eval(job)
+                exit(3)
+        """
+        for job in (
+            "ThreadPoolExecutor().submit(time.sleep, 100)",
+            "ProcessPoolExecutor(1).submit(time.sleep, 100)",
+            "Process(target=time.sleep, args=[100]).start()",
+        ):
+            with self.subTest(job):
+                self.finish(self.start(source), requests(job), code=3)
+                self.assertEqual(self.log.count("saved"), 1)
+
     def test_a_thread_that_outlasts_the_last_job_is_named_and_finishes(self):
         process = self.start("""
             import os, threading
