@@ -109,21 +109,20 @@ impl Plan {
             // SAFETY: every string ends with a NUL, and both lists with a null pointer.
             unsafe { libc::execve(path.as_ptr(), words.as_ptr(), environment.as_ptr()) };
             match Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::INVAL) {
-                _ if cause == Errno::ACCESS && is_absent() => {}
-                error if error == Errno::ACCESS || is_absent() => cause = error,
-                error => return Err(error),
+                // As with `execvp`, a file that may not be run is the cause if no later one works.
+                Errno::ACCESS => cause = Errno::ACCESS,
+                error if !ABSENT.contains(&error) => return Err(error),
+                error if cause != Errno::ACCESS => cause = error,
+                _ => {}
             }
         }
         Err(cause)
     }
 }
 
-/// Whether the last error means that a search of `PATH` should go on.
-fn is_absent() -> bool {
-    use libc::{ENODEV, ENOENT, ENOTDIR, ESTALE, ETIMEDOUT};
-    let error = io::Error::last_os_error().raw_os_error();
-    matches!(error, Some(ENOENT | ENOTDIR | ESTALE | ENODEV | ETIMEDOUT))
-}
+/// The errors after which a search of `PATH` goes on.
+const ABSENT: [Errno; 5] =
+    [Errno::NOENT, Errno::NOTDIR, Errno::STALE, Errno::NODEV, Errno::TIMEDOUT];
 
 /// Where `execvp` would look for a program.
 fn places_of(program: &OsStr) -> io::Result<Vec<CString>> {
