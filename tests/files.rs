@@ -92,3 +92,52 @@ fn a_pipe_whose_reader_leaves_ends_the_tool() {
         tool.finish().exits(1).logs("Broken pipe");
     }
 }
+
+#[test]
+fn a_run_with_a_count_keeps_the_list_that_may_have_fed_it() {
+    for (command, code, failed) in [("false", 1, "a\n"), ("true", 0, "")] {
+        let scene = Scene::new();
+        scene.write("failed", "a\nb\n");
+        let run =
+            scene.feed(format!("fanpipe run -n 1 --failed failed -- {command} {{}}"), "a\nb\n");
+        run.finish().exits(code).logs("failed.earlier-");
+        assert_eq!(scene.read("failed"), failed);
+        assert_eq!(earlier_lists(&scene), ["a\nb\n"]);
+    }
+}
+
+#[test]
+fn a_job_log_in_a_fifo_waits_for_its_reader_and_ends_with_it() {
+    let scene = Scene::new();
+    scene.run("sh -c 'mkfifo log'").exits(0);
+    let start = || {
+        let tool = scene.start("fanpipe run --joblog log --counter --batch 100 -- true {}");
+        tool.await_log("waiting for a program to read");
+        tool
+    };
+    let tool = start();
+    tool.signal(Signal::INT);
+    tool.finish().exits(130);
+
+    let tool = start();
+    File::open(scene.path("log")).unwrap().read_exact(&mut [0]).unwrap();
+    tool.finish().exits(1).logs("Broken pipe");
+}
+
+#[test]
+fn a_full_disk_is_not_bad_usage() {
+    let scene = Scene::new();
+    symlink("/dev/full", scene.path("fanpipe.1")).unwrap();
+    for line in ["fanpipe completions bash", "fanpipe top --once --json", "fanpipe man ."] {
+        let full = File::create("/dev/full").unwrap();
+        Tool::start(scene.command(line).stdout(full)).finish().exits(1).logs("No space");
+    }
+}
+
+#[test]
+fn keygen_writes_both_files_or_neither() {
+    let scene = Scene::new();
+    symlink("nowhere", scene.path("key.pub")).unwrap();
+    scene.run("fanpipe keygen key").exits(2).logs("cannot write key.pub");
+    assert!(!scene.path("key").exists() && scene.path("key.pub").is_symlink());
+}

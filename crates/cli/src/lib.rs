@@ -69,14 +69,16 @@ fn run_other(command: Other) -> ExitCode {
             Other::Completions { shell, tool } => print_completions(shell, tool.as_deref()),
             Other::Man { folder } => write_man_pages(&folder),
         };
-        let is_broken_pipe = |error: &anyhow::Error| {
-            error
-                .downcast_ref()
-                .is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe)
-        };
-        result
-            .or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })
-            .map(|()| code)
+        let Err(error) = result else { return Ok(code) };
+        match error.downcast_ref().map(io::Error::kind) {
+            Some(ErrorKind::BrokenPipe) => Ok(code),
+            // The command line is not to blame, as exit code 2 would say.
+            Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) => {
+                log::error!("{error:#}");
+                Ok(1)
+            }
+            _ => Err(error),
+        }
     })
 }
 
@@ -107,7 +109,7 @@ fn print_completions(shell: Shell, only: Option<&str>) -> anyhow::Result<()> {
         let name = tool.get_name().to_owned();
         clap_complete::generate(shell, &mut tool, name, &mut script);
     }
-    Ok(io::stdout().write_all(&script)?)
+    io::stdout().write_all(&script).context("cannot write to stdout")
 }
 
 fn write_man_pages(folder: &Path) -> anyhow::Result<()> {

@@ -178,6 +178,15 @@ pub enum OwnerKind {
     Spool,
 }
 
+/// How long a copy is kept of what an earlier run left in the file of `--failed`. Those jobs may be
+/// this run's input, and the ones that it does not get to would otherwise be lost.
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeepEarlier {
+    Never,
+    UntilFinished,
+    Always,
+}
+
 /// What the owner of a job does when it fails.
 #[derive(Clone)]
 pub struct FailureConfig {
@@ -193,8 +202,7 @@ pub struct FailureConfig {
     pub format: Format,
     /// Whether `--topic` has added a first frame to each job, which the file must leave out.
     pub has_topic: bool,
-    /// Whether what the file holds at the start may be reaching this tool through a pipe.
-    pub may_be_input: bool,
+    pub keep_earlier: KeepEarlier,
     /// Whether the sink logs them. A source that prints each job's stderr does that itself.
     pub are_logged: bool,
 }
@@ -208,7 +216,7 @@ impl Default for FailureConfig {
             file: None,
             format: Format::Frames,
             has_topic: false,
-            may_be_input: false,
+            keep_earlier: KeepEarlier::Never,
             are_logged: true,
         }
     }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use fanpipe_core::modes::open_sink;
-use fanpipe_core::{FailureConfig, Pipeline, Printer, SinkConfig, Source, run_tool};
+use fanpipe_core::{FailureConfig, KeepEarlier, Pipeline, Printer, SinkConfig, Source, run_tool};
 use fanpipe_net::Mode;
 use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_may_reach_terminal;
@@ -58,7 +58,11 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
         max_fails: results.max_fails,
         format: input.format,
         has_topic: input.topic.is_some(),
-        may_be_input: origin.reads_a_pipe(),
+        keep_earlier: match tool.count {
+            _ if !origin.reads_a_pipe() => KeepEarlier::Never,
+            None => KeepEarlier::UntilFinished,
+            Some(_) => KeepEarlier::Always,
+        },
         are_logged: output_flag.is_none(),
         ..sink.failures.clone()
     };
@@ -84,7 +88,7 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
 /// A source of the same jobs that [`build`] would send. It writes no file.
 pub fn read_only_source(config: &Config) -> anyhow::Result<Box<dyn Source>> {
     let ResultConfig { joblog, resume, .. } = &config.results;
-    let joblog = joblog.as_deref().filter(|path| *resume && path.exists());
+    let joblog = joblog.as_deref().filter(|path| *resume && path.is_file());
     let done_before =
         joblog.map(|path| JobLog::open(path, &config.results)?.read_successes()).transpose()?;
     let reader = ReaderThread::start(Origin::open(config)?, done_before, config)?;

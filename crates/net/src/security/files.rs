@@ -38,13 +38,15 @@ pub fn generate_keys(path: &Path) -> anyhow::Result<()> {
     for (path, _) in &files {
         ensure!(!path.exists(), "{} exists already; choose another name", path.display());
     }
-    for (path, text) in files {
+    let mut created = Vec::new();
+    let written = files.iter().try_for_each(|(path, text)| {
         let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-        // Half a key would block the next try, as an existing file is never overwritten.
-        let discard = |_: &_| drop(std::fs::remove_file(path));
-        file.and_then(|mut file| file.write_all(text.as_bytes()).inspect_err(discard))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
+        file.inspect(|_| created.push(*path))
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display()))
+    });
+    // Half a pair would block the next try, as an existing file is never overwritten.
+    written.inspect_err(|_| created.iter().for_each(|path| drop(std::fs::remove_file(path))))?;
     log::info!("keep {} secret, and give {} to its peers", path.display(), public_path.display());
     Ok(())
 }

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
 use fanpipe_format::frames::Job;
+use fanpipe_os::signals;
 use fanpipe_protocol::{Outcome, Verdict};
 use rustix::fs::{Mode, OFlags, fcntl_setfl};
+use rustix::io::Errno;
 
 use super::command::{Command, CommandCheck};
 use super::row::{self, Past, Row, VERSION};
@@ -18,6 +20,9 @@ use crate::config::ResultConfig;
 
 /// The log is read in blocks of this size, and written at the latest when one has gathered.
 const BLOCK: usize = 64 * 1024;
+
+/// How often to look whether a FIFO has got a reader.
+const READER_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct JobLog {
     path: PathBuf,
@@ -132,15 +137,29 @@ impl JobLog {
     }
 }
 
-/// A pipe that has a reader is opened only for writing. As a reader of its own, the tool would never
-/// learn that the real one has left, and would wait for ever once the pipe was full.
+/// A pipe is opened only for writing. As a reader of its own, the tool would never learn that the
+/// real one has left, and would wait for ever once the pipe was full.
 fn open_file(path: &Path) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    if path.metadata().is_ok_and(|file| file.file_type().is_fifo())
-        && let Ok(pipe) = rustix::fs::open(path, flags, Mode::empty())
-    {
-        fcntl_setfl(&pipe, OFlags::empty())?;
-        return Ok(pipe.into());
+    if !path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+        return File::options().read(true).append(true).create(true).open(path);
     }
-    File::options().read(true).append(true).create(true).open(path)
+    // An `open` that blocks until there is a reader would not return for Ctrl-C.
+    let open = || {
+        rustix::fs::open(path, OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
+    };
+    let lacks_reader = |pipe: &Result<_, _>| matches!(pipe, Err(Errno::NXIO));
+    let mut pipe = open();
+    if lacks_reader(&pipe) {
+        log::info!("waiting for a program to read --joblog {}", path.display());
+    }
+    while lacks_reader(&pipe) {
+        if signals::received() > 0 {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        std::thread::sleep(READER_INTERVAL);
+        pipe = open();
+    }
+    let pipe = pipe?;
+    fcntl_setfl(&pipe, OFlags::empty())?;
+    Ok(pipe.into())
 }

@@ -10,18 +10,19 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use tempfile::NamedTempFile;
 
+use crate::config::KeepEarlier;
+
 pub struct RewrittenFile {
     file: File,
     /// The file's own path, behind any symbolic links, while it holds an earlier run's contents.
     stale: Option<PathBuf>,
-    /// Whether the earlier contents may be this run's input, which an early end would lose.
-    may_be_input: bool,
-    /// The name under which those contents are kept until `finish`.
+    keep: KeepEarlier,
+    /// The name under which the earlier contents are kept.
     kept: Option<PathBuf>,
 }
 
 impl RewrittenFile {
-    pub fn open(path: &Path, may_be_input: bool) -> anyhow::Result<Self> {
+    pub fn open(path: &Path, keep: KeepEarlier) -> anyhow::Result<Self> {
         let mut file = File::options().append(true).create(true).open(path)?;
         let (metadata, mut stale) = (file.metadata()?, None);
         if let Some(stream) = standard_stream(&metadata) {
@@ -33,7 +34,7 @@ impl RewrittenFile {
             new_file_beside(&path)?;
             stale = Some(path);
         }
-        Ok(Self { file, stale, may_be_input, kept: None })
+        Ok(Self { file, stale, keep, kept: None })
     }
 
     /// Adds all of the bytes or none. The first call also drops the earlier contents.
@@ -50,13 +51,14 @@ impl RewrittenFile {
         })?)
     }
 
-    /// The run has dealt with all its input, so nothing of the earlier contents is needed.
+    /// The run has dealt with all the jobs that it was to take.
     pub fn finish(&mut self) -> anyhow::Result<()> {
-        self.may_be_input = false;
-        self.append(b"")?;
-        // If the user has removed it already, all is well.
-        let _ = self.kept.take().map(fs::remove_file);
-        Ok(())
+        if self.keep == KeepEarlier::UntilFinished {
+            self.keep = KeepEarlier::Never;
+            // If the user has removed it already, all is well.
+            let _ = self.kept.take().map(fs::remove_file);
+        }
+        self.append(b"")
     }
 
     fn replace(&mut self, path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
@@ -66,7 +68,7 @@ impl RewrittenFile {
             .or_else(|_| fchown(&new, None, Some(old.gid())));
         new.as_file().set_permissions(old.permissions())?;
         new.as_file_mut().write_all(bytes)?;
-        if self.may_be_input && path.exists() {
+        if self.keep != KeepEarlier::Never && path.exists() {
             let mut kept = path.as_os_str().to_owned();
             kept.push(format!(".earlier-{:08x}", fanpipe_os::random_id() as u32));
             // Some file systems have no hard links.
@@ -82,7 +84,7 @@ impl Drop for RewrittenFile {
     fn drop(&mut self) {
         if let Some(kept) = &self.kept {
             log::warn!(
-                "the run ended early, so the earlier failed jobs stay in {}",
+                "the run may not have read all its input, so the earlier failed jobs stay in {}",
                 kept.display()
             );
         }
