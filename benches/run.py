@@ -23,6 +23,7 @@ from harness import (
     status_megabytes,
     write_lines,
 )
+from large import blocks, output
 from one_command import run
 from per_job import latency, workers
 from resume import resume
@@ -172,7 +173,7 @@ def idle(_folder: Path, runs: int) -> None:
 
 
 SPEED = (throughput, default, distance, latency, workers, gateway)
-JOBS = (commands, run, functions, batches, uneven, churn)
+JOBS = (commands, run, blocks, output, functions, batches, uneven, churn)
 SPOOL = (spool, spool_batches, spool_singles, spool_results, spool_scale)
 COSTS = (reports, memory, resume, startup, idle)
 CASES = {case.__name__: case for case in (*SPEED, *JOBS, *SPOOL, *COSTS)}
