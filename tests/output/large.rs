@@ -117,3 +117,12 @@ fn what_the_jobs_printed_is_shown_after_a_second_ctrl_c() {
     let ended = run.interrupt_again().exits(130).logs("\"c\" had not finished");
     assert_eq!(ended.output, "a began\nb began\nc began\n");
 }
+
+#[test]
+fn stderr_that_a_full_disk_loses_is_not_a_success() {
+    let scene = scene_with("echo note >&2");
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let line = "fanpipe run --message a --joblog log -- sh job {}";
+    Tool::start(scene.command(line).stderr(full)).finish().exits(1);
+    assert_eq!(scene.read("log"), "");
+}

@@ -173,6 +173,12 @@ pub fn means_reader_is_gone(error: &io::Error) -> bool {
         || (is_gone && error.raw_os_error() == Some(libc::EIO))
 }
 
+/// Whether a write has failed because its file can take no more.
+pub fn is_out_of_space(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+}
+
 /// Whether this process has a controlling terminal, which its children could try to use.
 pub fn has_terminal() -> bool {
     File::open("/dev/tty").is_ok()

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use bytesize::ByteSize;
 use fanpipe_core::Held;
+use fanpipe_os::terminal::is_out_of_space;
 use fanpipe_os::wake;
 use fanpipe_protocol::{Extensions, FIRST_OUTPUT_CREDIT, Jobs, LARGEST_PIECE, Stream};
 use rustix::buffer::spare_capacity;
@@ -149,8 +150,8 @@ impl<'a> Capture<'a> {
         if !stdout.is_empty() || !stderr.is_empty() {
             let mut out = io::stdout().lock();
             print(stdout, &mut out)?;
-            // A broken stderr does not make the job a failure.
-            let _ = print(stderr, &mut io::stderr());
+            // Nobody has to read stderr, but output that a full disk has lost is not delivered.
+            print(stderr, &mut io::stderr()).err().filter(is_out_of_space).map_or(Ok(()), Err)?;
         }
         Ok(Rest { for_outcome: Stream::BOTH.map(|stream| self.take_pending(stream)), to_forward })
     }
