@@ -25,9 +25,7 @@ fn run(seed: u64, bug: Option<Bug>, is_traced: bool, is_mixed: bool) -> Result<W
     let mut world = World::new(layers, seed);
     (world.bug, world.is_traced) = (bug, is_traced);
     for host in 0..world.host_count() {
-        // A worker's greeting takes up to 20 ms, and makes it seem younger by that much. A producer
-        // that ended sooner would count as having ended before the worker's start.
-        world.freeze(host, millis(rng.u64(20..500)));
+        world.freeze(host, millis(rng.u64(..500)));
     }
     let longest_pause = rng.choice([200, 1000, 100_000]).unwrap();
     while let pause = millis(rng.u64(..longest_pause))

@@ -13,6 +13,8 @@ use crate::turn::Turn;
 use crate::wire::{Connection, Wire};
 use crate::worker::Worker;
 
+const HEAD_START: Duration = Duration::from_secs(5);
+
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// Longer than an unhealthy worker's back-off, and than it takes to recover from any fault.
@@ -63,7 +65,11 @@ impl World {
                     latency: latency.clone(),
                     connection: None,
                 }));
-                let node = Node::start(&plan, rng.u64(1..), now);
+                // A greeting that is read late makes its worker seem younger. With this head start,
+                // no producer seems to have ended before a worker began.
+                let is_worker = matches!(plan, NodePlan::Worker(_));
+                let started = if is_worker { now - HEAD_START } else { now };
+                let node = Node::start(&plan, rng.u64(1..), started);
                 hosts.push(Host { plan, node, next_turn: now, frozen_until: now, idle_since: now });
             }
             senders = first..hosts.len();
