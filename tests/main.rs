@@ -3,6 +3,7 @@
 mod advice;
 mod auto;
 mod batches;
+mod blocks;
 mod chaos;
 mod columns;
 mod commands;
@@ -14,6 +15,7 @@ mod files;
 mod formats;
 mod gateway;
 mod inputs;
+mod lists;
 mod output;
 mod program_ends;
 mod pubsub;

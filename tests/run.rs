@@ -327,8 +327,3 @@ fn results_never_tear_the_progress_line() {
         assert_eq!(rows(&screen), [expected, &["run: 3 done", ""]].concat(), "{screen:?}");
     }
 }
-
-#[test]
-fn gnu_parallels_way_to_list_jobs_gets_a_warning() {
-    Scene::new().run("fanpipe run -- echo {} ::: a b").exits(0).logs("each with --message");
-}

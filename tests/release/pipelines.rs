@@ -181,3 +181,33 @@ fn output_flags_work_with_a_device_or_a_worker_that_has_no_extensions() {
         }
     });
 }
+
+#[test]
+fn a_block_waits_for_a_worker_that_takes_it() {
+    let bytes = "a\r\n\n".repeat(20) + "last";
+    for device in [None, Some(&*TODAY)] {
+        let scene = Scene::in_mode("reliable");
+        let device = device.map(|version| start_device(&scene, version));
+        let port = free_port();
+        let (side, output) = match &device {
+            Some((_, input, output)) => (format!("-c {input}"), *output),
+            None => (format!("-b {port}"), port),
+        };
+        let old = scene.start(RELEASE.tool(format!("consumer -c {output} -- cat")));
+        let _example = scene.start(format!("{} {}", TODAY.python_worker(), tcp(output)));
+        let producer = scene.feed(format!("producer {side} -k --block 8"), bytes.clone());
+        producer.await_log("which no worker in reach can take");
+        let _new = scene.start(format!("consumer -c {output} -- cat"));
+        assert_eq!(producer.finish().exits(0).output, bytes);
+        old.interrupt().counts("0 done");
+    }
+}
+
+#[test]
+fn a_block_is_not_sent_to_a_released_device() {
+    let scene = Scene::in_mode("reliable");
+    let (_device, input, output) = start_device(&scene, &RELEASE);
+    let _worker = scene.start(format!("consumer -c {output} -- cat"));
+    let producer = scene.feed(format!("producer -c {input} --block 8"), "a\n");
+    producer.await_log("with no older device on the way");
+}

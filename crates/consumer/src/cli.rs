@@ -141,6 +141,7 @@ impl CommandFlags {
         CommandConfig {
             words: command,
             braces,
+            has_lists: false,
             slots: jobs,
             timeout,
             batch,

@@ -54,6 +54,8 @@ pub struct CommandConfig {
     /// The program and its arguments, with their placeholders.
     pub words: Vec<OsString>,
     pub braces: Braces,
+    /// Whether the jobs come from the lists of `:::`, which only `fanpipe run` has.
+    pub has_lists: bool,
     /// How many run at once. `None` means one.
     pub slots: Option<u64>,
     pub timeout: Option<Duration>,

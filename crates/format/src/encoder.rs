@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Once;
 
+use bstr::ByteSlice;
 use fanpipe_protocol::{Batch, Layout, Message};
 
 use crate::frames;
@@ -16,12 +17,27 @@ pub struct Encoder {
     /// Whether control codes must be escaped.
     terminal: bool,
     has_written: bool,
+    keeps_blocks_apart: bool,
+    /// Whether the last thing written was a block with no delimiter at its end.
+    is_line_open: bool,
 }
 
 impl Encoder {
     /// For a `terminal`, it escapes control codes.
     pub fn new(format: Format, terminal: bool) -> Self {
-        Self { format, terminal, has_written: false }
+        Self {
+            format,
+            terminal,
+            has_written: false,
+            keeps_blocks_apart: false,
+            is_line_open: false,
+        }
+    }
+
+    /// For output that is read again as jobs. A file's last block may lack its delimiter, and then
+    /// gets one if more follows, so that two lines do not become one.
+    pub fn keeping_blocks_apart(self) -> Self {
+        Self { keeps_blocks_apart: true, ..self }
     }
 
     pub fn write_batch(&mut self, out: &mut impl Write, batch: &Batch) -> io::Result<()> {
@@ -34,16 +50,22 @@ impl Encoder {
         batch.iter().try_for_each(|message| self.write(out, message))
     }
 
-    /// Writes the message and its delimiter.
+    /// Writes the message and its delimiter, or a block as it is.
     pub fn write(&mut self, out: &mut impl Write, message: Message<'_>) -> io::Result<()> {
         let delimiter = self.format.delimiter();
         let is_first = !std::mem::replace(&mut self.has_written, true);
+        if std::mem::take(&mut self.is_line_open) && self.keeps_blocks_apart {
+            out.write_all(&[delimiter])?;
+        }
         let bytes = match self.format {
             Format::Csv { has_header } => {
                 return crate::csv::write_job(out, message, has_header, is_first);
             }
             Format::Frames => serde_json::to_vec(&frames::to_json(message))?.into(),
-            Format::Lines | Format::Delimited(_) => message.joined(),
+            Format::Lines | Format::Delimited(_) => match message.block() {
+                Some(block) => return self.write_block(out, block.bytes),
+                None => message.joined(),
+            },
         };
         if self.format != Format::Frames && contains_separator(message, delimiter) {
             static WARNED: Once = Once::new();
@@ -61,6 +83,14 @@ impl Encoder {
         }
         out.write_all(&bytes)?;
         out.write_all(&[delimiter])
+    }
+
+    fn write_block(&mut self, out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+        self.is_line_open = bytes.last() != Some(&self.format.delimiter());
+        if !self.terminal {
+            return out.write_all(bytes);
+        }
+        bytes.lines().try_for_each(|line| write_escaped(out, line).and_then(|()| writeln!(out)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! How messages are written in a file or a pipe, and how they fill placeholders.
 
+mod blocks;
 mod csv;
 mod decoder;
 mod encoder;
@@ -9,6 +10,7 @@ mod lines;
 pub mod template;
 mod text_file;
 
+pub use blocks::BlockCutter;
 pub use csv::{Columns, LONGEST_TITLE};
 pub use decoder::Decoder;
 pub use encoder::Encoder;

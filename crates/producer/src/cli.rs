@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{Args, Parser};
-use fanpipe_core::flags::{CommonFlags, FormatFlags, SenderFlags, duration, output_file, positive};
+use fanpipe_core::flags::{
+    CommonFlags, FormatFlags, SenderFlags, duration, output_file, positive, size_up_to,
+};
 use fanpipe_format::Format;
 use fanpipe_net::{Address, Endpoint};
 
@@ -33,7 +35,7 @@ pub struct Cli {
     input: InputFlags,
 
     /// Put T in front of each message, as a frame of its own
-    #[arg(long, value_name = "T", help_heading = "Messages")]
+    #[arg(long, value_name = "T", conflicts_with = "block", help_heading = "Messages")]
     topic: Option<OsString>,
 
     /// Also print each message as it is taken in
@@ -91,6 +93,10 @@ pub struct InputFlags {
     )]
     counter: bool,
 
+    /// Make each job about SIZE bytes of whole lines, unchanged, for the command's stdin
+    #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), conflicts_with_all = ["message", "counter", "format", "header"], help_heading = "Messages")]
+    block: Option<u64>,
+
     /// Leave this long between messages, such as 350ms
     #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Messages")]
     interval: Option<Duration>,
@@ -113,9 +119,19 @@ impl InputFlags {
                     .exit()
             }
         };
-        let Self { files, message, counter, interval, .. } = self;
+        let Self { files, message, counter, block, interval, .. } = self;
         let messages = message.into_iter().map(OsString::into_vec).collect();
-        InputConfig { files, messages, counter, interval, format, topic: None, echo: false }
+        InputConfig {
+            files,
+            messages,
+            counter,
+            lists: Vec::new(),
+            block,
+            interval,
+            format,
+            topic: None,
+            echo: false,
+        }
     }
 }
 
@@ -168,6 +184,7 @@ impl ResultFlags {
             tag,
             line_buffer,
             files: [self.stdout, self.stderr].map(|path| path.map(Into::into)),
+            has_lists: false,
             max_fails,
             joblog,
             resume,

@@ -9,6 +9,8 @@ use fanpipe_core::{SinkConfig, ToolConfig};
 use fanpipe_format::Format;
 use fanpipe_protocol::Extensions;
 
+use crate::lists::List;
+
 pub struct Config {
     pub tool: ToolConfig,
     pub input: InputConfig,
@@ -23,6 +25,10 @@ pub struct InputConfig {
     /// The texts of `--message`.
     pub messages: Vec<Vec<u8>>,
     pub counter: bool,
+    /// The lists of `:::`, which only `fanpipe run` has.
+    pub lists: Vec<List>,
+    /// The size of `--block`.
+    pub block: Option<u64>,
     pub format: Format,
     pub interval: Option<Duration>,
     /// A frame that is put in front of each message.
@@ -35,10 +41,15 @@ impl InputConfig {
     /// Whether someone types the messages at a terminal.
     pub fn is_typed(&self) -> bool {
         let reads_stdin = match self.files.is_empty() {
-            true => self.messages.is_empty() && !self.counter,
+            true => self.messages.is_empty() && !self.counter && self.lists.is_empty(),
             false => self.files.iter().any(|path| path == STDIN),
         };
         reads_stdin && std::io::stdin().is_terminal()
+    }
+
+    /// Whether each frame of a job is one column, whatever it holds.
+    pub(crate) fn has_fields(&self) -> bool {
+        self.format == (Format::Csv { has_header: false }) || !self.lists.is_empty()
     }
 
     /// A row of CSV is echoed as the JSON object or the frames that it has become.
@@ -66,6 +77,8 @@ pub struct ResultConfig {
     pub line_buffer: bool,
     /// The paths of `--stdout` and `--stderr`, with their placeholders.
     pub files: [Option<OsString>; 2],
+    /// Whether those are filled from the lists of `:::`.
+    pub has_lists: bool,
     pub max_fails: Option<u64>,
     pub joblog: Option<PathBuf>,
     pub resume: bool,

@@ -5,6 +5,7 @@ mod config;
 mod decoders;
 mod input;
 mod joblog;
+mod lists;
 mod origin;
 mod reader;
 mod results;

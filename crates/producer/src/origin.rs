@@ -13,10 +13,11 @@ use fanpipe_protocol::{Batch, BatchBuilder};
 
 use crate::config::{Config, STDIN, STDIN_NAME};
 use crate::decoders::{Decoders, Frames};
+use crate::lists::{self, List};
 
 const NUMBER: &[u8] = b"{n}";
 
-/// The counter makes batches of about this weight.
+/// The counter and the lists make batches of about this weight.
 const BATCH_BYTES: u64 = 256 * 1024;
 
 pub enum Origin {
@@ -24,12 +25,16 @@ pub enum Origin {
     Messages(Vec<Frames>),
     /// Templates that are used in turn, each with the next number filled in.
     Counter(Vec<Frames>),
+    Lists(Vec<List>),
 }
 
 impl Origin {
     /// Checks the files and messages now, so that a mistake is reported before anything is sent.
     pub fn open(config: &Config) -> anyhow::Result<Self> {
         let (input, mut decoders) = (&config.input, Decoders::new(config));
+        if !input.lists.is_empty() {
+            return Self::from_lists(config);
+        }
         let messages = decoders.parse_messages(&input.messages)?;
         let files = match (input.counter, messages.is_empty()) {
             (true, true) if input.format == (Format::Csv { has_header: true }) => {
@@ -44,13 +49,24 @@ impl Origin {
             }
         };
         // A later file that is not text, or has a bad header, is reported before any job is sent.
-        let is_text = matches!(input.format, Format::Lines | Format::Csv { .. });
+        let is_text =
+            matches!(input.format, Format::Lines | Format::Csv { .. }) && input.block.is_none();
         for file in files.iter().filter(|file| is_text && file.can_be_reread()) {
             let (name, max_size) = (file.name(), config.tool.settings.max_size);
             let mut check = || decoders.check_start(&name, file.open()?, max_size);
             check().with_context(|| format!("cannot read {name}"))?;
         }
         Ok(Self::Files(files))
+    }
+
+    fn from_lists(Config { input, sink, .. }: &Config) -> anyhow::Result<Self> {
+        if sink.failures.file.is_some() {
+            lists::check_writable(&input.lists, input.format)?;
+        }
+        if let Some(index) = input.lists.iter().position(Vec::is_empty) {
+            log::warn!("list {} has no words after its :::, so there are no jobs", index + 1);
+        }
+        Ok(Self::Lists(input.lists.clone()))
     }
 
     /// What comes through a pipe may come from any file.
@@ -136,14 +152,21 @@ pub fn batch_of(messages: &[Frames]) -> Batch {
 
 /// Makes endless batches from `templates` in turn, with the numbers from 0 filled in.
 pub fn count(templates: &[Frames]) -> impl Iterator<Item = Batch> {
-    let mut numbered = templates.iter().cycle().zip(0u64..);
-    std::iter::repeat_with(move || {
+    in_batches(templates.iter().cycle().zip(0u64..).map(|(template, number)| {
+        template.iter().map(move |frame| frame.replace(NUMBER, number.to_string()))
+    }))
+}
+
+pub fn in_batches(
+    mut messages: impl Iterator<Item: IntoIterator<Item: AsRef<[u8]>>>,
+) -> impl Iterator<Item = Batch> {
+    std::iter::from_fn(move || {
         let mut batch = BatchBuilder::default();
         while batch.load().bytes < BATCH_BYTES
-            && let Some((template, number)) = numbered.next()
+            && let Some(frames) = messages.next()
         {
-            batch.push(template.iter().map(|frame| frame.replace(NUMBER, number.to_string())));
+            batch.push(frames);
         }
-        batch.finish()
+        Some(batch.finish()).filter(|batch| !batch.is_empty())
     })
 }

@@ -1,6 +1,6 @@
 //! The thread that reads the input, a little ahead of the sending.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,17 +9,18 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use anyhow::Context;
 use bytesize::ByteSize;
 use fanpipe_core::End;
-use fanpipe_format::{Format, Piece};
+use fanpipe_format::{BlockCutter, Piece};
 use fanpipe_os::{process_id, wake};
 use fanpipe_protocol::{Batch, BatchBuilder, Extensions, JobId, Jobs, Message, Room, Ticket};
 
-use crate::config::Config;
+use crate::config::{Config, InputConfig};
 use crate::decoders::Decoders;
 use crate::joblog::Successes;
+use crate::lists::{self, List};
 use crate::origin::{self, InputFile, Origin};
 use crate::results::{Claims, OutputPaths};
 
-/// How many events may wait between the reader thread and the main thread.
+/// How many events may wait between the reader thread and the main thread, unless they are blocks.
 const READ_AHEAD: usize = 2;
 
 /// What the reader thread has found, in input order.
@@ -46,11 +47,13 @@ impl ReaderThread {
         done_before: Option<Successes>,
         config: &Config,
     ) -> anyhow::Result<Self> {
-        let (sender, events) = mpsc::sync_channel(READ_AHEAD);
+        let InputConfig { block, format, .. } = config.input;
+        let (sender, events) = mpsc::sync_channel(if block.is_some() { 1 } else { READ_AHEAD });
         let total = Arc::default();
         let (topic, max_size) = (config.input.topic.clone(), config.tool.settings.max_size);
         let topic_size =
             topic.as_ref().map_or(0, |topic| Message::size_of(&[topic.as_slice(), b""]));
+        let cutter = block.map(|size| BlockCutter::new(size, format, max_size)).transpose()?;
         let mut read_loop = ReadLoop {
             sender,
             total: Arc::clone(&total),
@@ -61,13 +64,13 @@ impl ReaderThread {
             wants_output: config.results.output_flag().is_some(),
             extensions: config.results.extensions(),
             claims: OutputPaths::new(&config.results)?.map(Claims::new),
-            has_fields: config.input.format == Format::Csv { has_header: false },
+            has_fields: config.input.has_fields(),
             done_before,
             next_id: JobId::first_of(process_id()),
             messages: 0,
         };
         fanpipe_os::start_thread("reader", move || {
-            let result = read_loop.read(&origin);
+            let result = read_loop.read(&origin, cutter);
             read_loop.total.store(read_loop.messages, Relaxed);
             read_loop.send(ReadEvent::End(
                 result.map_or_else(|error| End::BadInput(format!("{error:#}")), |()| End::Complete),
@@ -105,9 +108,13 @@ struct ReadLoop {
 }
 
 impl ReadLoop {
-    fn read(&mut self, origin: &Origin) -> anyhow::Result<()> {
+    fn read(&mut self, origin: &Origin, cutter: Option<BlockCutter>) -> anyhow::Result<()> {
         match origin {
-            Origin::Files(files) => self.read_files(files),
+            Origin::Files(files) => match cutter {
+                Some(cutter) => self.read_blocks(files, cutter),
+                None => self.read_files(files),
+            },
+            Origin::Lists(lists) => self.combine(lists),
             Origin::Messages(messages) => self.process_generated(origin::batch_of(messages)),
             Origin::Counter(templates) => {
                 origin::count(templates).try_for_each(|batch| self.process_generated(batch))
@@ -131,17 +138,43 @@ impl ReadLoop {
                         ByteSize(self.max_size)
                     ))),
                 }
-                if let Some(size) = size {
-                    let share_read = bytes_read.load(Relaxed) as f64 / size as f64;
-                    self.total.store((self.messages as f64 / share_read.min(1.0)) as u64, Relaxed);
-                }
+                self.estimate_total(bytes_read.load(Relaxed), size);
             }
         }
         Ok(())
     }
 
-    /// Processes messages from `--message` or `--counter`, and fails at the first that is too
-    /// large.
+    /// No block spans two files, so a last line without its newline is not joined to the next.
+    fn read_blocks(&mut self, files: &[InputFile], mut cutter: BlockCutter) -> anyhow::Result<()> {
+        let size: Option<u64> = files.iter().map(|file| file.size).sum();
+        for file in files {
+            let context = || format!("cannot read {}", file.name());
+            let mut input = BufReader::new(file.open().with_context(context)?);
+            while let Some(block) = cutter.next(&mut input).with_context(context)? {
+                self.process(block);
+                self.estimate_total(cutter.offset(), size);
+            }
+        }
+        Ok(())
+    }
+
+    fn estimate_total(&self, bytes_read: u64, size: Option<u64>) {
+        if let Some(size) = size {
+            let share_read = bytes_read as f64 / size as f64;
+            self.total.store((self.messages as f64 / share_read.min(1.0)) as u64, Relaxed);
+        }
+    }
+
+    fn combine(&mut self, lists: &[List]) -> anyhow::Result<()> {
+        let mut unread = lists::total(lists);
+        origin::in_batches(lists::combinations(lists)).try_for_each(|batch| {
+            self.total.store(self.messages + unread, Relaxed);
+            unread -= batch.len();
+            self.process_generated(batch)
+        })
+    }
+
+    /// Processes messages from the command line, and fails at the first that is too large.
     fn process_generated(&mut self, mut batch: Batch) -> anyhow::Result<()> {
         self.process(batch.take_front(Room::UNLIMITED.at_most(batch.count_within(self.max_body))));
         anyhow::ensure!(
@@ -179,7 +212,8 @@ impl ReadLoop {
             return self.send_jobs(jobs);
         };
         let positions = jobs.batch.iter().zip(jobs.id.position..);
-        let to_run = Vec::from_iter(positions.map(|(job, at)| successes.position_to_run(job, at)));
+        let to_run =
+            Vec::from_iter(positions.map(|(job, at)| successes.position_to_run(job.label(), at)));
         for run in to_run.chunk_by(|first, second| first.map(|at| at + 1) == *second) {
             match (run[0], jobs.take_first(run.len() as u64)) {
                 (Some(position), Some(to_do)) => {

@@ -62,8 +62,7 @@ pub fn converse(packets: impl Iterator<Item = Frames>) {
         }
         intake.send_reports(Capacity {
             credit: Load::new(2, 1000),
-            confirmed: None,
-            workers: None,
+            ..Capacity::window(Room::NONE, Load::ZERO)
         });
     }
 }

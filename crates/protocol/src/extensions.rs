@@ -13,5 +13,8 @@ bitflags! {
         const OUTPUT_FILE = 1 << 1;
         /// A job's stderr is its stdout, which keeps the two in the order of their writing.
         const MERGED_OUTPUT = 1 << 2;
+        /// The receiver knows a [`Block`](crate::Block) when it gets one. A device announces this
+        /// only while a worker behind it does. No job needs the bit, as a block shows what it is.
+        const BLOCKS = 1 << 3;
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{Load, ProducerState, Room, Ticket, Workers};
+use crate::{Extensions, Load, ProducerState, Room, Ticket, Workers};
 
 /// The most bytes that a receiver asks for at once. It is enough to keep a fast one busy.
-const WINDOW: u64 = 4 << 20;
+pub(crate) const WINDOW: u64 = 4 << 20;
 
 /// What a tool can take on, as its sink tells its source at the end of each turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,10 @@ pub struct Capacity {
     pub credit: Load,
     /// If standard receivers give some of that credit: how much may be jobs that need an outcome.
     pub confirmed: Option<Load>,
+    /// If workers that take no blocks give some of that credit: how much may be blocks.
+    pub for_blocks: Option<Load>,
+    /// The extensions that it supports at present.
+    pub extensions: Extensions,
     /// The workers that it passes jobs to; `None` if this tool does the work itself.
     pub workers: Option<Workers>,
 }
@@ -23,7 +27,13 @@ impl Capacity {
     pub fn window(room: Room, held: Load) -> Self {
         let window = Load::new(u64::MAX, WINDOW.saturating_sub(held.bytes));
         let credit = if room.is_none() { Load::ZERO } else { room.free().min(window) };
-        Self { credit, confirmed: None, workers: None }
+        Self {
+            credit,
+            confirmed: None,
+            for_blocks: None,
+            extensions: Extensions::all(),
+            workers: None,
+        }
     }
 
     /// The same capacity, for no more than this many jobs.

@@ -29,8 +29,8 @@ pub use doubling::DoublingDelay;
 pub use extensions::Extensions;
 pub use flow::{Capacity, Event};
 pub use message::{
-    Batch, BatchBuilder, Detail, History, JobId, Jobs, Layout, Load, Message, Outcome, Peer, Queue,
-    Room, Span, Ticket, Verdict,
+    Batch, BatchBuilder, Block, Detail, History, JobId, Jobs, Layout, Load, Message, Outcome, Peer,
+    Queue, Room, Span, Ticket, Verdict,
 };
 pub use output::{
     Attempts, FIRST_OUTPUT_CREDIT, LARGEST_PIECE, OutputPiece, OutputSender, Stream, WIDE_WINDOW,

@@ -59,7 +59,7 @@ impl Sink for DryRun {
         if std::mem::take(&mut self.checks_columns) {
             self.preview.check_columns(&jobs).map_err(Halt::Refused)?;
         }
-        while let Some((taken, words)) = self.preview.next_command(&mut jobs) {
+        while let Some((mut taken, words)) = self.preview.next_command(&mut jobs) {
             let defect = taken.defect.as_deref().map(|reason| Err(anyhow!("{reason}")));
             match defect.unwrap_or(words) {
                 Ok(words) => {
@@ -68,6 +68,7 @@ impl Sink for DryRun {
                         .split(|&byte| byte == b'\n')
                         .for_each(|line| lines.push([line]));
                     self.printer.put(Jobs::new(lines.finish(), taken.id), now)?;
+                    taken.batch.empty_block();
                     self.printing.push_back(taken);
                 }
                 Err(error) => {

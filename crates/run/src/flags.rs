@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::ensure;
 use clap::Args;
 use fanpipe_consumer::{CommandConfig, CommandFlags};
 use fanpipe_core::flags::{FailureFlags, ToolFlags, duration};
@@ -13,17 +14,24 @@ use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_producer::{InputFlags, ResultConfig, ResultFlags};
 
+use crate::lists;
 use crate::worker::WorkerConfig;
 
-const USAGE: &str = "fanpipe run [OPTIONS] [FILE]... -- COMMAND [ARG]...";
+const USAGE: &str = "fanpipe run [OPTIONS] [FILE]... -- COMMAND [ARG]...
+       fanpipe run [OPTIONS] -- COMMAND [ARG]... ::: WORD... [::: WORD...]...";
 
 const EXAMPLES: &str = "\
 Each line of input is a job. In COMMAND, {} is the job, {.} {/} {//} {/.} are parts of it as a
 path, {#} is its number and {%} its slot. No shell is started.
 
+With :::, the jobs are the words after it. Several lists give every combination, as {1}, {2} and so
+on. If COMMAND has no placeholder, a job's words become its last arguments.
+
 Examples:
   find . -name '*.log' | fanpipe run -- gzip -9kf -- {}
   fanpipe run --format csv --header --tag -j 2 sweep.csv -- ./train.sh {lr} {seed} {%}
+  fanpipe run --tag -- ./train.sh {1} {2} ::: 0.1 0.01 ::: 1 2 3
+  fanpipe run -k --block 8MiB big.log -- gzip > big.log.gz
   fanpipe run --on a,b,c -k --persistent in.jsonl -- python -m fanpipe model:score";
 
 #[derive(Args)]
@@ -111,15 +119,28 @@ pub struct RunConfig {
 }
 
 impl Flags {
-    pub(crate) fn config(self, socket: &Path) -> RunConfig {
-        let (mut tool, input) = (self.tool.config(), self.input.config());
+    pub(crate) fn config(self, socket: &Path) -> anyhow::Result<RunConfig> {
+        let (mut tool, mut input) = (self.tool.config(), self.input.config());
         let is_table = matches!(input.format, Format::Csv { .. });
         // The run itself tells of failures, and its jobs never have a topic.
         let mut command =
             CommandConfig { logs_failures: false, warns_of_topics: false, ..self.command.config() };
-        if is_table && command.braces == Braces::Message && !command.persistent {
-            command.braces = Braces::Columns;
+        if command.braces != Braces::Literal {
+            input.lists = lists::take_lists(&mut command.words)?;
         }
+        if !input.lists.is_empty() {
+            lists::check_alone(&input)?;
+            command.has_lists = true;
+        }
+        command.braces = match command.braces {
+            Braces::Message if command.has_lists => Braces::Numbered(input.lists.len()),
+            Braces::Message if is_table && !command.persistent => Braces::Columns,
+            braces => braces,
+        };
+        ensure!(
+            input.block.is_none() || command.batch == 1,
+            "each block has a command of its own; in place of --batch, raise the size of --block"
+        );
         let Settings { max_size, peer_timeout, .. } = tool.settings;
         let worker = WorkerConfig {
             settings: Settings { max_size, peer_timeout, ..Settings::default() },
@@ -140,13 +161,14 @@ impl Flags {
         let results = self.results.config();
         let results = ResultConfig {
             prints: true,
+            has_lists: worker.command.has_lists,
             resume: results.resume || self.resume_anyway,
             command: Some(worker.command.words.clone()),
             resumes_anyway: self.resume_anyway,
             ..results
         };
         let producer = fanpipe_producer::Config { tool, input, results, sink };
-        RunConfig { producer, worker, hosts: self.hosts, is_dry_run: self.dry_run, is_open }
+        Ok(RunConfig { producer, worker, hosts: self.hosts, is_dry_run: self.dry_run, is_open })
     }
 }
 

@@ -8,6 +8,7 @@ mod dry_run;
 mod feed;
 mod flags;
 mod hosts;
+mod lists;
 mod local;
 mod pool;
 mod process;
@@ -22,6 +23,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use fanpipe_consumer::Preview;
 use fanpipe_core::{Pipeline, run_tool};
 use fanpipe_format::Format;
@@ -40,21 +42,20 @@ pub use crate::worker::WorkerFlags;
 /// Runs `fanpipe run`.
 pub fn main(flags: Flags) -> ExitCode {
     let socket = PrivateSocket::new_path();
-    let config = flags.config(&socket);
+    let config = flags.config(&socket).unwrap_or_else(|error| {
+        clap::Error::raw(ErrorKind::ArgumentConflict, format!("{error}\n")).exit()
+    });
     run_tool(Kind::Producer, &config.producer.tool, || build(&config, socket))
 }
 
 fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
     let (producer, command) = (&config.producer, &config.worker.command);
     let (hosts, preview) = (hosts::from_flags(&config.hosts)?, Preview::new(command)?);
-    preview.advise();
-    if command.words.iter().any(|word| word == ":::" || word == "::::") {
-        log::warn!(
-            "::: is passed to the command as it is; give the jobs on stdin, in a FILE before \
-             the --, or each with --message"
-        );
+    match producer.input.block {
+        Some(_) => preview.check_takes_blocks()?,
+        None => preview.advise(),
     }
-    let is_table = matches!(producer.input.format, Format::Csv { .. });
+    let is_table = matches!(producer.input.format, Format::Csv { .. }) || command.has_lists;
     if config.is_dry_run {
         return Ok(Pipeline {
             sink: Box::new(DryRun::new(preview, is_table, &producer.tool.settings)?),

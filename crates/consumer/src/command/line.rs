@@ -28,7 +28,11 @@ pub struct CommandLine {
 
 impl CommandLine {
     pub fn new(config: &CommandConfig) -> anyhow::Result<Self> {
-        let line = Self::parse(&config.words, config.braces)?;
+        let mut line = Self::parse(&config.words, config.braces)?;
+        if config.has_lists && !config.persistent && line.words.iter().all(Template::is_literal) {
+            line = Self::parse(&[&config.words[..], &["{}".into()]].concat(), config.braces)?;
+        }
+        line.words = line.words.into_iter().map(|word| word.with_lists(config.has_lists)).collect();
         ensure!(
             config.batch == 1 || !line.words[0].uses_message(),
             "with --batch, the program's name cannot come from a job"
@@ -70,13 +74,26 @@ impl CommandLine {
     /// A word that holds a job's text is repeated for each job. Any other is filled in once, for
     /// the first job. An error is the reason why the jobs fail.
     pub fn words(&self, jobs: &Jobs, slot: Slot) -> anyhow::Result<Vec<OsString>> {
+        if jobs.batch.starts_with_block() {
+            self.check_takes_blocks()?;
+        }
         let count = if self.uses_message() { usize::MAX } else { 1 };
         let jobs: Vec<_> = Values::of(jobs, slot).take(count).collect();
-        let words = self.words.iter().flat_map(|word| {
+        let mut command = Vec::new();
+        for word in &self.words {
             let jobs = if word.uses_message() { &jobs[..] } else { &jobs[..1] };
-            jobs.iter().map(|job| word.fill(job))
-        });
-        words.collect()
+            jobs.iter().try_for_each(|job| word.add_arguments(job, &mut command))?;
+        }
+        Ok(command)
+    }
+
+    pub fn check_takes_blocks(&self) -> anyhow::Result<()> {
+        ensure!(
+            !self.uses_message(),
+            "a block (--block) goes to the command's stdin, so {{#}} and {{%}} are its only \
+             placeholders; if the braces are the command's own, add --stdin"
+        );
+        Ok(())
     }
 
     /// The words for a program that is started before it has a job. Only `{%}` can be filled in.
@@ -96,11 +113,13 @@ impl CommandLine {
         if !self.uses_message() {
             return jobs.len();
         }
-        let mut space = self.space;
+        let (mut space, mut arguments) = (self.space, Vec::new());
         // The slot is not known yet, so the longest number stands in for it.
         let fitting = Values::of(jobs, Slot::MAX).enumerate().map_while(|(index, job)| {
             for word in self.words.iter().filter(|word| index == 0 || word.uses_message()) {
-                let length = word.fill(&job).ok()?.len();
+                word.add_arguments(&job, &mut arguments).ok()?;
+            }
+            for length in arguments.drain(..).map(|argument| argument.len()) {
                 space = space.checked_sub(cost(length)).filter(|_| length < LONGEST_ARGUMENT)?;
             }
             Some(())
@@ -124,7 +143,8 @@ fn argument_space() -> usize {
 }
 
 /// Finds an argument such as `{1}`, `out/{2}.txt` or `{file/.}`, but not `a{2}` or awk's `{print}`.
-pub fn meant_as_column(command: &[OsString]) -> Option<&OsString> {
+/// `counts` says which names are of interest.
+pub fn meant_as_column(command: &[OsString], counts: impl Fn(&str) -> bool) -> Option<&OsString> {
     let names_are_code = command.iter().any(|word| {
         BRACE_LANGUAGES.iter().any(|name| word.as_encoded_bytes().ends_with(name.as_bytes()))
     });
@@ -137,7 +157,10 @@ pub fn meant_as_column(command: &[OsString]) -> Option<&OsString> {
             });
             let is_word = column.name.chars().all(|c| c.is_alphanumeric() || c == '_');
             let is_number = template::position(&column.name).is_some();
-            is_word && (is_number || !names_are_code) && (starts_value || !column.ending.is_empty())
+            counts(&column.name)
+                && is_word
+                && (is_number || !names_are_code)
+                && (starts_value || !column.ending.is_empty())
         })
     })
 }
@@ -196,10 +219,10 @@ mod tests {
     #[test]
     fn only_what_is_plainly_a_column_is_warned_about() {
         for command in ["x {1}", "x out/{2}.txt", "x --to={name}", "x a{1/.}", "jq . {1}"] {
-            assert!(meant_as_column(&split(command)).is_some(), "{command}");
+            assert!(meant_as_column(&split(command), |_| true).is_some(), "{command}");
         }
         for command in ["grep a{2}", "gawk {print}", "jq {id}", "x ${1}", "x {a,b}", "x {} {#}"] {
-            assert!(meant_as_column(&split(command)).is_none(), "{command}");
+            assert!(meant_as_column(&split(command), |_| true).is_none(), "{command}");
         }
     }
 }

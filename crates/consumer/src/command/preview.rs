@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use anyhow::Context;
-use fanpipe_format::template::{Braces, Columns};
+use anyhow::{Context, bail};
+use fanpipe_format::template::{Braces, Columns, position};
 use fanpipe_protocol::Jobs;
 
 use super::line::{CommandLine, meant_as_column};
@@ -17,18 +17,28 @@ pub struct Preview {
 
 impl Preview {
     pub fn new(config: &CommandConfig) -> anyhow::Result<Self> {
+        if let Braces::Numbered(lists) = config.braces
+            && let Some(word) = meant_as_column(&config.words, |name| position(name) > Some(lists))
+        {
+            bail!("{word:?} names a list that is not there; the last ::: gives {{{lists}}}");
+        }
         Ok(Self { config: config.clone(), line: CommandLine::new(config)? })
     }
 
     /// Tells the person who typed the command what they may not expect of it.
     pub fn advise(&self) {
         let CommandConfig { words, braces, persistent, .. } = &self.config;
-        if let (Braces::Message, Some(word)) = (braces, meant_as_column(words)) {
+        if let (Braces::Message, Some(word)) = (braces, meant_as_column(words, |_| true)) {
             log::warn!("the braces in {word:?} stay as they are; to mean a column, add --columns");
         }
         if !persistent && !self.line.uses_message() && *braces != Braces::Literal {
             log::info!("the command has no {{}}, so it gets each message on its stdin");
         }
+    }
+
+    /// Fails if every block would fail.
+    pub fn check_takes_blocks(&self) -> anyhow::Result<()> {
+        self.line.check_takes_blocks()
     }
 
     /// Fails if this machine could not start the command.

@@ -147,13 +147,13 @@ impl Runner {
     }
 
     fn execute(&self, slot: Slot, job: &Jobs, capture: &mut Capture<'_>) -> Result<(), Fault> {
-        let mut input = Vec::new();
-        if self.message_on_stdin {
+        let (block, mut input) = (job.batch.first().block(), Vec::new());
+        if self.message_on_stdin && block.is_none() {
             let mut encoder = Encoder::new(self.format, false);
             for message in job.batch.iter() {
                 encoder.write(&mut input, message).map_err(anyhow::Error::from)?;
             }
-        } else if self.line.uses_whole_message() && self.warns_of_topics {
+        } else if self.line.uses_whole_message() && self.warns_of_topics && block.is_none() {
             job.batch.iter().for_each(warn_once_of_joined_frames);
         }
         let process = self.program.start(&self.line.words(job, slot)?, |command| {
@@ -161,7 +161,7 @@ impl Runner {
             self.groups.spawn(slot, command)
         })?;
         let deadline = self.timeout.map(|timeout| Instant::now() + timeout);
-        let status = process.finish(&input, capture, deadline);
+        let status = process.finish(block.map_or(&input, |block| block.bytes), capture, deadline);
         let status = capture.hold_pending().and(status).map_err(|error| {
             match (error.kind(), self.timeout) {
                 (ErrorKind::TimedOut, Some(timeout)) => {

@@ -40,6 +40,7 @@ pub fn parse_command(command: &[OsString], braces: Braces) -> anyhow::Result<Vec
     let mut words: Vec<_> = command.iter().map(|word| Template::parse(word, braces)).collect();
     let (in_script, own_braces) = match braces {
         Braces::Columns => (Braces::ColumnsInScript, "double them: {{ and }}"),
+        Braces::Numbered(_) => (braces, "add --columns, and double them: {{ and }}"),
         other => (other, "add --stdin"),
     };
     for (index, word) in command.iter().enumerate() {

@@ -21,6 +21,7 @@ const TOOL_OF_FLAGS: [(&[&str], &str); 3] = [
             "--max-fails",
             "--tag",
             "--header",
+            "--block",
         ],
         "fanpipe-producer",
     ),

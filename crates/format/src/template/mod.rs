@@ -22,7 +22,9 @@ pub enum Braces {
     Literal,
     /// `{}` and its path forms, `{#}` and `{%}`.
     Message,
-    /// Those and columns. Doubled braces are literal.
+    /// Those, and the columns `{1}` to this number. `${1}` is a shell's or Perl's, and stays.
+    Numbered(usize),
+    /// Those and all columns. Doubled braces are literal.
     Columns,
     /// The same in a shell's script, where `${name}` is the shell's.
     ColumnsInScript,
@@ -66,7 +68,13 @@ pub struct Values<'a> {
 
 impl<'a> Values<'a> {
     pub fn new(message: Message<'a>, position: u64, slot: Slot) -> Self {
-        Self { message, has_fields: false, columns: OnceCell::new(), position, slot }
+        Self {
+            message: message.label(),
+            has_fields: false,
+            columns: OnceCell::new(),
+            position,
+            slot,
+        }
     }
 
     /// The values of each of the jobs.
@@ -88,7 +96,10 @@ impl<'a> Values<'a> {
     }
 }
 
-pub struct Template(Vec<Piece>);
+pub struct Template {
+    pieces: Vec<Piece>,
+    has_lists: bool,
+}
 
 impl Template {
     pub fn parse(word: &OsStr, braces: Braces) -> Self {
@@ -101,11 +112,17 @@ impl Template {
             }
             at += length;
         }
-        Self(pieces)
+        Self { pieces, has_lists: false }
+    }
+
+    /// With `has_lists`, a job's frames are words from the lists of `:::`. `{}` and its path forms
+    /// then stand for each of them, with spaces between.
+    pub fn with_lists(self, has_lists: bool) -> Self {
+        Self { has_lists, ..self }
     }
 
     pub fn is_literal(&self) -> bool {
-        self.0.iter().all(|piece| matches!(piece, Piece::Text(_)))
+        self.pieces.iter().all(|piece| matches!(piece, Piece::Text(_)))
     }
 
     /// Whether any of a job's text goes into the word. `{#}` and `{%}` are only digits.
@@ -114,32 +131,49 @@ impl Template {
     }
 
     pub fn uses_whole_message(&self) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Message(_)))
+        self.pieces.iter().any(|piece| matches!(piece, Piece::Message(_)))
     }
 
     pub fn uses_position(&self) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Position))
+        self.pieces.iter().any(|piece| matches!(piece, Piece::Position))
     }
 
     pub fn uses_slot(&self) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Slot))
+        self.pieces.iter().any(|piece| matches!(piece, Piece::Slot))
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        self.0.iter().filter_map(|piece| match piece {
+        self.pieces.iter().filter_map(|piece| match piece {
             Piece::Column(column) => Some(column),
             _ => None,
         })
     }
 
+    /// Adds the filled word to a command. A `{}` by itself gives an argument for each list.
+    pub fn add_arguments(
+        &self,
+        job: &Values<'_>,
+        command: &mut Vec<OsString>,
+    ) -> anyhow::Result<()> {
+        match self.pieces[..] {
+            [Piece::Message(part)] if self.has_lists => command
+                .extend(job.message.frames().map(|word| OsStr::from_bytes(part(word)).into())),
+            _ => command.push(self.fill(job)?),
+        }
+        Ok(())
+    }
+
     /// Fills in the placeholders. Braces in the job stay as they are.
     pub fn fill(&self, job: &Values<'_>) -> anyhow::Result<OsString> {
         let mut word = Vec::new();
-        for piece in &self.0 {
+        for piece in &self.pieces {
             match piece {
                 Piece::Text(text) => word.extend_from_slice(text),
                 Piece::Position => word.extend(job.position.to_string().bytes()),
                 Piece::Slot => word.extend(job.slot.to_string().bytes()),
+                Piece::Message(part) if self.has_lists => {
+                    word.extend(bstr::join(" ", job.message.frames().map(part)))
+                }
                 Piece::Message(part) => {
                     let text = job.message.joined();
                     ensure!(
@@ -178,13 +212,18 @@ fn first_piece(rest: &[u8], follows_dollar: bool, braces: Braces) -> (Piece, usi
         .iter()
         .find_map(|&(ending, part)| Some((inside.strip_suffix(ending)?, ending, part)))
         .expect("the last ending is empty");
-    let is_the_shells = follows_dollar && (inside == "#" || braces == Braces::ColumnsInScript);
+    let is_the_shells = follows_dollar
+        && (inside == "#" || matches!(braces, Braces::ColumnsInScript | Braces::Numbered(_)));
+    let is_column = match braces {
+        Braces::Numbered(count) => position(name).is_some_and(|position| position <= count),
+        _ => has_columns,
+    };
     let piece = match inside {
         _ if name.is_empty() => Piece::Message(part),
         _ if is_the_shells => Piece::Text(rest[..length].into()),
         "#" => Piece::Position,
         "%" => Piece::Slot,
-        _ if has_columns => Piece::Column(Column { name: name.into(), ending, part }),
+        _ if is_column => Piece::Column(Column { name: name.into(), ending, part }),
         _ => Piece::Text(rest[..length].into()),
     };
     (piece, length)
@@ -237,6 +276,7 @@ mod tests {
         for (braces, word, expected) in [
             (Braces::Literal, "{} {#} {%} {1}", "{} {#} {%} {1}"),
             (Braces::Message, "{#} {%} ${#} a{2} {print} {{}}", "7 2 ${#} a{2} {print} {x/a.b\t}"),
+            (Braces::Numbered(2), "{1/}|{2}|{3} ${1} {print} {{a}}", "a.b||{3} ${1} {print} {{a}}"),
             (Braces::Columns, "{1/.}|{1//}|{2}|${1}|${#}|{#}", "a|x||$x/a.b|${#}|7"),
             (Braces::Columns, "{{}} {{1}} {{{1/}}} {a {1/}} {", "{} {1} {a.b} {a a.b} {"),
             (Braces::ColumnsInScript, "${1} ${a:-${b}} ${{c}} {%}", "${1} ${a:-${b}} ${c} 2"),

@@ -110,7 +110,7 @@ impl JobLog {
         for (job, index) in jobs.batch.iter().zip(0..) {
             let row = Row {
                 version: VERSION,
-                job: Job::of(job),
+                job: Job::of(job.label()),
                 id: jobs.id.after(index).to_string(),
                 worker: &detail.worker_name,
                 attempt: jobs.history.attempt,

@@ -31,7 +31,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(outcome: Outcome) -> Self {
+    pub fn new(mut outcome: Outcome) -> Self {
+        outcome.jobs.batch.empty_block();
         let Outcome { jobs, detail, .. } = &outcome;
         let output = detail.in_pieces.min(HEAVIEST_PIECES) + detail.output_size();
         let weight = ENTRY_WEIGHT + jobs.batch.load().bytes + output;

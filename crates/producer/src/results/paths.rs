@@ -24,9 +24,8 @@ pub struct OutputPaths([Option<Template>; 2]);
 impl OutputPaths {
     /// Returns `None` if no output goes to a file.
     pub fn new(config: &ResultConfig) -> anyhow::Result<Option<Self>> {
-        let parse =
-            |path: &Option<_>| path.as_deref().map(|it| Template::parse(it, Braces::Columns));
-        let templates = config.files.each_ref().map(parse);
+        let parse = |path| Template::parse(path, Braces::Columns).with_lists(config.has_lists);
+        let templates = config.files.each_ref().map(|path| path.as_deref().map(parse));
         ensure!(
             !templates.iter().flatten().any(Template::uses_slot),
             "each job needs a file of its own, so --stdout and --stderr cannot take {{%}}; use {{#}}"

@@ -30,6 +30,7 @@ pub struct Streams {
     open_lines: [Option<OpenLine>; 2],
     has_tags: bool,
     is_line_buffered: bool,
+    keeps_order: bool,
 }
 
 impl Streams {
@@ -44,13 +45,14 @@ impl Streams {
             open_lines: [None; 2],
             has_tags: config.tag,
             is_line_buffered: config.line_buffer,
+            keeps_order: config.keep_order,
         })
     }
 
     /// The tag for the first of these jobs, which is empty without `--tag`.
     pub fn tag_of(&self, jobs: &Jobs) -> Tag {
         match self.has_tags {
-            true => Tag::of(jobs.batch.first(), self.is_line_buffered),
+            true => Tag::of(jobs.batch.first().label(), self.is_line_buffered),
             false => Tag::default(),
         }
     }
@@ -73,8 +75,12 @@ impl Streams {
         let Some(&last) = text.last() else { return Ok(()) };
         let writer = (job.id, stream);
         let line = (last != b'\n').then_some(OpenLine { writer, last });
+        // In order, the output of blocks is one stream, to which no byte may be added.
+        let is_exact =
+            self.keeps_order && stream == Stream::Stdout && job.batch.starts_with_block();
         let (before, must_break) = match std::mem::replace(self.open_line(stream), line) {
             Some(open) if open.writer == writer => (open.last, false),
+            Some(open) if is_exact && open.writer.1 == stream => (b'\n', false),
             open => (b'\n', open.is_some() && self.is_line_buffered),
         };
         self.emit(stream, line.is_some(), |mut out| {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::frames::FRAME_HEADER;
+use super::frames::{FRAME_HEADER, frame_header};
 use crate::{Load, Message, Room};
 
 /// How the messages of a batch are arranged in its buffer.
@@ -155,8 +155,7 @@ impl BatchBuilder {
     /// set.
     #[inline]
     pub fn push_frame(&mut self, frame: &[u8], more: bool) {
-        let [a, b, c, d] = (frame.len() as u32).to_be_bytes();
-        self.bytes.extend_from_slice(&[more.into(), a, b, c, d]);
+        self.bytes.extend_from_slice(&frame_header(frame.len(), more));
         self.bytes.extend_from_slice(frame);
         if !more {
             self.load += Load::of_one((self.bytes.len() - self.start - FRAME_HEADER) as u64);

@@ -85,7 +85,7 @@ impl<'a> Message<'a> {
 /// Shows the message for a log line: quoted, escaped and cut short.
 impl fmt::Display for Message<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bytes = self.joined();
+        let bytes = self.label().joined();
         let shown = &bytes[..bytes.len().min(EXCERPT)];
         let cut = if shown.len() < bytes.len() { "..." } else { "" };
         f.write_str("\"")?;
@@ -95,6 +95,13 @@ impl fmt::Display for Message<'_> {
         }
         write!(f, "\"{cut}")
     }
+}
+
+/// The header of a frame, which must be smaller than 4 GiB.
+#[inline]
+pub(super) fn frame_header(length: usize, more: bool) -> [u8; FRAME_HEADER] {
+    let [a, b, c, d] = (length as u32).to_be_bytes();
+    [more.into(), a, b, c, d]
 }
 
 /// Returns the first frame, whether more frames belong to its message, and the bytes after it.

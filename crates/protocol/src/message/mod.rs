@@ -9,6 +9,7 @@
 //! short, and [`Room`] is what is left under that mark.
 
 mod batch;
+mod block;
 mod frames;
 mod jobs;
 
@@ -17,6 +18,7 @@ mod queue;
 mod room;
 
 pub use batch::{Batch, BatchBuilder, Layout};
+pub use block::Block;
 pub use frames::Message;
 pub use jobs::{History, JobId, Jobs, Peer, Span, Ticket};
 pub use outcome::{Detail, Outcome, Verdict};

@@ -94,7 +94,7 @@ impl Room {
     /// The room in a queue that holds `held` and whose high-water mark is `mark`.
     pub fn under(mark: Load, held: Load) -> Self {
         let free = mark - held;
-        Self { free, for_one: if held.messages == 0 { u64::MAX } else { free.bytes } }
+        Self { free, for_one: if held.bytes == 0 { u64::MAX } else { free.bytes } }
     }
 
     /// The same room, for no more than this many messages.

@@ -22,7 +22,7 @@ pub struct Intake {
     senders: BTreeMap<LinkId, Sender>,
     last_served: LinkId,
     arrived: Queue,
-    last_credit: [Load; 2],
+    last_credit: [Load; 3],
     round_trip: RoundTrip,
     producers: Producers,
     events: VecDeque<Event>,
@@ -39,7 +39,7 @@ impl Intake {
             senders: BTreeMap::new(),
             last_served: 0,
             arrived: Queue::default(),
-            last_credit: [Load::ZERO; 2],
+            last_credit: [Load::ZERO; 3],
             round_trip: RoundTrip::default(),
             producers: Producers::default(),
             events: VecDeque::new(),
@@ -95,7 +95,7 @@ impl Intake {
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
     pub fn settle(&mut self, mut outcome: Outcome) {
         // The outcome has made room, so senders whose jobs were refused may try again.
-        self.last_credit = [Load::ZERO; 2];
+        self.last_credit = [Load::ZERO; 3];
         if outcome.detail.worker == 0 {
             outcome.detail.worker = self.sessions.me().id;
             outcome.detail.worker_name = self.sessions.me().name.clone();
@@ -123,9 +123,11 @@ impl Intake {
     }
 
     /// Ends a turn: returns the jobs that were not taken, and sends outcomes and new credit.
-    pub fn send_reports(&mut self, Capacity { credit, confirmed, workers }: Capacity) {
-        let confirmed = confirmed.map_or(credit, |confirmed| confirmed.min(credit));
-        if std::mem::replace(&mut self.last_credit, [credit, confirmed]) != [credit, confirmed] {
+    pub fn send_reports(&mut self, capacity: Capacity) {
+        let Capacity { credit, confirmed, for_blocks, extensions, workers } = capacity;
+        let limits @ [_, confirmed, for_blocks] =
+            [None, confirmed, for_blocks].map(|limit| limit.map_or(credit, |it| it.min(credit)));
+        if std::mem::replace(&mut self.last_credit, limits) != limits {
             self.senders.values_mut().for_each(|sender| sender.refused = false);
         }
         for jobs in self.arrived.drain() {
@@ -134,8 +136,13 @@ impl Intake {
                 sender.add_outcome(jobs.ended(Verdict::Returned));
             }
         }
-        let mut shares = self.share_out(credit, confirmed);
+        let mut shares = self.share_out(limits);
         for (&id, sender) in &mut self.senders {
+            if std::mem::replace(&mut sender.told_extensions, extensions) != extensions
+                && sender.peer.is_extensible
+            {
+                self.sessions.send(id, &Packet::Extensions(extensions));
+            }
             if let Some(workers) =
                 workers.as_ref().filter(|&workers| sender.told_workers.as_ref() != Some(workers))
             {
@@ -143,6 +150,7 @@ impl Intake {
                 sender.told_workers = Some(workers.clone());
             }
             let credit = if sender.needs_outcomes { confirmed } else { credit };
+            let credit = if sender.sends_blocks { credit.min(for_blocks) } else { credit };
             // Less credit is not worth a packet, as a job that does not fit is simply returned.
             let (grant, has_grown) = match shares.remove(&id) {
                 _ if sender.refused || credit.is_spent() => (Load::ZERO, false),
@@ -168,7 +176,7 @@ impl Intake {
 
     /// Senders with a backlog get the free credit in turn, so that none is stuck behind another.
     /// Each of the others is offered all of it, as they seldom send at the same moment.
-    fn share_out(&mut self, credit: Load, confirmed: Load) -> BTreeMap<LinkId, Load> {
+    fn share_out(&mut self, [credit, confirmed, for_blocks]: [Load; 3]) -> BTreeMap<LinkId, Load> {
         let waiting = round_robin(&self.senders, self.last_served);
         let waiting: Vec<_> =
             waiting.filter(|(_, sender)| sender.has_backlog && !sender.refused).collect();
@@ -180,6 +188,9 @@ impl Intake {
             let unserved = (waiting.len() - served) as u64;
             let mut share =
                 Load::new(free.messages.div_ceil(unserved), free.bytes.div_ceil(unserved));
+            if sender.sends_blocks {
+                share = share.min(for_blocks - sender.granted);
+            }
             if sender.needs_outcomes {
                 share = share.min(free_confirmed);
                 free_confirmed -= share;
@@ -206,6 +217,7 @@ impl Intake {
                     return Err(ProtocolError::Bad("a job that is over --max-size"));
                 }
                 sender.needs_outcomes = jobs.needs_outcome;
+                sender.sends_blocks = jobs.batch.starts_with_block();
                 let index = sender.count_arrival(jobs.batch.load());
                 if let Some(sample) = sender.probe.record_arrival(index + jobs.len(), now) {
                     self.round_trip.record(sample);

@@ -22,6 +22,8 @@ pub(super) struct Sender {
     pub has_backlog: bool,
     /// Whether its latest jobs needed an outcome, so that a standard receiver's credit is no use to it.
     pub needs_outcomes: bool,
+    /// Whether its latest job was a block, so that it can use only the credit for those.
+    pub sends_blocks: bool,
     /// The credit that it has left.
     pub granted: Load,
     /// Whether one of its jobs was returned for lack of room. It gets no credit until the room
@@ -29,6 +31,8 @@ pub(super) struct Sender {
     pub refused: bool,
     /// The workers that it was last told of.
     pub told_workers: Option<Workers>,
+    /// The same for the extensions. The greeting has named them all.
+    pub told_extensions: Extensions,
     pub probe: Probe,
     /// The numbers of its jobs that have sent pieces of output, and have no outcome yet.
     pub with_pieces: BTreeSet<u64>,
@@ -43,9 +47,11 @@ impl Sender {
             peer,
             has_backlog: false,
             needs_outcomes: false,
+            sends_blocks: false,
             granted: Load::ZERO,
             refused: false,
             told_workers: None,
+            told_extensions: Extensions::all(),
             probe: Probe::default(),
             with_pieces: BTreeSet::new(),
             seen: 0,

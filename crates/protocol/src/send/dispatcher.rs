@@ -12,8 +12,8 @@ use crate::output::OutputRoutes;
 use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::SessionEvent;
 use crate::{
-    Capacity, Event, Hello, Jobs, LinkId, Load, Outcome, OutputPiece, Packet, ProducerState,
-    ProtocolError, Room, Sessions, Verdict, Workers,
+    Capacity, Event, Extensions, Hello, Jobs, LinkId, Load, Outcome, OutputPiece, Packet,
+    ProducerState, ProtocolError, Room, Sessions, Verdict, Workers,
 };
 
 /// A receiver's first credit follows its greeting. One that has given none after this long is busy.
@@ -132,8 +132,7 @@ impl Dispatcher {
     /// Deals what it can, and returns the rest as an outcome.
     pub fn relay(&mut self, mut jobs: Jobs) {
         self.deal(&mut jobs);
-        if jobs.needs_outcome
-            && self.has_place_in_line()
+        if self.may_wait_here(&jobs)
             && let Some(job) = jobs.take_first(1)
         {
             self.held += job.batch.load();
@@ -161,7 +160,7 @@ impl Dispatcher {
 
     /// How much `deal` would take now, within the mark.
     pub fn room(&self) -> Room {
-        Room::under(self.mark, self.held).at_most(self.credit().messages)
+        Room::under(self.mark, self.held()).at_most(self.credit().messages)
     }
 
     /// What a relay can promise upstream: the credit that it has been given itself.
@@ -170,8 +169,17 @@ impl Dispatcher {
         Capacity {
             credit: self.credit().min(self.room().free()),
             confirmed: self.is_mixed().then(|| self.receivers.confirmed_credit() + in_line()),
+            for_blocks: self.receivers.block_credit(),
+            extensions: self.extensions(),
             workers: Some(self.workers.clone()),
         }
+    }
+
+    /// The extensions that a tool can offer its senders, if it passes their jobs on through this.
+    pub fn extensions(&self) -> Extensions {
+        let mut extensions = Extensions::all();
+        extensions.set(Extensions::BLOCKS, self.receivers.for_blocks().next().is_some());
+        extensions
     }
 
     /// For a relay: takes note of what has changed upstream.
@@ -236,9 +244,11 @@ impl Dispatcher {
         self.mark
     }
 
-    /// The jobs that have been dealt and have no outcome yet.
+    /// The jobs that have been dealt and have no outcome yet. A block that a receiver has weighs
+    /// nothing, or a few would fill the mark and leave the other slots idle. Credit bounds those.
     pub fn held(&self) -> Load {
-        self.held
+        let blocks = self.receivers.all().map(|receiver| receiver.in_flight.block_bytes()).sum();
+        self.held - Load::new(0, blocks)
     }
 
     /// `has_queue` says that the owner has jobs waiting.
@@ -361,8 +371,18 @@ impl Dispatcher {
         self.output.finish(outcome, &mut self.outcomes);
     }
 
-    fn has_worker_for(&self, jobs: &Jobs) -> bool {
-        if jobs.needs_outcome { self.workers.can_confirm() } else { !self.workers.ids.is_empty() }
+    pub(super) fn has_worker_for(&self, jobs: &Jobs) -> bool {
+        self.receivers.all().any(|receiver| receiver.has_worker_for(jobs, &[]))
+    }
+
+    /// Whether a relay parks the first of these jobs, for which it has no credit. A block that went
+    /// back would come again on the credit of a worker that takes none.
+    fn may_wait_here(&self, jobs: &Jobs) -> bool {
+        let awaits_its_kind = jobs.batch.starts_with_block()
+            && self.is_open()
+            && self.receivers.block_credit().is_some();
+        (awaits_its_kind || (jobs.needs_outcome && self.has_place_in_line()))
+            && self.has_worker_for(jobs)
     }
 
     /// Whether jobs can reach both standard receivers and others.

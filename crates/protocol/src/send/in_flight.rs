@@ -11,6 +11,8 @@ pub(super) struct InFlight {
     batches: BTreeMap<u64, Jobs>,
     next_number: u64,
     len: u64,
+    /// The weight of the blocks, each of which is a batch by itself.
+    block_bytes: u64,
 }
 
 impl InFlight {
@@ -18,7 +20,12 @@ impl InFlight {
         self.len
     }
 
+    pub fn block_bytes(&self) -> u64 {
+        self.block_bytes
+    }
+
     pub fn push(&mut self, jobs: Jobs) {
+        self.block_bytes += block_bytes(&jobs);
         let first = self.next_number;
         self.next_number += jobs.len();
         self.len += jobs.len();
@@ -43,6 +50,7 @@ impl InFlight {
             self.batches.insert(first + removed.len(), rest);
         }
         self.len -= removed.len();
+        self.block_bytes -= block_bytes(&removed);
         Some(removed)
     }
 
@@ -54,4 +62,8 @@ impl InFlight {
     pub fn into_batches(self) -> impl Iterator<Item = (u64, Jobs)> {
         self.batches.into_iter()
     }
+}
+
+fn block_bytes(jobs: &Jobs) -> u64 {
+    if jobs.batch.starts_with_block() { jobs.batch.load().bytes } else { 0 }
 }

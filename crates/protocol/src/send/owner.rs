@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::cancelled::Cancelled;
 use super::placement::Suspects;
 use super::retry_delay::RetryDelay;
+use crate::flow::WINDOW;
 use crate::packet::MOST_AVOIDED;
 use crate::{Dispatcher, Event, History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
 
@@ -128,6 +129,14 @@ impl Owner {
         Room::under(self.dispatcher.mark(), self.held())
     }
 
+    /// How much more is worth reading ahead. Blocks are large, and a queue of them gains nothing.
+    pub fn read_ahead(&self) -> Room {
+        match self.fresh.front().is_some_and(|jobs| jobs.batch.starts_with_block()) {
+            true => Room::under(Load::new(u64::MAX, WINDOW), self.fresh.load()),
+            false => Room::UNLIMITED,
+        }
+    }
+
     /// Every job that is not settled, whether waiting or dealt.
     pub fn held(&self) -> Load {
         self.waiting() + self.delayed.load() + self.dispatcher.held()
@@ -153,6 +162,14 @@ impl Owner {
         next.is_some_and(|jobs| jobs.needs_outcome)
             && !workers.ids.is_empty()
             && !workers.can_confirm()
+    }
+
+    /// Whether the next job cannot go, because it is a block and there are only workers that take
+    /// none.
+    pub fn lacks_worker_for_block(&self) -> bool {
+        let is_stuck =
+            |jobs: &Jobs| jobs.batch.starts_with_block() && !self.dispatcher.has_worker_for(jobs);
+        self.next_jobs().is_some_and(is_stuck) && !self.dispatcher.workers().ids.is_empty()
     }
 
     /// The jobs that wait to be dealt, apart from retries whose time has not come.

@@ -121,7 +121,7 @@ pub(super) fn cut_batch(jobs: &mut Jobs, share: Share, receiver: &Receiver) -> O
     let most = Load::new(share.min(receiver.credit.available().messages), HEAVIEST_PACKET);
     let mut rest = jobs.clone();
     let batch = rest.take_front(Room::under(most, Load::ZERO))?;
-    match batch.batch.count_within(receiver.peer.max_size) {
+    match batch.batch.count_within(receiver.peer.max_size).min(batch.batch.count_together()) {
         fitting if fitting < batch.len() => jobs.take_first(fitting),
         _ => {
             *jobs = rest;

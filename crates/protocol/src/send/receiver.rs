@@ -55,6 +55,11 @@ impl Receiver {
     pub fn has_worker_for(&self, jobs: &Jobs, avoid: &[u64]) -> bool {
         let may_have = |id: &u64| !jobs.needs_outcome || *id != STANDARD_RECEIVER;
         self.workers.ids.iter().any(|id| may_have(id) && !avoid.contains(id))
+            && (self.takes_blocks() || !jobs.batch.starts_with_block())
+    }
+
+    pub fn takes_blocks(&self) -> bool {
+        self.extensions.contains(Extensions::BLOCKS)
     }
 
     /// Whether it may be sent an ordinary job now.

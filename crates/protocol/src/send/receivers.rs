@@ -47,6 +47,25 @@ impl Receivers {
         confirming.fold(Load::ZERO, |sum, (_, receiver)| sum + receiver.credit.available())
     }
 
+    /// Those that a relay can promise blocks for. A block may need an outcome, so beside a worker
+    /// that confirms jobs, a standard receiver does not count.
+    pub fn for_blocks(&self) -> impl Iterator<Item = &Receiver> {
+        let any_confirms = self.all().any(|receiver| receiver.workers.can_confirm());
+        self.all().filter(move |it| {
+            it.takes_blocks() && it.has_workers() && it.workers.can_confirm() == any_confirms
+        })
+    }
+
+    /// The credit for blocks, if some workers take them and others do not.
+    pub fn block_credit(&self) -> Option<Load> {
+        let is_mixed = self.all().any(|it| it.has_workers() && !it.takes_blocks())
+            && self.for_blocks().next().is_some();
+        is_mixed.then(|| {
+            let free = self.for_blocks().filter(|receiver| receiver.is_free());
+            free.fold(Load::ZERO, |sum, receiver| sum + receiver.credit.available())
+        })
+    }
+
     /// The workers behind all of them.
     pub fn workers(&self) -> Workers {
         let mut ids = Vec::new();

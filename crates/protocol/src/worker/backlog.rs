@@ -26,7 +26,9 @@ impl Backlog {
             return self.retries.take_first(1);
         }
         let mut jobs = self.take_consecutive(most)?;
-        let taken = jobs.take_first(if jobs.len() > 1 { fitting(&jobs).max(1) } else { 1 });
+        let count =
+            if jobs.len() > 1 { fitting(&jobs).min(jobs.batch.count_together()) } else { 1 };
+        let taken = jobs.take_first(count.max(1));
         self.fresh.push_front(jobs);
         taken
     }
@@ -67,6 +69,7 @@ impl Backlog {
 /// Whether `next` goes on where `count` jobs from the start of `first` end.
 fn follows(next: &Jobs, first: &Jobs, count: u64) -> bool {
     next.id == first.id.after(count)
+        && !next.batch.starts_with_block()
         && (next.ticket.lane, next.ticket.index) == (first.ticket.lane, first.ticket.index + count)
         && (&next.history, next.wants_output) == (&first.history, first.wants_output)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fanpipe_protocol::{JobId, Jobs, Outcome, Verdict};
+use fanpipe_protocol::{JobId, Jobs, Load, Outcome, Verdict};
 
 #[derive(Default)]
 pub struct Checker {
@@ -40,6 +40,11 @@ pub fn ids(jobs: &Jobs) -> impl Iterator<Item = JobId> + use<> {
     (0..jobs.len()).map(move |index| first.after(index))
 }
 
+/// One job may be heavier than the mark, and all jobs here have the least weight.
+pub fn is_within(mark: Load, held: Load) -> bool {
+    held.messages <= mark.messages && held.bytes <= mark.bytes.max(Load::of_one(0).bytes)
+}
+
 impl Checker {
     pub fn check(&mut self, holds: bool, violation: impl FnOnce() -> String) {
         if !holds {
@@ -56,7 +61,7 @@ impl Checker {
         record.attempts_run.push(attempt);
         self.check(is_allowed, || format!("{id} ran twice with no loss or failure"));
         self.check(is_new_attempt, || format!("{id} ran twice as attempt {attempt}"));
-        let is_intact = job.batch.first().joined() == id.position.to_string().as_bytes();
+        let is_intact = job.batch.first().label().joined() == id.position.to_string().as_bytes();
         self.check(is_intact, || format!("{id} holds another job's text"));
     }
 

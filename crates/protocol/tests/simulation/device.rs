@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use fanpipe_protocol::{Dispatcher, Event, Intake, Load, ProducerState, Role, Room, Verdict};
+use fanpipe_protocol::{Dispatcher, Event, Intake, Load, ProducerState, Role, Verdict};
 
+use crate::checker::is_within;
 use crate::plan::{Bug, ProducerPlan};
 use crate::producer::Producer;
 use crate::standard::StandardPeers;
@@ -71,7 +72,7 @@ impl Device {
             }
         }
         intake.send_reports(dispatcher.capacity());
-        let within_mark = Room::under(dispatcher.mark(), Load::ZERO).admits(dispatcher.held());
+        let within_mark = is_within(dispatcher.mark(), dispatcher.held());
         turn.checker.check(within_mark, || "a device is over its mark".into());
         let sender_deadline = standard_sender.as_mut().map(|producer| {
             intake.sessions().exchange(producer.owner.dispatcher_mut().sessions(), turn.now);

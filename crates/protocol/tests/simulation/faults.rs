@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::plan::{Bug, millis, random_layers, random_mixed_layers};
+use crate::plan::{Bug, add_blocks, millis, random_layers, random_mixed_layers};
 use crate::turn::PEER_TIMEOUT;
 use crate::world::World;
 
@@ -21,7 +21,10 @@ pub fn run_mixed_schedule(seed: u64, is_traced: bool) -> Result<World, String> {
 
 fn run(seed: u64, bug: Option<Bug>, is_traced: bool, is_mixed: bool) -> Result<World, String> {
     let mut rng = Rng::with_seed(seed);
-    let layers = if is_mixed { random_mixed_layers(&mut rng) } else { random_layers(&mut rng) };
+    let mut layers = if is_mixed { random_mixed_layers(&mut rng) } else { random_layers(&mut rng) };
+    if seed.is_multiple_of(3) {
+        add_blocks(&mut layers);
+    }
     let mut world = World::new(layers, seed);
     (world.bug, world.is_traced) = (bug, is_traced);
     for host in 0..world.host_count() {

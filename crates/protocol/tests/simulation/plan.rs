@@ -47,6 +47,8 @@ pub struct ProducerPlan {
     pub needs_outcomes: bool,
     /// Whether its jobs send their output in pieces.
     pub takes_output: bool,
+    /// Whether its jobs are blocks, which only a worker that knows of extensions may get.
+    pub sends_blocks: bool,
 }
 
 #[derive(Clone)]
@@ -103,6 +105,7 @@ impl ProducerPlan {
             puts_on_demand: false,
             needs_outcomes: false,
             takes_output: false,
+            sends_blocks: false,
         }
     }
 }
@@ -157,6 +160,17 @@ pub fn random_mixed_layers(rng: &mut Rng) -> Vec<Layer> {
     layers
 }
 
+/// Makes the first producer send blocks, and the first worker one that takes them.
+pub fn add_blocks(layers: &mut [Layer]) {
+    for layer in layers {
+        match &mut layer.nodes[0] {
+            NodePlan::Producer(plan) => plan.sends_blocks = true,
+            NodePlan::Worker(plan) => plan.is_extensible = true,
+            _ => {}
+        }
+    }
+}
+
 fn random_producer(rng: &mut Rng) -> NodePlan {
     NodePlan::Producer(ProducerPlan {
         jobs: rng.u64(..40),
@@ -168,6 +182,7 @@ fn random_producer(rng: &mut Rng) -> NodePlan {
         puts_on_demand: false,
         needs_outcomes: false,
         takes_output: rng.u8(..3) == 0,
+        sends_blocks: false,
     })
 }
 

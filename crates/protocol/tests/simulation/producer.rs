@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use fanpipe_protocol::{
-    Attempts, Batch, Dispatcher, Event, Extensions, JobId, Jobs, Layout, Load, Outcome, Owner,
-    ProducerState, Queue, RetryPolicy, Role, Room, Verdict,
+    Attempts, Batch, Block, Dispatcher, Event, Extensions, JobId, Jobs, Layout, Load, Outcome,
+    Owner, ProducerState, Queue, RetryPolicy, Role, Room, Verdict,
 };
 
-use crate::checker::ids;
+use crate::checker::{ids, is_within};
 use crate::output::{PIECE_SIZE, Received};
 use crate::plan::{Bug, ProducerPlan};
 use crate::turn::{Turn, hello};
@@ -36,7 +36,11 @@ pub struct Producer {
 impl Producer {
     pub fn new(plan: ProducerPlan, id: u64, now: Instant) -> Self {
         let lines: String = (1..=plan.jobs).map(|job| format!("{job}\n")).collect();
-        let batch = Batch::parse(lines.into(), Layout::Delimited(b'\n')).unwrap();
+        let blocks = lines.lines().flat_map(|name| Block::header(name.as_bytes(), 0));
+        let batch = match plan.sends_blocks {
+            true => Batch::parse(blocks.collect(), Layout::Framed),
+            false => Batch::parse(lines.into(), Layout::Delimited(b'\n')),
+        };
         let mut unread = Queue::default();
         unread.push(Jobs {
             needs_outcome: plan.needs_outcomes,
@@ -45,7 +49,7 @@ impl Producer {
             } else {
                 Extensions::empty()
             },
-            ..Jobs::new(batch, JobId::first_of(id))
+            ..Jobs::new(batch.unwrap(), JobId::first_of(id))
         });
         let mut dispatcher = Dispatcher::new(hello(Role::Sender, id), plan.mark, 0, now);
         dispatcher.announce(id, ProducerState::Active);
@@ -75,6 +79,10 @@ impl Producer {
     /// Whether it has a job that it would deal to an idle worker.
     pub fn has_work(&self) -> bool {
         self.owner.waiting().messages > 0 && !self.is_congested()
+    }
+
+    pub fn sends_blocks(&self) -> bool {
+        self.plan.sends_blocks
     }
 
     pub fn has_unread(&self) -> bool {
@@ -168,7 +176,9 @@ impl Producer {
         }
         let heeds_congestion = !self.is_congested() || self.dealt == dealt_before;
         turn.checker.check(heeds_congestion, || "a congested producer dealt a new job".into());
-        let within_mark = Room::under(self.plan.mark, Load::ZERO).admits(self.owner.held());
+        // Blocks weigh nothing while they are out, and may all come back at once.
+        let bytes = if self.plan.sends_blocks { u64::MAX } else { self.plan.mark.bytes };
+        let within_mark = is_within(Load { bytes, ..self.plan.mark }, self.owner.held());
         turn.checker.check(within_mark, || "a producer is over its mark".into());
     }
 

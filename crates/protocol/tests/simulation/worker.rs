@@ -245,8 +245,11 @@ impl Worker {
             self.started.extend(ids(&job).map(|id| id.position));
             let mut each = job.clone();
             std::iter::from_fn(|| each.take_first(1)).for_each(|job| turn.checker.started(&job));
+            let is_block = job.batch.starts_with_block();
+            let is_safe = self.plan.is_extensible || !is_block;
+            turn.checker.check(is_safe, || "a block went to a worker that takes none".into());
             let (most, runs) = match self.plan.grouping {
-                _ if job.history.attempt > 1 => (1, 1),
+                _ if job.history.attempt > 1 || is_block => (1, 1),
                 Grouping::Batch(most) => (most, 1),
                 Grouping::Stream => (u64::MAX, job.len() as u32),
             };

@@ -238,8 +238,16 @@ impl World {
     fn check_idleness(&mut self) {
         let has_work = |host: &Host| matches!(&host.node, Node::Producer(it) if it.has_work());
         let jobs_wait = self.hosts.iter().any(has_work);
+        let has_blocks = |host: &Host| matches!(&host.node, Node::Producer(it) if it.sends_blocks() && !it.has_ended);
+        let blocks_flow = self.hosts.iter().any(has_blocks);
         for host in &mut self.hosts {
-            if !jobs_wait || !matches!(&host.node, Node::Worker(worker) if worker.is_idle()) {
+            // Other jobs may be waiting behind a block, in a producer or a device.
+            let is_excused =
+                blocks_flow && matches!(&host.plan, NodePlan::Worker(it) if !it.is_extensible);
+            if !jobs_wait
+                || is_excused
+                || !matches!(&host.node, Node::Worker(worker) if worker.is_idle())
+            {
                 host.idle_since = self.now;
             }
             let too_long = self.now - host.idle_since > TOO_IDLE;

@@ -44,6 +44,7 @@ struct Fields<'a> {
 }
 
 pub fn write_request(out: &mut Vec<u8>, id: u64, job: Message<'_>) -> io::Result<()> {
+    let job = job.block().map_or(job, |block| Message::single(block.bytes));
     serde_json::to_writer(&mut *out, &Request { id, job: Job::of(job) })?;
     out.push(b'\n');
     Ok(())

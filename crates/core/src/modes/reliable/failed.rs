@@ -35,7 +35,8 @@ impl FailedFile {
             RewrittenFile::open(path, keep_earlier).with_context(|| cannot_write(path))
         };
         let opened = (!is_fifo).then(|| open(path)).transpose()?;
-        let (path, mut encoder) = (path.to_owned(), Encoder::new(format, false));
+        let (path, mut encoder) =
+            (path.to_owned(), Encoder::new(format, false).keeping_blocks_apart());
         let (requests, queue) = mpsc::channel::<Option<Vec<Batch>>>();
         let (reply, replies) = mpsc::channel();
         fanpipe_os::start_thread("failed-file", move || {

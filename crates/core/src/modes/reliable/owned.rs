@@ -57,7 +57,7 @@ impl OwnedJobs {
     pub fn room(&self) -> Room {
         match self.drops_from {
             Some(time) if Instant::now() >= time => Room::UNLIMITED,
-            _ => self.room_in_queue(),
+            _ => self.room_in_queue().min(self.owner.read_ahead()),
         }
     }
 
@@ -120,12 +120,20 @@ impl OwnedJobs {
 
     /// Why its jobs cannot go although there are receivers, if that is so.
     pub fn waiting(&self) -> Option<Wait> {
-        self.owner.lacks_confirming_receiver().then(|| {
+        let for_outcome = self.owner.lacks_confirming_receiver().then(|| {
             let flag = self.needs_outcomes.unwrap_or("the producer");
             WaitKind::NoWorker.because(format!(
                 "{flag} needs to learn how each job ends, and a standard PUSH/PULL receiver cannot \
                  tell; waiting for a `fanpipe-consumer` without -m plain"
             ))
+        });
+        for_outcome.or_else(|| {
+            self.owner.lacks_worker_for_block().then(|| {
+                WaitKind::NoWorker.because(
+                    "the next job is a block (--block), which no worker in reach can take; waiting \
+                     for a newer `fanpipe-consumer`, with no older device on the way",
+                )
+            })
         })
     }
 

@@ -124,8 +124,9 @@ impl Sink for OwningSink {
     }
 
     fn capacity(&self) -> Capacity {
-        let workers = Some(self.jobs.owner.dispatcher().workers().clone());
-        Capacity { workers, ..Capacity::window(self.room(), self.jobs.owner.waiting()) }
+        let dispatcher = self.jobs.owner.dispatcher();
+        let (workers, extensions) = (Some(dispatcher.workers().clone()), dispatcher.extensions());
+        Capacity { workers, extensions, ..Capacity::window(self.room(), self.jobs.owner.waiting()) }
     }
 
     fn status(&self) -> SinkStatus {

@@ -1,5 +1,6 @@
 //! Pipelines built to show one rule of scheduling each. Without its rule, each test fails.
 
+mod blocks;
 mod cancelling;
 mod failures;
 mod grouping;
