@@ -90,3 +90,33 @@ extern "C" fn exit_for_lack_of_threads(_signal: libc::c_int) {
     // SAFETY: `_exit` runs no code of ours.
     unsafe { libc::_exit(2) }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::thread::JoinHandleExt;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_signal_makes_no_call_fail() {
+        extern "C" fn discard(_: c_int) {}
+        // SAFETY: the handler does nothing.
+        unsafe { libc::signal(libc::SIGUSR1, discard as extern "C" fn(c_int) as usize) };
+        let [sender, receiver] = [(); 2].map(|()| CONTEXT.socket(zmq::PAIR).unwrap());
+        sender.bind("inproc://signalled").unwrap();
+        let thread = std::thread::spawn(move || {
+            receiver.connect("inproc://signalled")?;
+            receiver.recv_bytes(0)
+        });
+        for _ in 0..50 {
+            // SAFETY: the thread has not been joined, so its id is valid.
+            unsafe { libc::pthread_kill(thread.as_pthread_t(), libc::SIGUSR1) };
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if !thread.is_finished() {
+            sender.send("a", 0).unwrap();
+        }
+        assert_eq!(thread.join().unwrap(), Ok(b"a".to_vec()));
+    }
+}

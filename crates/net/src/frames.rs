@@ -15,14 +15,9 @@ const OWN_BUFFER: usize = 8 * 1024;
 /// the buffer alive for as long as libzmq queues it.
 pub fn send(socket: &mut Socket, frame: &[u8], buffer: &Bytes, more: bool) -> zmq::Result<()> {
     let flags = zmq::DONTWAIT | if more { zmq::SNDMORE } else { 0 };
-    loop {
-        let result = match frame.len() < WORTH_LENDING {
-            true => socket.send(frame, flags),
-            false => send_lent(socket, buffer.slice_ref(frame), flags),
-        };
-        if result != Err(zmq::Error::EINTR) {
-            return result;
-        }
+    match frame.len() < WORTH_LENDING {
+        true => socket.send(frame, flags),
+        false => send_lent(socket, buffer.slice_ref(frame), flags),
     }
 }
 
@@ -65,7 +60,6 @@ pub fn receive(socket: &Socket, most: usize) -> zmq::Result<Vec<Bytes>> {
     loop {
         let frame = match socket.recv_msg(zmq::DONTWAIT) {
             Err(zmq::Error::EAGAIN) => return Ok(frames),
-            Err(zmq::Error::EINTR) => continue,
             result => result?,
         };
         let more = frame.get_more();

@@ -8,11 +8,13 @@
 mod accept;
 #[cfg(target_os = "linux")]
 mod epoll;
+mod restarted;
 
 use std::ffi::{c_char, c_int, c_long, c_short, c_void};
 pub use std::os::fd::RawFd;
 
 pub use accept::hand_over;
+pub use restarted::*;
 // Only libzmq calls libsodium, and cargo links no crate that is never named.
 use libsodium_sys as _;
 
@@ -85,14 +87,7 @@ unsafe extern "C" {
 
     pub fn zmq_socket(context: Handle, kind: c_int) -> Handle;
     pub fn zmq_close(socket: Handle) -> c_int;
-    pub fn zmq_bind(socket: Handle, address: Text) -> c_int;
-    pub fn zmq_unbind(socket: Handle, address: Text) -> c_int;
-    pub fn zmq_connect(socket: Handle, address: Text) -> c_int;
-    pub fn zmq_disconnect(socket: Handle, address: Text) -> c_int;
-    pub fn zmq_socket_monitor(socket: Handle, address: Text, events: c_int) -> c_int;
-    pub fn zmq_getsockopt(socket: Handle, id: c_int, value: *mut c_void, len: *mut usize) -> c_int;
     pub fn zmq_setsockopt(socket: Handle, id: c_int, value: *const c_void, len: usize) -> c_int;
-    pub fn zmq_recv(socket: Handle, buffer: *mut c_void, len: usize, flags: c_int) -> c_int;
     pub fn zmq_poll(items: *mut zmq_pollitem_t, count: c_int, timeout: c_long) -> c_int;
     pub fn zmq_proxy(front: Handle, back: Handle, capture: Handle) -> c_int;
     pub fn zmq_proxy_steerable(front: Handle, back: Handle, copy: Handle, control: Handle)
@@ -108,8 +103,6 @@ unsafe extern "C" {
         hint: *mut c_void,
     ) -> c_int;
     pub fn zmq_msg_close(message: *mut zmq_msg_t) -> c_int;
-    pub fn zmq_msg_send(message: *mut zmq_msg_t, socket: Handle, flags: c_int) -> c_int;
-    pub fn zmq_msg_recv(message: *mut zmq_msg_t, socket: Handle, flags: c_int) -> c_int;
     pub fn zmq_msg_data(message: *mut zmq_msg_t) -> *mut c_void;
     pub fn zmq_msg_size(message: *const zmq_msg_t) -> usize;
     pub fn zmq_msg_more(message: *const zmq_msg_t) -> c_int;

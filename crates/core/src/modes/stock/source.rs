@@ -204,7 +204,6 @@ fn receive_message(
         // A message arrives whole, so only its first frame can be missing.
         match socket.recv(frame, zmq::DONTWAIT) {
             Err(zmq::Error::EAGAIN) => return Ok(Arrival::Nothing),
-            Err(zmq::Error::EINTR) => continue,
             result => result?,
         }
         let more = frame.get_more();
