@@ -49,6 +49,8 @@ def main() -> None:
             _exchange.run(load(target, parser), streams)
         except KeyboardInterrupt:
             sys.exit(130)
+    if not _ending.run_exit_handlers():
+        sys.exit(1)
 
 
 if __name__ == "__main__":

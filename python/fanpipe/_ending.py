@@ -30,6 +30,32 @@ def despite_threads() -> Iterator[None]:
     _watch(None)
 
 
+def run_exit_handlers() -> bool:
+    """Does what Python would do at its exit, and returns whether every `atexit` handler succeeded.
+
+    Python itself prints a handler's exception, and then exits with 0.
+    """
+    errors: list[Optional[BaseException]] = []
+    print_error = sys.unraisablehook
+
+    def note(event: "sys.UnraisableHookArgs") -> None:
+        if "atexit" in (event.err_msg or ""):
+            errors.append(event.exc_value)
+        print_error(event)
+
+    # The handlers may rely on the other threads having ended.
+    threading._shutdown()  # type: ignore[attr-defined]
+    sys.unraisablehook = note
+    try:
+        atexit._run_exitfuncs()
+    except BaseException as error:
+        # Python 3.9 raises the last exception, where later versions call the hook.
+        errors.append(error)
+    finally:
+        sys.unraisablehook = print_error
+    return all(isinstance(error, SystemExit) and not error.code for error in errors)
+
+
 def _watch(status: Optional[int]) -> None:
     # The script's own `finally` blocks come first. Joining the main thread would not do, because
     # that counts as alive while it waits for the pools of `concurrent.futures`.

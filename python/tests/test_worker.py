@@ -189,6 +189,21 @@ class Worker(unittest.TestCase):
         self.assertEqual(process.wait(TIMEOUT), 0)
         self.assertEqual(process.stderr.read(), b"saved\n")
 
+    def test_an_exit_handler_that_fails_is_a_bad_end(self):
+        for handler, code in (("open, 'no/file'", 1), ("exit, 3", 1), ("exit, 0", 0), ("str", 0)):
+            source = f"""
+                import atexit, threading
+                atexit.register(print, "first")
+                atexit.register({handler})
+                atexit.register(print, "last")
+                threading.Timer(0.2, print, ["thread"]).start()
+                run = str
+            """
+            with self.subTest(handler):
+                self.finish(self.start(source), requests("a"), code)
+                printed = [line for line in self.log.splitlines() if line.isalpha()]
+                self.assertEqual(printed, ["thread", "last", "first"])
+
     def test_serve_greets_on_a_line_of_its_own(self):
         source = """
             import fanpipe
