@@ -38,6 +38,20 @@ impl Queue {
         }
     }
 
+    /// Adds jobs at the back, but before any later ones from their lane that they may pass.
+    pub(crate) fn push_in_order(&mut self, jobs: Jobs) {
+        let is_later = |other: &&Jobs| {
+            other.ticket.lane == jobs.ticket.lane
+                && other.ticket.index > jobs.ticket.index
+                && !other.history.runs_alone()
+        };
+        let place = self.waiting.len() - self.waiting.iter().rev().take_while(is_later).count();
+        if !jobs.is_empty() {
+            self.load += jobs.batch.load();
+            self.waiting.insert(place, jobs);
+        }
+    }
+
     /// The first batch.
     pub fn front(&self) -> Option<&Jobs> {
         self.waiting.front()

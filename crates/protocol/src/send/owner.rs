@@ -311,8 +311,10 @@ impl Owner {
         } else if jobs.history.runs_alone() {
             // Between jobs that run alone, any other would have to run by itself as well.
             self.retries.push_front(jobs);
-        } else {
+        } else if may_have_run {
             self.retries.push(jobs);
+        } else {
+            self.retries.push_in_order(jobs);
         }
     }
 

@@ -39,6 +39,8 @@ pub struct Scheduler<E> {
     /// How many more jobs go back unstarted, as they may have been sent before their owner learnt of a
     /// failure that stops it.
     stale: u64,
+    /// Whether the jobs that came last were of an owner that a failure may stop.
+    latest_may_stop_run: bool,
     is_paused: bool,
     is_stopping: bool,
     collected: VecDeque<Finished>,
@@ -57,6 +59,7 @@ impl<E: Executor> Scheduler<E> {
             suspension: Suspension::None,
             sender_has_backlog: false,
             stale: 0,
+            latest_may_stop_run: false,
             is_paused: false,
             is_stopping: false,
             collected: VecDeque::new(),
@@ -66,6 +69,7 @@ impl<E: Executor> Scheduler<E> {
     /// Takes jobs that fit its `room`. They start at the next `advance`, so that a batch gets all
     /// that arrives in this turn.
     pub fn put(&mut self, mut jobs: Jobs, now: Instant) {
+        self.latest_may_stop_run = jobs.may_stop_run;
         if jobs.may_stop_run
             && let Some(stale) = jobs.take_first(self.stale)
         {
@@ -207,7 +211,11 @@ impl<E: Executor> Scheduler<E> {
 
     /// What to ask the senders for.
     pub fn capacity(&self) -> Capacity {
-        let room = self.room_with(self.prefetch.depth(self.ready_slots()));
+        let mut room = self.room_with(self.prefetch.depth(self.ready_slots()));
+        // A job that came right behind the stale ones would start before they could come again.
+        if self.stale > 0 && self.latest_may_stop_run {
+            room = room.at_most(self.stale);
+        }
         let window =
             Capacity::window(if self.is_running_low() { room } else { Room::NONE }, self.queued());
         // A batch or a stream needs consecutive jobs.

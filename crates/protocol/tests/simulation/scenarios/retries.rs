@@ -88,3 +88,25 @@ fn a_worker_starts_nothing_after_the_failure_that_stops_the_run() {
         assert_eq!(started.last(), Some(&50), "seed {seed}");
     }
 }
+
+#[test]
+fn jobs_that_go_back_after_a_failure_keep_their_order() {
+    use fanpipe_protocol::worker::Grouping;
+
+    for (grouping, seed) in [Grouping::Batch(1), Grouping::Stream]
+        .into_iter()
+        .flat_map(|grouping| (0..40).map(move |seed| (grouping, seed)))
+    {
+        let worker = WorkerPlan {
+            grouping,
+            ending: |job, _| Ending::Failure.when(job.id.position % 20 == 3),
+            ..WorkerPlan::of(1, |_, rng| Duration::from_micros(rng.u64(10..900)))
+        };
+        let producer = ProducerPlan { max_failures: Some(5), ..ProducerPlan::of(500) };
+        let workers = Layer { nodes: vec![Worker(worker)], latency: 50..100 * (seed + 1) };
+        let mut world = World::new(vec![Layer::nearby([Producer(producer)]), workers], seed);
+        world.run_for(millis(3000)).unwrap();
+        let started = world.with_worker(1, |worker, _| worker.started.clone());
+        assert_eq!(started, Vec::from_iter(1..=83), "seed {seed}");
+    }
+}
