@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-/// The fields of one row, without their quoting and the spaces around them.
+/// The fields of one row, without their quoting and the blanks around them.
 #[derive(Default)]
 pub struct Row {
     /// The line on which the row starts, counted from 1.
@@ -30,7 +30,7 @@ impl Row {
 #[derive(Default)]
 struct Quoting {
     first: Option<u8>,
-    /// The last byte that is not a space, and how many spaces follow it.
+    /// The last byte that is not a blank, and how many blanks follow it.
     last: Option<u8>,
     padding: usize,
     read: usize,
@@ -39,9 +39,9 @@ struct Quoting {
 }
 
 impl Quoting {
-    fn add(&mut self, text: &[u8], value: &[u8]) {
+    fn add(&mut self, text: &[u8], value: &[u8], blanks: &[u8]) {
         self.first = self.first.or(text.first().copied());
-        match text.iter().rposition(|&byte| byte != b' ') {
+        match text.iter().rposition(|byte| !blanks.contains(byte)) {
             Some(index) => (self.last, self.padding) = (Some(text[index]), text.len() - index - 1),
             None => self.padding += text.len(),
         }
@@ -139,17 +139,20 @@ impl RowParser {
             self.row.bytes.clear();
             self.row.ends.clear();
         }
+        let blanks: &[u8] = if self.separator == b'\t' { b" " } else { b" \t" };
         while is_all || !self.unread().is_empty() {
             // `csv_core` sees a quote only as the first byte of a field.
-            if self.quoting.first.is_none() && self.unread().starts_with(b" ") {
-                self.skip_any(b" ");
+            if self.quoting.first.is_none()
+                && self.unread().first().is_some_and(|byte| blanks.contains(byte))
+            {
+                self.skip_any(blanks);
                 continue;
             }
             let text = &self.text[self.position..];
             let (result, read, written) = self.parser.read_field(text, &mut self.scratch);
             let ends_field = matches!(result, ReadFieldResult::Field { .. });
             let value = &self.scratch[..written];
-            self.quoting.add(&text[..read.saturating_sub(ends_field.into())], value);
+            self.quoting.add(&text[..read.saturating_sub(ends_field.into())], value, blanks);
 
             let row = &mut self.row;
             row.is_oversize |= (row.bytes.len() + written + row.ends.len()) as u64 > self.max_size;
