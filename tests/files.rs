@@ -6,43 +6,59 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::support::*;
 
-/// The contents of the copies of the file `failed`.
-fn earlier_lists(scene: &Scene) -> Vec<String> {
-    let paths = fs::read_dir(scene.path("")).unwrap().map(|entry| entry.unwrap().path());
-    let copies = paths.filter(|path| path.to_string_lossy().contains("failed.earlier-"));
-    copies.map(|path| fs::read_to_string(path).unwrap()).collect()
-}
-
 #[test]
 fn a_reader_of_the_failed_file_gets_all_that_it_held() {
-    let scene = Scene::new();
-    scene.write("failed", "bad\ngood\n");
-    fs::set_permissions(scene.path("failed"), Permissions::from_mode(0o640)).unwrap();
-    symlink("failed", scene.path("link")).unwrap();
-    let reader = File::open(scene.path("failed")).unwrap();
-    let mut tool = scene.start("fanpipe run --failed link -- test {} = good");
-    tool.write("bad\n");
-    eventually("the new list", || scene.read("failed") == "bad\n");
-    assert_eq!(read_to_string(reader).unwrap(), "bad\ngood\n");
-
-    tool.feed_and_close(&b"good\nworse\n"[..]);
-    tool.finish().exits(1).counts("1 done, 2 failed");
-    assert_eq!(scene.read("failed"), "bad\nworse\n");
-    assert_eq!(scene.path("failed").metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    assert!(scene.path("link").is_symlink() && earlier_lists(&scene).is_empty());
+    for input in ["jobs", "-"] {
+        let scene = Scene::new();
+        scene.write("failed", "bad\ngood\n");
+        scene.write("jobs", "good\nworse\n");
+        fs::set_permissions(scene.path("failed"), Permissions::from_mode(0o640)).unwrap();
+        symlink("failed", scene.path("link")).unwrap();
+        let reader = File::open(scene.path("failed")).unwrap();
+        let line = format!("fanpipe run --failed link {input} -- test {{}} = good");
+        scene.feed(line, scene.read("jobs")).finish().exits(1).counts("1 done, 1 failed");
+        assert_eq!(read_to_string(reader).unwrap(), "bad\ngood\n");
+        assert_eq!(scene.read("failed"), "worse\n");
+        assert_eq!(scene.path("failed").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+        assert!(scene.path("link").is_symlink() && !scene.path("failed.partial").exists());
+        assert_eq!(scene.path("failed.earlier").exists(), input == "-");
+    }
 }
 
 #[test]
-fn a_run_that_ends_early_keeps_the_list_that_may_have_fed_it() {
-    for signal in [Signal::KILL, Signal::TERM] {
-        let scene = Scene::new();
-        scene.write("failed", "bad\nunread\n");
+fn the_failed_file_may_be_opened_and_piped_in_after_a_failure() {
+    let scene = Scene::new();
+    scene.write("failed", "old\n");
+    let mut tool = scene.start("fanpipe run --failed failed -- false {}");
+    tool.write("new\n");
+    eventually("the new list", || scene.read("failed.partial") == "new\n");
+    tool.feed_and_close(File::open(scene.path("failed")).unwrap());
+    tool.finish().exits(1).counts("0 done, 2 failed");
+    assert_eq!(scene.read("failed"), "new\nold\n");
+}
+
+#[test]
+fn runs_that_end_early_keep_the_list_that_may_have_fed_them() {
+    let scene = Scene::new();
+    scene.write("failed", "a\nb\nunread\n");
+    for (signal, job) in [(Signal::KILL, "a\n"), (Signal::TERM, "b\n")] {
         let mut tool = scene.start("fanpipe run --failed failed -- false {}");
-        tool.write("bad\n");
-        eventually("the new list", || scene.read("failed") == "bad\n");
+        tool.write(job);
+        eventually("the new list", || scene.read("failed.partial") == job);
         tool.signal(signal);
-        assert_eq!(tool.finish().log.contains("failed.earlier-"), signal == Signal::TERM);
-        assert_eq!(earlier_lists(&scene), ["bad\nunread\n"]);
+        assert_eq!(tool.finish().log.contains("is unchanged"), signal == Signal::TERM);
+        assert_eq!(scene.read("failed"), "a\nb\nunread\n");
+    }
+    let names = fs::read_dir(scene.path("")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_string_lossy().contains("failed")).count(), 2);
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_a_write_error() {
+    for flags in ["--failed out -- false", "--joblog out -- true", "-- echo"] {
+        let limited = r#"sh -c 'ulimit -f 1; exec "$0" "$@" >printed'"#;
+        let line = format!("fanpipe run -j 1 -qq --counter --batch 100 {flags} {{}}");
+        Scene::new().start_under(limited, &line).finish().exits(1).logs("File too large");
     }
 }
 
@@ -94,15 +110,16 @@ fn a_pipe_whose_reader_leaves_ends_the_tool() {
 }
 
 #[test]
-fn a_run_with_a_count_keeps_the_list_that_may_have_fed_it() {
-    for (command, code, failed) in [("false", 1, "a\n"), ("true", 0, "")] {
+fn a_run_of_a_part_of_the_list_keeps_the_whole() {
+    for (flags, input, code, failed) in
+        [("-n 1 -- false", "a\nb\n", 1, "a\n"), ("-- true", "a\n", 0, "")]
+    {
         let scene = Scene::new();
         scene.write("failed", "a\nb\n");
-        let run =
-            scene.feed(format!("fanpipe run -n 1 --failed failed -- {command} {{}}"), "a\nb\n");
-        run.finish().exits(code).logs("failed.earlier-");
+        let run = scene.feed(format!("fanpipe run --failed failed {flags} {{}}"), input);
+        run.finish().exits(code).logs("failed.earlier");
         assert_eq!(scene.read("failed"), failed);
-        assert_eq!(earlier_lists(&scene), ["a\nb\n"]);
+        assert_eq!(scene.read("failed.earlier"), "a\nb\n");
     }
 }
 

@@ -4,6 +4,14 @@ use crate::columns::run;
 use crate::support::*;
 
 #[test]
+fn tabs_around_a_field_are_dropped_unless_they_separate() {
+    for (table, fields) in [("a,b\n1\t,\t \"\t2\"\t\n", "[1][\t2]"), ("a\tb\n\t2\n", "[][2]")] {
+        let line = "fanpipe run --format csv --header -- printf [%s][%s] {a} {b}";
+        assert_eq!(Scene::new().feed(line, table).finish().exits(0).output.trim_end(), fields);
+    }
+}
+
+#[test]
 fn spaces_around_a_field_count_only_in_quotes() {
     let scene = Scene::new();
     let table = "lr, out \n0.1, a b.txt\n  \n 0.2 ,  \" c, d \" \n0.3, \n";
@@ -52,6 +60,7 @@ fn a_binary_file_is_refused_before_any_job() {
         scene.write("picture", picture);
         let named = scene.run("fanpipe run list picture -- echo {}");
         let piped = scene.feed("fanpipe run -- echo {}", picture).finish();
+        assert!(piped.log.contains("line; if NULs end") && named.log.contains("line; to make"));
         for ended in [named, piped, scene.run("producer -b 0 --echo list picture")] {
             assert_eq!(ended.exits(2).logs("pipe the names in").output, "");
         }

@@ -66,9 +66,35 @@ fn a_ctrl_c_that_ends_the_work_leaves_the_program_its_time() {
 fn a_bad_end_is_named_and_fails_the_tool() {
     for (at_end, cause) in [("exit 3", "exit status 3"), ("kill -9 $$", "killed by signal 9")] {
         for (_scene, tool) in each_tool("", at_end) {
-            tool.finish().exits(1).logs("slot 1 did not finish cleanly").logs(cause);
+            let ended = tool.finish().exits(1).logs("slot 1 did not finish cleanly").logs(cause);
+            ended.counts("1 done, but a program did not finish cleanly");
         }
     }
+}
+
+#[test]
+fn a_bad_end_fails_the_run_although_its_worker_is_left_out() {
+    let scene = Scene::new();
+    scene.write("program", PROGRAM);
+    scene.write("slot", format!("[ $1 = 1 ] && exec sh program 'exit 3'; {SAVE}"));
+    // A run that others may join goes on without a worker.
+    let mut run =
+        scene.start(format!("fanpipe run -b {} -j 2 --persistent -- sh slot {{%}}", free_port()));
+    run.write("a\n");
+    run.await_output("a\n");
+    scene.write("go", "");
+    run.await_log("is left out");
+    run.feed_and_close(std::io::empty());
+    run.finish().exits(1).logs("worker: error: slot 1 did not finish cleanly");
+}
+
+#[test]
+fn a_run_says_that_it_waits_for_a_stopped_worker() {
+    let scene = Scene::new();
+    let run = scene.feed(format!("fanpipe run {}", command(&scene, "kill -STOP $PPID")), "a\n");
+    run.await_log("waiting for the worker on this machine");
+    scene.run(format!("sh -c 'kill -CONT {}'", await_ending(&scene)[1])).exits(0);
+    run.finish().exits(0);
 }
 
 #[test]

@@ -58,6 +58,28 @@ fn another_commands_successes_are_skipped_only_on_request() {
 }
 
 #[test]
+fn resume_anyway_is_remembered_even_if_it_runs_no_job() {
+    let scene = Scene::new();
+    resume(&scene, "-- echo old {}", "a\n").exits(0);
+    resume(&scene, "--dry-run --resume-anyway -- echo new {}", "a\n").exits(0);
+    resume(&scene, "-- echo new {}", "a\n").exits(2);
+    assert_eq!(resume(&scene, "--resume-anyway -- echo new {}", "a\n").exits(0).output, "");
+    resume(&scene, "-- echo old {}", "a\n").exits(2);
+    assert_eq!(resume(&scene, "-- echo new {}", "a\nb\n").exits(0).output, "new b\n");
+}
+
+#[test]
+fn a_command_that_has_tried_every_job_again_resumes_its_own_failures() {
+    let scene = Scene::new();
+    resume(&scene, "-- echo old {}", "a\nb\na\n").exits(0);
+    scene.write("bad3", "");
+    scene.feed(format!("fanpipe run --joblog log -- {COMMAND}"), "b\na\na\n").finish().exits(1);
+    std::fs::remove_file(scene.path("bad3")).unwrap();
+    resume(&scene, "-- echo old {}", "a\nb\na\n").exits(2);
+    assert_eq!(resume(&scene, &format!("-- {COMMAND}"), "b\na\na\n").exits(0).output, "3a\n");
+}
+
+#[test]
 fn a_run_without_resume_does_not_adopt_the_earlier_successes() {
     let scene = Scene::new();
     resume(&scene, "-- echo old {}", "a\nb\n").exits(0);

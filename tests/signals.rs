@@ -224,7 +224,7 @@ fn a_persistent_program_that_wants_the_terminal_is_named() {
     for (program, code) in [("loading", 2), ("working", 1)] {
         let line = format!("fanpipe run -j 1 --message a --persistent -- sh {program}");
         let screen = scene.start_on_terminal(&line).finish().exits(code).output;
-        assert!(screen.contains(WANTED), "{screen}");
+        assert!(screen.contains(WANTED) && !screen.contains("JSON"), "{screen}");
     }
 }
 

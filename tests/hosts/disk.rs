@@ -1,4 +1,4 @@
-//! A spool on a disk of 8 MiB.
+//! A spool on a disk of 8 MiB, and a file that is mounted by itself.
 
 use std::collections::BTreeSet;
 
@@ -204,4 +204,17 @@ fn deleting_a_result_that_cannot_fit_lets_the_device_go_on() {
     disk.spool("delete", &disk.ids()[0]).exits(0);
     disk.0.run(format!("producer -c {input} --message 10")).exits(0);
     disk.await_status("waiting 0\nfailed 0\nbytes 64\n");
+}
+
+#[test]
+fn a_failed_file_that_is_mounted_by_itself_is_rewritten() {
+    let scene = Scene::new();
+    scene.write("outside", "old\n");
+    scene.write("failed", "");
+    let mounted = r#"unshare --mount sh -c 'mount --bind outside failed && exec "$0" "$@"'"#;
+    for (command, code, list) in [("false", 1, "a\n"), ("true", 0, "")] {
+        let line = format!("fanpipe run --failed failed --message a -- {command} {{}}");
+        scene.start_under(mounted, &line).finish().exits(code);
+        assert_eq!(scene.read("outside"), list);
+    }
 }

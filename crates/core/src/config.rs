@@ -79,6 +79,8 @@ impl Settings {
 #[derive(Clone, Default)]
 pub struct ToolConfig {
     pub settings: Settings,
+    /// What its log lines start with if it has no name, in place of its kind.
+    pub label: Option<&'static str>,
     /// The tool stops after this many messages.
     pub count: Option<u64>,
     /// Where reports are sent, besides the local folder.
@@ -178,15 +180,6 @@ pub enum OwnerKind {
     Spool,
 }
 
-/// How long a copy is kept of what an earlier run left in the file of `--failed`. Those jobs may be
-/// this run's input, and the ones that it does not get to would otherwise be lost.
-#[derive(Clone, Copy, PartialEq)]
-pub enum KeepEarlier {
-    Never,
-    UntilFinished,
-    Always,
-}
-
 /// What the owner of a job does when it fails.
 #[derive(Clone)]
 pub struct FailureConfig {
@@ -202,7 +195,8 @@ pub struct FailureConfig {
     pub format: Format,
     /// Whether `--topic` has added a first frame to each job, which the file must leave out.
     pub has_topic: bool,
-    pub keep_earlier: KeepEarlier,
+    /// Whether the jobs come through a pipe, and so may come from what an earlier run left in the file.
+    pub may_be_input: bool,
     /// Whether the sink logs them. A source that prints each job's stderr does that itself.
     pub are_logged: bool,
 }
@@ -216,7 +210,7 @@ impl Default for FailureConfig {
             file: None,
             format: Format::Frames,
             has_topic: false,
-            keep_earlier: KeepEarlier::Never,
+            may_be_input: false,
             are_logged: true,
         }
     }

@@ -16,7 +16,7 @@ mod stage;
 mod tool;
 
 pub use config::{
-    FailureConfig, KeepEarlier, OwnerKind, Settings, SinkConfig, SourceConfig, ToolConfig, WhenFull,
+    FailureConfig, OwnerKind, Settings, SinkConfig, SourceConfig, ToolConfig, WhenFull,
 };
 pub use counts::Counts;
 pub use held::Held;

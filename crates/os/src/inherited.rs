@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::signals::{action_of, set_action, set_mask};
+use crate::signals::{action_of, discard, set_action, set_mask};
 
 /// No tool changes the action of a real-time signal, so those need no restoring.
 const STANDARD_SIGNALS: Range<c_int> = 1..32;
@@ -67,7 +67,6 @@ impl Inherited {
     /// waits for its `exec` would wait for ever. A handler that does nothing takes those signals,
     /// and `exec` replaces it with the default action.
     pub fn restore(&self) {
-        extern "C" fn discard(_: c_int) {}
         let _ = setrlimit(Resource::Nofile, self.open_files);
         for signal in STANDARD_SIGNALS {
             let action = match signal {

@@ -45,8 +45,16 @@ pub(crate) fn install() -> Result<(), ctrlc::Error> {
     if !INHERITED.ignores(libc::SIGHUP) {
         start_counting(libc::SIGHUP);
     }
+    // A write beyond `ulimit -f` then fails, where this signal would kill the tool. Unlike an ignored
+    // signal, one with a handler has its default action again after `exec`.
+    if !INHERITED.ignores(libc::SIGXFSZ) {
+        // SAFETY: the handler does nothing.
+        unsafe { set_action(libc::SIGXFSZ, discard as extern "C" fn(c_int) as libc::sighandler_t) };
+    }
     Ok(())
 }
+
+pub(crate) extern "C" fn discard(_: c_int) {}
 
 /// Counts SIGQUIT too, for a program that must restore the terminal before it exits.
 pub fn count_quit_too() {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use fanpipe_format::{Columns, Decoder, Format, LONGEST_TITLE, Piece};
 
 use crate::config::{Config, STDIN_NAME};
@@ -38,14 +38,8 @@ impl Decoders {
         max_size: u64,
     ) -> anyhow::Result<Decoder<'a>> {
         let decoder = Decoder::new(input, self.format, max_size)?;
-        if self.feeds_command || name != STDIN_NAME {
-            ensure!(
-                !decoder.looks_binary(),
-                "it holds NUL bytes, so it is not a list with a job on each line; to make a job of \
-                 each file's name, pipe the names in, as in `printf '%s\\n' *.png | {} ...`; if NULs \
-                 end its jobs, use -0; if it is text, save it as UTF-8",
-                if self.feeds_command { "fanpipe run" } else { "fanpipe-producer" }
-            );
+        if decoder.looks_binary() && (self.feeds_command || name != STDIN_NAME) {
+            bail!(self.explain_nul_bytes(name));
         }
         if let Some(columns) = decoder.columns().filter(|_| self.must_match) {
             let (first_name, first) =
@@ -57,6 +51,22 @@ impl Decoders {
             );
         }
         Ok(decoder)
+    }
+
+    /// The likeliest cause comes first: `find -print0` for a pipe, and a picture for a file.
+    fn explain_nul_bytes(&self, name: &str) -> String {
+        let tool = if self.feeds_command { "fanpipe run" } else { "fanpipe-producer" };
+        let names = format!(
+            "to make a job of each file's name, pipe the names in, as in \
+             `printf '%s\\n' *.png | {tool} ...`"
+        );
+        let nul = "if NULs end its jobs, as with `find -print0`, use -0";
+        let is_pipe = name == STDIN_NAME || name.starts_with("/dev/");
+        let [first, second] = if is_pipe { [nul, &names] } else { [&names, nul] };
+        format!(
+            "it holds NUL bytes, so it is not a list with a job on each line; {first}; {second}; if \
+             it is text, save it as UTF-8"
+        )
     }
 
     /// Reads as much of a file as it takes to find a mistake in its first line or its header.

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use fanpipe_core::modes::open_sink;
-use fanpipe_core::{FailureConfig, KeepEarlier, Pipeline, Printer, SinkConfig, Source, run_tool};
+use fanpipe_core::{FailureConfig, Pipeline, Printer, SinkConfig, Source, run_tool};
 use fanpipe_net::Mode;
 use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_may_reach_terminal;
@@ -41,10 +41,10 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
     let output_flag = results.output_flag();
     sink.mode.allow(Mode::Reliable, output_flag.or(results.joblog.as_ref().map(|_| "--joblog")))?;
     let origin = Origin::open(config)?;
-    let joblog = results.joblog.as_deref().map(|path| JobLog::open(path, results)).transpose()?;
+    let mut joblog =
+        results.joblog.as_deref().map(|path| JobLog::open(path, results)).transpose()?;
     refuse_to_overwrite(config, &origin)?;
-    let done_before =
-        joblog.as_ref().filter(|_| results.resume).map(JobLog::read_successes).transpose()?;
+    let done_before = joblog.as_mut().filter(|_| results.resume).map(JobLog::resume).transpose()?;
 
     // Unwritten results count towards `--hwm-bytes` too, so they get half of it and the jobs the
     // rest.
@@ -59,11 +59,7 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
         max_fails: results.max_fails,
         format: input.format,
         has_topic: input.topic.is_some(),
-        keep_earlier: match tool.count {
-            _ if !origin.reads_a_pipe() => KeepEarlier::Never,
-            None => KeepEarlier::UntilFinished,
-            Some(_) => KeepEarlier::Always,
-        },
+        may_be_input: origin.reads_a_pipe(),
         are_logged: output_flag.is_none(),
         ..sink.failures.clone()
     };
@@ -92,6 +88,7 @@ pub fn read_only_source(config: &Config) -> anyhow::Result<Box<dyn Source>> {
     let joblog = joblog.as_deref().filter(|path| *resume && path.is_file());
     let done_before =
         joblog.map(|path| JobLog::open(path, &config.results)?.read_successes()).transpose()?;
+    let done_before = done_before.map(|(successes, _)| successes);
     let reader = ReaderThread::start(Origin::open(config)?, done_before, config)?;
     Ok(Box::new(Input::new(reader, None, None, None)))
 }

@@ -22,6 +22,10 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 /// At the end of a run, a worker that has no programs to wait for and takes this long is stuck.
 const LONGEST_CLOSE: Duration = Duration::from_secs(10);
 
+/// After this long the run says which workers it waits for. One that is not stuck has by then said
+/// what it waits for itself.
+const EXPLAIN_CLOSE_AFTER: Duration = Duration::from_secs(4);
+
 pub struct Pool {
     supervisors: Vec<Arc<Supervisor>>,
     /// Whether other workers may come, so that the run should wait even with none of its own.
@@ -29,6 +33,7 @@ pub struct Pool {
     connect_timeout: Duration,
     is_persistent: bool,
     closing_since: Option<Instant>,
+    has_explained_close: bool,
     _socket: PrivateSocket,
 }
 
@@ -47,6 +52,7 @@ impl Pool {
             connect_timeout: config.hosts.connect_timeout,
             is_persistent: config.worker.command.persistent,
             closing_since: None,
+            has_explained_close: false,
             _socket: socket,
         };
         for host in hosts {
@@ -108,9 +114,19 @@ impl Pool {
         let waited = now - *self.closing_since.get_or_insert(now);
         let is_overdue = !self.is_persistent && waited > LONGEST_CLOSE;
         self.supervisors.iter().for_each(|supervisor| supervisor.stop());
-        let is_working =
-            self.supervisors.iter().any(|supervisor| supervisor.state() == State::Ready);
-        if is_working && !is_overdue { Poll::Pending } else { Poll::Ready(()) }
+        let working = self.supervisors.iter().filter(|it| it.state() == State::Ready);
+        let names = Vec::from_iter(working.map(|it| it.name.as_str()));
+        if names.is_empty() || is_overdue {
+            return Poll::Ready(());
+        }
+        if waited > EXPLAIN_CLOSE_AFTER && !std::mem::replace(&mut self.has_explained_close, true) {
+            log::warn!(
+                "waiting for the worker on {} to end its programs and exit; pressing Ctrl-C twice \
+                 kills them",
+                names.join(" and ")
+            );
+        }
+        Poll::Pending
     }
 }
 

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use crate::process::Exit;
 use crate::socket::is_in_place;
-use crate::worker::WorkerConfig;
+use crate::worker::{FAILED, REFUSED, REFUSED_AND_FAILED, WorkerConfig};
 
 /// The pause before a lost worker is started again. It doubles with each start that fails.
 const PAUSE: DoublingDelay =
@@ -19,12 +19,6 @@ const PAUSE: DoublingDelay =
 /// The pause also doubles when a worker is lost within this time of its start, but then only up to
 /// this time. That limit is low because a job, and not the machine, may be what kills the workers.
 const SHORT_LIFE: Duration = Duration::from_secs(2);
-
-/// A worker exits with this if it cannot do the work at all.
-const REFUSED: i32 = 2;
-
-/// A worker exits with this if a program of its has ended badly, and has then said so itself.
-const FAILED: i32 = 1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -87,8 +81,8 @@ impl Supervisor {
             let started = Instant::now();
             let exit = launcher.run(self);
             let (name, state) = (&self.name, self.state());
-            let code = exit.as_ref().ok().and_then(|exit| exit.status.code());
-            let is_refusal = code == Some(REFUSED);
+            let code = exit.as_ref().ok().and_then(|exit| u8::try_from(exit.status.code()?).ok());
+            let is_refusal = matches!(code, Some(REFUSED | REFUSED_AND_FAILED));
             let cause = match exit {
                 Ok(exit) if state == State::Ready || exit.last_lines.is_empty() => {
                     exit.status.to_string()
@@ -126,10 +120,10 @@ impl Supervisor {
     }
 
     /// Counts a worker whose programs have ended badly, or which was lost while they ended.
-    fn judge_end(&self, code: Option<i32>, cause: &str) {
+    fn judge_end(&self, code: Option<u8>, cause: &str) {
         match code {
             Some(0 | REFUSED) => return,
-            Some(FAILED) => {}
+            Some(FAILED | REFUSED_AND_FAILED) => {}
             _ if !self.is_ending() => return,
             _ => log::error!(
                 "the worker on {} has gone ({cause}) before its programs had ended",

@@ -74,6 +74,7 @@ impl ToolFlags {
                 max_size,
                 ..Settings::default()
             },
+            label: None,
             count,
             report_to: self.report.clone(),
             verbosity: i16::from(self.verbose) - i16::from(self.quiet),

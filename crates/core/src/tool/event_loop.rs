@@ -40,7 +40,7 @@ pub fn run_tool(
     build: impl FnOnce() -> anyhow::Result<Pipeline>,
 ) -> ExitCode {
     fanpipe_os::keep_freed_pages();
-    let name = config.settings.name.as_deref().unwrap_or(kind.name());
+    let name = config.settings.name.as_deref().or(config.label).unwrap_or(kind.name());
     fanpipe_os::run_main(name, config.log_level(), || {
         install_credentials(&config.credentials)?;
         Ok(EventLoop::new(kind, build()?, config).run())

@@ -47,7 +47,8 @@ impl Ending {
         let code = self.exit_code(counts);
         let quiet = code == 0 || counts.all_went_well();
         let level = if quiet { log::Level::Info } else { log::Level::Warn };
-        log::log!(level, "{}", counts.describe((counts.left(), "left")));
+        let but = if self.has_bad_end { ", but a program did not finish cleanly" } else { "" };
+        log::log!(level, "{}{but}", counts.describe((counts.left(), "left")));
         code
     }
 

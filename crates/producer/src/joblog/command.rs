@@ -2,12 +2,11 @@
 //! as this one's.
 
 use std::ffi::OsString;
+use std::rc::Rc;
 
 use anyhow::Context;
 use fanpipe_format::frames::Frame;
 use serde_json::value::{RawValue, to_raw_value};
-
-use super::row::Past;
 
 pub struct Command {
     words: Vec<Vec<u8>>,
@@ -28,6 +27,10 @@ impl Command {
         Ok(Self { words, json: json.to_owned() })
     }
 
+    fn is_written_as(&self, json: &RawValue) -> bool {
+        self.json.get() == json.get()
+    }
+
     /// The command as it would be typed.
     pub fn line(&self) -> String {
         let words = Vec::from_iter(self.words.iter().map(|word| String::from_utf8_lossy(word)));
@@ -36,39 +39,28 @@ impl Command {
     }
 }
 
-/// Looks through a log's rows for successes of another command.
+/// Tells a run's own command from the others in a log's rows.
 pub struct CommandCheck<'a> {
-    own: &'a Command,
-    /// The command of the latest row that has one. It is kept, as most rows repeat it.
-    latest: Option<Command>,
-    has_successes: bool,
-    /// The latest other command that has successes, as it would be typed.
-    pub other: Option<String>,
-    is_latest_counted: bool,
+    own: Option<&'a Command>,
+    /// The latest other command. It is kept, as most rows repeat it.
+    other: Option<Rc<Command>>,
 }
 
 impl<'a> CommandCheck<'a> {
-    pub fn new(own: &'a Command) -> Self {
-        Self { own, latest: None, has_successes: false, other: None, is_latest_counted: false }
+    pub fn new(own: Option<&'a Command>) -> Self {
+        Self { own, other: None }
     }
 
-    pub fn add(&mut self, row: &Past<'_>) -> anyhow::Result<()> {
-        self.has_successes |= row.is_success;
-        let Some(json) = row.command else { return Ok(()) };
-        let command = match &mut self.latest {
-            Some(latest) if latest.json.get() == json.get() => latest,
-            latest => {
-                self.is_latest_counted = false;
-                latest.insert(Command::parse(json)?)
-            }
+    /// A row's command, if the row and the run both have one and they differ.
+    pub fn other(&mut self, json: Option<&RawValue>) -> anyhow::Result<Option<Rc<Command>>> {
+        let Some((own, json)) = self.own.zip(json).filter(|(own, json)| !own.is_written_as(json))
+        else {
+            return Ok(None);
         };
-        // `--resume-anyway` has made all earlier successes those of the row's command.
-        let stands_for_success = row.is_success || (row.resumed_anyway && self.has_successes);
-        if command.words == self.own.words {
-            self.other.take_if(|_| row.resumed_anyway);
-        } else if stands_for_success && !std::mem::replace(&mut self.is_latest_counted, true) {
-            self.other = Some(command.line());
+        if !self.other.as_ref().is_some_and(|other| other.is_written_as(json)) {
+            self.other = Some(Command::parse(json)?.into());
         }
-        Ok(())
+        // An editor may have written the same words in another way.
+        Ok(self.other.clone().filter(|other| other.words != own.words))
     }
 }

@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags, fcntl_setfl};
 use rustix::io::Errno;
 
 use super::command::{Command, CommandCheck};
-use super::row::{self, Past, Row, VERSION};
+use super::row::{self, Past, Row, Takeover, VERSION};
 use super::successes::{Successes, SuccessesBuilder};
 use crate::config::ResultConfig;
 
@@ -52,27 +52,52 @@ impl JobLog {
         Ok(log)
     }
 
-    pub fn read_successes(&self) -> anyhow::Result<Successes> {
+    /// The successes that a run skips. If it takes over another command's, the log records that.
+    pub fn resume(&mut self) -> anyhow::Result<Successes> {
+        let (successes, takes_over) = self.read_successes()?;
+        if let Some(command) = self.command.as_ref().filter(|_| takes_over) {
+            let row = Takeover { version: VERSION, command: &command.json, resumed_anyway: true };
+            serde_json::to_writer(&mut self.unwritten, &row)?;
+            self.unwritten.push(b'\n');
+            self.flush()?;
+        }
+        Ok(successes)
+    }
+
+    /// Also returns whether some of them are another command's.
+    pub fn read_successes(&self) -> anyhow::Result<(Successes, bool)> {
         if self.file.metadata()?.len() == 0 {
             log::info!("{} has no rows yet, so no job is skipped", self.path.display());
         }
         let mut successes = SuccessesBuilder::default();
-        let command = self.command.as_ref().filter(|_| !self.resumes_anyway);
-        let mut check = command.map(CommandCheck::new);
-        self.read_lines(usize::MAX, |row| {
-            successes.add(row.frames, row.id, row.is_success);
-            check.iter_mut().try_for_each(|check| check.add(&row))
+        let (mut check, mut doer) = (CommandCheck::new(self.command.as_ref()), None);
+        self.read_lines(usize::MAX, |Past { job, command }| {
+            let other = check.other(command)?;
+            match (job, &other) {
+                (Some(job), None) => successes.add(job.frames, job.id, job.is_success),
+                (Some(job), Some(_)) if job.is_success => successes.add_foreign(job.frames, job.id),
+                (Some(_), Some(_)) => return Ok(()),
+                (None, None) => successes.take_over(),
+                (None, Some(_)) => successes.disown(),
+            }
+            doer = other.or(doer.take());
+            Ok(())
         })?;
-        if let Some((own, other)) = command.zip(check.and_then(|check| check.other)) {
+        let takes_over = successes.has_foreign();
+        if let Some((own, other)) = self.command.as_ref().zip(doer)
+            && takes_over
+            && !self.resumes_anyway
+        {
             bail!(
-                "the jobs in {} were done by `{other}`, but the command is now `{}`; to run every job \
-                 again, give --joblog a new file; to skip those jobs all the same, add \
-                 --resume-anyway",
+                "jobs in {} were done by `{}`, but the command is now `{}`; to run every job again, \
+                 give --joblog a new file; to skip those jobs all the same, add --resume-anyway",
                 self.path.display(),
+                other.line(),
                 own.line()
             );
         }
-        Ok(successes.finish())
+        successes.take_over();
+        Ok((successes.finish(), takes_over))
     }
 
     fn read_lines(
@@ -119,7 +144,6 @@ impl JobLog {
                 outcome: word,
                 reason,
                 command: self.command.as_ref().map(|command| &*command.json),
-                resumed_anyway: self.resumes_anyway,
             };
             serde_json::to_writer(&mut self.unwritten, &row)?;
             self.unwritten.push(b'\n');

@@ -29,18 +29,28 @@ pub struct Row<'a> {
     pub reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<&'a RawValue>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+}
+
+/// The row by which `--resume-anyway` makes all earlier successes those of its command.
+#[derive(Serialize)]
+pub struct Takeover<'a> {
+    pub version: u32,
+    pub command: &'a RawValue,
     pub resumed_anyway: bool,
 }
 
 /// What `--resume` needs of a row.
 pub struct Past<'a> {
+    /// It is `None` in a [`Takeover`].
+    pub job: Option<PastJob<'a>>,
+    pub command: Option<&'a RawValue>,
+}
+
+pub struct PastJob<'a> {
     pub frames: &'a [&'a [u8]],
     /// It is all zeros if the row has none.
     pub id: JobId,
     pub is_success: bool,
-    pub command: Option<&'a RawValue>,
-    pub resumed_anyway: bool,
 }
 
 /// A row as it is parsed. It borrows from the line, as a log may have millions.
@@ -78,18 +88,22 @@ pub fn read(
         Err(_) => bail!("it is not a row of a job log, which is JSON lines in UTF-8"),
     };
     ensure!(row.version <= VERSION, "it has format version {}; upgrade fanpipe", row.version);
+    let command = row.command;
+    if row.resumed_anyway && row.job.is_none() {
+        return on_row(Past { job: None, command });
+    }
     let (job, Text(outcome)) =
         row.job.zip(row.outcome).context("it lacks its job or its outcome")?;
     let is_success = SUCCESSES.iter().any(|word| outcome.eq_ignore_ascii_case(word));
     ensure!(is_success || outcome.eq_ignore_ascii_case("failed"), "{outcome:?} is not an outcome");
     let id = row.id.and_then(|Text(id)| parse_id(&id)).unwrap_or_default();
-    let PastRow { command, resumed_anyway, .. } = row;
-    let past = Past { frames: &[], id, is_success, command, resumed_anyway };
+    let on_job =
+        |frames: &[&[u8]]| on_row(Past { job: Some(PastJob { frames, id, is_success }), command });
     if let Ok(Text(text)) = serde_json::from_str(job.get()) {
-        return on_row(Past { frames: &[text.as_bytes()], ..past });
+        return on_job(&[text.as_bytes()]);
     }
     let job: Job = serde_json::from_str(job.get()).context("its job is not a message")?;
-    on_row(Past { frames: &Vec::from_iter(job.into_frames()?.iter().map(Vec::as_slice)), ..past })
+    on_job(&Vec::from_iter(job.into_frames()?.iter().map(Vec::as_slice)))
 }
 
 fn parse_id(id: &str) -> Option<JobId> {
@@ -105,7 +119,7 @@ mod tests {
         let mut jobs = Vec::new();
         for length in 0..=row.len() {
             let read = super::read(&row.as_bytes()[..length], |row| {
-                jobs.push(row.frames.join(&b'|'));
+                jobs.push(row.job.unwrap().frames.join(&b'|'));
                 Ok(())
             });
             read.unwrap();

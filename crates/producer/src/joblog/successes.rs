@@ -5,7 +5,7 @@
 //! that job there, any equal job may use it. The input is read only once, so a job that comes before
 //! that position can only borrow the success, and is run after all if the owner turns up.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::ops::Range;
 
@@ -49,6 +49,8 @@ pub struct SuccessesBuilder {
     keys: Vec<Key>,
     latest_run: u64,
     failures: Vec<Key>,
+    /// The successes of other commands, apart from the jobs that this command has tried since.
+    foreign: BTreeSet<Key>,
 }
 
 impl SuccessesBuilder {
@@ -58,8 +60,33 @@ impl SuccessesBuilder {
         if std::mem::replace(&mut self.latest_run, id.run) != id.run {
             self.failures.clear();
         }
-        let keys = if is_success { &mut self.keys } else { &mut self.failures };
-        keys.push(self.digester.key(frames.iter().copied(), id.position));
+        let key = self.digester.key(frames.iter().copied(), id.position);
+        if !self.foreign.remove(&key)
+            && let Some(&moved) =
+                self.foreign.range(key & !BELOW_DIGEST..=key | BELOW_DIGEST).next()
+        {
+            self.foreign.remove(&moved);
+        }
+        if is_success { self.keys.push(key) } else { self.failures.push(key) }
+    }
+
+    /// Takes a success of another command.
+    pub fn add_foreign(&mut self, frames: &[&[u8]], id: JobId) {
+        self.foreign.insert(self.digester.key(frames.iter().copied(), id.position));
+    }
+
+    pub fn has_foreign(&self) -> bool {
+        !self.foreign.is_empty()
+    }
+
+    /// Makes every success so far this command's own.
+    pub fn take_over(&mut self) {
+        self.keys.extend(std::mem::take(&mut self.foreign));
+    }
+
+    /// Makes every success so far another command's.
+    pub fn disown(&mut self) {
+        self.foreign.extend(self.keys.drain(..));
     }
 
     pub fn finish(self) -> Successes {

@@ -3,9 +3,11 @@
 mod link;
 mod sink;
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use clap::Args;
 use fanpipe_consumer::{CommandConfig, Preview};
@@ -25,6 +27,15 @@ use crate::socket::PrivateSocket;
 /// not.
 pub const INTERFACE: &str =
     concat!("fanpipe ", env!("CARGO_PKG_VERSION"), " (source ", env!("SOURCE_DIGEST"), ")");
+
+/// A worker exits with this if a program of its has ended badly, and has then said so itself.
+pub const FAILED: u8 = 1;
+
+/// A worker exits with this if it cannot do the work at all.
+pub const REFUSED: u8 = fanpipe_os::BAD_USAGE;
+
+/// A worker exits with this if both have happened.
+pub const REFUSED_AND_FAILED: u8 = 3;
 
 /// What a run tells a worker, as one line of JSON on its stdin.
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,7 +65,12 @@ impl WorkerConfig {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         command.slots.get_or_insert_with(cores);
         fanpipe_consumer::Config {
-            tool: ToolConfig { settings, verbosity, ..ToolConfig::default() },
+            tool: ToolConfig {
+                settings,
+                verbosity,
+                label: Some("worker"),
+                ..ToolConfig::default()
+            },
             mode: Mode::Reliable,
             endpoints: vec![Endpoint::Connect(Address::Ipc(socket.to_string_lossy().into()))],
             topics: Vec::new(),
@@ -92,20 +108,22 @@ impl WorkerFlags {
             Err(error) => {
                 let _ =
                     writeln!(io::stderr(), "error: only `fanpipe run` can start a worker: {error}");
-                return fanpipe_os::BAD_USAGE.into();
+                return REFUSED.into();
             }
         };
         let (command, consumer) = (config.command.clone(), config.into_consumer(&path));
-        run_tool(Kind::Consumer, &consumer.tool, || {
+        let has_bad_end = Rc::new(Cell::new(false));
+        let code = run_tool(Kind::Consumer, &consumer.tool, || {
             let link = Link::open(self.socket.is_none().then_some(path))?;
             Preview::new(&command)?.find_program()?;
             // From here on, stderr may hold the lines of persistent programs, which the run shows.
             let _ = io::stderr().write_all(format!("{MARKER}{READY}\n").as_bytes());
             let pipeline = fanpipe_consumer::build(&consumer)?;
             Ok(Pipeline {
-                sink: Box::new(WorkerSink::new(pipeline.sink, link.start()?)),
+                sink: Box::new(WorkerSink::new(pipeline.sink, link.start()?, has_bad_end.clone())),
                 ..pipeline
             })
-        })
+        });
+        if code == REFUSED.into() && has_bad_end.get() { REFUSED_AND_FAILED.into() } else { code }
     }
 }

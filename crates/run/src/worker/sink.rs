@@ -1,5 +1,7 @@
 //! A consumer's own sink, which ends the consumer when its run has gone or has given it up.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::task::Poll;
 use std::time::Instant;
 
@@ -12,11 +14,19 @@ use super::link::OpenLink;
 pub struct WorkerSink {
     inner: Box<dyn Sink>,
     link: OpenLink,
+    /// Set when it is dropped, if a program has ended badly.
+    has_bad_end: Rc<Cell<bool>>,
 }
 
 impl WorkerSink {
-    pub fn new(inner: Box<dyn Sink>, link: OpenLink) -> Self {
-        Self { inner, link }
+    pub fn new(inner: Box<dyn Sink>, link: OpenLink, has_bad_end: Rc<Cell<bool>>) -> Self {
+        Self { inner, link, has_bad_end }
+    }
+}
+
+impl Drop for WorkerSink {
+    fn drop(&mut self) {
+        self.has_bad_end.set(self.inner.status().bad_ends > 0);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The thread of one slot. It keeps a program running, and finds the job that made it crash or hang.
 
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::sync::{Once, Weak};
@@ -123,7 +124,14 @@ impl<'a> Server<'a> {
                 return self.load();
             }
             if !is_there && exchange.state.version.is_none() {
-                let status = exchange.end(EXIT_GRACE).map(|status| BadStatus(status).to_string());
+                let status = exchange.end(EXIT_GRACE);
+                if let Some(stop) = status.filter(|status| status.stopped_signal().is_some()) {
+                    return Err(refusal(format!(
+                        "the program could not load: {}",
+                        BadStatus(stop)
+                    )));
+                }
+                let status = status.map(|status| BadStatus(status).to_string());
                 return Err(refusal(format!(
                     r#"the program ended ({}) before it printed {{"fanpipe":1}}; --persistent needs a program that answers in lines of JSON"#,
                     status.as_deref().unwrap_or("it closed its stdout")
@@ -236,7 +244,7 @@ impl<'a> Server<'a> {
                 std::thread::sleep((waited / 8).clamp(Duration::from_millis(1), TICK));
             }
             if exchange.has_taken(EXPLAIN_END_AFTER, started) {
-                EXPLAINED.call_once(|| log::warn!("waiting for the program to exit, now that its stdin is closed; a second Ctrl-C kills it"));
+                EXPLAINED.call_once(|| log::warn!("waiting for the program to exit, now that its stdin is closed; pressing Ctrl-C twice kills it"));
             }
         }
     }

@@ -30,9 +30,9 @@ impl FailedFile {
     pub fn create(path: &Path, config: &FailureConfig) -> anyhow::Result<Self> {
         // Opening a FIFO waits for its reader. Any other file is opened now, to report a bad path early.
         let is_fifo = path.metadata().is_ok_and(|file| file.file_type().is_fifo());
-        let &FailureConfig { format, has_topic, keep_earlier, .. } = config;
+        let &FailureConfig { format, has_topic, may_be_input, .. } = config;
         let open = move |path: &Path| {
-            RewrittenFile::open(path, keep_earlier).with_context(|| cannot_write(path))
+            RewrittenFile::open(path, may_be_input).with_context(|| cannot_write(path))
         };
         let opened = (!is_fifo).then(|| open(path)).transpose()?;
         let (path, mut encoder) =
