@@ -174,6 +174,20 @@ fn results_that_fill_the_disk_pause_the_jobs_until_there_is_room() {
 }
 
 #[test]
+fn a_command_waits_while_its_output_does_not_fit() {
+    let disk = SmallDisk::mount();
+    let (device, input, output) = disk.0.device("--spool disk/spool --keep-results");
+    let command = "sh -c 'seq 5000000; touch finished'";
+    let _worker = disk.0.start(format!("consumer -c {output} -- {command}"));
+    disk.0.run(format!("producer -c {input} --message job")).exits(0);
+    device.await_log("intake and deliveries pause");
+    assert!(!disk.0.path("finished").exists());
+    disk.0.run("mount -o remount,size=100m disk").exits(0);
+    disk.await_status("waiting 0\n");
+    assert!(disk.spool("results", &disk.ids()[0]).exits(0).output == numbers(1..5_000_001));
+}
+
+#[test]
 fn a_migration_that_finds_the_disk_full_leaves_the_old_spool_whole() {
     let (disk, old) = (SmallDisk::mount(), include_bytes!("../fixtures/spool-1.sqlite"));
     disk.0.run("mkdir disk/spool").exits(0);
@@ -199,7 +213,7 @@ fn deleting_a_result_that_cannot_fit_lets_the_device_go_on() {
     let disk = SmallDisk::mount();
     let (device, input, output) = disk.0.device("--spool disk/spool --keep-results");
     let _worker = disk.0.start(format!("consumer -c {output} -- head -c {{}} /dev/zero"));
-    disk.0.run(format!("producer -c {input} --message 10M")).exits(0);
+    disk.0.run(format!("producer -c {input} --message 30M")).exits(0);
     device.await_log("intake and deliveries pause");
     disk.spool("delete", &disk.ids()[0]).exits(0);
     disk.0.run(format!("producer -c {input} --message 10")).exits(0);

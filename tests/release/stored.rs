@@ -93,19 +93,18 @@ fn a_job_log_is_resumed_and_its_rows_keep_their_keys() {
 }
 
 #[test]
-fn commands_work_beside_a_released_device() {
+fn commands_leave_the_spool_of_a_released_device_alone_until_it_has_stopped() {
     let (scene, input, output) = (Scene::in_mode("reliable"), free_port(), free_port());
     scene.write("job", JOB);
-    let _device =
+    let device =
         scene.start(RELEASE.tool(format!("device --spool spool --in {input} --out {output}")));
     let _worker = scene.start(format!("consumer -c {output} -- sh job {{}}"));
     scene.feed(format!("producer -c {input}"), "good\nbad\n").finish().exits(0);
     let status = await_status(&scene, &RELEASE, "waiting 0\nfailed 1\n");
 
+    scene.run("fanpipe spool retry spool").exits(2).logs("stop that device first");
+    assert_eq!(scene.run(RELEASE.tool("fanpipe spool status spool")).exits(0).output, status);
+    device.interrupt();
     assert_eq!(scene.run("fanpipe spool status spool").exits(0).output, status);
-    let id = &scene.run("fanpipe spool list spool").exits(0).output[..16];
-    scene.write("go", "");
-    scene.run(format!("fanpipe spool retry spool {id}")).exits(0);
-    // The old command refuses any later format.
-    await_status(&scene, &RELEASE, "waiting 0\nfailed 0\nbytes 0\n");
+    scene.run(RELEASE.tool("fanpipe spool status spool")).exits(2).logs("upgrade fanpipe");
 }

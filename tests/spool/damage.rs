@@ -7,7 +7,7 @@ use super::*;
 #[test]
 fn a_newer_foreign_or_damaged_file_is_refused_untouched() {
     for (edit, cause) in [
-        ("PRAGMA user_version = 3", "format version 3"),
+        ("PRAGMA user_version = 4", "format version 4"),
         ("PRAGMA application_id = 7", "no fanpipe spool"),
         ("UPDATE spans SET count = 2", "is damaged"),
         ("DELETE FROM batches", "is damaged"),

@@ -39,7 +39,7 @@ fn delivers_all_of_version_1(spool: &SpoolDevice) {
     let _device = spool.device("");
     let worker = spool.consume(r#"--until-done -- sh -c 'echo "$FANPIPE_ATTEMPT $1"' _ {}"#);
     assert_eq!(worker.finish().exits(0).output, "2 stuck\n1 later\n1 two\tframes\n");
-    assert_eq!(version(spool), 2);
+    assert_eq!(version(spool), 3);
     spool.await_status(0, 2);
     let sum = |key| spool.list().iter().map(|row| row[key].as_u64().unwrap()).sum::<u64>();
     assert_eq!([sum("waiting"), sum("done"), sum("failed")], [0, 3, 2]);
@@ -50,7 +50,7 @@ fn any_command_migrates_a_version_1_spool() {
     for action in ["status", "list", "retry", "purge", "repair"] {
         let spool = from_fixture(VERSION_1);
         spool.command(action, "").exits(0);
-        assert_eq!(version(&spool), 2, "after {action}");
+        assert_eq!(version(&spool), 3, "after {action}");
     }
 }
 
@@ -127,4 +127,37 @@ fn a_version_2_spool_opens_whole() {
 
     let _device = spool.device("");
     assert_eq!(spool.consume("--until-done").finish().exits(0).output, "later\n");
+    assert_eq!(version(&spool), 3);
+}
+
+#[test]
+fn an_upgraded_spool_keeps_large_results_beside_its_old_ones() {
+    let spool = from_fixture(VERSION_2);
+    let device = spool.device("--keep-results");
+    spool.consume("--until-done -- seq 100000").finish().exits(0);
+    device.interrupt().exits(0);
+    // A rebuild has to read the rows of both formats.
+    for is_damaged in [false, true] {
+        if is_damaged {
+            spool.sql("UPDATE totals SET weight = 1");
+        }
+        assert_eq!(spool.command("repair", "").exits(0).output.contains("repaired"), is_damaged);
+        let results =
+            |row: usize| spool.command("results", spool.list()[row]["id"].as_str().unwrap());
+        assert_eq!(results(0).output, "good\n");
+        assert!(results(2).exits(0).output == numbers(1..100_001));
+    }
+}
+
+#[test]
+fn a_damaged_version_2_spool_is_rebuilt() {
+    let mut damaged = VERSION_2.to_vec();
+    damaged[..100].fill(0);
+    let spool = from_fixture(&damaged);
+    let report = spool.command("repair", "").exits(0).output;
+    assert!(
+        report.starts_with("saved 1 waiting job, 1 failed job and 2 results\nlost 0"),
+        "{report}"
+    );
+    assert_eq!(spool.list()[0]["name"], "finished");
 }

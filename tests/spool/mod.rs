@@ -3,6 +3,7 @@
 mod damage;
 mod fair;
 mod formats;
+mod large;
 mod queue;
 mod repair;
 mod results;

@@ -168,3 +168,15 @@ fn a_job_that_cannot_fit_beside_failed_ones_is_explained() {
     spool.scene.run("fanpipe spool purge spool").exits(0);
     producer.finish().exits(0).counts("1 stored");
 }
+
+#[test]
+fn the_only_field_of_a_row_stays_one_column() {
+    let (spool, device) = SpoolDevice::running("");
+    spool.produce("--format csv", "\"a\tb\"\n").finish().exits(0);
+    drop(device);
+    let _device = spool.device("");
+    assert_eq!(
+        spool.consume("--until-done --columns -- echo {1}").finish().exits(0).output,
+        "a\tb\n"
+    );
+}

@@ -305,8 +305,8 @@ fn a_running_device_and_a_newer_or_foreign_file_are_refused() {
         spool.command("repair", "").exits(2).logs(cause);
         assert!([DATABASE, LOCK].map(|name| spool.file(name)) == before);
     };
-    spool.sql("PRAGMA user_version = 3");
-    refuses("format version 3");
+    spool.sql("PRAGMA user_version = 4");
+    refuses("format version 4");
     spool.sql("PRAGMA application_id = 7");
     refuses("no fanpipe spool");
     spool.scene.write(DATABASE, numbers(0..10_000));

@@ -22,7 +22,9 @@ pub fn cancel(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     let before = read(store, run)?;
     let (end, is_confirmed) = mark_cancelled(store, run)?;
     let running = running(store)?;
-    remove_waiting(&mut Steps::deleting(store), run, end, &running)?;
+    let mut steps = Steps::deleting(store);
+    remove_waiting(&mut steps, run, end, &running)?;
+    steps.sweep()?;
 
     let after = read(store, run)?;
     let running = running.count_by_run(&store.database.connection)?.remove(&run).unwrap_or(0);
@@ -50,6 +52,7 @@ pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     {
     }
     let is_gone = steps.commit(|edit, _| edit.remove_submission(run))?;
+    steps.sweep()?;
 
     let failed = counted(failed, "failed job");
     log::info!("submission {} deleted, with {waiting} waiting and {failed}", Id(run));

@@ -29,6 +29,7 @@ pub fn retry(store: &mut Store, run: Option<u64>) -> anyhow::Result<()> {
         Ok(Work { jobs: failed.count(), copied })
     });
     report(steps.jobs, "are waiting again", result)?;
+    Steps::deleting(store).sweep()?;
     let damaged: u64 = damaged.values().sum();
     ensure!(damaged == 0, Damaged::Skipped(damaged, "job"));
     Ok(())
@@ -38,7 +39,8 @@ pub fn purge(store: &mut Store, run: Option<u64>) -> anyhow::Result<()> {
     let end = store.totals()?.next;
     let mut steps = Steps::deleting(store);
     let result = remove_failed(&mut steps, run, end);
-    report(steps.jobs, "deleted", result)
+    report(steps.jobs, "deleted", result)?;
+    steps.sweep()
 }
 
 pub fn remove_failed(steps: &mut Steps<'_>, run: Option<u64>, end: u64) -> anyhow::Result<()> {

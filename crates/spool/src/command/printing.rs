@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::ensure;
 use fanpipe_format::{Encoder, Format};
+use fanpipe_protocol::Stream;
 
 use super::{IsWell, check_for_signal, running};
 use crate::error::Damaged;
@@ -58,19 +59,18 @@ pub fn jobs(store: &Store, state: State, run: Option<u64>, format: Format) -> an
 /// The counts in `submission` were read before any result, so none that they promise is missed.
 pub fn results(store: &Store, submission: &Submission) -> anyhow::Result<IsWell> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let mut damaged = 0;
-    results::for_each(&store.database.connection, submission.run, |output| {
+    let (sql, mut damaged) = (&store.database.connection, 0);
+    results::for_each(sql, submission.run, |output| {
         check_for_signal()?;
         let Some(output) = output else {
             damaged += 1;
             return Ok(());
         };
-        out.write_all(&output.stdout)?;
-        if !output.stderr.is_empty() {
+        output.read(sql, Stream::Stdout, |bytes| Ok(out.write_all(bytes)?))?;
+        output.read(sql, Stream::Stderr, |bytes| {
             out.flush()?;
-            io::stderr().write_all(&output.stderr)?;
-        }
-        Ok(())
+            Ok(io::stderr().write_all(bytes)?)
+        })
     })?;
     out.flush()?;
     ensure!(damaged == 0, Damaged::Skipped(damaged, "result"));

@@ -5,6 +5,7 @@ use super::check_for_signal;
 use crate::error::is_disk_full;
 use crate::store::Store;
 use crate::store::edit::Edit;
+use crate::store::pieces::{self, SWEPT_AT_ONCE};
 use crate::store::rows::{self, Selection, State};
 
 /// A transaction changes up to this many rows, and fewer if the disk has no room for that.
@@ -56,6 +57,19 @@ impl<'a> Steps<'a> {
                 result => return result,
             }
         }
+    }
+
+    /// Deletes the pieces of the results that have been deleted, and those of the jobs that have.
+    pub fn sweep(&mut self) -> anyhow::Result<()> {
+        for (output, job) in pieces::arriving(&self.store.database.connection)? {
+            if !pieces::is_awaited(&self.store.database.connection, job)? {
+                self.commit(|edit, _| Ok(edit.discard(output)?))?;
+            }
+        }
+        while pieces::next_discarded(&self.store.database.connection)?.is_some() {
+            self.commit(|edit, rows| Ok(pieces::sweep(edit.sql, rows.min(SWEPT_AT_ONCE))?))?;
+        }
+        Ok(())
     }
 
     /// Calls `change` for all jobs in this state with a number below `end`, of one run or of all.

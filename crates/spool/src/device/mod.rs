@@ -1,6 +1,7 @@
 //! The part of the spool that runs inside a device.
 
 mod admission;
+mod outputs;
 mod producer_end;
 mod reader;
 mod sink;

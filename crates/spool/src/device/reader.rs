@@ -12,7 +12,7 @@ use rusqlite::Connection;
 
 use crate::error::Damaged;
 use crate::store::rows::{self, Header, Selection, State, numbers_of};
-use crate::store::submissions;
+use crate::store::submissions::{self, Submission};
 
 /// Without `--fair`, jobs are read ahead up to this weight.
 const READ_AHEAD: u64 = 2 << 20;
@@ -114,8 +114,7 @@ impl Reader {
         found: &mut Found,
     ) -> anyhow::Result<()> {
         let lane = run.unwrap_or(0);
-        // The last submission that was looked up, and the number before which it is cancelled.
-        let mut cancellation = None;
+        let mut last_looked_up: Option<Submission> = None;
         // Jobs that are passed over count too, so that a long stretch of them is read in parts.
         let mut passed_over = 0;
         while self.in_lane(lane) + passed_over < share {
@@ -131,12 +130,13 @@ impl Reader {
             };
             let header = waiting.header;
             *cursor = header.end();
-            if cancellation.is_none_or(|(run, _)| run != header.id.run) {
-                let submission = submissions::get(sql, header.id.run)?;
-                let before = submission.ok_or(Damaged::From(header.first))?.cancelled_before;
-                cancellation = Some((header.id.run, before));
-            }
-            if cancellation.is_some_and(|(_, before)| header.first < before) {
+            let submission = match &last_looked_up {
+                Some(known) if known.run == header.id.run => known,
+                _ => last_looked_up.insert(
+                    submissions::get(sql, header.id.run)?.ok_or(Damaged::From(header.first))?,
+                ),
+            };
+            if header.first < submission.cancelled_before {
                 passed_over += Load::of_one(0).bytes;
                 found.cancelled.push(waiting);
                 continue;
@@ -151,7 +151,7 @@ impl Reader {
             }
             found.batches.push(header.first);
             for mut jobs in jobs {
-                jobs.ticket.lane = lane;
+                (jobs.ticket.lane, jobs.has_fields) = (lane, submission.has_fields);
                 *self.in_memory.entry(lane).or_default() += jobs.batch.load().bytes;
                 self.weight += jobs.batch.load().bytes;
                 found.jobs.push(jobs);

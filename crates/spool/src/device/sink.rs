@@ -9,12 +9,14 @@ use fanpipe_core::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
 use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
 use fanpipe_os::process_id;
 use fanpipe_protocol::{
-    Capacity, Event, Jobs, Load, Outcome, Peer, ProducerState, Room, Span, Verdict, Workers,
+    Capacity, Event, Extensions, Jobs, Load, Outcome, Peer, ProducerState, Room, Span, Verdict,
+    Workers,
 };
 use fanpipe_report::SpoolCounts;
 
 use super::SpoolConfig;
 use super::admission::Admission;
+use super::outputs::Outputs;
 use super::producer_end::DeferredProducerEnd;
 use super::store_thread::{Request, StoreThread};
 use super::turns::Turns;
@@ -22,12 +24,12 @@ use super::writer::Change;
 use crate::store::Store;
 use crate::store::cancellations::Cancellation;
 use crate::store::edit::Ending;
-use crate::store::results::Output;
 use crate::store::rows::Totals;
 use crate::store::submissions::{self, Id};
 use crate::wording::counted;
 
-/// No new job starts while results of this weight wait in memory for a commit.
+/// While results of this weight wait in memory for a commit, no new job starts, and running ones get no
+/// credit for more output.
 const MAX_UNSAVED_RESULTS: u64 = 8 << 20;
 
 /// A lighter batch takes more memory than the output's mark counts, so it stays here until needed.
@@ -54,6 +56,7 @@ pub struct Spool {
     admission: Admission,
     /// The jobs that have been read from disk but not yet given to the output.
     loaded: Turns,
+    outputs: Outputs,
     /// The weight of the results that are not on disk yet.
     unsaved_results: u64,
     /// The running jobs as they were last saved, and when that was.
@@ -92,6 +95,7 @@ impl Spool {
             output,
             config: config.clone(),
             loaded: Turns::default(),
+            outputs: Outputs::new(),
             unsaved_results: 0,
             running: None,
             read_error: None,
@@ -109,8 +113,10 @@ impl Spool {
                 self.admission.unstored -= jobs.batch.load();
                 self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Stored)));
             }
-            for jobs in update.loaded {
-                self.loaded.push(Jobs { wants_output: self.config.keep_results, ..jobs });
+            for mut jobs in update.loaded {
+                jobs.wants_output = self.config.keep_results;
+                jobs.extensions.set(Extensions::OUTPUT_PIECES, self.config.keep_results);
+                self.loaded.push(jobs);
             }
             self.unsaved_results -= update.saved_results;
             self.admission.totals = update.totals;
@@ -210,6 +216,10 @@ impl Spool {
         while let Some(feedback) = self.output.poll_feedback() {
             match feedback {
                 Feedback::Outcome(outcome) => self.save_outcome(outcome),
+                Feedback::Output(piece) => {
+                    self.outputs.receive(&piece);
+                    self.save_outputs();
+                }
                 other => self.feedback.push_back(other),
             }
         }
@@ -220,16 +230,24 @@ impl Spool {
     fn save_outcome(&mut self, mut outcome: Outcome) {
         let span = outcome.jobs.span().after_run();
         let ending = match &outcome.verdict {
-            Verdict::Failed(reason) => Ending::Failed(reason.clone()),
-            Verdict::Dropped => return self.save(Change::Settled(span, Ending::Cancelled, None)),
-            verdict if verdict.is_success() => Ending::Done,
-            _ => return,
+            Verdict::Failed(reason) => Some(Ending::Failed(reason.clone())),
+            Verdict::Dropped => Some(Ending::Cancelled),
+            verdict => verdict.is_success().then_some(Ending::Done),
         };
-        let [stdout, stderr] =
-            [&mut outcome.detail.stdout, &mut outcome.detail.stderr].map(std::mem::take);
-        let output = self.config.keep_results.then_some(Output { stdout, stderr });
-        self.save(Change::Settled(span, ending, output));
-        self.feedback.push_back(Feedback::Unspooled(outcome));
+        let has_run = matches!(ending, Some(Ending::Done | Ending::Failed(_)));
+        let output = (has_run && self.config.keep_results).then(|| self.outputs.take(&mut outcome));
+        self.outputs.forget(&outcome);
+        self.save_outputs();
+        if let Some(ending) = ending {
+            self.save(Change::Settled(span, ending, output));
+        }
+        self.feedback.extend(has_run.then_some(Feedback::Unspooled(outcome)));
+    }
+
+    fn save_outputs(&mut self) {
+        while let Some(change) = self.outputs.next_change() {
+            self.save(change);
+        }
     }
 
     fn save(&mut self, change: Change) {
@@ -270,6 +288,11 @@ impl Stage for Spool {
         }
         self.announce_producers(now)?;
         self.output.handle_event(Event::Congested(self.has_too_many_results()))?;
+        while !self.has_too_many_results()
+            && let Some(grant) = self.outputs.next_grant()
+        {
+            self.output.handle_event(grant)?;
+        }
         self.output.transmit(now)?;
         self.handle_output_feedback();
         self.save_running(now);

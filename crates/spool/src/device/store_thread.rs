@@ -14,6 +14,7 @@ use crate::error::{explain, is_damage};
 use crate::store::Store;
 use crate::store::cancellations::{self, Cancellation};
 use crate::store::edit::Ending;
+use crate::store::pieces;
 use crate::store::rows::Totals;
 use crate::store::submissions::Id;
 
@@ -132,6 +133,10 @@ impl StoreLoop {
         inbox: &Receiver<Request>,
         outbox: &Sender<anyhow::Result<Update>>,
     ) -> anyhow::Result<()> {
+        // The jobs that an earlier device left running will run again.
+        for (output, _) in pieces::arriving(&self.store.database.connection)? {
+            self.writer.add_change(Change::Discard(output));
+        }
         loop {
             let update = self.work()?;
             let is_drained = update.totals.waiting == 0;
@@ -168,7 +173,9 @@ impl StoreLoop {
         loop {
             self.writer.divert(&self.store);
             let (requests, read_error) = (std::mem::take(&mut self.requests), error.take());
-            let update = Update { requests, read_error, totals: self.totals, ..Update::default() };
+            let (saved_results, totals) = (self.writer.take_saved_results(), self.totals);
+            let update =
+                Update { requests, saved_results, totals, read_error, ..Update::default() };
             let _ = outbox.send(Ok(update));
             wake();
             let Ok(first) = inbox.recv() else { return };

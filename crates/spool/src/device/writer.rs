@@ -1,5 +1,6 @@
 //! Holds new jobs and changes until they are on disk, which can take long if the disk is full.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use fanpipe_protocol::{Jobs, ProducerState, Span};
@@ -7,6 +8,7 @@ use fanpipe_protocol::{Jobs, ProducerState, Span};
 use crate::error::{DISK_FULL, cause, is_damage, is_disk_full, is_transient};
 use crate::store::cancellations::Cancellation;
 use crate::store::edit::{Edit, Ending};
+use crate::store::pieces::{self, OutputId, Piece, SWEPT_AT_ONCE};
 use crate::store::results::Output;
 use crate::store::rows::{self, Header, State, numbers_of};
 use crate::store::{Store, running, unsaved};
@@ -20,12 +22,20 @@ const MAX_UNSAVED: usize = 200_000;
 /// A failure's row takes about this much, besides its reason.
 const ROW_SIZE: u64 = 64;
 
+/// Each `write` deletes discarded output in up to this many commits, which is more than can arrive
+/// meanwhile.
+const SWEEPS_PER_WRITE: usize = 16;
+
 /// A change to what is already in the spool.
 pub enum Change {
     /// These jobs are still waiting, and have a new history.
     Progress(Span),
     /// These jobs have ended. Under `--keep-results` they come with the first one's output.
     Settled(Span, Ending, Option<Output>),
+    /// The job with this number has written more output.
+    Piece(u64, Piece),
+    /// This output is that of an attempt which does not count.
+    Discard(OutputId),
     /// This batch has the wrong checksum.
     SetAside(Header),
     /// These are all the jobs that workers hold now.
@@ -43,6 +53,8 @@ pub struct Writer {
     unsaved: Vec<Change>,
     /// The weight of the results that have been saved since `take_saved_results`.
     saved_results: u64,
+    /// Whether discarded output may be left in the spool.
+    is_sweeping: bool,
     /// Why the last write failed, and when.
     error: Option<(String, Instant)>,
 }
@@ -58,6 +70,10 @@ impl Writer {
             // because it only leaves an attempt uncounted.
             Change::Progress(_) if self.is_far_behind() => return,
             Change::Running(_) => self.unsaved.retain(|old| !matches!(old, Change::Running(_))),
+            Change::Discard(output) => {
+                let dropped = self.unsaved.extract_if(.., |old| old.output() == Some(output));
+                self.saved_results += dropped.map(|old| old.result_weight()).sum::<u64>();
+            }
             _ => {}
         }
         self.unsaved.push(change);
@@ -69,7 +85,7 @@ impl Writer {
 
     /// Whether `write` has something to do at once.
     pub fn has_work(&self) -> bool {
-        !self.unsaved.is_empty() && self.error.is_none()
+        (self.is_sweeping || !self.unsaved.is_empty()) && self.error.is_none()
     }
 
     /// Why the spool cannot be written at present.
@@ -87,7 +103,8 @@ impl Writer {
         if self.error.as_ref().is_some_and(|(_, since)| since.elapsed() < RETRY_INTERVAL) {
             return Ok(Vec::new());
         }
-        let (stored, error) = match self.save(store).and_then(|()| self.store_what_fits(store)) {
+        let saved = self.save(store).and_then(|()| self.sweep(store));
+        let (stored, error) = match saved.and_then(|()| self.store_what_fits(store)) {
             Ok(stored) if self.unstored.is_empty() && self.unsaved.is_empty() => (stored, None),
             Ok(stored) => (stored, Some(DISK_FULL.into())),
             Err(error) if is_transient(&error) => {
@@ -102,7 +119,9 @@ impl Writer {
     /// Makes a last try to save the changes. It fails only if the spool is damaged.
     pub fn finish(&mut self, store: &mut Store) -> anyhow::Result<()> {
         let why = match self.save(store) {
-            Ok(()) if !self.unsaved.iter().any(|change| change.size() > 0) => return Ok(()),
+            Ok(()) if !self.unsaved.iter().any(|change| matches!(change, Change::Settled(..))) => {
+                return Ok(());
+            }
             Ok(()) => DISK_FULL.into(),
             Err(error) if is_damage(&error) => return Err(error),
             Err(error) => cause(error, &store.database.folder).to_string(),
@@ -113,6 +132,7 @@ impl Writer {
 
     /// Saves the outcomes beside a spool that is damaged, and drops the other changes.
     pub fn divert(&mut self, store: &Store) {
+        self.saved_results += self.unsaved.iter().map(Change::result_weight).sum::<u64>();
         let outcomes = Vec::from_iter(self.unsaved.drain(..).filter_map(|change| match change {
             Change::Settled(span, ending, output) => Some((span, ending, output)),
             _ => None,
@@ -131,9 +151,13 @@ impl Writer {
     fn save(&mut self, store: &mut Store) -> anyhow::Result<()> {
         let needs_space = self.unsaved.iter().any(|change| change.size() > 0);
         let mut space = if needs_space { store.database.space_for_outcomes()? } else { 0 };
+        // A result must not pass any of its pieces.
+        let mut incomplete = HashSet::new();
         let too_large = |change: &mut Change| {
-            let left = space.checked_sub(change.size());
+            let is_behind = change.output().is_some_and(|output| incomplete.contains(&output));
+            let left = space.checked_sub(change.size()).filter(|_| !is_behind);
             space = left.unwrap_or(space);
+            incomplete.extend(change.output().filter(|_| left.is_none()));
             left.is_none()
         };
         let put_off: Vec<_> = self.unsaved.extract_if(.., too_large).collect();
@@ -165,6 +189,18 @@ impl Writer {
         Ok(())
     }
 
+    /// Deletes some of the output that this device, an earlier one or a command has discarded.
+    fn sweep(&mut self, store: &mut Store) -> anyhow::Result<()> {
+        for _ in 0..SWEEPS_PER_WRITE {
+            self.is_sweeping = pieces::next_discarded(&store.database.connection)?.is_some();
+            if !self.is_sweeping {
+                break;
+            }
+            store.edit(false, |edit| Ok(pieces::sweep(edit.sql, SWEPT_AT_ONCE)?))?;
+        }
+        Ok(())
+    }
+
     fn store_what_fits(&mut self, store: &mut Store) -> anyhow::Result<Vec<Jobs>> {
         if self.unstored.is_empty() {
             return Ok(Vec::new());
@@ -186,10 +222,21 @@ impl Writer {
 }
 
 impl Change {
+    /// The weight of the output that it holds in memory.
     pub fn result_weight(&self) -> u64 {
         match self {
-            Self::Settled(_, _, Some(output)) => output.weight(),
+            Self::Settled(_, _, Some(output)) => output.weight_of_row(),
+            Self::Piece(_, piece) => piece.bytes.len() as u64,
             _ => 0,
+        }
+    }
+
+    /// The output in pieces that it adds to.
+    fn output(&self) -> Option<OutputId> {
+        match self {
+            Self::Settled(_, _, Some(output)) => output.pieces.map(|pieces| pieces.output),
+            Self::Piece(_, piece) => Some(piece.output),
+            _ => None,
         }
     }
 
@@ -204,8 +251,12 @@ impl Change {
 
     /// Whether a command has deleted the jobs that it concerns.
     fn is_obsolete(&self, store: &Store) -> bool {
-        let Self::Settled(span, ..) = self else { return false };
-        rows::spans(&store.database.connection, State::Waiting, numbers_of(span), 1)
+        let numbers = match self {
+            Self::Settled(span, ..) => numbers_of(span),
+            &Self::Piece(job, _) => job..job + 1,
+            _ => return false,
+        };
+        rows::spans(&store.database.connection, State::Waiting, numbers, 1)
             .is_ok_and(|left| left.is_empty())
     }
 
@@ -215,6 +266,8 @@ impl Change {
             Self::Settled(span, ending, output) => {
                 edit.settle(span, ending, output.as_ref())?;
             }
+            Self::Piece(job, piece) => edit.add_piece(*job, piece)?,
+            Self::Discard(output) => edit.discard(*output)?,
             Self::SetAside(header) => edit.set_aside(header)?,
             Self::Running(spans) => running::replace(edit.sql, spans)?,
             Self::Acknowledged(cancellation) => cancellation.remove(edit.sql)?,

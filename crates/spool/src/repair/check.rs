@@ -4,13 +4,13 @@ use std::path::Path;
 
 use rusqlite::{Connection, ErrorCode};
 
-use crate::error::is_transient;
+use crate::error::{check_for_signal, is_transient};
 use crate::store::database::{self, Database};
 use crate::store::rows::{self, State};
 use crate::store::{results, submissions};
 
 /// Each of these queries finds rows that contradict one another.
-const CONTRADICTIONS: [&str; 3] = [
+const CONTRADICTIONS: [&str; 4] = [
     // A batch that has no span.
     "SELECT 1 FROM batches WHERE NOT EXISTS (
          SELECT 1 FROM spans WHERE has_failed IN (0, 1)
@@ -19,7 +19,11 @@ const CONTRADICTIONS: [&str; 3] = [
     "SELECT 1 FROM spans WHERE has_failed IS NOT (reason IS NOT NULL)",
     "SELECT 1 FROM totals WHERE next < (SELECT max(first + count) FROM batches)
          OR weight != (SELECT coalesce(sum(weight), 0) FROM batches)
-                    + (SELECT coalesce(sum(weight), 0) FROM results)",
+                    + (SELECT coalesce(sum(weight), 0) FROM results)
+                    + (SELECT coalesce(sum(weight), 0) FROM loose_outputs)",
+    // A piece that nothing would ever delete.
+    "SELECT 1 FROM pieces WHERE output NOT IN (
+         SELECT id FROM loose_outputs UNION ALL SELECT output FROM results WHERE output IS NOT NULL)",
 ];
 
 /// A spool of an older format is checked as it would be after its migration, which is committed
@@ -40,6 +44,7 @@ pub fn is_intact(folder: &Path) -> anyhow::Result<bool> {
     };
     // Damage can cause almost any error, so only those with another known cause are passed on.
     check().or_else(|error: anyhow::Error| {
+        check_for_signal()?;
         let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
         let has_other_cause = is_transient(&error)
             || matches!(code, Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly));
@@ -51,7 +56,7 @@ fn has_sound_tables(sql: &Connection) -> anyhow::Result<bool> {
     let verdict: String = sql.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
     let model = Connection::open_in_memory()?;
     database::create_version_1(&model)?;
-    database::upgrade_to_version_2(&model)?;
+    database::upgrade(&model)?;
     let columns = |sql: &Connection| -> rusqlite::Result<String> {
         let query = "SELECT group_concat(t.name || c.name || c.type, ' ' ORDER BY t.name, c.cid)
                      FROM pragma_table_list AS t, pragma_table_info(t.name) AS c

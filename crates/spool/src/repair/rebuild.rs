@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
-use fanpipe_protocol::JobId;
+use fanpipe_protocol::{JobId, Stream};
 use rusqlite::Connection;
 
 use super::draft::{DamagedFile, Draft};
 use super::jobs::Findings;
 use super::pages::{Pages, Use};
 use super::report::{Loss, RepairReport};
-use super::tables::{RESULT_KEYS, RESULTS, SUBMISSIONS, TOTALS};
+use super::tables::{PIECES, RESULT_KEYS, RESULTS, SUBMISSIONS, TOTALS};
 use super::tally::{Counts, Tally};
 use super::tree::Reading;
 use crate::error::is_transient;
 use crate::store::edit::Edit;
+use crate::store::pieces::{Piece, Pieces};
 use crate::store::results::{self, Output};
 use crate::store::rows::{self, Totals};
 use crate::store::submissions::Submission;
@@ -33,16 +34,23 @@ pub fn rebuild(
     sql.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF")?;
     database::create_version_1(&sql)?;
     sql.execute_batch("BEGIN")?;
-    database::upgrade_to_version_2(&sql)?;
+    database::upgrade(&sql)?;
 
     let file = DamagedFile { pages, new: &sql };
     let has_submissions = match pages.use_of(file.root_of(&SUBMISSIONS)?)? {
         Use::Root => true,
         Use::Unknown => version != Some(1),
-        _ => version == Some(2),
+        _ => version >= Some(2),
     };
+    if version.is_none_or(|version| version >= 3) {
+        save_pieces(file)?;
+    }
     let draft = Draft { file, sql: &sql, weight: 0, tallies: BTreeMap::new() };
     let mut report = draft.save_all(has_submissions, lock::last_synced(folder))?;
+    sql.execute_batch(
+        "DELETE FROM pieces WHERE output NOT IN (SELECT output FROM results WHERE output IS NOT NULL);
+         DELETE FROM loose_outputs",
+    )?;
     if folder.join(unsaved::FILE).exists() {
         add_unsaved_outcomes(&sql, folder, &mut report)?;
     }
@@ -53,6 +61,22 @@ pub fn rebuild(
     sql.execute_batch("COMMIT; PRAGMA journal_mode = WAL")?;
     sql.close().map_err(|(_, error)| error)?;
     Ok(report)
+}
+
+/// Saves every intact piece. Those that turn out to be part of no result are deleted afterwards.
+fn save_pieces(file: DamagedFile<'_>) -> anyhow::Result<Reading> {
+    file.read(&PIECES, |row| {
+        let Some(&stream) = row.get(1).and_then(|stream: usize| Stream::BOTH.get(stream)) else {
+            return Ok(());
+        };
+        let bytes = Bytes::copy_from_slice(row.blob(4).unwrap_or_default());
+        let piece =
+            Piece { output: row.number(0).cast_signed(), stream, start: row.number(2), bytes };
+        if row.get(3) == Some(piece.checksum()) {
+            piece.save(file.new)?;
+        }
+        Ok(())
+    })
 }
 
 fn add_unsaved_outcomes(
@@ -135,8 +159,11 @@ impl Draft<'_> {
             let id = JobId { run: row.number(0), position: row.number(1) };
             let [stdout, stderr] =
                 [4, 5].map(|column| Bytes::copy_from_slice(row.blob(column).unwrap_or_default()));
-            let output = Output { stdout, stderr };
-            if row.get(3) != Some(output.checksum(id)) {
+            let pieces = Pieces::from_columns(row.get(6), [row.get(7), row.get(8)]);
+            let output = Output { pieces, stdout, stderr };
+            if row.get(3) != Some(output.checksum(id))
+                || !pieces.map_or(Ok(true), |pieces| pieces.are_intact(self.sql))?
+            {
                 // The run itself may be what is wrong, so it does not make a new submission.
                 self.tallies.entry(id.run).and_modify(|tally| tally.bad_results += 1);
             } else if !row.may_be_stale || self.tallies.contains_key(&id.run) {

@@ -14,6 +14,8 @@ pub enum Column {
     Text,
     Blob,
     Optional(&'static Column),
+    /// A later format has added it, so older rows end before it. It is then null, and may be so anyway.
+    Added(&'static Column),
 }
 
 const MAX_COUNT: i64 = 1 << 48;
@@ -26,7 +28,10 @@ pub fn decode(record: &[u8], id: Option<i64>, columns: &[Column]) -> Option<Vec<
     let mut body = &record[header_size..];
     let values = columns
         .iter()
-        .map(|&column| fit(take_value(take_varint(&mut types)?, &mut body)?, column, id))
+        .map(|&column| match column {
+            Column::Added(_) if types.is_empty() => Some(Value::Null),
+            _ => fit(take_value(take_varint(&mut types)?, &mut body)?, column, id),
+        })
         .collect();
     if types.is_empty() && body.is_empty() { values } else { None }
 }
@@ -71,8 +76,8 @@ fn fit(value: Value, column: Column, id: Option<i64>) -> Option<Value> {
         | (Column::Count, Value::Integer(0..MAX_COUNT))
         | (Column::Text, Value::Text(_))
         | (Column::Blob, Value::Blob(_))
-        | (Column::Optional(_), Value::Null) => Some(value),
-        (Column::Optional(&column), _) => fit(value, column, id),
+        | (Column::Optional(_) | Column::Added(_), Value::Null) => Some(value),
+        (Column::Optional(&column) | Column::Added(&column), _) => fit(value, column, id),
         _ => None,
     }
 }

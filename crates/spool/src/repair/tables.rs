@@ -2,7 +2,7 @@
 
 use rusqlite::types::{FromSql, Value};
 
-use super::record::Column::{Blob, Count, Integer, Key, Optional, Text};
+use super::record::Column::{Added, Blob, Count, Integer, Key, Optional, Text};
 use super::tree::{Row, Table};
 
 pub const TOTALS: Table = Table {
@@ -29,15 +29,28 @@ pub const SUBMISSIONS: Table = Table {
     is_index: false,
     columns: &[
         Key, Text, Optional(&Count), Count, Count, Count, Count, Count, Count, Count, Count, Count,
-        Count, Count, Integer, Count, Integer,
+        Count, Count, Integer, Count, Integer, Added(&Count),
     ],
 };
 
 pub const RESULTS: Table = Table {
     name: "results",
     is_index: false,
-    columns: &[Integer, Integer, Count, Count, Blob, Blob],
+    columns: &[
+        Integer,
+        Integer,
+        Count,
+        Count,
+        Blob,
+        Blob,
+        Added(&Integer),
+        Added(&Count),
+        Added(&Count),
+    ],
 };
+
+pub const PIECES: Table =
+    Table { name: "pieces", is_index: false, columns: &[Integer, Count, Count, Count, Blob] };
 
 /// The index of `UNIQUE (run, position)`. It tells which results there were.
 pub const RESULT_KEYS: Table =

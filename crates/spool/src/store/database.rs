@@ -13,7 +13,7 @@ use super::lock::{self, Lock};
 use super::rows;
 use crate::error::Damaged;
 
-pub const VERSION: i64 = 2;
+pub const VERSION: i64 = 3;
 pub const APPLICATION_ID: i64 = u32::from_be_bytes(*b"fanp") as i64;
 
 pub const FILE: &str = "spool.sqlite";
@@ -26,6 +26,7 @@ pub const FOREIGN_FILE: &str = "spool.sqlite is no fanpipe spool";
 
 const VERSION_1: &str = include_str!("../schema/1.sql");
 const VERSION_2: &str = include_str!("../schema/2.sql");
+const VERSION_3: &str = include_str!("../schema/3.sql");
 
 /// How long one writer waits for another.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -96,7 +97,7 @@ impl Database {
         }
         let sql = self.begin_writing()?;
         // Another command may have migrated the file while this one waited to write.
-        self.is_old()?.then(|| upgrade_to_version_2(&sql).map(|()| sql)).transpose()
+        self.is_old()?.then(|| upgrade(&sql).map(|()| sql)).transpose()
     }
 
     pub fn begin_writing(&self) -> rusqlite::Result<Transaction<'_>> {
@@ -194,9 +195,13 @@ pub fn create_version_1(sql: &Connection) -> rusqlite::Result<()> {
     ))
 }
 
-pub fn upgrade_to_version_2(sql: &Connection) -> rusqlite::Result<()> {
-    sql.execute_batch(VERSION_2)?;
-    sql.execute_batch("CREATE INDEX batches_by_run ON batches (run)")?;
+/// Brings a spool of any earlier format to the current one.
+pub fn upgrade(sql: &Connection) -> rusqlite::Result<()> {
+    if sql.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? < 2 {
+        sql.execute_batch(VERSION_2)?;
+        sql.execute_batch("CREATE INDEX batches_by_run ON batches (run)")?;
+    }
+    sql.execute_batch(VERSION_3)?;
     sql.pragma_update(None, "user_version", VERSION)
 }
 

@@ -8,6 +8,7 @@ use fanpipe_protocol::{Jobs, Load, Span};
 use rusqlite::Connection;
 
 use super::cancellations::Cancellation;
+use super::pieces::{self, OutputId, Piece};
 use super::results::{self, Output};
 use super::rows::{self, Header, Selection, State, Totals, end_of, numbers_of, part_of};
 use super::submissions::{self, Id, Submission};
@@ -51,6 +52,7 @@ impl<'a> Edit<'a> {
     pub fn add(&mut self, jobs: &Jobs, name: &str) -> anyhow::Result<()> {
         let (submission, mut jobs) = (self.submission_named(jobs.id.run, name)?, jobs.clone());
         submission.stored += jobs.len();
+        submission.has_fields = jobs.has_fields;
         submission.last_position =
             submission.last_position.max(jobs.id.after(jobs.len() - 1).position);
         // After a crash, a producer sends again what was stored but not confirmed. Jobs that were
@@ -88,6 +90,20 @@ impl<'a> Edit<'a> {
         Ok(())
     }
 
+    /// Stores a piece of the output of the job with this number, if that job is still waiting.
+    pub fn add_piece(&mut self, job: u64, piece: &Piece) -> rusqlite::Result<()> {
+        if pieces::is_awaited(self.sql, job)? {
+            pieces::append(self.sql, job, piece)?;
+            self.totals.weight += piece.bytes.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Gives up an output, if it is loose. Deleting its pieces is a separate step.
+    pub fn discard(&mut self, output: OutputId) -> rusqlite::Result<()> {
+        if self.unlist(output)? { pieces::discard(self.sql, output) } else { Ok(()) }
+    }
+
     /// Ends these waiting jobs. `output` belongs to the first, and is `None` if the device does not
     /// keep results.
     pub fn settle(
@@ -97,9 +113,10 @@ impl<'a> Edit<'a> {
         output: Option<&Output>,
     ) -> anyhow::Result<()> {
         let parts = self.cut_waiting(numbers_of(span))?;
+        let pieces = output.and_then(|output| output.pieces);
         let count: u64 = parts.iter().map(|part| part.end - part.start).sum();
         if count == 0 {
-            return Ok(());
+            return Ok(pieces.map_or(Ok(()), |pieces| self.discard(pieces.output))?);
         }
         let header = rows::header_of(self.sql, parts[0].start)?;
         let run = header.id.run;
@@ -119,6 +136,7 @@ impl<'a> Edit<'a> {
             }
         }
         if let Some(output) = output.filter(|output| output.weight() > 0) {
+            pieces.map(|pieces| self.unlist(pieces.output)).transpose()?;
             let replaced = results::put(self.sql, header.id_of(span.first), output)?;
             self.count_results(run, |weight| weight.saturating_sub(replaced) + output.weight())?;
         }
@@ -226,6 +244,13 @@ impl<'a> Edit<'a> {
             copies.iter().try_for_each(|jobs| self.add_batch(jobs.ticket.index, jobs))?;
         }
         Ok(())
+    }
+
+    /// Returns whether the output was loose.
+    fn unlist(&mut self, output: OutputId) -> rusqlite::Result<bool> {
+        let weight = pieces::unlist(self.sql, output)?;
+        self.totals.weight = self.totals.weight.saturating_sub(weight.unwrap_or(0));
+        Ok(weight.is_some())
     }
 
     fn add_batch(&mut self, first: u64, Jobs { batch, id, .. }: &Jobs) -> rusqlite::Result<()> {

@@ -4,6 +4,7 @@ pub mod cancellations;
 pub mod database;
 pub mod edit;
 pub mod lock;
+pub mod pieces;
 pub mod results;
 pub mod rows;
 pub mod running;

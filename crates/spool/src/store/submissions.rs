@@ -14,7 +14,7 @@ const EMPTY_ONES_KEPT: u64 = 1000;
 /// The number of hex digits in an id.
 const DIGITS: usize = 16;
 
-/// A row of the table. `schema/2.sql` describes the fields.
+/// A row of the table. The files in `schema/` describe the fields.
 #[derive(Clone, Default)]
 pub struct Submission {
     pub run: u64,
@@ -33,6 +33,7 @@ pub struct Submission {
     pub last_position: u64,
     pub cancelled_before: u64,
     pub cancelled_position: u64,
+    pub has_fields: bool,
 }
 
 impl Submission {
@@ -54,7 +55,7 @@ impl Submission {
 
     pub fn save(&self, sql: &Connection) -> rusqlite::Result<()> {
         sql.prepare_cached(
-            "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?
         .execute(params![
             self.run.cast_signed(),
@@ -74,6 +75,7 @@ impl Submission {
             self.last_position.cast_signed(),
             self.cancelled_before,
             self.cancelled_position.cast_signed(),
+self.has_fields,
         ])
         .map(drop)
     }
@@ -103,6 +105,8 @@ impl Submission {
             last_position: unsigned(14)?,
             cancelled_before: row.get(15)?,
             cancelled_position: unsigned(16)?,
+            // In a repair, a row of an earlier format has no value for the columns from here on.
+            has_fields: row.get::<_, Option<bool>>(17)?.unwrap_or_default(),
         })
     }
 }

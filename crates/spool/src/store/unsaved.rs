@@ -30,6 +30,10 @@ pub fn append(folder: &Path, outcomes: &[Outcome]) -> anyhow::Result<()> {
             // The spool has recorded the cancellation itself.
             Ending::Cancelled => continue,
         };
+        // The spool may not have all the pieces, so such a job has to run again.
+        if output.as_ref().is_some_and(|output| output.pieces.is_some()) {
+            continue;
+        }
         let History { attempt, failures, losses, .. } = history;
         let (stdout, stderr) = output.as_ref().map(|it| (&*it.stdout, &*it.stderr)).unzip();
         sql.prepare_cached("INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?
@@ -47,8 +51,9 @@ pub fn for_each(
     let mut outcomes = select.query_map([], |row| {
         let (first, count, attempt, failures, losses, reason, stdout, stderr) = row.try_into()?;
         let history = History { attempt, failures, losses, ..History::NEW };
-        let output = Option::<Vec<u8>>::zip::<Vec<u8>>(stdout, stderr)
-            .map(|(stdout, stderr)| Output { stdout: stdout.into(), stderr: stderr.into() });
+        let output = Option::<Vec<u8>>::zip::<Vec<u8>>(stdout, stderr).map(|(stdout, stderr)| {
+            Output { pieces: None, stdout: stdout.into(), stderr: stderr.into() }
+        });
         let ending = Option::map_or(reason, Ending::Done, Ending::Failed);
         Ok((Span { first, count, history }, ending, output))
     })?;
