@@ -4,6 +4,7 @@ mod dealing;
 mod joining;
 mod losses;
 mod outcomes;
+mod pacing;
 mod persistent;
 mod records;
 mod signals;

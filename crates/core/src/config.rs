@@ -113,8 +113,9 @@ pub struct SourceConfig {
     pub topics: Vec<Vec<u8>>,
     /// A reliable source ends once this many producers have been seen, and all have ended.
     pub until_done: Option<u64>,
-    /// In auto mode the source owns the jobs of standard senders, and these two apply to those.
+    /// In auto mode the source owns the jobs of standard senders, and these three apply to those.
     pub failures: FailureConfig,
+    pub interval: Option<Duration>,
     pub when_full: WhenFull,
 }
 
@@ -127,6 +128,7 @@ impl SourceConfig {
             role,
             topics: vec![Vec::new()],
             until_done: None,
+            interval: None,
             failures: FailureConfig::default(),
             when_full: WhenFull::Block,
         }
@@ -146,6 +148,10 @@ pub struct SinkConfig {
     pub wait_for: Option<u64>,
     pub when_full: WhenFull,
     pub failures: FailureConfig,
+    /// The time that an owner leaves between the starts of its jobs.
+    pub interval: Option<Duration>,
+    /// Whether it then queues the jobs that must wait for their start. If not, they stay in the source.
+    pub reads_ahead: bool,
     /// The name of a given flag, such as `--results`, that needs each job's final outcome. The sink
     /// refuses to work with a device that reports success before that is known.
     pub needs_outcomes: Option<&'static str>,
@@ -162,6 +168,8 @@ impl SinkConfig {
             wait_for: None,
             when_full: WhenFull::Block,
             failures: FailureConfig::default(),
+            interval: None,
+            reads_ahead: true,
             needs_outcomes: None,
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
-use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags, mode, size_up_to};
+use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags, duration, mode, size_up_to};
 use fanpipe_core::{SinkConfig, SourceConfig, ToolConfig};
 use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_protocol::Role;
@@ -65,6 +65,10 @@ pub struct Cli {
     #[arg(long, requires = "spool", help_heading = "Queue")]
     fair: bool,
 
+    /// Leave this long between the starts of the jobs that it owns, such as 100ms
+    #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Queue")]
+    interval: Option<Duration>,
+
     #[command(flatten)]
     common: CommonFlags,
 
@@ -82,7 +86,7 @@ impl Cli {
         let outputs = Endpoint::list(&self.out_bind, &self.out_connect, bind(Address::OUT_PORT));
         let [in_mode, out_mode] =
             [self.in_mode, self.out_mode].map(|mode| mode.unwrap_or(self.common.mode));
-        let Self { spool_max, keep_results, fair, .. } = self;
+        let Self { spool_max, keep_results, fair, interval, .. } = self;
         let max_weight = spool_max.unwrap_or(u64::MAX);
         Config {
             tool: self.common.config(),
@@ -90,7 +94,7 @@ impl Cli {
                 until_done: self.receiver.until_done,
                 ..SourceConfig::new(in_mode, inputs, Role::Device)
             },
-            sink: self.sender.config(out_mode, outputs),
+            sink: SinkConfig { interval, ..self.sender.config(out_mode, outputs) },
             spool: self.spool.map(|folder| SpoolConfig { folder, max_weight, fair, keep_results }),
             idle_timeout: self.receiver.idle_timeout,
         }

@@ -45,6 +45,7 @@ fn build(config: &Config) -> anyhow::Result<Pipeline> {
     if source.mode == Mode::Auto && sink.mode.is_reliable() && config.spool.is_none() {
         // The device owns only the jobs of standard senders, and those wait in its source.
         source.failures = std::mem::take(&mut sink.failures);
+        source.interval = sink.interval.take();
         source.when_full = std::mem::take(&mut sink.when_full);
     }
 

@@ -97,7 +97,7 @@ pub struct InputFlags {
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), conflicts_with_all = ["message", "counter", "format", "header"], help_heading = "Messages")]
     block: Option<u64>,
 
-    /// Leave this long between messages, such as 350ms
+    /// Leave this long between messages, or between the starts of jobs, such as 350ms
     #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Messages")]
     interval: Option<Duration>,
 

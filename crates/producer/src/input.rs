@@ -7,14 +7,10 @@ use std::time::{Duration, Instant};
 use fanpipe_core::{End, Feedback, Halt, Printer, Sink, Skipped, Source, SourceStatus, Stage};
 use fanpipe_net::Watch;
 use fanpipe_os::signals;
-use fanpipe_protocol::{Event, Jobs, Queue, Room};
+use fanpipe_protocol::{Event, Jobs, Pace, Queue, Room};
 
 use crate::reader::{ReadEvent, ReaderThread};
 use crate::results::ResultWriter;
-
-/// A sleep may end up to this late, and the next interval is shortened to make up for it. A longer
-/// delay is not made up, so that no burst follows it.
-const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 pub struct Input {
     reader: ReaderThread,
@@ -22,10 +18,9 @@ pub struct Input {
     read_ahead: Queue,
     end: Option<End>,
     skipped: Skipped,
-    interval: Option<Duration>,
-    next_due: Instant,
-    /// Whether `--interval` is holding back the next message.
-    is_paced: bool,
+    pace: Option<Pace>,
+    /// Until when `--interval` is holding back the next message, if it is.
+    held_until: Option<Instant>,
     /// Whether the sink has been told that results are piling up.
     is_congested: bool,
     echo: Option<Printer>,
@@ -44,9 +39,8 @@ impl Input {
             read_ahead: Queue::default(),
             end: None,
             skipped: Skipped::default(),
-            interval,
-            next_due: Instant::now(),
-            is_paced: false,
+            pace: interval.and_then(|interval| Pace::new(interval, Instant::now())),
+            held_until: None,
             is_congested: false,
             echo,
             results,
@@ -101,9 +95,7 @@ impl Stage for Input {
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        if self.is_paced {
-            watch.deadline(self.next_due);
-        }
+        self.held_until.into_iter().for_each(|due| watch.deadline(due));
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
@@ -124,19 +116,18 @@ impl Stage for Input {
 impl Source for Input {
     fn take(&mut self, mut room: Room, now: Instant) -> Result<Option<Jobs>, Halt> {
         self.refill();
-        self.is_paced = now < self.next_due;
-        if self.is_paced || self.echo.as_ref().is_some_and(|echo| echo.room().is_none()) {
+        self.held_until = self.pace.and_then(|pace| pace.deadline(now));
+        if self.held_until.is_some() || self.echo.as_ref().is_some_and(|echo| echo.room().is_none())
+        {
             return Ok(None);
         }
-        if self.interval.is_some() {
+        if self.pace.is_some() {
             room = room.at_most(1);
         }
         let Some(jobs) = self.read_ahead.take(room) else {
             return Ok(None);
         };
-        if let Some(interval) = self.interval {
-            self.next_due = self.next_due.max(now - TIMER_SLACK) + interval;
-        }
+        self.pace.iter_mut().for_each(|pace| pace.spend(now));
         if let Some(echo) = &mut self.echo {
             echo.put(jobs.clone(), now)?;
         }
@@ -144,7 +135,7 @@ impl Source for Input {
     }
 
     fn stop_intake(&mut self) {
-        self.is_paced = false;
+        self.held_until = None;
     }
 
     fn poll_event(&mut self) -> Option<Event> {

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use fanpipe_core::modes::open_sink;
-use fanpipe_core::{FailureConfig, Pipeline, Printer, SinkConfig, Source, run_tool};
+use fanpipe_core::{FailureConfig, Pipeline, Printer, SinkConfig, Source, WhenFull, run_tool};
 use fanpipe_net::Mode;
 use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_may_reach_terminal;
@@ -63,7 +63,12 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
         are_logged: output_flag.is_none(),
         ..sink.failures.clone()
     };
-    let sink = SinkConfig { failures, needs_outcomes: output_flag, ..sink.clone() };
+    let interval = input.interval.filter(|_| sink.mode.is_reliable());
+    // A queue that is filled and emptied at the same pace would never get shorter. But with
+    // `--when-full drop`, the input must not be held up.
+    let reads_ahead = interval.is_none() || sink.when_full == WhenFull::Drop;
+    let sink =
+        SinkConfig { failures, interval, reads_ahead, needs_outcomes: output_flag, ..sink.clone() };
     let (mode, sink) = (sink.mode, open_sink(&sink, &settings)?);
 
     let prints = input.echo || (output_flag.is_some() && results.files[0].is_none());

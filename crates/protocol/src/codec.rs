@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Batch, Detail, Extensions, History, JobId, Jobs, LARGEST_PIECE, Layout, Load, Stream, Verdict,
+    Batch, Detail, Extensions, History, JobId, Jobs, LARGEST_PIECE, Layout, Load, Stamp, Stream,
+    Verdict,
 };
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 
@@ -211,6 +212,10 @@ fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
     if !jobs.extensions.is_empty() {
         out.put_u64(jobs.extensions.bits());
     }
+    if let Some(Stamp { owner, micros }) = jobs.paced() {
+        out.put_u64(owner);
+        out.put_u64(micros);
+    }
 }
 
 fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
@@ -228,6 +233,10 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
         failures: 0,
     };
     let extensions = if input.is_empty() { Extensions::empty() } else { get_extensions(input)? };
+    let stamp = match extensions.contains(Extensions::PACED) {
+        true => Stamp { owner: input.try_get_u64()?, micros: input.try_get_u64()? },
+        false => Stamp::default(),
+    };
     let batch = Batch::parse(body, layout).ok_or(ProtocolError::Truncated)?;
     if batch.is_empty() || (history.runs_alone() && batch.len() > 1) {
         return Err(ProtocolError::Bad("a batch with the wrong number of jobs"));
@@ -240,6 +249,7 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
         may_stop_run: flags & MAY_STOP_RUN != 0,
         has_fields: flags & HAS_FIELDS != 0,
         extensions,
+        stamp,
         ..Jobs::new(batch, id)
     })
 }

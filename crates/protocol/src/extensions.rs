@@ -16,5 +16,7 @@ bitflags! {
         /// The receiver knows a [`Block`](crate::Block) when it gets one. A device announces this
         /// only while a worker behind it does. No job needs the bit, as a block shows what it is.
         const BLOCKS = 1 << 3;
+        /// A job bears the time at which it was dealt, and goes back if it would start much later.
+        const PACED = 1 << 4;
     }
 }

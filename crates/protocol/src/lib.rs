@@ -17,6 +17,7 @@ mod extensions;
 mod flow;
 mod message;
 mod output;
+mod pace;
 mod packet;
 mod receive;
 mod send;
@@ -30,11 +31,12 @@ pub use extensions::Extensions;
 pub use flow::{Capacity, Event};
 pub use message::{
     Batch, BatchBuilder, Block, Detail, History, JobId, Jobs, Layout, Load, Message, Outcome, Peer,
-    Queue, Room, Span, Ticket, Verdict,
+    Queue, Room, Span, Stamp, Ticket, Verdict,
 };
 pub use output::{
     Attempts, FIRST_OUTPUT_CREDIT, LARGEST_PIECE, OutputPiece, OutputSender, Stream, WIDE_WINDOW,
 };
+pub use pace::Pace;
 pub use packet::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 pub use receive::{Intake, Producers};
 pub use send::{Dispatcher, Owner, RetryPolicy, StandardReceivers};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fanpipe_protocol::{
-    BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Stream, Verdict,
+    BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Stamp, Stream, Verdict,
 };
 use fanpipe_protocol::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
 use proptest::collection::vec;
@@ -50,6 +50,10 @@ fn jobs() -> impl Strategy<Value = Jobs> {
                 needs_outcome,
                 in_long_backlog,
                 extensions: Extensions::from_bits_truncate(run),
+                stamp: match run & Extensions::PACED.bits() {
+                    0 => Stamp::default(),
+                    _ => Stamp { owner: !run, micros: !position },
+                },
                 has_fields: position % 3 == 0,
                 may_stop_run: run % 3 == 0,
                 ..Jobs::new(batch.finish(), JobId { run, position })

@@ -42,6 +42,10 @@ pub fn open_sink(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Box
         );
     }
     ensure!(
+        config.interval.is_none(),
+        "this device only relays, and a job is paced by its owner; give --interval to the producer, or give this device a --spool"
+    );
+    ensure!(
         config.when_full == WhenFull::Block,
         "this device only relays, and has no queue; give --when-full drop to the producer"
     );
@@ -64,6 +68,7 @@ pub fn open_queue_sink(
 fn check_flags(config: &SinkConfig) -> anyhow::Result<()> {
     let drops = config.when_full == WhenFull::Drop;
     config.mode.allow(Mode::Plain, drops.then_some("--when-full drop"))?;
+    config.mode.allow(Mode::Reliable, config.interval.map(|_| "--interval"))?;
     config.mode.allow(Mode::Reliable, config.needs_outcomes.or(config.failures.first_flag()))
 }
 

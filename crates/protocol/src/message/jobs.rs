@@ -116,6 +116,15 @@ impl Span {
     }
 }
 
+/// When a job was dealt, by its owner's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    /// The owner's id.
+    pub owner: u64,
+    /// Microseconds since a moment of the owner's choice.
+    pub micros: u64,
+}
+
 /// The peer that some jobs have come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Peer {
@@ -148,6 +157,8 @@ pub struct Jobs {
     pub has_fields: bool,
     /// The extensions that they use, if their receiver supports those.
     pub extensions: Extensions,
+    /// When they were dealt, if they use [`Extensions::PACED`].
+    pub stamp: Stamp,
     /// Why they fail without being sent, if their source has found that they cannot run.
     pub defect: Option<Arc<str>>,
     /// Who sent the jobs to this tool, if that is known.
@@ -168,6 +179,7 @@ impl Jobs {
             may_stop_run: false,
             has_fields: false,
             extensions: Extensions::empty(),
+            stamp: Stamp::default(),
             defect: None,
             sender: None,
         }
@@ -212,6 +224,11 @@ impl Jobs {
     /// The first job by itself. There must be one.
     pub fn first(&self) -> Self {
         self.clone().take_first(1).expect("there is a job")
+    }
+
+    /// Their stamp, if their owner spaces the starts of its jobs.
+    pub fn paced(&self) -> Option<Stamp> {
+        self.extensions.contains(Extensions::PACED).then_some(self.stamp)
     }
 
     /// The tickets of all the jobs.

@@ -20,7 +20,7 @@ mod room;
 pub use batch::{Batch, BatchBuilder, Layout};
 pub use block::Block;
 pub use frames::Message;
-pub use jobs::{History, JobId, Jobs, Peer, Span, Ticket};
+pub use jobs::{History, JobId, Jobs, Peer, Span, Stamp, Ticket};
 pub use outcome::{Detail, Outcome, Verdict};
 pub use queue::Queue;
 pub use room::{Load, Room};

@@ -59,23 +59,16 @@ impl Queue {
 
     /// Removes as much of the first batch as `room` admits.
     pub fn take(&mut self, room: Room) -> Option<Jobs> {
-        let mut taken = None;
-        self.take_with(|first| taken = first.take_front(room));
+        let mut first = self.waiting.pop_front()?;
+        self.load -= first.batch.load();
+        let taken = first.take_front(room);
+        self.push_front(first);
         taken
     }
 
     /// Removes up to `count` jobs of the first batch.
     pub fn take_first(&mut self, count: u64) -> Option<Jobs> {
         self.take(Room::UNLIMITED.at_most(count))
-    }
-
-    /// Lets `take` remove jobs from the front of the first batch.
-    pub(crate) fn take_with(&mut self, take: impl FnOnce(&mut Jobs)) {
-        if let Some(mut first) = self.waiting.pop_front() {
-            self.load -= first.batch.load();
-            take(&mut first);
-            self.push_front(first);
-        }
     }
 
     /// Removes and returns the jobs of this run whose ticket index is below `before`.

@@ -6,6 +6,7 @@ mod dispatcher;
 mod health;
 mod in_flight;
 mod owner;
+mod pacer;
 mod parking;
 mod placement;
 mod producers;

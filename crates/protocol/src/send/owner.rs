@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::cancelled::Cancelled;
+use super::pacer::Pacer;
 use super::placement::Suspects;
 use super::retry_delay::RetryDelay;
 use crate::flow::WINDOW;
@@ -58,6 +59,7 @@ pub struct Owner {
     retries: Queue,
     delayed: RetryDelay,
     cancelled: Cancelled,
+    pacer: Option<Pacer>,
     /// The mean weight of the jobs that were put last, which turns credit in bytes into jobs.
     usual_weight: u64,
     /// How many more jobs may fail for good before the dealing stops, if there is a limit.
@@ -79,12 +81,21 @@ impl Owner {
             retries: Queue::default(),
             delayed: RetryDelay::new(retries.delay),
             cancelled: Cancelled::default(),
+            pacer: None,
             usual_weight: u64::MAX,
             failures_left: retries.max_failures,
             state: State::Open,
             settled: VecDeque::new(),
             journal: keeps_journal.then(VecDeque::new),
         }
+    }
+
+    /// With an `interval`, it leaves that long between the starts of any two jobs, including retries.
+    #[must_use]
+    pub fn paced(mut self, interval: Option<Duration>) -> Self {
+        let sessions = self.dispatcher.sessions();
+        self.pacer = interval.and_then(|time| Pacer::new(time, sessions.me().id, sessions.now()));
+        self
     }
 
     /// Whether as many jobs have failed as its policy allows.
@@ -105,7 +116,8 @@ impl Owner {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        self.delayed.deadline().into_iter().fold(self.dispatcher.deadline(), Instant::min)
+        let waits = [self.delayed.deadline(), self.pacer.as_ref().and_then(Pacer::deadline)];
+        waits.into_iter().flatten().fold(self.dispatcher.deadline(), Instant::min)
     }
 
     /// The next jobs whose history has changed, with the history that they should start from if
@@ -137,6 +149,15 @@ impl Owner {
         }
     }
 
+    /// How many more jobs its interval would let go now, after those that are waiting.
+    pub fn unclaimed_starts(&self) -> u64 {
+        self.allowed().saturating_sub(self.waiting().messages)
+    }
+
+    fn allowed(&self) -> u64 {
+        self.pacer.as_ref().map_or(u64::MAX, Pacer::allowed)
+    }
+
     /// Every job that is not settled, whether waiting or dealt.
     pub fn held(&self) -> Load {
         self.waiting() + self.delayed.load() + self.dispatcher.held()
@@ -144,7 +165,8 @@ impl Owner {
 
     /// Whether `dispatch` would send a job now.
     pub fn can_dispatch(&self) -> bool {
-        self.next_jobs().is_some_and(|jobs| self.dispatcher.has_credit_for(jobs))
+        self.allowed() > 0
+            && self.next_jobs().is_some_and(|jobs| self.dispatcher.has_credit_for(jobs))
     }
 
     fn next_jobs(&self) -> Option<&Jobs> {
@@ -194,8 +216,8 @@ impl Owner {
         if self.has_stopped_dealing() {
             return 0;
         }
-        let wanted = self.dispatcher.credit_in_jobs(self.usual_weight).saturating_add(1);
-        wanted.saturating_sub(self.waiting().messages)
+        let can_go = self.dispatcher.credit_in_jobs(self.usual_weight).min(self.allowed());
+        can_go.saturating_add(1).saturating_sub(self.waiting().messages)
     }
 
     /// The jobs that receivers have been sent, and have not reported on.
@@ -221,6 +243,7 @@ impl Owner {
 
     /// Acts on the packets that have arrived, and on the time.
     pub fn advance(&mut self, now: Instant) {
+        self.pacer.iter_mut().for_each(|pacer| pacer.advance(now));
         // The outcomes are read before a parked job goes out, as they may stop the dealing.
         self.dispatcher.read_sessions(now);
         self.retry_or_settle();
@@ -253,17 +276,20 @@ impl Owner {
         while self.can_dispatch() {
             let in_long_backlog = self.held().messages > LONGEST_SHORT_BACKLOG;
             let queue = if self.retries.is_empty() { &mut self.fresh } else { &mut self.retries };
-            queue.take_with(|jobs| {
-                jobs.in_long_backlog = in_long_backlog;
-                jobs.may_stop_run |= self.failures_left.is_some();
-                let before = jobs.span();
-                self.dispatcher.deal(jobs);
-                let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
-                self.journal.iter_mut().for_each(|journal| journal.push_back(dealt.clone()));
-            });
+            let most = if self.pacer.is_some() { 1 } else { u64::MAX };
+            let Some(mut jobs) = queue.take_first(most) else { break };
+            jobs.in_long_backlog = in_long_backlog;
+            jobs.may_stop_run |= self.failures_left.is_some();
+            self.pacer.iter_mut().for_each(|pacer| pacer.stamp(&mut jobs));
+            let before = jobs.span();
+            self.dispatcher.deal(&mut jobs);
+            let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
+            self.journal.iter_mut().for_each(|journal| journal.push_back(dealt.clone()));
+            queue.push_front(jobs);
             self.retry_or_settle();
         }
-        self.dispatcher.end_turn(self.next_jobs().is_some());
+        // A job that waits for its interval has no use for credit that other senders could have.
+        self.dispatcher.end_turn(self.allowed() > 0 && self.next_jobs().is_some());
         self.retry_or_settle();
     }
 
@@ -287,6 +313,7 @@ impl Owner {
 
     fn read_outcomes(&mut self) {
         while let Some(mut outcome) = self.dispatcher.next_outcome() {
+            self.pacer.iter_mut().for_each(|pacer| pacer.record_outcome(&outcome));
             let runs_again = self.record_attempt(&mut outcome);
             if let Some(mut cancelled) = self.cancelled.take_from(&mut outcome) {
                 if runs_again && !matches!(cancelled.verdict, Verdict::Failed(_)) {

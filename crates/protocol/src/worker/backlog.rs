@@ -3,27 +3,29 @@
 use crate::{BatchBuilder, Jobs, Load, Queue};
 
 /// A job that has been tried before goes first. If it waited behind others, the loss of this worker
-/// could be held against it again without its having started.
+/// could be held against it again without its having started. So does a paced job, which must not be
+/// late. Each of these starts by itself.
 #[derive(Default)]
 pub(super) struct Backlog {
-    retries: Queue,
+    urgent: Queue,
     fresh: Queue,
 }
 
 impl Backlog {
     pub fn push(&mut self, jobs: Jobs) {
-        if jobs.history.attempt > 1 { self.retries.push(jobs) } else { self.fresh.push(jobs) }
+        let is_urgent = jobs.history.attempt > 1 || jobs.paced().is_some();
+        if is_urgent { self.urgent.push(jobs) } else { self.fresh.push(jobs) }
     }
 
     /// Puts back jobs that could not start. Each then starts by itself.
     pub fn put_back(&mut self, jobs: Jobs) {
-        self.retries.push(jobs);
+        self.urgent.push(jobs);
     }
 
     /// Takes up to `most` consecutive jobs, and of those as many as `fitting` allows.
     pub fn pop(&mut self, most: u64, fitting: impl FnOnce(&Jobs) -> u64) -> Option<Jobs> {
-        if !self.retries.is_empty() {
-            return self.retries.take_first(1);
+        if !self.urgent.is_empty() {
+            return self.urgent.take_first(1);
         }
         let mut jobs = self.take_consecutive(most)?;
         let count =
@@ -33,16 +35,16 @@ impl Backlog {
         taken
     }
 
-    pub fn has_retries(&self) -> bool {
-        !self.retries.is_empty()
+    pub fn has_urgent_jobs(&self) -> bool {
+        !self.urgent.is_empty()
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = Jobs> + use<> {
-        self.retries.drain().chain(self.fresh.drain())
+        self.urgent.drain().chain(self.fresh.drain())
     }
 
     pub fn load(&self) -> Load {
-        self.retries.load() + self.fresh.load()
+        self.urgent.load() + self.fresh.load()
     }
 
     /// Joins jobs that arrived in separate packets. A batch has one output, which could not be put

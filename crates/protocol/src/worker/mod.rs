@@ -8,6 +8,7 @@ mod backlog;
 mod backoff;
 mod isolation;
 mod prefetch;
+mod punctuality;
 mod scheduler;
 mod slots;
 
@@ -35,7 +36,7 @@ pub struct SchedulerConfig {
 }
 
 /// How many jobs a slot is given at once. They are always consecutive jobs of one producer, and a
-/// job that is tried again is always given by itself.
+/// job that is paced or tried again is always given by itself.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grouping {
     /// Whatever is waiting, up to this many. They end together, with one outcome.

@@ -6,6 +6,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::punctuality::TOLERANCE;
 use crate::{Outcome, Verdict};
 
 /// Waking the threads of two or three tools takes about this long, even on one machine.
@@ -69,6 +70,8 @@ impl Prefetch {
             let time = outcome.detail.duration.max(Duration::from_micros(1));
             self.job_time = Some(self.job_time.map_or(time, |average| (average * 7 + time) / 8));
             self.failures_in_a_row = 0;
+            // A paced job that had to wait for one like this would be late.
+            self.job_time.take_if(|_| outcome.jobs.paced().is_some() && time > TOLERANCE);
         } else {
             self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
             self.job_time.take_if(|_| self.failures_in_a_row >= MOST_FAILURES);

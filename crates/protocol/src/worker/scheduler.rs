@@ -7,6 +7,7 @@ use super::backlog::Backlog;
 use super::backoff::Backoff;
 use super::isolation::IsolatedJob;
 use super::prefetch::Prefetch;
+use super::punctuality::Punctuality;
 use super::slots::Slots;
 use super::{Executor, Finished, Grouping, SchedulerConfig, Slot};
 use crate::{Capacity, Event, Extensions, Jobs, Load, ProducerState, Room, Verdict, Workers};
@@ -32,6 +33,7 @@ pub struct Scheduler<E> {
     backlog: Backlog,
     slots: Slots,
     prefetch: Prefetch,
+    punctuality: Punctuality,
     isolated: IsolatedJob,
     backoff: Backoff,
     suspension: Suspension,
@@ -54,6 +56,7 @@ impl<E: Executor> Scheduler<E> {
             backlog: Backlog::default(),
             slots: Slots::default(),
             prefetch: Prefetch::default(),
+            punctuality: Punctuality::default(),
             isolated: IsolatedJob::default(),
             backoff: Backoff::default(),
             suspension: Suspension::None,
@@ -80,8 +83,10 @@ impl<E: Executor> Scheduler<E> {
             return;
         }
         match jobs.history.runs_alone() {
+            // Even if it is paced, it waits here for the other jobs to end.
             true => self.isolated.put(jobs, now),
-            false => self.backlog.push(jobs),
+            false if self.punctuality.admits(&jobs, now) => self.backlog.push(jobs),
+            false => self.collected.push_back(jobs.ended(Verdict::Returned).into()),
         }
     }
 
@@ -281,7 +286,7 @@ impl<E: Executor> Scheduler<E> {
         let next = moves_on.then(|| self.next_jobs(now)).flatten();
         self.slots.finish(next.is_none().then_some(slot), finished);
         let Some(next) = next else { return true };
-        !self.start(slot, next, now) || self.is_running_low()
+        !self.start(slot, next, now) || self.is_running_low() || self.has_finished_jobs()
     }
 
     fn start_waiting_jobs(&mut self, now: Instant) {
@@ -300,7 +305,18 @@ impl<E: Executor> Scheduler<E> {
         }
     }
 
+    /// The jobs to start now. Paced jobs that would start too late go back.
     fn next_jobs(&mut self, now: Instant) -> Option<Jobs> {
+        loop {
+            let jobs = self.take_from_backlog(now)?;
+            if self.punctuality.is_on_time(&jobs, now) {
+                return Some(jobs);
+            }
+            self.collected.push_back(jobs.ended(Verdict::Returned).into());
+        }
+    }
+
+    fn take_from_backlog(&mut self, now: Instant) -> Option<Jobs> {
         let most = match self.config.grouping {
             Grouping::Batch(most) if self.is_batch_arriving(most, now) => return None,
             Grouping::Batch(most) => most,
@@ -326,7 +342,7 @@ impl<E: Executor> Scheduler<E> {
     fn is_batch_arriving(&self, size: u64, now: Instant) -> bool {
         self.sender_has_backlog
             && self.queued().messages < size
-            && !self.backlog.has_retries()
+            && !self.backlog.has_urgent_jobs()
             && self.early_jobs_deadline().is_some_and(|due| now < due)
     }
 

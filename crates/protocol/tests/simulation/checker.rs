@@ -1,6 +1,7 @@
 //! Watches every job, and names the first promise that is broken.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use fanpipe_protocol::{JobId, Jobs, Load, Outcome, Verdict};
 
@@ -18,6 +19,8 @@ pub struct Checker {
     pub dropped: Vec<u64>,
     /// How often a slot was given one or more jobs.
     pub starts: u64,
+    /// When each attempt of a job has started.
+    pub start_times: Vec<Instant>,
     /// How many `JOBS` packets have crossed the network.
     pub jobs_packets: u64,
     /// How many pieces of output the producers have read.

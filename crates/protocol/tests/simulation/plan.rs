@@ -38,6 +38,7 @@ pub struct ProducerPlan {
     pub tries: u32,
     pub retry_delay: Duration,
     pub max_failures: Option<u64>,
+    pub interval: Option<Duration>,
     pub mark: Load,
     /// As under `-k`: it is congested while this many results wait for an earlier one.
     pub most_out_of_order: u64,
@@ -100,6 +101,7 @@ impl ProducerPlan {
             tries: 1,
             retry_delay: Duration::ZERO,
             max_failures: None,
+            interval: None,
             mark: Load::UNLIMITED,
             most_out_of_order: u64::MAX,
             puts_on_demand: false,
@@ -177,6 +179,7 @@ fn random_producer(rng: &mut Rng) -> NodePlan {
         tries: rng.u32(1..4),
         retry_delay: millis(rng.choice([0, 0, 30, 500]).unwrap()),
         max_failures: None,
+        interval: rng.choice([0, 0, 0, 0, 1, 60]).map(millis),
         mark: Load::new(rng.u64(1..40), rng.u64(1..4000)),
         most_out_of_order: rng.choice([1, 5, u64::MAX, u64::MAX]).unwrap(),
         puts_on_demand: false,

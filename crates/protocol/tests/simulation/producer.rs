@@ -25,7 +25,7 @@ pub struct Producer {
     /// How many jobs have been dealt at least once.
     dealt: u64,
     /// How many jobs are settled with no gap before them, and the positions of later ones.
-    settled_in_order: u64,
+    pub settled_in_order: u64,
     out_of_order: BTreeSet<u64>,
     /// The jobs with a lower index have been cancelled.
     cancelled_before: u64,
@@ -58,7 +58,7 @@ impl Producer {
             delay: plan.retry_delay,
             max_failures: plan.max_failures,
         };
-        let owner = Owner::new(dispatcher, retries, true);
+        let owner = Owner::new(dispatcher, retries, true).paced(plan.interval);
         let out_of_order = BTreeSet::new();
         Self {
             owner,

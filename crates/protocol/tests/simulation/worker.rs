@@ -242,6 +242,7 @@ impl Worker {
         }
         for (slot, job) in std::mem::take(&mut self.scheduler.executor.starts) {
             turn.checker.starts += 1;
+            turn.checker.start_times.extend(ids(&job).map(|_| turn.now));
             self.started.extend(ids(&job).map(|id| id.position));
             let mut each = job.clone();
             std::iter::from_fn(|| each.take_first(1)).for_each(|job| turn.checker.started(&job));

@@ -15,6 +15,7 @@ pub struct OwningSink {
     downstream: Downstream,
     jobs: OwnedJobs,
     kind: OwnerKind,
+    reads_ahead: bool,
     /// The value of `--max-fails`, until it has been reached.
     max_fails: Option<u64>,
     /// Whether the source has asked that no new job starts, because its results are piling up.
@@ -25,11 +26,13 @@ impl OwningSink {
     pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Self> {
         let (downstream, dispatcher) = Downstream::open(config, settings)?;
         let owner =
-            Owner::new(dispatcher, config.failures.policy(), config.owner == OwnerKind::Spool);
+            Owner::new(dispatcher, config.failures.policy(), config.owner == OwnerKind::Spool)
+                .paced(config.interval);
         Ok(Self {
             downstream,
             jobs: OwnedJobs::new(owner, &config.failures, config.when_full, config.needs_outcomes)?,
             kind: config.owner,
+            reads_ahead: config.reads_ahead,
             max_fails: config.failures.max_fails,
             congested: false,
         })
@@ -98,7 +101,10 @@ impl Stage for OwningSink {
 
 impl Sink for OwningSink {
     fn room(&self) -> Room {
-        self.jobs.room()
+        match self.reads_ahead {
+            true => self.jobs.room(),
+            false => self.jobs.room().at_most(self.jobs.owner.unclaimed_starts()),
+        }
     }
 
     fn put(&mut self, jobs: Jobs, _now: Instant) -> Result<(), Halt> {

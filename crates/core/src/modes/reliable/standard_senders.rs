@@ -49,7 +49,7 @@ pub struct StandardInput {
     read_ahead: Option<u64>,
     /// Whether the tool has had no time to close.
     is_aborted: bool,
-    has_retry_flags: bool,
+    has_owner_flags: bool,
     failed: u64,
     dropped: u64,
 }
@@ -83,7 +83,8 @@ impl StandardInput {
             Dispatcher::new(hello, mark, 0, Instant::now()),
             config.failures.policy(),
             false,
-        );
+        )
+        .paced(config.interval);
         Ok(Self {
             saved: SavedMessages::new(ports.all.first().map(|port| &port.endpoint), settings),
             source: StockSource::new(ports, settings),
@@ -95,7 +96,7 @@ impl StandardInput {
             left: Queue::default(),
             read_ahead: is_device.then_some(read_ahead),
             is_aborted: false,
-            has_retry_flags: config.failures.first_flag().is_some(),
+            has_owner_flags: config.failures.first_flag().is_some() || config.interval.is_some(),
             failed: 0,
             dropped: 0,
         })
@@ -162,13 +163,13 @@ impl StandardInput {
     /// Warns once if `--tries` and the like were given, since they do not apply to these jobs.
     pub fn note_taken(&mut self, jobs: &Jobs) {
         self.is_sated = false;
-        if self.has_retry_flags
+        if self.has_owner_flags
             && let Some(Peer::Process { id, name }) = &jobs.sender
             && *id != fanpipe_os::process_id()
         {
-            self.has_retry_flags = false;
+            self.has_owner_flags = false;
             log::warn!(
-                "{name} keeps and retries its own jobs, so give it --tries and --failed; here they apply only to standard senders"
+                "{name} keeps and retries its own jobs, so give it --tries, --failed and --interval; here they apply only to standard senders"
             );
         }
     }

@@ -6,6 +6,7 @@ mod failures;
 mod grouping;
 mod losses;
 mod output;
+mod pacing;
 mod prefetch;
 mod retries;
 mod signals;
