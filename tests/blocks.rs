@@ -141,10 +141,41 @@ fn large_blocks_fill_every_slot_and_little_is_read_ahead() {
         let input = std::io::Read::take(std::io::repeat(b'\n'), 30 << 23);
         producer.feed_and_close(input);
         eventually("every slot is busy", || scene.path(&format!("started-{slots}")).exists());
-        for tool in [&producer, &device, &worker] {
-            assert!(tool.peak_megabytes() < most_megabytes, "{} MB", tool.peak_megabytes());
+        for (tool, most) in [(&producer, most_megabytes), (&worker, most_megabytes), (&device, 100)]
+        {
+            assert!(tool.peak_megabytes() < most, "{} MB", tool.peak_megabytes());
         }
         scene.write("go", "");
         assert_eq!(producer.finish().exits(0).output, "8388608\n".repeat(30));
     }
+}
+
+#[test]
+fn a_stalled_standard_receiver_holds_up_the_input() {
+    for mode in ["auto", "plain"] {
+        let (scene, port, receiver) = (Scene::in_mode(mode), free_port(), socket(zmq::PULL));
+        receiver.set_rcvhwm(1).unwrap();
+        receiver.bind(&tcp(port)).unwrap();
+        let mut producer = scene.start(format!("producer -c {port} --block 1MiB --hwm-bytes 8MiB"));
+        producer.feed_and_close(std::io::repeat(b'\n'));
+        let frames = receiver.recv_multipart(0).unwrap();
+        assert!(frames[0].starts_with(b"\0fanpipe block\0block-") && frames[1].len() == 1 << 20);
+        // Nothing is meant to happen.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        assert!(producer.peak_megabytes() < 100, "{} MB", producer.peak_megabytes());
+    }
+}
+
+#[test]
+fn the_block_of_a_killed_worker_runs_again_in_full() {
+    let scene = scene_with_input();
+    let (_device, input, output) = scene.device("");
+    let job = "cat; touch started; until [ $FANPIPE_ATTEMPT = 2 ]; do sleep 0.05; done";
+    let worker = || scene.start(format!("consumer -c {output} -- sh -c '{job}'"));
+    let (first, producer) =
+        (worker(), scene.start(format!("producer -c {input} -k --block 1MB in")));
+    eventually("the first attempt", || scene.path("started").exists());
+    drop(first);
+    let _second = worker();
+    assert!(producer.finish().exits(0).bytes == awkward_input());
 }

@@ -56,6 +56,16 @@ fn hosts_that_cannot_be_reached_are_named_and_the_others_do_the_work() {
 }
 
 #[test]
+fn lists_and_blocks_reach_a_host() {
+    let sshd = Sshd::start();
+    let ended = sshd.feed("--on a -k -- printf [%s] ::: 'a\tb' '' ::: c", "").finish().exits(0);
+    assert_eq!(ended.output, "[a\tb][c][][c]");
+    let input = numbers(0..500_000).replace('\n', "\r\n") + "last";
+    let ended = sshd.feed("--on a -k --block 1MiB -- cat", input.clone()).finish().exits(0);
+    assert!(ended.output == input);
+}
+
+#[test]
 fn a_run_with_no_host_left_ends() {
     let sshd = Sshd::start();
     // Its input stays open, so the end of the jobs cannot be what ends it.

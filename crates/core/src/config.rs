@@ -22,6 +22,8 @@ pub struct Settings {
     pub hwm: Option<u64>,
     /// The most bytes that a queue may hold.
     pub hwm_bytes: u64,
+    /// How large each message is, if that is known. libzmq's own queues count only messages.
+    pub usual_size: Option<u64>,
     /// The size of the largest message, in bytes.
     pub max_size: u64,
     /// The size of the kernel's buffer for each connection. `None` leaves it to the kernel.
@@ -38,6 +40,7 @@ impl Default for Settings {
             peer_timeout: Duration::from_secs(10),
             hwm: None,
             hwm_bytes: 64 << 20,
+            usual_size: None,
             max_size: 64 << 20,
             socket_buffer: None,
             linger: Duration::from_secs(5),
@@ -60,8 +63,9 @@ impl Settings {
     }
 
     pub(crate) fn socket_limits(&self) -> SocketLimits {
+        let fitting = self.usual_size.map_or(u64::MAX, |size| (self.hwm_bytes / 4).div_ceil(size));
         SocketLimits {
-            hwm: self.hwm.unwrap_or(DEFAULT_HWM),
+            hwm: self.hwm.unwrap_or(DEFAULT_HWM).min(fitting.max(1)),
             max_size: self.max_size,
             kernel_buffer: self.socket_buffer,
             has_short_queue: self.hwm_bytes < Self::default().hwm_bytes,

@@ -14,7 +14,9 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use fanpipe_core::modes::open_sink;
-use fanpipe_core::{FailureConfig, Pipeline, Printer, SinkConfig, Source, WhenFull, run_tool};
+use fanpipe_core::{
+    FailureConfig, Pipeline, Printer, Settings, SinkConfig, Source, WhenFull, run_tool,
+};
 use fanpipe_net::Mode;
 use fanpipe_os::allow_open_files;
 use fanpipe_os::terminal::stdout_may_reach_terminal;
@@ -50,7 +52,7 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
     // rest.
     let writes_results = output_flag.is_some() || joblog.is_some();
     let results_mark = if writes_results { tool.settings.hwm_bytes / 2 } else { 0 };
-    let mut settings = tool.settings.clone();
+    let mut settings = Settings { usual_size: input.block, ..tool.settings.clone() };
     settings.hwm_bytes -= results_mark;
 
     // The sink is opened first, so that a producer that fails to start has not consumed any input.

@@ -46,6 +46,7 @@ impl Parent {
             out_of_order: BTreeMap::new(),
             space: (!takes_pieces).then_some(max_size),
         };
+        parent.outcome.jobs.batch.empty_block();
         let own = std::mem::take(&mut parent.outcome.detail.stderr);
         let held = parent.output[Stream::Stderr as usize].push(own);
         parent.check(held);

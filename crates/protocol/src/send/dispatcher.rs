@@ -32,6 +32,8 @@ pub struct Dispatcher {
     awaits_credit_until: Option<Instant>,
     mark: Load,
     held: Load,
+    /// Whether a block may have to be sent again from here. A relay forgets its bytes.
+    pub(super) keeps_blocks: bool,
     output: OutputRoutes,
     outcomes: VecDeque<Outcome>,
     workers: Workers,
@@ -51,6 +53,7 @@ impl Dispatcher {
             awaits_credit_until: None,
             mark,
             held: Load::ZERO,
+            keeps_blocks: false,
             output: OutputRoutes::default(),
             outcomes: VecDeque::new(),
             workers: Workers::default(),
@@ -349,11 +352,16 @@ impl Dispatcher {
         }
         if let Placement::To(link) = placement
             && let Some(receiver) = self.receivers.by_link.get_mut(&link)
-            && let Some(batch) = placement::cut_batch(jobs, share, receiver)
+            && let Some(mut batch) = placement::cut_batch(jobs, share, receiver)
         {
             let extensions = batch.extensions & receiver.extensions;
             self.sessions.send(link, &Packet::Jobs(Jobs { extensions, ..batch.clone() }));
-            receiver.record_sent(batch);
+            let sent = batch.batch.load();
+            if !self.keeps_blocks {
+                batch.batch.empty_block();
+                self.held -= sent - batch.batch.load();
+            }
+            receiver.record_sent(batch, sent);
             self.receivers.last_served = link;
         } else if let Some(job) = jobs.take_first(1) {
             if let Placement::TooLarge = placement {

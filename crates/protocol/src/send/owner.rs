@@ -73,7 +73,8 @@ pub struct Owner {
 impl Owner {
     /// An owner that `keeps_journal` records the changes that `next_progress` returns, for a spool
     /// to store.
-    pub fn new(dispatcher: Dispatcher, retries: RetryPolicy, keeps_journal: bool) -> Self {
+    pub fn new(mut dispatcher: Dispatcher, retries: RetryPolicy, keeps_journal: bool) -> Self {
+        dispatcher.keeps_blocks = true;
         Self {
             dispatcher,
             tries: retries.tries,

@@ -8,7 +8,7 @@ use super::in_flight::InFlight;
 use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::Departure;
 use crate::{
-    Extensions, Hello, Jobs, Outcome, ProtocolError, Range, Report, Role, Verdict, Workers,
+    Extensions, Hello, Jobs, Load, Outcome, ProtocolError, Range, Report, Role, Verdict, Workers,
 };
 
 pub(super) struct Receiver {
@@ -79,10 +79,11 @@ impl Receiver {
             && !self.credit.available().is_spent()
     }
 
-    pub fn record_sent(&mut self, jobs: Jobs) {
+    /// `sent` is their load on the wire.
+    pub fn record_sent(&mut self, jobs: Jobs, sent: Load) {
         self.holds_isolated_job |= jobs.history.runs_alone() && self.is_worker();
         self.suspects += self.count_suspects(&jobs);
-        self.credit.spend(jobs.batch.load());
+        self.credit.spend(sent);
         self.in_flight.push(jobs);
     }
 
