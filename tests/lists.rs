@@ -75,6 +75,15 @@ fn a_billion_jobs_start_at_once_and_the_bar_knows_their_number() {
 }
 
 #[test]
+fn a_dry_run_of_a_billion_jobs_takes_little_memory() {
+    let lists = format!("::: {}", numbers(0..1000)).repeat(3);
+    let scene = Scene::in_default_mode();
+    let run = scene.start(format!("fanpipe run --dry-run -- echo {lists}"));
+    run.await_output("echo 0 200 0\n");
+    assert!(run.peak_megabytes() < 50, "{} MB", run.peak_megabytes());
+}
+
+#[test]
 fn a_run_resumes_with_longer_lists() {
     let scene = Scene::in_default_mode();
     let run = |lists| scene.run(format!("fanpipe run -k --joblog log --resume -- echo {lists}"));

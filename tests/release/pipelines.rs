@@ -191,7 +191,7 @@ fn a_block_waits_for_a_worker_that_takes_it() {
         let port = free_port();
         let (side, output) = match &device {
             Some((_, input, output)) => (format!("-c {input}"), *output),
-            None => (format!("-b {port}"), port),
+            None => (format!("-b {port} --wait-for 2"), port),
         };
         let old = scene.start(RELEASE.tool(format!("consumer -c {output} -- cat")));
         let _example = scene.start(format!("{} {}", TODAY.python_worker(), tcp(output)));

@@ -8,9 +8,12 @@ use fanpipe_consumer::Preview;
 use fanpipe_core::{Feedback, Halt, Printer, Settings, Sink, SinkStatus, Stage};
 use fanpipe_format::Format;
 use fanpipe_net::{Mode, Watch};
-use fanpipe_protocol::{BatchBuilder, Jobs, Outcome, Room, Verdict};
+use fanpipe_protocol::{BatchBuilder, Jobs, Load, Outcome, Room, Verdict};
 
 use crate::quote;
+
+/// Each command is a batch of its own, which takes far more memory than its weight.
+const MOST_UNPRINTED: Load = Load::new(1000, u64::MAX);
 
 pub struct DryRun {
     preview: Preview,
@@ -24,8 +27,8 @@ pub struct DryRun {
 
 impl DryRun {
     pub fn new(preview: Preview, is_table: bool, settings: &Settings) -> anyhow::Result<Self> {
-        let printer = Printer::start(Format::Delimited(b'\n'), settings.mark(Mode::Reliable))
-            .context("cannot print")?;
+        let mark = settings.mark(Mode::Reliable).min(MOST_UNPRINTED);
+        let printer = Printer::start(Format::Delimited(b'\n'), mark).context("cannot print")?;
         Ok(Self {
             preview,
             checks_columns: is_table,
