@@ -85,7 +85,17 @@ fn workers_that_stall_before_their_first_jobs_start_none_of_the_pile() {
     world.run_for(millis(500)).unwrap();
     (2..5).for_each(|host| world.freeze(host, millis(1450)));
     world.run_for(millis(1450)).unwrap();
+    // Only the newest job can be on time.
+    assert!(starts_in(&mut world, millis(1)) <= 1);
     assert_steady(&mut world);
+}
+
+#[test]
+fn no_interval_is_spent_on_a_far_worker_that_is_busy() {
+    let workers = [WorkerPlan::of(1, |_, _| millis(700)), WorkerPlan::of(20, |_, _| millis(700))];
+    let mut layers = paced_layers(millis(100), &workers);
+    layers[2].latency = 39_000..41_000;
+    assert_steady(&mut World::new(layers, 1));
 }
 
 #[test]
