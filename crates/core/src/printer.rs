@@ -69,7 +69,10 @@ impl Stage for Printer {
     }
 
     fn transmit(&mut self, _now: Instant) -> Result<(), Halt> {
-        Ok(self.arrived.drain().try_for_each(|jobs| self.to_print.send(jobs))?)
+        for jobs in self.arrived.drain() {
+            self.to_print.send(jobs)?;
+        }
+        Ok(())
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

@@ -11,7 +11,6 @@ use crate::kind::Format;
 use fanpipe_os::terminal::write_escaped;
 
 /// Writes messages in a [`Format`].
-
 pub struct Encoder {
     format: Format,
     /// Whether control codes must be escaped.

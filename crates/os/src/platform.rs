@@ -60,6 +60,16 @@ pub(crate) fn wake_channel() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((reader.into(), writer.into()))
 }
 
+/// Lets a busy pipe hold more, so that its two ends take turns less often. It is only a hint: Linux
+/// limits how much of this each user gets, and macOS decides by itself.
+pub fn widen_pipe(_pipe: BorrowedFd<'_>) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and the call only sets a number.
+    unsafe {
+        libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(&_pipe), libc::F_SETPIPE_SZ, 256 << 10);
+    }
+}
+
 /// Bytes that a connection could still lose if it were closed now.
 pub fn unsent_bytes(connection: BorrowedFd<'_>) -> usize {
     // The whole queue includes what is sent but not acknowledged, so waiting for it adds the peer's

@@ -45,13 +45,15 @@ pub fn keep_freed_pages() {
     // SAFETY: these only set numbers, and no other thread runs yet.
     unsafe {
         /// Buffers up to this size are reused instead of mapped afresh.
-        const LARGEST_REUSED: libc::c_int = 4 << 20;
+        const LARGEST_REUSED: libc::c_int = 12 << 20;
         /// How much freed memory each of the allocator's arenas keeps.
-        const KEPT: libc::c_int = 16 << 20;
+        const KEPT: libc::c_int = 24 << 20;
+        /// An arena grows by at least this much at a time.
+        const STEP: libc::c_int = 4 << 20;
 
         libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST_REUSED);
         libc::mallopt(libc::M_TRIM_THRESHOLD, KEPT);
-        libc::mallopt(libc::M_TOP_PAD, LARGEST_REUSED);
+        libc::mallopt(libc::M_TOP_PAD, STEP);
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use bytesize::ByteSize;
 use fanpipe_core::Held;
+use fanpipe_os::platform::widen_pipe;
 use fanpipe_os::terminal::is_out_of_space;
 use fanpipe_os::wake;
 use fanpipe_protocol::{Extensions, FIRST_OUTPUT_CREDIT, Jobs, LARGEST_PIECE, Stream};
@@ -92,7 +94,13 @@ impl<'a> Capture<'a> {
                 return Err(io::Error::other(format!("its output is over --max-size ({limit})")));
             }
             Route::Whole => {}
-            _ if pending.len() == pending.capacity() => self.pass_on(stream)?,
+            _ if pending.len() == pending.capacity() => {
+                // Credit for the largest pieces shows that few jobs print much at present.
+                if pending.len() as u64 == LARGEST_PIECE {
+                    widen_pipe(pipe.as_fd());
+                }
+                self.pass_on(stream)?;
+            }
             Route::Pieces if length > 0 => {
                 self.send_at.get_or_insert_with(|| Instant::now() + SEND_AFTER);
             }
