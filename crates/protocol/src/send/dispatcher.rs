@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::pacer::Pacer;
 use super::parking::Parking;
 use super::placement::{self, Placement, Share, Suspects};
 use super::producers::AnnouncedProducers;
@@ -34,6 +35,8 @@ pub struct Dispatcher {
     held: Load,
     /// Whether a block may have to be sent again from here. A relay forgets its bytes.
     pub(super) keeps_blocks: bool,
+    /// An owner's `--interval`. It is here because a parked job must use none until it is sent.
+    pub(super) pacer: Option<Pacer>,
     output: OutputRoutes,
     outcomes: VecDeque<Outcome>,
     workers: Workers,
@@ -54,6 +57,7 @@ impl Dispatcher {
             mark,
             held: Load::ZERO,
             keeps_blocks: false,
+            pacer: None,
             output: OutputRoutes::default(),
             outcomes: VecDeque::new(),
             workers: Workers::default(),
@@ -73,6 +77,7 @@ impl Dispatcher {
     }
 
     pub(super) fn read_sessions(&mut self, now: Instant) {
+        self.pacer.iter_mut().for_each(|pacer| pacer.advance(now));
         self.sessions.advance(now);
         while let Some((link, event)) = self.sessions.next_event() {
             if let Err(error) = self.handle_session_event(link, event, now) {
@@ -113,14 +118,16 @@ impl Dispatcher {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        let waits = [self.receivers.next_backoff_end(), self.awaits_credit_until];
+        let next_start = self.pacer.as_ref().and_then(Pacer::deadline);
+        let waits = [self.receivers.next_backoff_end(), self.awaits_credit_until, next_start];
         waits.into_iter().flatten().fold(self.sessions.deadline(), Instant::min)
     }
 
     /// Takes as many jobs off the front of `jobs` as there is credit for, and sends them.
     pub(super) fn deal(&mut self, jobs: &mut Jobs) {
         self.held += jobs.batch.load();
-        let share = Share::of(jobs, &self.receivers);
+        let share =
+            if self.pacer.is_some() { Share::ONE } else { Share::of(jobs, &self.receivers) };
         while !jobs.is_empty() && self.has_credit_for(jobs) {
             self.send_or_park(jobs, share, Suspects::Apart);
             // Nothing is dealt while the parking is full, so without this a free worker would wait
@@ -153,12 +160,21 @@ impl Dispatcher {
 
     /// The next outcome, of any kind, of jobs that were dealt.
     pub fn next_outcome(&mut self) -> Option<Outcome> {
-        self.outcomes.pop_front()
+        let outcome = self.outcomes.pop_front()?;
+        self.pacer.iter_mut().for_each(|pacer| pacer.record_outcome(&outcome));
+        Some(outcome)
+    }
+
+    /// How many jobs the interval lets go now.
+    pub(super) fn allowed(&self) -> u64 {
+        self.pacer.as_ref().map_or(u64::MAX, Pacer::allowed)
     }
 
     /// Whether `deal` would take one of these jobs now.
     pub(super) fn has_credit_for(&self, jobs: &Jobs) -> bool {
-        self.is_open() && self.receivers.free().any(|(_, free)| free.has_worker_for(jobs, &[]))
+        self.is_open()
+            && self.allowed() > 0
+            && self.receivers.free().any(|(_, free)| free.has_worker_for(jobs, &[]))
     }
 
     /// How much `deal` would take now, within the mark.
@@ -334,6 +350,9 @@ impl Dispatcher {
     }
 
     pub(super) fn deal_parked(&mut self, suspects: Suspects) {
+        if self.allowed() == 0 {
+            return;
+        }
         self.parking.relax_first_if_full(&self.receivers);
         self.receivers.end_draining();
         for mut job in self.parking.take_all() {
@@ -351,9 +370,11 @@ impl Dispatcher {
             self.receivers.drain(link);
         }
         if let Placement::To(link) = placement
+            && self.allowed() > 0
             && let Some(receiver) = self.receivers.by_link.get_mut(&link)
             && let Some(mut batch) = placement::cut_batch(jobs, share, receiver)
         {
+            self.pacer.iter_mut().for_each(|pacer| pacer.stamp(&mut batch));
             let extensions = batch.extensions & receiver.extensions;
             self.sessions.send(link, &Packet::Jobs(Jobs { extensions, ..batch.clone() }));
             let sent = batch.batch.load();

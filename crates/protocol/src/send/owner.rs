@@ -59,7 +59,6 @@ pub struct Owner {
     retries: Queue,
     delayed: RetryDelay,
     cancelled: Cancelled,
-    pacer: Option<Pacer>,
     /// The mean weight of the jobs that were put last, which turns credit in bytes into jobs.
     usual_weight: u64,
     /// How many more jobs may fail for good before the dealing stops, if there is a limit.
@@ -82,7 +81,6 @@ impl Owner {
             retries: Queue::default(),
             delayed: RetryDelay::new(retries.delay),
             cancelled: Cancelled::default(),
-            pacer: None,
             usual_weight: u64::MAX,
             failures_left: retries.max_failures,
             state: State::Open,
@@ -95,7 +93,8 @@ impl Owner {
     #[must_use]
     pub fn paced(mut self, interval: Option<Duration>) -> Self {
         let sessions = self.dispatcher.sessions();
-        self.pacer = interval.and_then(|time| Pacer::new(time, sessions.me().id, sessions.now()));
+        let (owner, now) = (sessions.me().id, sessions.now());
+        self.dispatcher.pacer = interval.and_then(|time| Pacer::new(time, owner, now));
         self
     }
 
@@ -117,8 +116,7 @@ impl Owner {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        let waits = [self.delayed.deadline(), self.pacer.as_ref().and_then(Pacer::deadline)];
-        waits.into_iter().flatten().fold(self.dispatcher.deadline(), Instant::min)
+        self.delayed.deadline().into_iter().fold(self.dispatcher.deadline(), Instant::min)
     }
 
     /// The next jobs whose history has changed, with the history that they should start from if
@@ -152,11 +150,7 @@ impl Owner {
 
     /// How many more jobs its interval would let go now, after those that are waiting.
     pub fn unclaimed_starts(&self) -> u64 {
-        self.allowed().saturating_sub(self.waiting().messages)
-    }
-
-    fn allowed(&self) -> u64 {
-        self.pacer.as_ref().map_or(u64::MAX, Pacer::allowed)
+        self.dispatcher.allowed().saturating_sub(self.waiting().messages)
     }
 
     /// Every job that is not settled, whether waiting or dealt.
@@ -166,8 +160,7 @@ impl Owner {
 
     /// Whether `dispatch` would send a job now.
     pub fn can_dispatch(&self) -> bool {
-        self.allowed() > 0
-            && self.next_jobs().is_some_and(|jobs| self.dispatcher.has_credit_for(jobs))
+        self.next_jobs().is_some_and(|jobs| self.dispatcher.has_credit_for(jobs))
     }
 
     fn next_jobs(&self) -> Option<&Jobs> {
@@ -217,7 +210,8 @@ impl Owner {
         if self.has_stopped_dealing() {
             return 0;
         }
-        let can_go = self.dispatcher.credit_in_jobs(self.usual_weight).min(self.allowed());
+        let can_go =
+            self.dispatcher.credit_in_jobs(self.usual_weight).min(self.dispatcher.allowed());
         can_go.saturating_add(1).saturating_sub(self.waiting().messages)
     }
 
@@ -244,7 +238,6 @@ impl Owner {
 
     /// Acts on the packets that have arrived, and on the time.
     pub fn advance(&mut self, now: Instant) {
-        self.pacer.iter_mut().for_each(|pacer| pacer.advance(now));
         // The outcomes are read before a parked job goes out, as they may stop the dealing.
         self.dispatcher.read_sessions(now);
         self.retry_or_settle();
@@ -277,11 +270,9 @@ impl Owner {
         while self.can_dispatch() {
             let in_long_backlog = self.held().messages > LONGEST_SHORT_BACKLOG;
             let queue = if self.retries.is_empty() { &mut self.fresh } else { &mut self.retries };
-            let most = if self.pacer.is_some() { 1 } else { u64::MAX };
-            let Some(mut jobs) = queue.take_first(most) else { break };
+            let Some(mut jobs) = queue.take_first(u64::MAX) else { break };
             jobs.in_long_backlog = in_long_backlog;
             jobs.may_stop_run |= self.failures_left.is_some();
-            self.pacer.iter_mut().for_each(|pacer| pacer.stamp(&mut jobs));
             let before = jobs.span();
             self.dispatcher.deal(&mut jobs);
             let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
@@ -290,7 +281,7 @@ impl Owner {
             self.retry_or_settle();
         }
         // A job that waits for its interval has no use for credit that other senders could have.
-        self.dispatcher.end_turn(self.allowed() > 0 && self.next_jobs().is_some());
+        self.dispatcher.end_turn(self.dispatcher.allowed() > 0 && self.next_jobs().is_some());
         self.retry_or_settle();
     }
 
@@ -314,7 +305,6 @@ impl Owner {
 
     fn read_outcomes(&mut self) {
         while let Some(mut outcome) = self.dispatcher.next_outcome() {
-            self.pacer.iter_mut().for_each(|pacer| pacer.record_outcome(&outcome));
             let runs_again = self.record_attempt(&mut outcome);
             if let Some(mut cancelled) = self.cancelled.take_from(&mut outcome) {
                 if runs_again && !matches!(cancelled.verdict, Verdict::Failed(_)) {

@@ -132,6 +132,17 @@ fn parked_retries_do_not_start_together() {
 }
 
 #[test]
+fn retries_that_wait_for_a_slow_worker_use_no_interval() {
+    let ending =
+        |job: &fanpipe_protocol::Jobs, _: &mut _| Ending::Failure.when(job.id.position % 3 == 1);
+    let failing = WorkerPlan { ending, ..WorkerPlan::of(30, |_, _| millis(1000)) };
+    for is_extensible in [true, false] {
+        let slow = WorkerPlan { is_extensible, ..WorkerPlan::of(1, |_, _| millis(2000)) };
+        assert_steady(&mut direct(paced(millis(100)), [failing.clone(), slow]));
+    }
+}
+
+#[test]
 fn a_late_job_does_not_wait_out_a_long_interval() {
     let mut world = direct(paced(millis(10_000)), [WorkerPlan::of(1, |_, _| millis(1))]);
     world.run_for(millis(10_000)).unwrap();
