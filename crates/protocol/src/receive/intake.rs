@@ -94,13 +94,17 @@ impl Intake {
 
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
     pub fn settle(&mut self, mut outcome: Outcome) {
-        // The outcome has made room, so senders whose jobs were refused may try again.
-        self.last_credit = [Load::ZERO; 3];
         if outcome.detail.worker == 0 {
             outcome.detail.worker = self.sessions.me().id;
             outcome.detail.worker_name = self.sessions.me().name.clone();
         }
-        if let Some(sender) = self.senders.get_mut(&outcome.jobs.ticket.lane) {
+        let mut sender = self.senders.get_mut(&outcome.jobs.ticket.lane);
+        match sender.as_mut().filter(|sender| sender.would_repeat_in_vain(&outcome)) {
+            Some(sender) => sender.refused = true,
+            // The outcome has made room, so senders whose jobs were refused may try again.
+            None => self.last_credit = [Load::ZERO; 3],
+        }
+        if let Some(sender) = sender {
             sender.add_outcome(outcome);
         }
     }
@@ -272,4 +276,47 @@ impl Intake {
 
 fn is_less_than_half(part: Load, whole: Load) -> bool {
     part.messages < whole.messages.div_ceil(2) || part.bytes < whole.bytes.div_ceil(2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sessions::FIRST_LOCAL_LINK as LINK;
+    use crate::{Batch, Block, Extensions, JobId, Layout, Role};
+
+    /// Ends a turn of a device with these extensions, and returns whether the sender got credit.
+    fn grants(intake: &mut Intake, slots: u64, extensions: Extensions) -> bool {
+        let room = Room::UNLIMITED.at_most(slots);
+        intake.send_reports(Capacity { extensions, ..Capacity::window(room, Load::ZERO) });
+        let packets = Vec::from_iter(std::iter::from_fn(|| intake.sessions.next_local()));
+        packets.iter().any(|(_, it)| matches!(it, Packet::Report(it) if !it.credit.is_spent()))
+    }
+
+    #[test]
+    fn a_sender_that_knows_no_extensions_cannot_repeat_a_block_that_no_worker_takes() {
+        let hello = |role, is_extensible| Hello {
+            role,
+            id: role as u64,
+            name: String::new(),
+            max_size: 100,
+            timeout: Duration::from_secs(10),
+            age: Duration::ZERO,
+            is_extensible,
+        };
+        let now = Instant::now();
+        let mut intake = Intake::new(hello(Role::Device, true), now);
+        intake.sessions.receive_packet(LINK, Ok(Packet::Hello(hello(Role::Sender, false))), now);
+        intake.advance(now);
+        assert!(grants(&mut intake, 1, Extensions::empty()));
+
+        let block = Batch::parse(Block::header(b"name", 0).into(), Layout::Framed).unwrap();
+        let packet = Packet::Jobs(Jobs::new(block, JobId::first_of(1)));
+        intake.sessions.receive_packet(LINK, Ok(packet), now);
+        intake.advance(now);
+        let block = intake.take(Room::UNLIMITED).unwrap();
+        intake.settle(block.ended(Verdict::Returned));
+        assert!(!grants(&mut intake, 1, Extensions::empty()));
+        assert!(!grants(&mut intake, 1, Extensions::empty()));
+        assert!(grants(&mut intake, 2, Extensions::all()));
+    }
 }

@@ -26,8 +26,8 @@ pub(super) struct Sender {
     pub sends_blocks: bool,
     /// The credit that it has left.
     pub granted: Load,
-    /// Whether one of its jobs was returned for lack of room. It gets no credit until the room
-    /// changes, or it would send the same job again at once.
+    /// Whether one of its jobs was returned for lack of room, or of a worker that takes it. It gets
+    /// no credit until the room changes, or it would send the same job again at once.
     pub refused: bool,
     /// The workers that it was last told of.
     pub told_workers: Option<Workers>,
@@ -67,6 +67,14 @@ impl Sender {
         }
         self.seen += load.messages;
         self.seen - load.messages
+    }
+
+    /// Whether this returns a block that no worker takes, to a sender that cannot be told so.
+    pub fn would_repeat_in_vain(&self, Outcome { jobs, verdict, .. }: &Outcome) -> bool {
+        !self.peer.is_extensible
+            && !self.told_extensions.contains(Extensions::BLOCKS)
+            && *verdict == Verdict::Returned
+            && jobs.batch.starts_with_block()
     }
 
     /// Keeps an outcome for the next report.
