@@ -73,3 +73,13 @@ fn a_batch_worker_gives_each_job_its_own_file() {
     );
     assert_eq!(scene.read("0.txt"), "0\n");
 }
+
+#[test]
+fn jobs_that_wait_for_a_retry_keep_no_file_open() {
+    let scene = scene_with("echo $1; exit 1");
+    scene.write("jobs", numbers(0..150));
+    let flags = "--tries 2 --retry-delay 1h --stdout {}.out --stderr {}.err";
+    let limited = r#"sh -c 'ulimit -n 128; exec "$0" "$@"'"#;
+    let _run = scene.start_under(limited, &format!("fanpipe run -j 3 {flags} jobs -- sh job {{}}"));
+    await_file(&scene, "149.err.part");
+}
