@@ -82,3 +82,12 @@ fn a_reader_that_leaves_ends_an_endless_job() {
     drop(reader);
     run.finish().exits(0);
 }
+
+#[test]
+fn a_line_shows_although_its_job_has_closed_both_streams() {
+    let scene = scene_with("echo begun; exec >log 2>&1; await go");
+    let run = start(&scene, "--line-buffer", "a\n");
+    run.await_output("begun\n");
+    scene.write("go", "");
+    run.finish().exits(0);
+}

@@ -204,6 +204,10 @@ impl RunningCommand<'_> {
                 _ => *writer = None,
             }
         }
+        // A script that has redirected its streams may run on for long.
+        if capture.send_at().is_some_and(|due| !self.child.wait_until(due)) {
+            capture.send_pending();
+        }
         Ok(())
     }
 
