@@ -83,3 +83,10 @@ fn jobs_that_wait_for_a_retry_keep_no_file_open() {
     let _run = scene.start_under(limited, &format!("fanpipe run -j 3 {flags} jobs -- sh job {{}}"));
     await_file(&scene, "149.err.part");
 }
+
+#[test]
+fn every_job_may_discard_a_stream() {
+    let scene = scene_with("echo $1; echo noise >&2");
+    let ended = start(&scene, "-qk --stderr /dev/null", "a\nb\n").finish().exits(0);
+    assert_eq!([ended.output, ended.log], ["a\nb\n", ""]);
+}

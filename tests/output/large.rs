@@ -126,3 +126,11 @@ fn stderr_that_a_full_disk_loses_is_not_a_success() {
     Tool::start(scene.command(line).stderr(full)).finish().exits(1);
     assert_eq!(scene.read("log"), "");
 }
+
+#[test]
+fn a_job_whose_output_was_lost_counts_as_left() {
+    let scene = scene_with("echo $1");
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let run = Tool::start(scene.command("fanpipe run -- sh job ::: a").stdout(full));
+    run.finish().exits(1).logs("cannot write to stdout").counts("0 done, 1 left");
+}

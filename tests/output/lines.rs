@@ -91,3 +91,12 @@ fn a_line_shows_although_its_job_has_closed_both_streams() {
     scene.write("go", "");
     run.finish().exits(0);
 }
+
+#[test]
+fn a_progress_bar_that_begins_each_update_with_cr_does_not_lag() {
+    let scene = scene_with(r"printf '\r10%%'; await go; printf '\r100%%\n'");
+    let run = start(&scene, "--line-buffer", "a\n");
+    run.await_output("\r10%");
+    scene.write("go", "");
+    assert_eq!(run.finish().exits(0).output, "\r10%\r100%\n");
+}

@@ -185,7 +185,7 @@ impl SinkStatus {
 /// Counts the input that never became a job, and what the source alone knows of the rest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Skipped {
-    /// Jobs that were done, but whose output had no reader any more. They count as left.
+    /// Jobs that were done, but whose output could not be delivered. They count as left.
     pub unread: u64,
     /// Empty lines.
     pub empty: u64,

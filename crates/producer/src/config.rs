@@ -9,6 +9,8 @@ use fanpipe_core::{SinkConfig, ToolConfig};
 use fanpipe_format::Format;
 use fanpipe_protocol::Extensions;
 
+use crate::results::NOWHERE;
+
 use crate::lists::List;
 
 pub struct Config {
@@ -108,7 +110,8 @@ impl ResultConfig {
         let [stdout, stderr] = &self.files;
         let mut extensions = Extensions::empty();
         extensions.set(Extensions::OUTPUT_PIECES, self.output_flag().is_some());
-        extensions.set(Extensions::OUTPUT_FILE, stdout.is_some() || stderr.is_some());
+        extensions
+            .set(Extensions::OUTPUT_FILE, self.files.iter().flatten().any(|path| path != NOWHERE));
         extensions.set(Extensions::MERGED_OUTPUT, stdout.is_some() && stdout == stderr);
         extensions
     }

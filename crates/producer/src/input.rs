@@ -89,9 +89,7 @@ impl Input {
 impl Stage for Input {
     fn advance(&mut self, now: Instant) -> Result<(), Halt> {
         self.advance_echo(now)?;
-        let written = self.results.as_mut().map_or(Ok(0), ResultWriter::advance);
-        self.skipped.unread += written.inspect_err(|_| self.results = None)?;
-        Ok(())
+        self.results.as_mut().map_or(Ok(()), ResultWriter::advance)
     }
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -159,7 +157,10 @@ impl Source for Input {
 
             is_finite: true,
             total: self.reader.total(),
-            skipped: self.skipped,
+            skipped: Skipped {
+                unread: self.results.as_ref().map_or(0, ResultWriter::undelivered),
+                ..self.skipped
+            },
             ..SourceStatus::default()
         }
     }

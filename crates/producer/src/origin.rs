@@ -104,6 +104,9 @@ impl InputFile {
             fs::metadata(path)
         };
         let metadata = metadata.map_err(|error| match error.kind() {
+            ErrorKind::NotFound if path == Path::new(":::") => {
+                anyhow!("lists go after the command of `fanpipe run`, as in `-- echo ::: a b`")
+            }
             ErrorKind::NotFound => {
                 anyhow!("{context}: no such file; text needs --message, and a port -c or -b")
             }

@@ -22,6 +22,9 @@ const TOOL_OF_FLAGS: [(&[&str], &str); 3] = [
             "--tag",
             "--header",
             "--block",
+            "--line-buffer",
+            "--stdout",
+            "--stderr",
         ],
         "fanpipe-producer",
     ),
@@ -82,6 +85,7 @@ fn tip_for(error: &clap::Error, tool: &Command) -> Option<String> {
     let word = word?.to_string();
     let has_flag = |name| tool.get_arguments().any(|flag| flag.get_long() == Some(name));
     let takes_command = tool.get_positionals().any(Arg::is_last_set);
+    let is_run = std::env::args_os().nth(1).is_some_and(|name| name == "run");
     match word.as_str() {
         "producer" | "device" | "consumer" | "gateway" if tool.has_subcommands() => {
             Some(format!("run fanpipe-{word}"))
@@ -92,6 +96,9 @@ fn tip_for(error: &clap::Error, tool: &Command) -> Option<String> {
         "-p" | "--port" if has_flag("connect") => {
             Some("use -c PORT to connect, or -b PORT to bind".into())
         }
+        // These are GNU parallel's names.
+        "--delay" if is_run => Some("use -i DUR, such as -i 100ms".into()),
+        "--pipe" | "--pipepart" if is_run => Some("use --block SIZE, such as --block 8MiB".into()),
         _ if takes_command && !word.starts_with('-') => Some(DASHES_TIP.into()),
         flag => (TOOL_OF_FLAGS.iter().find(|(flags, _)| flags.contains(&flag)))
             .map(|(_, tool_name)| format!("give {flag} to {tool_name}")),

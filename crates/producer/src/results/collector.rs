@@ -14,6 +14,9 @@ use crate::joblog::JobLog;
 /// Under `--line-buffer`, a line may have to wait behind this much of each other job's output.
 const NARROW_WINDOW: u64 = 128 << 10;
 
+/// A piece up to this size was sent because its job had paused, and not because it was full.
+const SHORT_PIECE: usize = 4096;
+
 // Nearly all items are of the largest kind, so a box would only cost time.
 #[allow(clippy::large_enum_variant)]
 pub enum Item {
@@ -29,9 +32,11 @@ pub enum Item {
 pub struct Progress {
     /// The weight of the entries that were written.
     pub weight: u64,
-    /// How many jobs were done, but found no reader for their output.
+    /// How many of their jobs were done, and how many of those found no reader for their output.
+    pub done: u64,
     pub unread: u64,
     pub grants: Vec<Event>,
+    pub error: Option<Halt>,
 }
 
 /// The output so far of a job's latest attempt.
@@ -72,13 +77,13 @@ impl Collector {
         self.is_over
     }
 
-    pub fn handle(&mut self, items: Vec<Item>) -> Result<Progress, Halt> {
+    pub fn handle(&mut self, items: Vec<Item>) -> Progress {
         let handled = items.into_iter().try_for_each(|item| self.handle_item(item));
         // The jobs that had ended before an error still get their output and their rows.
         let result = self.write_ready().and(handled).and_then(|()| self.print_oldest());
         self.is_over |= result.is_err();
         self.progress.grants.extend(std::iter::from_fn(|| self.attempts.next_grant()));
-        result.map(|()| std::mem::take(&mut self.progress))
+        Progress { error: result.err(), ..std::mem::take(&mut self.progress) }
     }
 
     fn handle_item(&mut self, item: Item) -> Result<(), Halt> {
@@ -115,10 +120,9 @@ impl Collector {
         if !self.is_line_buffered {
             return Ok(held.push(bytes)?);
         }
-        // A progress bar ends its lines with CR.
-        if let Some(end) = memchr::memrchr2(b'\n', b'\r', &bytes) {
+        if let Some(length) = length_to_show(&bytes) {
             held.append(open_line);
-            held.push(bytes.split_to(end + 1))?;
+            held.push(bytes.split_to(length))?;
         }
         open_line.push(bytes)?;
         if self.order.is_due(job.ticket.index) {
@@ -143,6 +147,7 @@ impl Collector {
         let entries = std::mem::take(&mut self.order.ready);
         if !entries.is_empty() {
             self.progress.unread += self.output.write(&entries)?;
+            self.progress.done += entries.iter().map(Entry::done).sum::<u64>();
             self.progress.weight += entries.iter().map(|entry| entry.weight).sum::<u64>();
         }
         Ok(())
@@ -158,4 +163,11 @@ impl Collector {
         let Some((job, unfinished)) = self.attempts.get_mut(ticket) else { return Ok(()) };
         self.output.write_lines(job, &std::mem::take(&mut unfinished.held))
     }
+}
+
+/// How much of a piece is whole lines, if any is. A progress bar ends each update with CR, or else
+/// begins it with CR and then pauses.
+fn length_to_show(piece: &[u8]) -> Option<usize> {
+    let end = memchr::memrchr2(b'\n', b'\r', piece)?;
+    Some(if piece[end] == b'\r' && piece.len() <= SHORT_PIECE { piece.len() } else { end + 1 })
 }

@@ -11,7 +11,7 @@ use fanpipe_format::template::Values;
 use fanpipe_protocol::{Jobs, Outcome, Stream, Verdict};
 use rustix::fs::OFlags;
 
-use super::paths::{OutputPaths, part_of};
+use super::paths::{NOWHERE, OutputPaths, part_of};
 
 /// The files of one attempt. They are open only for each write, because any number of failed jobs may
 /// be waiting for their next attempt.
@@ -24,10 +24,17 @@ impl JobFiles {
     /// Creates the files of the first of `jobs`, or empties those of an earlier attempt.
     pub fn create(paths: &OutputPaths, jobs: &Jobs) -> anyhow::Result<Self> {
         let paths = paths.of(&Values::of(jobs, 0).next().context("there is no job")?)?;
-        for path in paths.iter().flatten() {
+        let files = Self { paths };
+        for path in files.distinct() {
             create_part(path).with_context(|| cannot_write(path))?;
         }
-        Ok(Self { paths })
+        Ok(files)
+    }
+
+    fn distinct(&self) -> impl Iterator<Item = &PathBuf> {
+        let [stdout, stderr] = &self.paths;
+        let paths = stdout.iter().chain(stderr.iter().filter(move |_| stderr != stdout));
+        paths.filter(|path| *path != Path::new(NOWHERE))
     }
 
     /// If this stream has a file, moves the bytes there.
@@ -35,8 +42,12 @@ impl JobFiles {
         let Some(path) = self.paths[stream as usize].as_ref().filter(|_| !bytes.is_empty()) else {
             return Ok(());
         };
+        let bytes = std::mem::take(bytes);
+        if path == Path::new(NOWHERE) {
+            return Ok(());
+        }
         open_part(path, File::options().append(true))
-            .and_then(|mut file| file.write_all(&std::mem::take(bytes)))
+            .and_then(|mut file| file.write_all(&bytes))
             .with_context(|| cannot_write(path))
     }
 
@@ -56,9 +67,7 @@ impl JobFiles {
             for (stream, bytes) in Stream::BOTH.into_iter().zip(detail.output_mut()) {
                 own.take(stream, bytes)?;
             }
-            let mut distinct = Vec::from_iter(own.paths.iter().flatten());
-            distinct.dedup();
-            for path in distinct.into_iter().filter(|_| *verdict == Verdict::Done) {
+            for path in own.distinct().filter(|_| *verdict == Verdict::Done) {
                 fs::rename(part_of(path), path)
                     .with_context(|| format!("cannot write {path:?}"))?;
             }

@@ -19,7 +19,7 @@ use fanpipe_protocol::Event;
 
 use self::collector::{Collector, Item, Progress};
 use self::output::Entry;
-pub use self::paths::{Claims, OutputPaths};
+pub use self::paths::{Claims, NOWHERE, OutputPaths};
 use crate::config::ResultConfig;
 use crate::joblog::JobLog;
 
@@ -37,8 +37,21 @@ pub struct ResultWriter {
     /// Credit for more output. The thread grants none while it is blocked, so the commands wait.
     grants: VecDeque<Event>,
     is_ordering: bool,
+    /// How many jobs are done and have yet to be written, and how many found no reader.
+    unwritten: u64,
+    unread: u64,
+    state: State,
     to_thread: Sender<Vec<Item>>,
-    from_thread: Receiver<Result<Progress, Halt>>,
+    from_thread: Receiver<Progress>,
+}
+
+#[derive(PartialEq)]
+enum State {
+    Writing,
+    /// Nobody wants the rest of the output.
+    ReaderGone,
+    /// The rest of the output is lost.
+    Failed,
 }
 
 impl ResultWriter {
@@ -55,8 +68,18 @@ impl ResultWriter {
                 wake();
             }
         })?;
-        let (unsent, grants) = Default::default();
-        Ok(Self { unsent, held: 0, mark, grants, is_ordering: true, to_thread, from_thread })
+        Ok(Self {
+            unsent: Vec::new(),
+            held: 0,
+            mark,
+            grants: VecDeque::new(),
+            is_ordering: true,
+            unwritten: 0,
+            unread: 0,
+            state: State::Writing,
+            to_thread,
+            from_thread,
+        })
     }
 
     pub fn push(&mut self, feedback: Feedback) {
@@ -65,6 +88,7 @@ impl ResultWriter {
             Feedback::Outcome(outcome) => {
                 let entry = Entry::new(outcome);
                 self.held += entry.weight;
+                self.unwritten += entry.done();
                 self.unsent.push(Item::Ended(entry));
             }
             _ => {}
@@ -84,16 +108,25 @@ impl ResultWriter {
         }
     }
 
-    /// Returns how many more jobs were done, but found no reader for their output.
-    pub fn advance(&mut self) -> Result<u64, Halt> {
-        let mut all_unread = 0;
-        for progress in self.from_thread.try_iter() {
-            let Progress { weight, unread, grants } = progress?;
+    /// After an error it writes nothing more.
+    pub fn advance(&mut self) -> Result<(), Halt> {
+        for Progress { weight, done, unread, grants, error } in self.from_thread.try_iter() {
             self.held -= weight;
+            self.unwritten -= done;
+            self.unread += unread;
             self.grants.extend(grants);
-            all_unread += unread;
+            if let Some(error) = error {
+                let is_gone = matches!(error, Halt::ReaderGone);
+                self.state = if is_gone { State::ReaderGone } else { State::Failed };
+                return Err(error);
+            }
         }
-        Ok(all_unread)
+        Ok(())
+    }
+
+    /// How many jobs were done, although their output will reach nobody.
+    pub fn undelivered(&self) -> u64 {
+        self.unread + if self.state == State::Failed { self.unwritten } else { 0 }
     }
 
     pub fn next_grant(&mut self) -> Option<Event> {
@@ -105,7 +138,7 @@ impl ResultWriter {
     }
 
     pub fn is_written(&self) -> bool {
-        self.held == 0
+        self.held == 0 || self.state != State::Writing
     }
 }
 

@@ -39,6 +39,11 @@ impl Entry {
         Self { outcome, held: None, weight, ended: SystemTime::now() }
     }
 
+    /// How many of its jobs were done.
+    pub fn done(&self) -> u64 {
+        if self.outcome.verdict == Verdict::Done { self.outcome.jobs.len() } else { 0 }
+    }
+
     /// The place of its first job in the input.
     pub fn index(&self) -> u64 {
         self.outcome.jobs.ticket.index

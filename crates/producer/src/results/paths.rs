@@ -15,6 +15,9 @@ use crate::config::ResultConfig;
 
 pub const FLAGS: [&str; 2] = ["--stdout", "--stderr"];
 
+/// Every job may have this path, which discards the stream.
+pub const NOWHERE: &str = "/dev/null";
+
 /// The most bytes that common file systems allow in a name.
 const LONGEST_NAME: usize = 255;
 
@@ -79,9 +82,8 @@ impl Claims {
     fn claim(&mut self, job: &Values<'_>) -> anyhow::Result<()> {
         let paths = self.paths.of(job)?;
         let mut keys = Vec::new();
-        for (path, flag) in
-            paths.iter().zip(FLAGS).filter_map(|(it, flag)| Some((it.as_ref()?, flag)))
-        {
+        let named = paths.iter().zip(FLAGS).filter_map(|(path, flag)| Some((path.as_ref()?, flag)));
+        for (path, flag) in named.filter(|(path, _)| *path != Path::new(NOWHERE)) {
             for name in [path.clone(), part_of(path)] {
                 let key = self.key_of(&name);
                 ensure!(
@@ -114,7 +116,7 @@ impl Claims {
 fn check_name(path: &Path) -> anyhow::Result<()> {
     ensure!(path.iter().all(|name| name.len() <= LONGEST_NAME), "a name in it is too long");
     match path.metadata() {
-        // The job's file would take the place of a folder or a device such as /dev/null.
+        // The job's file would take the place of a folder or a device.
         Ok(file) if !file.is_file() => bail!("it exists, and is not a regular file"),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
         _ => Ok(()),
