@@ -8,6 +8,7 @@ mod lan;
 mod network;
 mod signals;
 mod ssh;
+mod ssh_settings;
 mod sshd;
 #[allow(dead_code, unused_imports, reason = "shared with the main suite, which uses all of it")]
 #[path = "../support/mod.rs"]

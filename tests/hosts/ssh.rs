@@ -9,13 +9,13 @@ use crate::sshd::Sshd;
 use crate::support::{Ended, Signal, Tool, eventually, is_running, numbers, sorted};
 
 /// A command that records its job and its sshd session, and prints the job once `go` exists.
-const HOLD: &str = r#"set -- "$1" $(cat /proc/$PPID/stat)
+pub const HOLD: &str = r#"set -- "$1" $(cat /proc/$PPID/stat)
 echo "$5" >"session-$1"
 echo "$1" >>started
 until [ -e go ]; do sleep 0.1; done
 echo "$1""#;
 
-fn start_held(sshd: &Sshd, flags: &str, jobs: u32, slots: usize) -> Tool {
+pub fn start_held(sshd: &Sshd, flags: &str, jobs: u32, slots: usize) -> Tool {
     sshd.install("hold", HOLD);
     let run = sshd.feed(&format!("{flags} -- hold {{}}"), numbers(0..jobs));
     await_starts(sshd, slots);
@@ -23,19 +23,19 @@ fn start_held(sshd: &Sshd, flags: &str, jobs: u32, slots: usize) -> Tool {
 }
 
 #[track_caller]
-fn await_starts(sshd: &Sshd, count: usize) {
+pub fn await_starts(sshd: &Sshd, count: usize) {
     eventually("the commands' start", || sshd.scene.read("started").lines().count() >= count);
 }
 
 /// The server's process for the connection on which job 0 last started.
-fn session(sshd: &Sshd) -> Pid {
+pub fn session(sshd: &Sshd) -> Pid {
     let pid = sshd.scene.read("session-0").trim().parse().unwrap();
     assert!(fs::read_to_string(format!("/proc/{pid}/comm")).unwrap().starts_with("sshd"));
     Pid::from_raw(pid).unwrap()
 }
 
 #[track_caller]
-fn assert_left_out(ended: &Ended, host: &str, words: &str) {
+pub fn assert_left_out(ended: &Ended, host: &str, words: &str) {
     let start = format!("{host} is left out: ");
     let lines: Vec<_> = ended.log.lines().filter(|line| line.contains(&start)).collect();
     assert!(matches!(lines[..], [line] if line.contains(words)), "{}", ended.log);
@@ -45,11 +45,12 @@ fn assert_left_out(ended: &Ended, host: &str, words: &str) {
 fn hosts_that_cannot_be_reached_are_named_and_the_others_do_the_work() {
     let sshd = Sshd::start();
     let run = start_held(&sshd, "--on down,locked,unknown,1/a", 5, 1);
-    run.await_logs("is left out", 3);
+    run.await_logs("is left out", 2);
+    run.await_log("down is out of reach");
     sshd.scene.write("go", "");
     let ended = run.finish().exits(0);
     assert_eq!(sorted(&ended.output), numbers(0..5));
-    assert_left_out(&ended, "down", "Connection refused");
+    assert_eq!(ended.log.matches("Connection refused").count(), 1, "{}", ended.log);
     assert_left_out(&ended, "locked", "Permission denied (publickey)");
     assert_left_out(&ended, "unknown", "Host key verification failed");
     sshd.await_nothing_left();
@@ -69,7 +70,7 @@ fn lists_and_blocks_reach_a_host() {
 fn a_run_with_no_host_left_ends() {
     let sshd = Sshd::start();
     // Its input stays open, so the end of the jobs cannot be what ends it.
-    let run = sshd.scene.start(sshd.line("--on down,locked,unknown -- echo"));
+    let run = sshd.scene.start(sshd.line("--on locked,unknown -- echo"));
     run.finish().exits(2).logs("no machine is left");
 }
 
@@ -227,10 +228,7 @@ fn results_wait_while_a_question_is_open() {
 #[test]
 fn ssh_asks_for_a_password_on_the_terminal_only() {
     let sshd = Sshd::with("/bin/sh", "PasswordAuthentication yes\nPermitRootLogin yes");
-    // It opens a root login on loopback while the test runs, so it must not be guessable.
-    let password = fs::read_to_string("/proc/sys/kernel/random/uuid").unwrap();
-    let hash = sshd.scene.feed("openssl passwd -6 -stdin", &*password).finish().exits(0).output;
-    sshd.scene.write("server/shadow", format!("root:{}:1::::::\n", hash.trim()));
+    let password = sshd.set_password();
     let ended = sshd.feed("--on locked -- echo {}", &*password).finish().exits(2);
     assert_left_out(&ended, "locked", "Permission denied");
 
@@ -342,22 +340,14 @@ fn a_killed_run_leaves_nothing_on_any_host() {
 }
 
 #[test]
-fn a_run_completes_after_a_pause_longer_than_the_peer_timeout() {
+fn a_run_completes_after_a_sigstop_that_outlasts_the_peer_timeout() {
     let sshd = Sshd::start();
-    sshd.install("hold", HOLD);
-    sshd.scene.write("jobs", numbers(0..4));
-    let line = sshd.line("--peer-timeout 2s --tries 1 --on 1/a,1/b jobs -- hold {} >out");
-    let line = line.replacen("fanpipe", env!("CARGO_BIN_EXE_fanpipe"), 1);
-    sshd.scene.write("pause", format!("{line}\necho paused\nread -r _\nfg\n"));
-    let shell = sshd.scene.start_on_terminal("sh -m pause");
-    await_starts(&sshd, 2);
-    shell.press("\x1a");
-    shell.await_output("paused");
+    let run = start_held(&sshd, "--peer-timeout 2s --tries 1 --on 1/a,1/b", 4, 2);
+    run.signal(Signal::STOP);
     eventually("the workers' end", || !sshd.process_words().contains(&"worker".into()));
     sshd.scene.write("go", "");
-    shell.press("\n");
-    shell.finish().exits(0);
-    assert_eq!(sorted(&sshd.scene.read("out")), numbers(0..4));
+    run.signal(Signal::CONT);
+    assert_eq!(sorted(&run.finish().exits(0).output), numbers(0..4));
     sshd.await_nothing_left();
 }
 

@@ -88,6 +88,26 @@ impl Sshd {
         self.scene.feed(self.line(flags), jobs)
     }
 
+    /// Adds to the client's configuration. These settings come first, so they win.
+    pub fn configure(&self, settings: &str) {
+        let rest = self.scene.read("ssh_config");
+        self.scene.write("new_config", format!("{settings}\n{rest}"));
+        fs::rename(self.scene.path("new_config"), self.scene.path("ssh_config")).unwrap();
+    }
+
+    /// Sets the password of root, which the server must have been told to accept, and returns it.
+    pub fn set_password(&self) -> String {
+        // It opens a root login on loopback while the test runs, so it must not be guessable.
+        let password = fs::read_to_string("/proc/sys/kernel/random/uuid").unwrap();
+        let hash = self.scene.feed("openssl passwd -6 -stdin", &*password).finish().exits(0).output;
+        self.scene.write("server/shadow", format!("root:{}:1::::::\n", hash.trim()));
+        password
+    }
+
+    pub fn log(&self) -> String {
+        self.server.log()
+    }
+
     /// Puts a shell script on the `PATH` of the hosts.
     pub fn install(&self, name: &str, script: &str) {
         let path = self.scene.path("bin").join(name);

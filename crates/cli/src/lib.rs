@@ -51,6 +51,9 @@ enum Other {
 
 /// Runs the subcommand that the command line names.
 pub fn main() -> ExitCode {
+    if fanpipe_run::askpass::is_called() {
+        return fanpipe_run::askpass::main();
+    }
     match fanpipe_core::flags::parse() {
         Cli::Run(flags) => fanpipe_run::main(*flags),
         Cli::Worker(flags) => flags.run(),

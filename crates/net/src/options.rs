@@ -109,7 +109,8 @@ impl SocketOptions {
             pattern,
             topics: Vec::new(),
             is_guarded: true,
-            hwm: 16,
+            // A run passes on the reports of all its hosts in one burst.
+            hwm: 256,
             frame_limit: 256 * 1024,
             kernel_buffer: None,
             has_large_batches: false,

@@ -173,6 +173,20 @@ impl Signaller {
         let _ = self.pid().map(|pid| kill_process(pid, signal));
     }
 
+    /// Also signals those of its descendants that are in our own process group, where they share the
+    /// terminal with us and no signal for a group could single them out.
+    pub fn signal_family(&self, signal: Signal) {
+        // SAFETY: it only reads a number. That is 0 in some containers, which rustix refuses.
+        let group_of = |pid| unsafe { libc::getpgid(pid) };
+        let child = self.pid();
+        let mut family = Vec::from_iter(*child);
+        while let Some(member) = family.pop() {
+            let children = platform::children_of(member).into_iter();
+            family.extend(children.filter(|pid| group_of(pid.as_raw_pid()) == group_of(0)));
+            let _ = kill_process(member, signal);
+        }
+    }
+
     /// Sends SIGTSTP, and waits a while for the child to stop. A child that handles the signal stops
     /// itself later, and would miss a SIGCONT that came just before that.
     pub fn suspend(&self) {

@@ -21,6 +21,7 @@ pub struct Command {
     pub(crate) streams: [Stdio; 3],
     pub(crate) merges_stderr: bool,
     pub(crate) has_own_group: bool,
+    pub(crate) has_own_session: bool,
     pub(crate) ends_with_parent: bool,
 }
 
@@ -86,6 +87,12 @@ impl Command {
     /// Makes the child the leader of a new process group, which the terminal's keys do not reach.
     pub fn own_group(&mut self) -> &mut Self {
         self.has_own_group = true;
+        self
+    }
+
+    /// Starts the child in a new session, where it has no terminal at all. This replaces `own_group`.
+    pub fn own_session(&mut self) -> &mut Self {
+        self.has_own_session = true;
         self
     }
 

@@ -16,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, waitpid};
 
+pub(crate) use native::children_of;
 pub use native::{boot_id, peer_pid};
 
 const POSIX: bool = cfg!(any(feature = "posix", not(target_os = "linux")));
@@ -231,6 +232,14 @@ mod native {
             .collect()
     }
 
+    pub fn children_of(parent: Pid) -> Vec<Pid> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_pid()));
+        let lists: String = (threads.into_iter().flatten())
+            .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("children")).ok())
+            .collect();
+        lists.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    }
+
     struct Stat {
         parent: i32,
         group: Pid,
@@ -280,6 +289,14 @@ mod native {
 mod native {
     use std::ffi::{CStr, c_int};
     use std::os::fd::{AsRawFd, BorrowedFd};
+
+    pub fn children_of(parent: rustix::process::Pid) -> Vec<rustix::process::Pid> {
+        let mut pids = [0; 256];
+        let size = size_of_val(&pids) as libc::c_int;
+        // SAFETY: the call writes at most `size` bytes.
+        unsafe { libc::proc_listchildpids(parent.as_raw_pid(), pids.as_mut_ptr().cast(), size) };
+        pids.into_iter().filter_map(rustix::process::Pid::from_raw).collect()
+    }
 
     /// A random text that is new each time the machine starts.
     pub fn boot_id() -> Option<String> {

@@ -30,6 +30,11 @@ static DUPLICATE_UNTIL: AtomicU64 = AtomicU64::new(0);
 /// The handler of SIGTSTP wakes the thread of [`on_suspend`] through this.
 static SUSPEND_PIPE: OnceLock<PipeWriter> = OnceLock::new();
 
+/// What a tool does around a pause. Its argument returns when the pause is over.
+type AroundPause = dyn Fn(&mut dyn FnMut()) + Send + Sync;
+
+static AROUND_PAUSE: OnceLock<Box<AroundPause>> = OnceLock::new();
+
 /// Whether a SIGTSTP has come that is neither acted on nor overtaken by a SIGCONT.
 static IS_SUSPEND_PENDING: AtomicBool = AtomicBool::new(false);
 
@@ -114,13 +119,14 @@ pub fn received() -> u32 {
 
 /// Calls `around` on a thread of its own for each SIGTSTP, unless that signal is ignored. Its
 /// argument stops the process, and returns when it continues. A process may call this once.
-pub fn on_suspend(around: impl Fn(fn()) + Send + 'static) -> io::Result<()> {
+pub fn on_suspend(around: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> io::Result<()> {
     let (mut reader, writer) = io::pipe()?;
     SUSPEND_PIPE.set(writer).map_err(|_| io::ErrorKind::AlreadyExists)?;
+    AROUND_PAUSE.get_or_init(|| Box::new(around));
     start_thread("suspend", move || {
         while reader.read_exact(&mut [0]).is_ok() {
             if IS_SUSPEND_PENDING.load(SeqCst) {
-                around(suspend_self);
+                pause_during(suspend_self);
             }
         }
     })?;
@@ -133,6 +139,14 @@ pub fn on_suspend(around: impl Fn(fn()) + Send + 'static) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Pauses the tool's work as SIGTSTP would, until `wait` returns. The process itself is not stopped.
+pub fn pause_during(mut wait: impl FnMut()) {
+    match AROUND_PAUSE.get() {
+        Some(around) => around(&mut wait),
+        None => wait(),
+    }
 }
 
 extern "C" fn note_suspend(signal: c_int) {

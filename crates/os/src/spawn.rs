@@ -8,7 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, chdir, getpid, setpgid};
+use rustix::process::{Pid, chdir, getpid, setpgid, setsid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::command::Command;
@@ -27,7 +27,7 @@ pub(crate) fn spawn(command: &mut Command) -> io::Result<(Pid, Streams)> {
     if command.merges_stderr {
         theirs[2] = theirs[1].as_ref().map(OwnedFd::try_clone).transpose()?;
     }
-    if platform::PREFERS_POSIX_SPAWN && !INHERITED.needs_restoring() {
+    if platform::PREFERS_POSIX_SPAWN && !INHERITED.needs_restoring() && !command.has_own_session {
         return Ok((posix_spawn(command, theirs)?, ours));
     }
     let plan = Plan::new(command, theirs)?;
@@ -67,6 +67,7 @@ struct Plan {
     folder: Option<CString>,
     streams: Streams,
     has_own_group: bool,
+    has_own_session: bool,
     end_with: Option<Pid>,
     inherited: &'static Inherited,
 }
@@ -85,13 +86,16 @@ impl Plan {
             folder: command.folder.clone().map(c_string).transpose()?,
             streams,
             has_own_group: command.has_own_group,
+            has_own_session: command.has_own_session,
             end_with: command.ends_with_parent.then(getpid),
             inherited: &INHERITED,
         })
     }
 
     fn become_program(&self) -> Result<Infallible, Errno> {
-        if self.has_own_group {
+        if self.has_own_session {
+            setsid()?;
+        } else if self.has_own_group {
             setpgid(None, None)?;
         }
         self.end_with.map(platform::end_with_parent).transpose()?;

@@ -24,7 +24,7 @@ const REPORTS_PER_TURN: usize = 5000;
 pub enum ListenerEvent {
     /// A report from one of this user's tools on this machine.
     Local(ToolReport),
-    /// A report from a tool that connected with `--report`.
+    /// A report from a tool that connected with `--report`, or from a local run's remote worker.
     Remote(ToolReport),
     /// The local tool with this process id has exited.
     Gone(u32),
@@ -69,7 +69,7 @@ impl Listener {
     /// All that has happened since the last call. It does not block.
     pub fn listen(&mut self, now: Instant) -> anyhow::Result<Vec<ListenerEvent>> {
         let gone = if now >= self.next_scan { self.scan(now) } else { Vec::new() };
-        let mut events: Vec<_> = reports(&self.local, ListenerEvent::Local).collect();
+        let mut events: Vec<_> = reports(&self.local, from_local_socket).collect();
         for port in &mut self.remote {
             port.advance(&self.options, now)?;
             events.extend(reports(port.socket(), ListenerEvent::Remote));
@@ -104,6 +104,10 @@ impl Listener {
         let before = std::mem::replace(&mut self.pids, running);
         before.difference(&self.pids).copied().collect()
     }
+}
+
+fn from_local_socket(report: ToolReport) -> ListenerEvent {
+    if report.is_relayed { ListenerEvent::Remote(report) } else { ListenerEvent::Local(report) }
 }
 
 fn address_of(folder: &Path, pid: u32) -> String {

@@ -7,10 +7,14 @@ use fanpipe_net::{Address, Attachment, Endpoint, Pattern, Port, SocketOptions, a
 use fanpipe_protocol::Peer;
 
 use crate::folder;
+use crate::relay::{self, FORWARD};
 use crate::schema::{Arrival, Figures, Kind, SpoolCounts, ToolReport, VERSION};
 
 /// An unchanged report is repeated this often, as a sign of life.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Forwarded reports cross a network whether or not anybody watches, so there are fewer of them.
+const FORWARD_INTERVAL: Duration = Duration::from_millis(500);
 
 const ARRIVALS_KEPT: usize = 16;
 
@@ -24,8 +28,8 @@ pub struct Reporter {
     started: Instant,
     arrivals: VecDeque<(Instant, u64, Option<Peer>)>,
     last: ToolReport,
-
     next_heartbeat: Instant,
+    next_forward: Instant,
 }
 
 impl Reporter {
@@ -54,7 +58,15 @@ impl Reporter {
             ..ToolReport::default()
         };
         let ports = remote.chain([local]).flatten().collect();
-        Self { ports, options, started: now, arrivals: VecDeque::new(), last, next_heartbeat: now }
+        Self {
+            ports,
+            options,
+            started: now,
+            arrivals: VecDeque::new(),
+            last,
+            next_heartbeat: now,
+            next_forward: now,
+        }
     }
 
     pub fn note_arrival(&mut self, count: u64, from: Option<Peer>, now: Instant) {
@@ -72,9 +84,11 @@ impl Reporter {
         spool: Option<SpoolCounts>,
         now: Instant,
     ) {
+        let has_listeners = self.has_listeners(now);
+        self.publish_relayed();
         // The first call records the endpoints even without a listener, so that a short run's last
         // report has them.
-        if !self.has_listeners(now) && self.last.inputs.len() + self.last.outputs.len() > 0 {
+        if !has_listeners && self.last.inputs.len() + self.last.outputs.len() > 0 {
             return;
         }
         // A tool that is stopping has closed its sockets. It reports the earlier endpoints, so that
@@ -95,7 +109,8 @@ impl Reporter {
         let now = Instant::now();
         if self.has_listeners(now) {
             (self.last.figures, self.last.exit_code) = (figures, Some(exit_code));
-            self.last.spool = spool;
+            (self.last.spool, self.next_forward) = (spool, now);
+            self.publish_relayed();
             self.publish(now);
             let connected = self.ports.into_iter().filter(|port| port.peers() > 0);
             connected.for_each(|port| port.close_by(now + FINAL_REPORT_TIMEOUT));
@@ -110,7 +125,7 @@ impl Reporter {
                 self.next_heartbeat = now;
             }
         }
-        self.ports.iter().any(|port| port.peers() > 0)
+        FORWARD.get().is_some() || self.ports.iter().any(|port| port.peers() > 0)
     }
 
     fn publish(&mut self, now: Instant) {
@@ -123,9 +138,27 @@ impl Reporter {
         self.last.uptime = uptime_at(now);
         self.last.arrivals = self.arrivals.iter().map(arrival).collect();
         self.next_heartbeat = now + HEARTBEAT;
-        let json = serde_json::to_vec(&self.last).expect("a report has only strings for keys");
-        for port in self.ports.iter().filter(|port| port.peers() > 0) {
-            let _ = port.socket().send(&json, zmq::DONTWAIT);
+        let json = to_json(&self.last);
+        self.send(&json);
+        if let Some(forward) = FORWARD.get().filter(|_| now >= self.next_forward) {
+            self.next_forward = now + FORWARD_INTERVAL;
+            forward(&json);
         }
     }
+
+    /// A run's first output is the socket of its own workers.
+    fn publish_relayed(&self) {
+        let reports = self.last.outputs.first().into_iter().flat_map(relay::take);
+        reports.for_each(|report| self.send(&to_json(&report)));
+    }
+
+    fn send(&self, json: &[u8]) {
+        for port in self.ports.iter().filter(|port| port.peers() > 0) {
+            let _ = port.socket().send(json, zmq::DONTWAIT);
+        }
+    }
+}
+
+fn to_json(report: &ToolReport) -> Vec<u8> {
+    serde_json::to_vec(report).expect("a report has only strings for keys")
 }

@@ -60,6 +60,9 @@ pub struct ToolReport {
     /// Set by a device that has a spool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spool: Option<SpoolCounts>,
+    /// Whether a run has passed it on for one of its remote workers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_relayed: bool,
 }
 
 /// How many jobs a device's spool holds now, whichever run of the device stored them.

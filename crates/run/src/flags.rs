@@ -102,7 +102,7 @@ pub struct HostFlags {
     #[arg(long, value_name = "DIR", help_heading = "Hosts")]
     pub workdir: Option<PathBuf>,
 
-    /// Exit 1 once every host has been out of reach for this long
+    /// How long a login may take, and how long the run waits while every host is out of reach
     #[arg(long, value_name = "DUR", value_parser = duration, default_value = "1m", help_heading = "Hosts")]
     pub connect_timeout: Duration,
 }

@@ -10,6 +10,7 @@ mod flags;
 mod hosts;
 mod lists;
 mod local;
+mod pause;
 mod pool;
 mod process;
 mod quote;
@@ -17,6 +18,7 @@ mod remote;
 mod sink;
 mod socket;
 mod supervisor;
+mod timed_pipe;
 mod worker;
 
 use std::io::IsTerminal;
@@ -37,6 +39,7 @@ use crate::sink::RunSink;
 use crate::socket::PrivateSocket;
 
 pub use crate::flags::Flags;
+pub use crate::remote::askpass;
 pub use crate::worker::WorkerFlags;
 
 /// Runs `fanpipe run`.

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use fanpipe_core::Halt;
-use fanpipe_os::{on_suspend, signals, start_thread};
+use fanpipe_os::{signals, start_thread};
 use rustix::process::Signal;
 
 use crate::flags::RunConfig;
 use crate::hosts::Host;
 use crate::local::Local;
-use crate::remote::Ssh;
+use crate::pause::pause_together;
+use crate::remote::{Remote, Ssh};
 use crate::socket::PrivateSocket;
 use crate::supervisor::{Launcher, State, Supervisor};
 
@@ -43,8 +44,7 @@ impl Pool {
         config: &RunConfig,
         socket: PrivateSocket,
     ) -> anyhow::Result<Self> {
-        let ssh: Arc<dyn Launcher> =
-            Arc::new(Ssh::new(&config.hosts, config.worker.settings.peer_timeout));
+        let ssh = Arc::new(Ssh::new(&config.hosts, config.worker.settings.peer_timeout));
         let path = socket.path.clone();
         let mut workers = Self {
             supervisors: Vec::new(),
@@ -55,19 +55,24 @@ impl Pool {
             has_explained_close: false,
             _socket: socket,
         };
+        let (mut local, mut remote) = (None, Vec::new());
         for host in hosts {
             let mut worker = config.worker.clone();
             worker.command.slots = host.slots.or(worker.command.slots);
             worker.settings.name = (!host.is_local()).then(|| host.name.clone());
             let name = if host.is_local() { "this machine" } else { &host.name };
             let supervisor = Supervisor::new(name.into(), worker, path.clone());
-            let launcher = if host.is_local() { Arc::new(Local) } else { Arc::clone(&ssh) };
-            if host.is_local() {
-                suspend_together(Arc::clone(&supervisor))?;
-            }
+            let mut launcher: Box<dyn Launcher> = if host.is_local() {
+                local = Some(Arc::clone(&supervisor));
+                Box::new(Local)
+            } else {
+                remote.push(Arc::clone(&supervisor));
+                Box::new(Remote::new(Arc::clone(&ssh)))
+            };
             workers.supervisors.push(Arc::clone(&supervisor));
-            start_thread("host", move || supervisor.supervise(&*launcher))?;
+            start_thread("host", move || supervisor.supervise(&mut *launcher))?;
         }
+        pause_together(local, remote)?;
         Ok(workers)
     }
 
@@ -82,7 +87,9 @@ impl Pool {
         }
         if self.supervisors.iter().all(|it| is_lost_for(it, self.connect_timeout, now)) {
             let time = humantime::format_duration(self.connect_timeout);
-            return Err(anyhow!("no host has been in reach for {time} (--connect-timeout)").into());
+            let error = anyhow!("no host has been in reach for {time} (--connect-timeout)");
+            let has_begun = self.supervisors.iter().any(|it| it.has_worked());
+            return Err(if has_begun { error.into() } else { Halt::Refused(error) });
         }
         Ok(())
     }
@@ -144,16 +151,9 @@ impl Drop for Pool {
 
 fn is_lost_for(supervisor: &Supervisor, time: Duration, now: Instant) -> bool {
     match supervisor.state() {
-        State::Lost(since) => now.saturating_duration_since(since) >= time,
+        State::Lost(since) if !supervisor.is_in_touch() => {
+            now.saturating_duration_since(since) >= time
+        }
         state => state == State::Gone,
     }
-}
-
-/// The local worker has a process group of its own, so the terminal's Ctrl-Z does not reach it.
-fn suspend_together(local: Arc<Supervisor>) -> std::io::Result<()> {
-    on_suspend(move |stop_process| {
-        local.process.suspend();
-        stop_process();
-        local.process.signal(Signal::CONT);
-    })
 }

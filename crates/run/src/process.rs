@@ -1,7 +1,7 @@
 //! The process behind one worker, which is the worker itself or ssh, and the lines that it prints.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
+use std::process::{ChildStderr, ChildStdin, ExitStatus};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,6 +10,10 @@ use anyhow::Context;
 use bstr::ByteSlice;
 use fanpipe_os::terminal::above_progress;
 use fanpipe_os::{Child, Command, Signaller, Stdio, start_thread};
+use fanpipe_report::Relay;
+use rustix::process::Signal;
+
+use crate::timed_pipe::{Activity, Limit, TimedPipe};
 
 /// A line with this in it is meant for the run. Any other comes from a login shell.
 pub const MARKER: &str = "@fanpipe-run ";
@@ -17,10 +21,14 @@ pub const MARKER: &str = "@fanpipe-run ";
 /// A worker says this on stdout and on stderr, once it has found its command.
 pub const READY: &str = "ready";
 
-const LONGEST_LINE: u64 = 64 * 1024;
+/// A remote worker says this on stderr, before a report for `fanpipe top`.
+pub const REPORT: &str = "report ";
 
-/// How many of the last lines on stderr explain a worker that did not start.
-const LAST_LINES: usize = 3;
+pub const LONGEST_LINE: u64 = 64 * 1024;
+
+/// How many of the last lines on stderr explain a worker that did not start. Each jump host
+/// adds two lines to the one with the cause.
+const LAST_LINES: usize = 8;
 
 /// Something that the process started may keep its stderr open for longer than this.
 const STDERR_GRACE: Duration = Duration::from_millis(500);
@@ -28,7 +36,7 @@ const STDERR_GRACE: Duration = Duration::from_millis(500);
 pub struct WorkerProcess {
     child: Child,
     pub stdin: Option<ChildStdin>,
-    pub stdout: BufReader<ChildStdout>,
+    pub stdout: BufReader<TimedPipe>,
     last_lines: Arc<Mutex<Vec<String>>>,
     /// It is disconnected at the end of stderr.
     stderr_ended: Receiver<()>,
@@ -38,6 +46,10 @@ pub struct WorkerProcess {
 pub struct Exit {
     pub status: ExitStatus,
     pub last_lines: String,
+    /// Whether it was ended because its stdout had reached its time limit.
+    pub has_timed_out: bool,
+    /// Whether the launcher puts it down to a host that may yet come up.
+    pub is_host_down: bool,
 }
 
 impl WorkerProcess {
@@ -48,9 +60,10 @@ impl WorkerProcess {
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).expect("both are pipes");
         let (last_lines, (alive, stderr_ended)) = (Arc::default(), mpsc::channel());
-        let kept = Arc::clone(&last_lines);
+        let (kept, activity) = (Arc::clone(&last_lines), Arc::default());
+        let stdout = TimedPipe::new(stdout, Arc::clone(&activity));
         start_thread("stderr", move || {
-            pass_on(stderr, &kept);
+            pass_on(stderr, &kept, &activity);
             drop(alive);
         })?;
         let (stdin, stdout) = (child.stdin.take(), BufReader::with_capacity(1 << 16, stdout));
@@ -62,7 +75,15 @@ impl WorkerProcess {
         let _ = self.stdin.as_mut().map(|stdin| stdin.write_all(bytes));
     }
 
-    /// What follows the next marker on stdout, or `None` at the end.
+    pub fn set_limit(&mut self, limit: Limit) {
+        self.stdout.get_mut().set_limit(limit);
+    }
+
+    pub fn has_timed_out(&self) -> bool {
+        self.stdout.get_ref().has_timed_out()
+    }
+
+    /// What follows the next marker on stdout, or `None` at the end or the time limit.
     pub fn next_message(&mut self) -> Option<String> {
         std::iter::from_fn(|| read_line(&mut self.stdout)).find_map(|line| message_in(&line))
     }
@@ -70,15 +91,20 @@ impl WorkerProcess {
     pub fn wait(mut self) -> io::Result<Exit> {
         self.stdin = None;
         let _ = io::copy(&mut self.stdout, &mut io::sink());
+        let has_timed_out = self.has_timed_out();
+        if has_timed_out {
+            self.child.signal(Signal::KILL);
+        }
         let status = self.child.wait()?;
         let _ = self.stderr_ended.recv_timeout(STDERR_GRACE);
-        Ok(Exit { status, last_lines: self.last_lines.lock().expect("no holder panics").join(" ") })
+        let last_lines = self.last_lines.lock().expect("no holder panics").join(" ");
+        Ok(Exit { status, last_lines, has_timed_out, is_host_down: false })
     }
 }
 
 /// Keeps the last lines since any marker until the worker is ready, and copies all later ones to
-/// our own stderr.
-fn pass_on(stderr: ChildStderr, last_lines: &Mutex<Vec<String>>) {
+/// our own stderr, apart from reports.
+fn pass_on(stderr: ChildStderr, last_lines: &Mutex<Vec<String>>, activity: &Activity) {
     let mut stderr = BufReader::new(stderr);
     let mut lines = std::iter::from_fn(|| read_line(&mut stderr));
     for line in lines.by_ref().take_while(|line| message_in(line).as_deref() != Some(READY)) {
@@ -93,7 +119,18 @@ fn pass_on(stderr: ChildStderr, last_lines: &Mutex<Vec<String>>) {
             kept.drain(..extra);
         }
     }
-    lines.for_each(|line| drop(above_progress(|| io::stderr().write_all(&line))));
+    let (mut relay, report_mark) = (Relay::default(), [MARKER, REPORT].concat());
+    for line in lines {
+        activity.during(|| {
+            let text = match line.rsplit_once_str(&report_mark) {
+                Some((before, json)) if relay.pass(json) => before,
+                _ => &line,
+            };
+            if !text.is_empty() {
+                let _ = above_progress(|| io::stderr().write_all(text));
+            }
+        });
+    }
 }
 
 fn read_line(input: &mut impl BufRead) -> Option<Vec<u8>> {

@@ -8,6 +8,7 @@ use fanpipe_os::{Signaller, wake};
 use fanpipe_protocol::DoublingDelay;
 use rustix::process::Signal;
 
+use crate::feed::Pauser;
 use crate::process::Exit;
 use crate::socket::is_in_place;
 use crate::worker::{FAILED, REFUSED, REFUSED_AND_FAILED, WorkerConfig};
@@ -20,20 +21,23 @@ const PAUSE: DoublingDelay =
 /// this time. That limit is low because a job, and not the machine, may be what kills the workers.
 const SHORT_LIFE: Duration = Duration::from_secs(2);
 
+/// The longest pause for a host that is down. It refuses no login, so frequent attempts do no harm.
+const LONGEST_PAUSE_WHILE_DOWN: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
     Starting,
     Ready,
-    /// It worked until this time, and is being started again.
+    /// It has been out of reach since this time, and is being tried again.
     Lost(Instant),
     /// It is left out, or the run is over.
     Gone,
 }
 
 /// A way to start a worker.
-pub trait Launcher: Send + Sync {
+pub trait Launcher: Send {
     /// Starts a worker, calls `Supervisor::set_ready` once it is, and waits for its end.
-    fn run(&self, supervisor: &Supervisor) -> anyhow::Result<Exit>;
+    fn run(&mut self, supervisor: &Supervisor) -> anyhow::Result<Exit>;
 }
 
 pub struct Supervisor {
@@ -52,6 +56,9 @@ struct Shared {
     /// See `set_ready`.
     finish: Option<Box<dyn FnMut() + Send>>,
     is_told_to_finish: bool,
+    pauser: Option<Pauser>,
+    has_worked: bool,
+    is_in_touch: bool,
     bad_ends: u64,
 }
 
@@ -62,6 +69,9 @@ impl Supervisor {
             is_ending: false,
             finish: None,
             is_told_to_finish: false,
+            pauser: None,
+            has_worked: false,
+            is_in_touch: false,
             bad_ends: 0,
         });
         Arc::new(Self {
@@ -75,15 +85,20 @@ impl Supervisor {
     }
 
     /// Returns when the run ends, or the machine is left out.
-    pub fn supervise(&self, launcher: &dyn Launcher) {
+    pub fn supervise(&self, launcher: &mut dyn Launcher) {
         let mut pause = PAUSE.first;
         while !self.is_ending() {
             let started = Instant::now();
             let exit = launcher.run(self);
+            self.shared().is_in_touch = false;
             let (name, state) = (&self.name, self.state());
+            let is_down = exit.as_ref().is_ok_and(|exit| exit.is_host_down);
             let code = exit.as_ref().ok().and_then(|exit| u8::try_from(exit.status.code()?).ok());
             let is_refusal = matches!(code, Some(REFUSED | REFUSED_AND_FAILED));
             let cause = match exit {
+                Ok(exit) if state == State::Ready && exit.has_timed_out => {
+                    "its link is silent".into()
+                }
                 Ok(exit) if state == State::Ready || exit.last_lines.is_empty() => {
                     exit.status.to_string()
                 }
@@ -95,7 +110,7 @@ impl Supervisor {
             }
             match state {
                 _ if self.is_ending() => break,
-                _ if is_refusal || state == State::Starting => {
+                _ if is_refusal || !(is_down || self.has_worked()) => {
                     let cause = cause.replace(&format!("{name}: error: "), "");
                     log::warn!("{name} is left out: {cause}");
                     break;
@@ -109,9 +124,14 @@ impl Supervisor {
                         PAUSE.first
                     };
                 }
+                State::Starting => {
+                    log::warn!("{name} is out of reach, and will be tried again: {cause}");
+                    self.set_state(State::Lost(started));
+                }
                 _ => {
                     log::debug!("{name} is still out of reach: {cause}");
-                    pause = PAUSE.after(pause);
+                    let longest = if is_down { LONGEST_PAUSE_WHILE_DOWN } else { PAUSE.longest };
+                    pause = DoublingDelay { longest, ..PAUSE }.after(pause);
                 }
             }
             drop(self.changed.wait_timeout_while(self.shared(), pause, |shared| !shared.is_ending));
@@ -146,6 +166,30 @@ impl Supervisor {
         Ok(())
     }
 
+    /// The host has answered, or a person is answering ssh. Until this attempt ends, the host does not
+    /// count as out of reach.
+    pub fn set_in_touch(&self) {
+        self.shared().is_in_touch = true;
+    }
+
+    pub fn is_in_touch(&self) -> bool {
+        self.shared().is_in_touch
+    }
+
+    /// Whether a worker has ever been ready.
+    pub fn has_worked(&self) -> bool {
+        self.shared().has_worked
+    }
+
+    pub fn set_pauser(&self, pauser: Pauser) {
+        self.shared().pauser = Some(pauser);
+    }
+
+    /// Only a remote worker that is ready has one.
+    pub fn pauser(&self) -> Option<Pauser> {
+        self.shared().pauser.clone()
+    }
+
     /// Calling `finish` must tell the worker to finish, and dropping it must then close its stdin.
     pub fn set_ready(&self, mut finish: impl FnMut() + Send + 'static) {
         let mut shared = self.shared();
@@ -153,9 +197,13 @@ impl Supervisor {
             return finish();
         }
         if let State::Lost(_) = shared.state {
-            log::info!("{} is back", self.name);
+            log::info!(
+                "{} {}",
+                self.name,
+                if shared.has_worked { "is back" } else { "has joined" }
+            );
         }
-        shared.state = State::Ready;
+        (shared.state, shared.has_worked) = (State::Ready, true);
         shared.finish = Some(Box::new(finish));
     }
 
@@ -173,7 +221,7 @@ impl Supervisor {
         match shared.state {
             State::Ready if was_told => {}
             State::Ready => shared.finish.iter_mut().for_each(|finish| finish()),
-            _ => self.process.signal(Signal::TERM),
+            _ => self.process.signal_family(Signal::TERM),
         }
     }
 
@@ -202,7 +250,7 @@ impl Supervisor {
 
     fn set_state(&self, state: State) {
         let mut shared = self.shared();
-        (shared.state, shared.finish) = (state, None);
+        (shared.state, shared.finish, shared.pauser) = (state, None, None);
         self.changed.notify_all();
         wake();
     }

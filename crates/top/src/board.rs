@@ -104,6 +104,11 @@ impl Board {
         };
         // A tool may report both locally and over the network, so reports can arrive out of order.
         tool.is_local |= is_local;
+        // A worker that ssh has started on this very machine also reports directly, but only its run
+        // knows what it is connected to.
+        if tool.report.is_relayed && !report.is_relayed {
+            (report.inputs, report.is_relayed) = (tool.report.inputs.clone(), true);
+        }
         if report.uptime < tool.report.uptime || (!tool.is_alive() && report.exit_code.is_none()) {
             return;
         }

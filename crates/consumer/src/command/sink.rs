@@ -129,6 +129,7 @@ impl CommandSink {
 fn suspend_on_ctrl_z(scheduler: Weak<SharedScheduler>) -> std::io::Result<()> {
     fanpipe_os::on_suspend(move |stop_process| {
         let Some(scheduler) = scheduler.upgrade() else { return stop_process() };
+        // The main thread waits for this lock, so it stands still even if the process is not stopped.
         let mut scheduler = scheduler.lock().expect("no holder panics");
         scheduler.suspend();
         stop_process();

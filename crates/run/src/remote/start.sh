@@ -12,6 +12,9 @@ is_usable() {
     [ "$("$1" worker --check 2>/dev/null </dev/null)" = "$fp_interface" ]
 }
 
+# It is set here only if --ssh names a program that passes on its own environment.
+unset FANPIPE_ASKPASS
+
 # The login is over. What came before this on stderr is a banner, which explains no failure.
 echo "${fp_marker}started"
 echo "${fp_marker}started" >&2
@@ -38,6 +41,10 @@ if ! is_usable "$fp_program"; then
     [ "$(wc -c <"$fp_partial")" -eq "$fp_size" ] || exit 1
     chmod 700 "$fp_partial" && "$fp_partial" worker --check >/dev/null </dev/null && mv -f "$fp_partial" "$fp_program" || exit 2
 fi
+
+# Remove the copies that have not been used for a month. Not every disk records reads, hence the touch.
+touch -c "$fp_cache/fanpipe-$fp_build" 2>/dev/null
+find "$fp_cache"/fanpipe-[0-9]* -prune -type f -mtime +30 -atime +30 -exec rm -f {} + 2>/dev/null
 
 echo "${fp_marker}config"
 exec "$fp_program" worker

@@ -12,11 +12,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::ensure;
-use fanpipe_os::{signals, start_thread, wake};
+use fanpipe_os::{logging, signals, start_thread, wake};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::feed;
-use crate::process::{MARKER, READY};
+use crate::process::{LONGEST_LINE, MARKER, READY, REPORT};
 use crate::socket::{copy, create_folder_of, remove_with_folder};
 
 /// A worker that is still there this long after its run has gone is stuck in closing.
@@ -112,6 +112,7 @@ impl Link {
         let state = Arc::new(State::default());
         if let Some(connection) = &connection {
             let (mut outgoing, mut stdout) = (connection.try_clone()?, stdout.try_clone()?);
+            fanpipe_report::forward_reports(send_report);
             let state = Arc::clone(&state);
             start_thread("stdout", move || {
                 copy(&mut outgoing, &mut stdout);
@@ -128,7 +129,7 @@ impl Link {
                     feed::unpack(&mut stdin, &mut connection);
                     let _ = connection.shutdown(Shutdown::Both);
                 }
-                None => feed::unpack(&mut stdin, &mut io::sink()),
+                None => _ = feed::unpack(&mut stdin, &mut io::sink()),
             }
             shared.set_over();
             feed::await_end(&mut stdin);
@@ -138,5 +139,13 @@ impl Link {
             signals::stop_at_once();
         })?;
         Ok(OpenLink { state, _listener: listener })
+    }
+}
+
+/// Reports go on stderr, since stdout is taken. They also show the run that the link is alive.
+fn send_report(json: &[u8]) {
+    let line = [MARKER.as_bytes(), REPORT.as_bytes(), json, b"\n"].concat();
+    if line.len() as u64 <= LONGEST_LINE {
+        logging::enqueue(move || drop(io::stderr().write_all(&line)));
     }
 }
