@@ -34,6 +34,23 @@ fn await_ending(scene: &Scene) -> Vec<String> {
 }
 
 #[test]
+fn a_program_that_is_paused_while_it_ends_goes_on_afterwards() {
+    for (scene, tool) in each_tool("", SAVE) {
+        let stat = format!("/proc/{}/stat", await_ending(&scene)[0]);
+        tool.signal(Signal::TSTP);
+        // A shell that waits in `vfork` for a stopped child shows as D.
+        eventually("the program's stop", || {
+            let stat = std::fs::read_to_string(&stat).unwrap();
+            stat.contains(") T ") || stat.contains(") D ")
+        });
+        tool.signal(Signal::CONT);
+        scene.write("go", "");
+        tool.finish().exits(0);
+        assert_eq!(scene.read("saved"), "yes\n");
+    }
+}
+
+#[test]
 fn a_program_is_waited_for_beyond_every_limit_and_after_one_ctrl_c() {
     let (plain, signalled) = (each_tool("--timeout 3s", SAVE), each_tool("", SAVE));
     for (_, tool) in &signalled {

@@ -27,7 +27,8 @@ fn log_in(sshd: &Sshd) -> Tool {
 /// Whether the process whose id is in `file` is stopped.
 fn is_stopped(sshd: &Sshd, file: &str) -> bool {
     let stat = fs::read_to_string(format!("/proc/{}/stat", sshd.scene.read(file).trim()));
-    stat.is_ok_and(|stat| stat.contains(") T "))
+    // A shell that waits in `vfork` for a stopped child shows as D.
+    stat.is_ok_and(|stat| stat.contains(") T ") || stat.contains(") D "))
 }
 
 /// Starts a run from a shell with job control. After Ctrl-Z the shell reads a line, and runs it.
@@ -40,18 +41,21 @@ fn start_in_shell(sshd: &Sshd, flags: &str) -> Tool {
 #[test]
 fn the_first_ctrl_c_spares_commands_that_run_through_a_master() {
     let sshd = Sshd::start();
-    sshd.configure(&format!("{SHARING}\nHost inner\nProxyJump a\nHost *"));
+    sshd.configure(&format!("Host a\n{SHARING}\nHost inner unknown\nProxyJump a"));
     let _master = log_in(&sshd);
     sshd.install("hold", HOLD);
     sshd.scene.write("jobs", numbers(0..9));
-    let run = sshd.scene.start_on_terminal(&sshd.line("--on 1/a,1/inner jobs -- hold {}"));
-    await_starts(&sshd, 2);
+    let run =
+        sshd.scene.start_on_terminal(&sshd.line("--on 1/a,1/inner,1/unknown jobs -- hold {}"));
+    run.await_output(QUESTION);
+    run.press("yes\n");
+    await_starts(&sshd, 3);
     run.press("\x03");
     run.await_output("Ctrl-C");
     sshd.scene.write("go", "");
     let screen = run.finish().exits(1).output;
-    assert!(screen.contains("2 done"), "{screen}");
-    assert_eq!(sshd.logins(), 1);
+    assert!(screen.contains("3 done"), "{screen}");
+    assert_eq!(sshd.logins(), 3);
 }
 
 #[test]
@@ -156,6 +160,18 @@ fn a_question_about_a_jump_host_ends_with_the_run() {
     sshd.scene.write("go", "");
     shell.await_output("ended");
     eventually("the question's end", || !sshd.process_words().contains(&"-W".into()));
+}
+
+#[test]
+fn ctrl_c_at_a_jump_hosts_password_sends_none() {
+    let sshd = Sshd::with("/bin/sh", PASSWORDS);
+    sshd.configure("Host a\nProxyJump locked");
+    let run = sshd.scene.start_on_terminal(&sshd.line("--on a -- echo ::: 1"));
+    run.await_output("password:");
+    run.press("\x03");
+    assert_eq!(run.finish().exits(1).output.matches("password:").count(), 1);
+    sshd.await_nothing_left();
+    assert!(!sshd.log().contains("Failed"), "{}", sshd.log());
 }
 
 #[test]

@@ -22,6 +22,7 @@ pub struct Command {
     pub(crate) merges_stderr: bool,
     pub(crate) has_own_group: bool,
     pub(crate) has_own_session: bool,
+    pub(crate) blocks_interrupts: bool,
     pub(crate) ends_with_parent: bool,
 }
 
@@ -93,6 +94,13 @@ impl Command {
     /// Starts the child in a new session, where it has no terminal at all. This replaces `own_group`.
     pub fn own_session(&mut self) -> &mut Self {
         self.has_own_session = true;
+        self
+    }
+
+    /// Starts the child with SIGINT and SIGHUP blocked. Unlike ignoring them, this also holds for a
+    /// program that installs a handler.
+    pub fn block_interrupts(&mut self) -> &mut Self {
+        self.blocks_interrupts = true;
         self
     }
 

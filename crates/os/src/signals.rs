@@ -206,6 +206,17 @@ pub(crate) fn set_mask(how: c_int, signals: Option<&libc::sigset_t>) -> libc::si
     }
 }
 
+pub(crate) fn block_interrupts() {
+    // SAFETY: all zeros is the empty set, to which the calls add.
+    let signals = unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigaddset(&mut signals, libc::SIGINT);
+        libc::sigaddset(&mut signals, libc::SIGHUP);
+        signals
+    };
+    set_mask(libc::SIG_BLOCK, Some(&signals));
+}
+
 pub(crate) fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
     let old = set_mask(libc::SIG_BLOCK, Some(&all_signals()));
     let result = work();

@@ -14,7 +14,7 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use crate::command::Command;
 use crate::inherited::{INHERITED, Inherited};
 use crate::platform;
-use crate::signals::with_all_blocked;
+use crate::signals::{block_interrupts, with_all_blocked};
 
 type Streams = [Option<OwnedFd>; 3];
 
@@ -27,7 +27,8 @@ pub(crate) fn spawn(command: &mut Command) -> io::Result<(Pid, Streams)> {
     if command.merges_stderr {
         theirs[2] = theirs[1].as_ref().map(OwnedFd::try_clone).transpose()?;
     }
-    if platform::PREFERS_POSIX_SPAWN && !INHERITED.needs_restoring() && !command.has_own_session {
+    let is_plain = !(command.has_own_session || command.blocks_interrupts);
+    if platform::PREFERS_POSIX_SPAWN && is_plain && !INHERITED.needs_restoring() {
         return Ok((posix_spawn(command, theirs)?, ours));
     }
     let plan = Plan::new(command, theirs)?;
@@ -68,6 +69,7 @@ struct Plan {
     streams: Streams,
     has_own_group: bool,
     has_own_session: bool,
+    blocks_interrupts: bool,
     end_with: Option<Pid>,
     inherited: &'static Inherited,
 }
@@ -87,6 +89,7 @@ impl Plan {
             streams,
             has_own_group: command.has_own_group,
             has_own_session: command.has_own_session,
+            blocks_interrupts: command.blocks_interrupts,
             end_with: command.ends_with_parent.then(getpid),
             inherited: &INHERITED,
         })
@@ -106,6 +109,9 @@ impl Plan {
         stderr.as_ref().map(dup2_stderr).transpose()?;
         self.folder.as_deref().map(chdir).transpose()?;
         self.inherited.restore();
+        if self.blocks_interrupts {
+            block_interrupts();
+        }
 
         let (words, environment) = (&self.words.pointers, &self.environment.pointers);
         let mut cause = Errno::NOENT;

@@ -164,8 +164,9 @@ impl Stage for CommandSink {
     }
 
     /// Persistent programs get to finish. Commands that still run are killed when this is dropped.
-    fn close(&mut self, _now: Instant) -> Result<Poll<()>, Halt> {
+    fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         let mut scheduler = self.scheduler();
+        scheduler.end_suspension(now);
         let is_over =
             scheduler.executor.close() || !self.is_persistent() && scheduler.running() > 0;
         Ok(if is_over { Poll::Ready(()) } else { Poll::Pending })

@@ -142,10 +142,7 @@ impl<E: Executor> Scheduler<E> {
     pub fn advance(&mut self, now: Instant) {
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|due| now >= due);
         self.backoff.advance(now);
-        if is_due(self.resume_deadline()) {
-            self.suspension = Suspension::None;
-            self.executor.set_suspended(false);
-        }
+        self.end_suspension(now);
         while (self.is_stopping || is_due(self.slots.deadline()))
             && let Some((slot, finished)) = self.slots.take_held()
         {
@@ -246,6 +243,15 @@ impl<E: Executor> Scheduler<E> {
     pub fn resume(&mut self, now: Instant) {
         let grace = if self.config.can_return { RESUME_GRACE } else { Duration::ZERO };
         self.suspension = Suspension::ResumesAt(now + grace);
+    }
+
+    /// Continues the commands if that is due. This is the part of `advance` that a worker still needs
+    /// while it waits for its programs to end.
+    pub fn end_suspension(&mut self, now: Instant) {
+        if self.resume_deadline().is_some_and(|due| now >= due) {
+            self.suspension = Suspension::None;
+            self.executor.set_suspended(false);
+        }
     }
 
     /// Gives back every job that has not started.

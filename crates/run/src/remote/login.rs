@@ -145,9 +145,10 @@ impl Login {
     /// A person may take any time to answer, so there is no limit. ssh's own would also run while a
     /// jump host's question is open.
     fn ask(&self, supervisor: &Supervisor, script: &[u8]) -> Attempt {
-        // This ssh gets the terminal's Ctrl-C, which it would not ignore as a master's client.
+        // No master has helped. A jump host's ssh may still use one, and would then act on Ctrl-C even
+        // if that were ignored.
         let mut command = self.ssh(true);
-        command.args(["-o", "ConnectTimeout=0"]);
+        command.args(["-o", "ConnectTimeout=0"]).block_interrupts();
         supervisor.set_in_touch();
         let mut process = start(command, supervisor, script)?;
         while !has_started_within(STEP, &mut process) {
