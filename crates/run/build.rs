@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-const CRATES: [&str; 7] = ["consumer", "core", "format", "net", "os", "protocol", "run"];
+const CRATES: [&str; 8] = ["consumer", "core", "format", "net", "os", "protocol", "report", "run"];
 
 fn main() -> io::Result<()> {
     let mut digest = crc32fast::Hasher::new();
