@@ -163,7 +163,7 @@ fn usage_errors_speak_of_this_command() {
         ("gzip -9 {}", "put -- before the command"),
         ("grep -n x {}", "put -- before the command"),
         ("--resume -- true", "Usage: fanpipe run"),
-        ("--persistent --batch 2 -- cat", "Usage: fanpipe run"),
+        ("--persistent --columns -- cat", "Usage: fanpipe run"),
         ("-0 --format csv -- true", "Usage: fanpipe run"),
         ("--message a file -- true", "Usage: fanpipe run"),
         ("--header -- true", "--format csv"),

@@ -4,14 +4,18 @@ import argparse
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from operator import attrgetter
 
 from . import _ending, _exchange, _streams
+from ._errors import describe
 
 
-def load(target: str, parser: argparse.ArgumentParser) -> Callable[[str], object]:
-    """Imports the function. An error inside its module keeps its traceback."""
+def load(
+    target: str, parser: argparse.ArgumentParser, streams: _streams.Streams
+) -> Callable[[str], object]:
+    """Imports the function. An error inside its module keeps its traceback, or names its line."""
     module_name, _, name = target.partition(":")
     if not all(module_name.split(".")) or not name or "/" in module_name:
         parser.error(f"expected MODULE:FUNCTION, such as score:predict, but got {target!r}")
@@ -24,7 +28,8 @@ def load(target: str, parser: argparse.ArgumentParser) -> Callable[[str], object
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
-            raise
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            _streams.refuse(streams, f"{describe(error)} ({place.filename}, line {place.lineno})")
         parser.error(f"no module {module_name!r} is in {os.getcwd()} or on Python's path")
     try:
         function: Callable[[str], object] = attrgetter(name)(module)
@@ -46,7 +51,7 @@ def main() -> None:
     streams = _streams.take()
     with _ending.despite_threads():
         try:
-            _exchange.run(load(target, parser), streams)
+            _exchange.run(load(target, parser, streams), streams)
         except KeyboardInterrupt:
             sys.exit(130)
     if not _ending.run_exit_handlers():

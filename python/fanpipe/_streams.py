@@ -4,7 +4,9 @@ import functools
 import io
 import os
 import sys
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn, Union
+
+GREETING = b'{"fanpipe":1,"gives_back":true}\n'
 
 
 class Streams(NamedTuple):
@@ -25,6 +27,20 @@ def take() -> Streams:
     # A forked child that kept the pipes open would hide this process's death from the consumer.
     os.register_at_fork(after_in_child=lambda: _point_at_null(*streams))
     return streams
+
+
+def write(descriptor: int, data: Union[bytes, memoryview]) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def refuse(streams: Streams, reason: str) -> NoReturn:
+    """In place of the greeting. The worker reports it once, however many slots it has."""
+    import json
+
+    write(streams.answers, f"{json.dumps({'fanpipe_refuses': reason})}\n".encode())
+    sys.exit(1)
 
 
 def _point_at_null(*descriptors: int) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
 TIMEOUT = 60
-GREETING = {"fanpipe": 1}
+GREETING = {"fanpipe": 1, "gives_back": True}
 MODULE = ("-m", "fanpipe", "work:run")
 
 
@@ -138,7 +138,7 @@ class Worker(unittest.TestCase):
 
     def test_answers_are_written_before_an_exit(self):
         output = self.finish(self.start("run = eval"), requests("None", "exit(3)"), code=3)
-        self.assertEqual(output, b'{"fanpipe":1}\n{"id":0}\n')
+        self.assertEqual(output, b'{"fanpipe":1,"gives_back":true}\n{"id":0}\n')
 
     def test_a_live_thread_holds_up_no_exit_and_the_exit_handlers_run(self):
         start = """
@@ -212,7 +212,8 @@ class Worker(unittest.TestCase):
             print("ended")
         """
         output = self.finish(self.start(source, ["work.py"]), requests("a").rstrip())
-        self.assertEqual(output, b'loading\n{"fanpipe":1}\n{"id":0,"output":"A"}\n')
+        lines = [b"loading", b'{"fanpipe":1,"gives_back":true}', b'{"id":0,"output":"A"}', b""]
+        self.assertEqual(output.split(b"\n"), lines)
         self.assertEqual(self.log, "ended\n")
 
     def test_it_ends_quietly_when_the_consumer_has_gone(self):
@@ -244,5 +245,43 @@ class Worker(unittest.TestCase):
                 self.assertIn(message, self.log)
 
     def test_a_failed_import_keeps_its_traceback(self):
-        self.assertEqual(self.finish(self.start("import absent"), code=1), b"")
+        self.assertEqual(self.finish(self.start("1 / 0"), code=1), b"")
         self.assertIn('work.py", line 1', self.log)
+
+    def test_a_missing_library_is_left_to_the_consumer_to_name(self):
+        line = json.loads(self.finish(self.start("import absent"), code=1))
+        self.assertRegex(line["fanpipe_refuses"], "No module named 'absent' .*work.py, line 1")
+        self.assertEqual(self.log, "")
+
+    def test_dates_paths_and_dataclasses_are_written_as_json(self):
+        source = """
+            from dataclasses import make_dataclass
+            from datetime import date, datetime
+            from pathlib import Path
+            Row = make_dataclass("Row", ["day", "files"])
+            def run(job):
+                return eval(job)
+        """
+        jobs = {
+            "Row(date(2020, 1, 2), [Path('a/b')])": '{"day":"2020-01-02","files":["a/b"]}',
+            "datetime(2020, 1, 2, 3, 4)": '"2020-01-02T03:04:00"',
+            "[{date(2020, 1, 2): {Path('a'): 1}}]": '[{"2020-01-02":{"a":1}}]',
+        }
+        self.assertEqual(self.answers(source, *jobs), [{"output": it} for it in jobs.values()])
+
+    def test_a_recall_gives_back_what_waits_behind_a_slow_call(self):
+        process = self.start("""
+            import os
+            def run(job):
+                print(job)
+                while not os.path.exists("go"):
+                    pass
+        """)
+        self.next_line(process)
+        process.stdin.write(requests("a", "b", "c"))
+        self.assertEqual(process.stderr.readline(), b"a\n")
+        process.stdin.write(b'{"recall":true}\n')
+        for number in (1, 2):
+            self.assertEqual(json.loads(self.next_line(process)), {"id": number, "returned": True})
+        (self.folder / "go").touch()
+        self.assertEqual(self.finish(process), b'{"id":0}\n')

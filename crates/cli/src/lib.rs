@@ -22,6 +22,9 @@ enum Cli {
     /// Be a worker of `fanpipe run`, which starts this itself
     #[command(hide = true)]
     Worker(fanpipe_run::WorkerFlags),
+    /// Be the engine of Python's `fanpipe.map`, which starts this itself
+    #[command(hide = true)]
+    Map(Box<fanpipe_run::MapFlags>),
     #[command(flatten)]
     Other(Other),
 }
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
     match fanpipe_core::flags::parse() {
         Cli::Run(flags) => fanpipe_run::main(*flags),
         Cli::Worker(flags) => flags.run(),
+        Cli::Map(flags) => flags.run(),
         Cli::Other(other) => run_other(other),
     }
 }

@@ -121,12 +121,12 @@ pub struct CommandFlags {
     #[arg(long, requires = "command", conflicts_with = "stdin", help_heading = "Work")]
     columns: bool,
 
-    /// Give one command up to N of the jobs that are waiting; they succeed or fail together
-    #[arg(long, value_name = "N", value_parser = positive, default_value = "1", requires = "command", help_heading = "Work")]
-    batch: u64,
+    /// Give one command up to N of the jobs that are waiting; they succeed or fail together, except with --persistent [default: 1]
+    #[arg(long, value_name = "N", value_parser = positive, requires = "command", help_heading = "Work")]
+    batch: Option<u64>,
 
     /// Start the command once for each slot, and exchange jobs and results with it as lines of JSON
-    #[arg(long, requires = "command", conflicts_with_all = ["batch", "columns"], help_heading = "Work")]
+    #[arg(long, requires = "command", conflicts_with = "columns", help_heading = "Work")]
     persistent: bool,
 }
 
@@ -146,6 +146,7 @@ impl CommandFlags {
             timeout,
             batch,
             persistent,
+            setup: None,
             logs_failures: true,
             warns_of_topics: true,
         }

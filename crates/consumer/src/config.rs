@@ -59,9 +59,11 @@ pub struct CommandConfig {
     /// How many run at once. `None` means one.
     pub slots: Option<u64>,
     pub timeout: Option<Duration>,
-    /// The most jobs that one command is given.
-    pub batch: u64,
+    /// The most jobs that one command is given, or that a persistent program works on together.
+    pub batch: Option<u64>,
     pub persistent: bool,
+    /// What a program of `fanpipe.map` is sent first. Such a program speaks in binary records.
+    pub setup: Option<String>,
     /// Whether each failed command gets a line in this tool's log.
     pub logs_failures: bool,
     /// Whether to warn when `{}` seems to include a topic.

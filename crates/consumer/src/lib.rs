@@ -24,7 +24,7 @@ use crate::delay::Delay;
 use crate::forward::Forward;
 
 pub use crate::cli::{Cli, CommandFlags};
-pub use crate::command::Preview;
+pub use crate::command::{Preview, records};
 pub use crate::config::{CommandConfig, Config};
 
 /// Runs `fanpipe-consumer` with the arguments of this process.

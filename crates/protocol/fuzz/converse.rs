@@ -61,6 +61,7 @@ pub fn converse(packets: impl Iterator<Item = Frames>) {
             intake.settle(job.ended(Verdict::Done));
         }
         intake.send_reports(Capacity {
+            dealt: 0,
             credit: Load::new(2, 1000),
             ..Capacity::window(Room::NONE, Load::ZERO)
         });

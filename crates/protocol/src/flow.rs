@@ -20,6 +20,8 @@ pub struct Capacity {
     pub extensions: Extensions,
     /// The workers that it passes jobs to; `None` if this tool does the work itself.
     pub workers: Option<Workers>,
+    /// If it owns its jobs: how many of them those workers hold.
+    pub dealt: u64,
 }
 
 impl Capacity {
@@ -33,6 +35,7 @@ impl Capacity {
             for_blocks: None,
             extensions: Extensions::all(),
             workers: None,
+            dealt: 0,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The command line of `fanpipe run`, which shares most of its flags with the producer and the
 //! consumer.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -113,6 +114,8 @@ pub struct RunConfig {
     /// What every worker gets, apart from its host's name and slots.
     pub worker: WorkerConfig,
     pub hosts: HostFlags,
+    /// What other hosts run in place of the command's first word.
+    pub remote_program: Option<OsString>,
     pub is_dry_run: bool,
     /// Whether people may start workers by hand.
     pub is_open: bool,
@@ -138,7 +141,7 @@ impl Flags {
             braces => braces,
         };
         ensure!(
-            input.block.is_none() || command.batch == 1,
+            input.block.is_none() || command.batch.unwrap_or(1) == 1,
             "each block has a command of its own; in place of --batch, raise the size of --block"
         );
         let Settings { max_size, peer_timeout, .. } = tool.settings;
@@ -168,7 +171,14 @@ impl Flags {
             ..results
         };
         let producer = fanpipe_producer::Config { tool, input, results, sink };
-        Ok(RunConfig { producer, worker, hosts: self.hosts, is_dry_run: self.dry_run, is_open })
+        Ok(RunConfig {
+            producer,
+            worker,
+            hosts: self.hosts,
+            remote_program: None,
+            is_dry_run: self.dry_run,
+            is_open,
+        })
     }
 }
 

@@ -10,6 +10,7 @@ mod flags;
 mod hosts;
 mod lists;
 mod local;
+mod map;
 mod pause;
 mod pool;
 mod process;
@@ -39,6 +40,7 @@ use crate::sink::RunSink;
 use crate::socket::PrivateSocket;
 
 pub use crate::flags::Flags;
+pub use crate::map::MapFlags;
 pub use crate::remote::askpass;
 pub use crate::worker::WorkerFlags;
 

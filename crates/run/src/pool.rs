@@ -60,6 +60,9 @@ impl Pool {
             let mut worker = config.worker.clone();
             worker.command.slots = host.slots.or(worker.command.slots);
             worker.settings.name = (!host.is_local()).then(|| host.name.clone());
+            if let Some(program) = config.remote_program.as_ref().filter(|_| !host.is_local()) {
+                worker.command.words[0] = program.clone();
+            }
             let name = if host.is_local() { "this machine" } else { &host.name };
             let supervisor = Supervisor::new(name.into(), worker, path.clone());
             let mut launcher: Box<dyn Launcher> = if host.is_local() {

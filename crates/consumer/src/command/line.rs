@@ -34,7 +34,7 @@ impl CommandLine {
         }
         line.words = line.words.into_iter().map(|word| word.with_lists(config.has_lists)).collect();
         ensure!(
-            config.batch == 1 || !line.words[0].uses_message(),
+            config.batch.unwrap_or(1) == 1 || !line.words[0].uses_message(),
             "with --batch, the program's name cannot come from a job"
         );
         if config.persistent {

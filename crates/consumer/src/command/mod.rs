@@ -16,6 +16,7 @@ mod sink;
 mod threads;
 
 pub use outbox::Outbox;
+pub use persistent::records;
 pub use preview::Preview;
 use runner::Runner;
 pub use sink::CommandSink;

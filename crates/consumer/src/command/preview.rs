@@ -58,7 +58,7 @@ impl Preview {
 
     /// Takes the jobs of one command off `jobs`, and gives its words as they would be in slot 1.
     pub fn next_command(&self, jobs: &mut Jobs) -> Option<(Jobs, anyhow::Result<Vec<OsString>>)> {
-        let count = self.line.fitting(&jobs.clone().take_first(self.config.batch)?);
+        let count = self.line.fitting(&jobs.clone().take_first(self.config.batch.unwrap_or(1))?);
         let taken = jobs.take_first(count)?;
         let words = self.line.words(&taken, 1);
         Some((taken, words))

@@ -16,6 +16,7 @@ use super::capture::{Capture, Rest};
 use super::fault::{BadStatus, Fault, FaultPolicy, shortage};
 use super::line::CommandLine;
 use super::outbox::Outbox;
+use super::persistent::Programs;
 use super::program::Program;
 use super::running::Groups;
 use crate::config::{CommandConfig, Config};
@@ -37,6 +38,7 @@ pub struct Runner {
     pub(super) timeout: Option<Duration>,
     pub(super) groups: Groups,
     pub(super) outbox: Arc<Outbox>,
+    pub(super) programs: Programs,
 }
 
 impl Runner {
@@ -62,6 +64,7 @@ impl Runner {
             timeout: command.timeout,
             groups: Groups::default(),
             outbox: Arc::default(),
+            programs: Programs::new(command),
         })
     }
 
@@ -136,6 +139,7 @@ impl Runner {
         spawn: impl Fn(&mut Command) -> io::Result<T>,
     ) -> Result<T, Fault> {
         self.program.start(&self.line.words_for_slot(slot)?, |command| {
+            self.programs.set_environment(command);
             spawn(command.env("FANPIPE_SLOT", slot.to_string()))
         })
     }

@@ -24,6 +24,7 @@ pub struct CommandSink {
     scheduler: Arc<SharedScheduler>,
     pub outbox: Arc<Outbox>,
     settings: SchedulerConfig,
+    is_persistent: bool,
     logs_failures: bool,
     /// Whether the run is over, so that no more commands may start.
     is_closing: bool,
@@ -50,7 +51,10 @@ impl CommandSink {
         let settings = SchedulerConfig {
             id: fanpipe_os::process_id(),
             slots,
-            grouping: if is_persistent { Grouping::Stream } else { Grouping::Batch(command.batch) },
+            grouping: match command.batch {
+                None if is_persistent => Grouping::Stream,
+                most => Grouping::Batch(most.unwrap_or(1)),
+            },
             mark: config.tool.settings.mark(config.mode),
             can_return: config.mode.is_reliable(),
         };
@@ -66,6 +70,7 @@ impl CommandSink {
             scheduler,
             outbox,
             settings,
+            is_persistent,
             logs_failures,
             is_closing: false,
             has_made_room: false,
@@ -117,10 +122,6 @@ impl CommandSink {
         deadlines.filter(|_| !self.is_closing).for_each(|due| watch.deadline(due));
     }
 
-    fn is_persistent(&self) -> bool {
-        self.settings.grouping == Grouping::Stream
-    }
-
     fn scheduler(&self) -> MutexGuard<'_, Scheduler<Threads>> {
         self.scheduler.lock().expect("no holder panics")
     }
@@ -167,8 +168,7 @@ impl Stage for CommandSink {
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         let mut scheduler = self.scheduler();
         scheduler.end_suspension(now);
-        let is_over =
-            scheduler.executor.close() || !self.is_persistent() && scheduler.running() > 0;
+        let is_over = scheduler.executor.close() || !self.is_persistent && scheduler.running() > 0;
         Ok(if is_over { Poll::Ready(()) } else { Poll::Pending })
     }
 
@@ -217,7 +217,7 @@ impl Sink for CommandSink {
         // A full queue of early jobs is normal, so no limit is reported for it.
         let mark = if self.settings.can_return { Load::UNLIMITED } else { self.settings.mark };
         let scheduler = self.scheduler();
-        let awaits_programs = self.is_closing && self.is_persistent();
+        let awaits_programs = self.is_closing && self.is_persistent;
         SinkStatus {
             queued: scheduler.queued(),
             mark,
@@ -233,7 +233,7 @@ impl Drop for CommandSink {
     fn drop(&mut self) {
         let mut scheduler = self.scheduler();
         scheduler.kill_all();
-        if self.is_persistent() {
+        if self.is_persistent {
             for slot in &scheduler.executor.used {
                 log::warn!("slot {slot}: the program is killed, as this worker must stop at once");
             }

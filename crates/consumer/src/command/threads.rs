@@ -89,6 +89,7 @@ impl Executor for Threads {
 
     fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>> {
         self.runner.groups.reopen(slot);
+        self.runner.programs.take_recall(slot);
         self.used.insert(slot);
         match self.inbox(slot) {
             Ok(inbox) => inbox.send(job).map_err(|unsent| unsent.0.into()),
@@ -97,6 +98,10 @@ impl Executor for Threads {
                 Err(job.into())
             }
         }
+    }
+
+    fn recall(&mut self, slot: Slot) {
+        self.runner.programs.recall(slot);
     }
 
     fn kill(&mut self, slot: Slot) {

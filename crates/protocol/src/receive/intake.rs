@@ -128,7 +128,7 @@ impl Intake {
 
     /// Ends a turn: returns the jobs that were not taken, and sends outcomes and new credit.
     pub fn send_reports(&mut self, capacity: Capacity) {
-        let Capacity { credit, confirmed, for_blocks, extensions, workers } = capacity;
+        let Capacity { credit, confirmed, for_blocks, extensions, workers, .. } = capacity;
         let limits @ [_, confirmed, for_blocks] =
             [None, confirmed, for_blocks].map(|limit| limit.map_or(credit, |it| it.min(credit)));
         if std::mem::replace(&mut self.last_credit, limits) != limits {

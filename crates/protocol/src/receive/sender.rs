@@ -144,12 +144,16 @@ impl Sender {
         if self.has_backlog {
             self.probe.record_grant(allowed_before, self.allowed(), now);
         }
-        let mut ranges = self.unreported.drain(..);
+        let mut ranges = self.unreported.drain(..).peekable();
         loop {
             let (mut outcomes, mut size) = (Vec::new(), 0);
-            while size < REPORT_SIZE
-                && let Some(range) = ranges.next()
-            {
+            // The rest of a batch stays with the output that its first job carries. If only that one
+            // were reported, the others would run again and repeat their part of it.
+            let mut had_output = false;
+            while let Some(range) = ranges.next_if(|next| {
+                size < REPORT_SIZE || (had_output && next.detail.output_size() == 0)
+            }) {
+                had_output = range.detail.output_size() > 0;
                 let reason =
                     if let Verdict::Failed(reason) = &range.verdict { reason.len() } else { 0 };
                 let text = range.detail.worker_name.len() + reason;

@@ -191,6 +191,7 @@ impl Dispatcher {
             for_blocks: self.receivers.block_credit(),
             extensions: self.extensions(),
             workers: Some(self.workers.clone()),
+            dealt: 0,
         }
     }
 

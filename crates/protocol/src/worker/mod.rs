@@ -39,7 +39,7 @@ pub struct SchedulerConfig {
 /// job that is paced or tried again is always given by itself.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grouping {
-    /// Whatever is waiting, up to this many. They end together, with one outcome.
+    /// Whatever is waiting, up to this many. They are worked on together.
     Batch(u64),
     /// Many while jobs are quick, and one while they are slow. Each has its own outcome.
     Stream,
@@ -57,6 +57,10 @@ pub trait Executor {
     /// If the worker is at fault, the executor gives the job the verdict `Returned`, or
     /// `Interrupted` if it has started. A job that cannot even be attempted comes back as the error.
     fn start(&mut self, slot: Slot, jobs: Jobs) -> Result<(), Box<Jobs>>;
+
+    /// Asks for the jobs of this slot's stream that have not started. If its program can give them
+    /// back, they end as `Returned`.
+    fn recall(&mut self, slot: Slot);
 
     /// Ends the job in this slot at once, if it still runs. The slot may be used again.
     fn kill(&mut self, slot: Slot);

@@ -22,7 +22,7 @@ const MARGIN: f64 = 1.5;
 /// The jobs that end within this time are reported together, which costs every tool far less.
 const REPORT_INTERVAL: Duration = Duration::from_millis(3);
 
-/// Jobs that a program has been sent cannot go back, even if they turn out to be slow.
+/// Not every program can give back the jobs that it has been sent, if they turn out to be slow.
 const LONGEST_STREAM: u64 = 256;
 
 /// A worker that fails this many jobs in a row may be broken, and should not hold more.
@@ -30,6 +30,10 @@ const MOST_FAILURES: u32 = 3;
 
 /// How much later than expected a slot may become free before early jobs go back.
 const SLACK: Duration = Duration::from_millis(20);
+
+/// A stream is meant to last for `REPORT_INTERVAL`. One that takes this long has met slower jobs,
+/// which other slots should share.
+pub(super) const RECALL_AFTER: Duration = REPORT_INTERVAL.saturating_mul(2).saturating_add(SLACK);
 
 #[derive(Default)]
 pub(super) struct Prefetch {
@@ -72,6 +76,8 @@ impl Prefetch {
             self.failures_in_a_row = 0;
             // A paced job that had to wait for one like this would be late.
             self.job_time.take_if(|_| outcome.jobs.paced().is_some() && time > TOLERANCE);
+        } else if outcome.verdict == Verdict::Returned {
+            self.reset();
         } else {
             self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
             self.job_time.take_if(|_| self.failures_in_a_row >= MOST_FAILURES);

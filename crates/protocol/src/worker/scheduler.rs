@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::backlog::Backlog;
 use super::backoff::Backoff;
 use super::isolation::IsolatedJob;
-use super::prefetch::Prefetch;
+use super::prefetch::{Prefetch, RECALL_AFTER};
 use super::punctuality::Punctuality;
 use super::slots::Slots;
 use super::{Executor, Finished, Grouping, SchedulerConfig, Slot};
@@ -114,6 +114,7 @@ impl<E: Executor> Scheduler<E> {
         match finished.outcome.verdict {
             Verdict::Done => return self.chain_next_job(slot, finished, now),
             _ if self.hands_back(slot) => finished = interrupted(finished),
+            Verdict::Returned if self.slots.was_recalled(slot) => {}
             Verdict::Returned | Verdict::Interrupted => self.back_off(now),
             _ if can_return && finished.was_signalled => {
                 self.slots.hold(slot, finished, now + SIGNAL_GRACE);
@@ -152,6 +153,7 @@ impl<E: Executor> Scheduler<E> {
             self.collect();
         }
         self.start_waiting_jobs(now);
+        self.slots.recall(now).for_each(|slot| self.executor.recall(slot));
         if is_due(self.early_jobs_deadline()) {
             self.prefetch.reset();
             self.return_queued();
@@ -168,6 +170,7 @@ impl<E: Executor> Scheduler<E> {
             self.isolated.deadline(),
             self.backoff.deadline(),
             self.slots.deadline(),
+            self.slots.next_recall(),
             self.resume_deadline(),
         ]
         .into_iter()
@@ -361,7 +364,8 @@ impl<E: Executor> Scheduler<E> {
 
     /// Returns whether the executor took the job.
     fn start(&mut self, slot: Slot, job: Jobs, now: Instant) -> bool {
-        self.slots.occupy(slot, job.ticket.lane);
+        let is_stream = self.config.grouping == Grouping::Stream && job.len() > 1;
+        self.slots.occupy(slot, job.ticket.lane, is_stream.then_some(now + RECALL_AFTER));
         self.prefetch.record_start(now);
         let Err(job) = self.executor.start(slot, job) else { return true };
         self.finished(slot, job.ended(Verdict::Returned).into(), now);

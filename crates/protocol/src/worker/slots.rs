@@ -9,6 +9,9 @@ struct Busy {
     /// The connection that the job came from.
     lane: u64,
     was_killed: bool,
+    /// When to ask for the unstarted jobs of its stream.
+    recall_at: Option<Instant>,
+    was_recalled: bool,
 }
 
 #[derive(Default)]
@@ -64,8 +67,25 @@ impl Slots {
         self.loading.contains(&slot)
     }
 
-    pub fn occupy(&mut self, slot: Slot, lane: u64) {
-        self.busy.insert(slot, Busy { lane, was_killed: false });
+    pub fn occupy(&mut self, slot: Slot, lane: u64, recall_at: Option<Instant>) {
+        self.busy.insert(slot, Busy { lane, was_killed: false, recall_at, was_recalled: false });
+    }
+
+    pub fn next_recall(&self) -> Option<Instant> {
+        self.busy.values().filter_map(|busy| busy.recall_at).min()
+    }
+
+    /// Marks the slots whose time for that has come as recalled, and returns them.
+    pub fn recall(&mut self, now: Instant) -> impl Iterator<Item = Slot> {
+        self.busy.iter_mut().filter_map(move |(&slot, busy)| {
+            busy.recall_at.take_if(|due| now >= *due)?;
+            busy.was_recalled = true;
+            Some(slot)
+        })
+    }
+
+    pub fn was_recalled(&self, slot: Slot) -> bool {
+        self.busy.get(&slot).is_some_and(|busy| busy.was_recalled)
     }
 
     /// Marks the slots whose jobs came from the chosen lanes as killed, and returns them.

@@ -68,6 +68,11 @@ impl Checker {
         self.check(is_intact, || format!("{id} holds another job's text"));
     }
 
+    /// The job was sent to a program, but has not run there after all.
+    pub fn given_back(&mut self, id: JobId) {
+        self.jobs.entry(id).or_default().attempts_run.pop();
+    }
+
     pub fn succeeded(&mut self, id: JobId) {
         self.jobs.entry(id).or_default().has_succeeded = true;
     }

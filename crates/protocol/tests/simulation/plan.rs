@@ -56,6 +56,8 @@ pub struct ProducerPlan {
 pub struct WorkerPlan {
     pub slots: u64,
     pub grouping: Grouping,
+    /// Whether its programs give back the jobs of a stream that they have not started.
+    pub gives_back: bool,
     pub job_time: fn(&Jobs, &mut Rng) -> Duration,
     /// How many pieces of output each job has. It ends when it has sent them all.
     pub pieces: u8,
@@ -117,6 +119,7 @@ impl WorkerPlan {
         Self {
             slots,
             grouping: Grouping::Batch(1),
+            gives_back: false,
             job_time,
             pieces: 0,
             is_extensible: true,
@@ -203,6 +206,7 @@ fn random_worker(rng: &mut Rng) -> NodePlan {
         slots: rng.u64(1..4),
         grouping: [Grouping::Batch(1), Grouping::Batch(1), Grouping::Batch(5), Grouping::Stream]
             [rng.usize(..4)],
+        gives_back: rng.bool(),
         job_time: match rng.u8(..3) {
             0 => |_, rng| up_to(8, rng),
             _ => |_, rng| up_to(400, rng),

@@ -17,6 +17,7 @@ use crate::turn::{Turn, hello};
 #[derive(Default)]
 pub struct Requests {
     starts: Vec<(Slot, Jobs)>,
+    recalls: Vec<Slot>,
     kills: Vec<Slot>,
     is_suspended: bool,
 }
@@ -25,6 +26,10 @@ impl Executor for Requests {
     fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>> {
         self.starts.push((slot, job));
         Ok(())
+    }
+
+    fn recall(&mut self, slot: Slot) {
+        self.recalls.push(slot);
     }
 
     fn kill(&mut self, slot: Slot) {
@@ -38,7 +43,8 @@ impl Executor for Requests {
 
 struct Run {
     job: Jobs,
-    duration: Duration,
+    /// How long each job of a stream takes. A batch has one time for all its jobs.
+    times: Vec<Duration>,
     ends: Instant,
     was_signalled: bool,
     /// How many pieces of output it has, and how many of them it has sent.
@@ -195,7 +201,7 @@ impl Worker {
     fn finish_jobs(&mut self, turn: &mut Turn) -> bool {
         let mut wakes = false;
         while let Some((&slot, _)) = { self.able_to_end().find(|(_, run)| run.ends <= turn.now) } {
-            let Run { mut job, mut duration, was_signalled, sent, .. } =
+            let Run { mut job, times, was_signalled, sent, .. } =
                 self.running.remove(&slot).unwrap();
             self.has_worked = true;
             let ending =
@@ -219,8 +225,8 @@ impl Worker {
                 outcome.detail.stdout = Vec::from_iter((sent > 0).then_some(sent)).into();
                 Finished { was_signalled, ..outcome.into() }
             };
+            let duration = times.iter().sum::<Duration>() / times.len() as u32;
             if self.plan.grouping == Grouping::Stream {
-                duration /= job.len() as u32;
                 while job.len() > 1 {
                     self.scheduler.answered(
                         slot,
@@ -234,7 +240,30 @@ impl Worker {
         wakes
     }
 
+    /// Gives back the jobs of a stream that have not started.
+    fn give_back(&mut self, slot: Slot, turn: &mut Turn) {
+        let Some(run) = self.running.get_mut(&slot).filter(|_| self.plan.gives_back) else {
+            return;
+        };
+        while let [_, .., last] = run.times[..]
+            && run.ends > turn.now + last
+        {
+            run.ends -= last;
+            run.times.pop();
+        }
+        let started = run.job.take_first(run.times.len() as u64).unwrap();
+        let rest = std::mem::replace(&mut run.job, started);
+        if !rest.is_empty() {
+            ids(&rest).for_each(|id| turn.checker.given_back(id));
+            self.scheduler.answered(slot, rest.ended(Verdict::Returned).into(), turn.now);
+            self.sleeps_until = turn.now;
+        }
+    }
+
     fn carry_out_requests(&mut self, turn: &mut Turn) {
+        for slot in std::mem::take(&mut self.scheduler.executor.recalls) {
+            self.give_back(slot, turn);
+        }
         for slot in std::mem::take(&mut self.scheduler.executor.kills) {
             self.running
                 .entry(slot)
@@ -245,24 +274,25 @@ impl Worker {
             turn.checker.start_times.extend(ids(&job).map(|_| turn.now));
             self.started.extend(ids(&job).map(|id| id.position));
             let mut each = job.clone();
-            std::iter::from_fn(|| each.take_first(1)).for_each(|job| turn.checker.started(&job));
+            let each = Vec::from_iter(std::iter::from_fn(|| each.take_first(1)));
+            each.iter().for_each(|job| turn.checker.started(job));
             let is_block = job.batch.starts_with_block();
             let is_safe = self.plan.is_extensible || !is_block;
             turn.checker.check(is_safe, || "a block went to a worker that takes none".into());
-            let (most, runs) = match self.plan.grouping {
-                _ if job.history.attempt > 1 || is_block => (1, 1),
-                Grouping::Batch(most) => (most, 1),
-                Grouping::Stream => (u64::MAX, job.len() as u32),
+            let (most, timed) = match self.plan.grouping {
+                _ if job.history.attempt > 1 || is_block => (1, &each[..]),
+                Grouping::Batch(most) => (most, std::slice::from_ref(&job)),
+                Grouping::Stream => (u64::MAX, &each[..]),
             };
             let is_free =
                 (1..=self.plan.slots).contains(&slot) && !self.running.contains_key(&slot);
             turn.checker.check(is_free && job.len() <= most, || format!("slot {slot} is overfull"));
-            let duration = (self.plan.job_time)(&job, turn.rng) * runs;
-            let ends = turn.now + duration;
+            let times = Vec::from_iter(timed.iter().map(|job| (self.plan.job_time)(job, turn.rng)));
+            let ends = turn.now + times.iter().sum::<Duration>();
             let has_pieces = job.extensions.contains(Extensions::OUTPUT_PIECES)
                 && self.plan.grouping != Grouping::Stream;
             let pieces = if has_pieces { self.plan.pieces } else { 0 };
-            let run = Run { job, duration, ends, was_signalled: false, pieces, sent: 0 };
+            let run = Run { job, times, ends, was_signalled: false, pieces, sent: 0 };
             self.running.insert(slot, run);
         }
         let is_isolating = self.running.values().any(|run| run.job.history.runs_alone());

@@ -1,18 +1,21 @@
 //! One running program: the requests that it has been sent, and what comes out of it.
 
-use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::io::{self, ErrorKind, PipeReader, Read};
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use bstr::ByteSlice;
+use bytes::Bytes;
+use fanpipe_os::platform::widen_pipe;
 use fanpipe_protocol::Jobs;
 use fanpipe_protocol::worker::Slot;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::lines::{Lines, Piece};
-use super::protocol::{self, Line};
+use super::conversation::Conversation;
+use super::lines::Lines;
+use super::protocol;
+use super::records::{Kind, Record, RecordReader};
 use super::requests::Requests;
 use crate::command::Runner;
 use crate::command::fault::Fault;
@@ -22,7 +25,8 @@ use crate::command::running::RunningCommand;
 /// answer. They all fit in a signed 32-bit integer.
 const IDS: Range<u64> = 1_000_000_000..2_000_000_000;
 
-pub type Answer = (Jobs, Result<Vec<u8>, String>);
+/// A request or an answer of this size gets a wider pipe.
+const LARGE: usize = 1 << 20;
 
 pub struct Exchange<'a> {
     process: RunningCommand<'a>,
@@ -30,19 +34,11 @@ pub struct Exchange<'a> {
     stdout: Option<PipeReader>,
     buffer: Vec<u8>,
     lines: Lines,
+    /// It is there if the program speaks in records after its first line.
+    records: Option<RecordReader>,
+    takes_batches: bool,
     next_id: u64,
-    pub state: State,
-}
-
-/// What the program has said so far.
-#[derive(Default)]
-pub struct State {
-    /// The version in its first line.
-    pub version: Option<u64>,
-    pub unanswered: BTreeMap<u64, Jobs>,
-    pub answers: Vec<Answer>,
-    pub has_answered: bool,
-    has_warned: bool,
+    pub state: Conversation,
 }
 
 impl<'a> Exchange<'a> {
@@ -54,32 +50,60 @@ impl<'a> Exchange<'a> {
             command.stdin(input.0.try_clone()?).stdout(writer);
             Ok((runner.groups.spawn(slot, command)?, input, stdout))
         })?;
+        let (mut requests, setup) = (Requests::new(stdin), runner.programs.setup.clone());
+        let records = setup.is_some().then(|| RecordReader::new(runner.max_size));
+        let setup = setup.into_iter().flat_map(|it| Record::new(Kind::Setup, it).into_pieces());
+        requests.send(setup).map_err(anyhow::Error::from)?;
         Ok(Self {
             process,
-            requests: Requests::new(stdin),
+            requests,
+            records,
+            takes_batches: runner.programs.batch.is_some(),
             stdout: Some(stdout),
             buffer: vec![0; 64 * 1024],
             lines: Lines::new(runner.max_size),
             next_id: IDS.start + fanpipe_os::random_id() % (IDS.end - IDS.start),
-            state: State::default(),
+            state: Conversation::default(),
         })
     }
 
     pub fn send(&mut self, mut jobs: Jobs) -> io::Result<()> {
+        if jobs.batch.bytes().len() >= LARGE {
+            self.requests.widen();
+        }
+        if self.records.is_some() {
+            let request = Record::request(&jobs);
+            self.state.unanswered.insert(jobs.id.position, jobs);
+            return self.requests.send(request.into_pieces());
+        }
         if self.next_id >= IDS.end {
             self.next_id = IDS.start;
         }
+        let mut lines = Vec::new();
         while let Some(job) = jobs.take_first(1) {
-            self.requests.push(self.next_id, job.batch.first())?;
+            let has_more = self.takes_batches && !jobs.is_empty();
+            protocol::write_request(&mut lines, self.next_id, job.batch.first(), has_more)?;
             self.state.unanswered.insert(self.next_id, job);
             self.next_id += 1;
         }
-        self.requests.write()
+        self.requests.send([lines.into()])
+    }
+
+    /// Asks the program for the jobs that it has not started, if it can give them back.
+    pub fn recall(&mut self) -> io::Result<()> {
+        match self.records {
+            _ if !self.state.gives_back() || self.state.count_unanswered() < 2 => Ok(()),
+            Some(_) => self.requests.send(Record::new(Kind::Recall, Bytes::new()).into_pieces()),
+            None => self.requests.send([protocol::RECALL.into()]),
+        }
     }
 
     /// Takes back the jobs that the program has not read, last first. If there are any, its stdin
-    /// is now closed.
+    /// is now closed. A program that gives jobs back has been asked for them long since.
     pub fn withdraw(&mut self) -> io::Result<Vec<Jobs>> {
+        if self.state.gives_back() {
+            return Ok(Vec::new());
+        }
         let count = self.requests.withdraw()?;
         Ok((0..count).map_while(|_| Some(self.state.unanswered.pop_last()?.1)).collect())
     }
@@ -124,62 +148,29 @@ impl<'a> Exchange<'a> {
     /// Returns whether there was anything to read.
     fn read(&mut self) -> io::Result<bool> {
         let Some(stdout) = &mut self.stdout else { return Ok(false) };
+        if let Some(records) = self.records.as_mut().filter(|_| self.state.greeting.is_some()) {
+            match records.read(stdout) {
+                Ok(record) => {
+                    if record.body.len() >= LARGE {
+                        widen_pipe(stdout.as_fd());
+                    }
+                    return self.state.handle_record(record).map(|()| true);
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.stdout = None,
+                Err(error) => return Err(error),
+            }
+            return Ok(false);
+        }
         let length = match stdout.read(&mut self.buffer) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
             length => length?,
         };
-        self.lines.push(&self.buffer[..length], |piece| self.state.handle(piece));
+        self.lines.push(&self.buffer[..length], |piece| self.state.handle_line(piece));
         if length == 0 {
-            self.lines.finish(|piece| self.state.handle(piece));
+            self.lines.finish(|piece| self.state.handle_line(piece));
             self.stdout = None;
         }
         Ok(length > 0)
-    }
-}
-
-impl State {
-    fn handle(&mut self, piece: Piece<'_>) {
-        let line = match piece {
-            Piece::Line(line) => line,
-            Piece::Oversize(ends) => return self.handle_oversize(ends),
-        };
-        match protocol::parse(line) {
-            Line::Ready(version) if self.version.is_none() => return self.version = Some(version),
-            Line::Answer { id, result, .. } if self.unanswered.contains_key(&id) => {
-                return self.answer(id, result);
-            }
-            Line::Answer { id, is_explicit: true, .. } if !self.has_warned => {
-                self.has_warned = true;
-                log::warn!(
-                    "the program answered id {id}, which no waiting request has; such lines go to stderr"
-                );
-            }
-            Line::Other if !self.has_warned && self.seems_to_answer(line).is_some() => {
-                self.has_warned = true;
-                log::warn!("this line is not an answer, which is a JSON object with an integer id");
-            }
-            _ => {}
-        }
-        // A broken stderr does not make the job a failure.
-        let _ = io::stderr().write_all(&[line, b"\n"].concat());
-    }
-
-    fn handle_oversize(&mut self, ends: &[u8]) {
-        match self.seems_to_answer(ends) {
-            Some(id) => self.answer(id, Err("its answer is over --max-size".into())),
-            None => log::warn!("dropped a line from the program, as it is over --max-size"),
-        }
-    }
-
-    /// The waiting request that a line which cannot be parsed is probably meant for.
-    fn seems_to_answer(&self, text: &[u8]) -> Option<u64> {
-        let has_result = text.contains_str("\"output\"") || text.contains_str("\"error\"");
-        let mut ids = self.unanswered.keys().copied().take_while(|_| has_result);
-        ids.find(|id| text.contains_str(id.to_string()))
-    }
-
-    fn answer(&mut self, id: u64, result: Result<Vec<u8>, String>) {
-        self.answers.extend(self.unanswered.remove(&id).map(|job| (job, result)));
-        self.has_answered = true;
     }
 }

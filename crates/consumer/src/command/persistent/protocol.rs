@@ -10,11 +10,26 @@ use serde_json::value::RawValue;
 
 pub const VERSION: u64 = 1;
 
+/// Asks a program for the requests that it has not started.
+pub const RECALL: &[u8] = b"{\"recall\":true}\n";
+
+/// What a program's first line says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Greeting {
+    pub version: u64,
+    /// Whether it understands [`RECALL`].
+    pub gives_back: bool,
+}
+
 /// What a line from the program means.
 #[derive(Debug, PartialEq)]
 pub enum Line {
-    /// The program has loaded, and speaks this version.
-    Ready(u64),
+    /// The program has loaded.
+    Ready(Greeting),
+    /// It cannot load on this machine, for this reason.
+    Refusal(String),
+    /// It will not start the request with this id.
+    Returned(u64),
     /// It has an id, and so may be an answer. `is_explicit` says that it has an output or an error
     /// too, which a program's own JSON seldom has.
     Answer {
@@ -29,12 +44,20 @@ pub enum Line {
 struct Request<'a> {
     id: u64,
     job: Job<'a>,
+    /// Whether the next request belongs to the same batch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    more: bool,
 }
 
 #[derive(Deserialize)]
 struct Fields<'a> {
     fanpipe: Option<u64>,
+    #[serde(borrow)]
+    gives_back: Option<&'a RawValue>,
+    fanpipe_refuses: Option<String>,
     id: Option<u64>,
+    #[serde(borrow)]
+    returned: Option<&'a RawValue>,
     #[serde(borrow)]
     output: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -43,9 +66,9 @@ struct Fields<'a> {
     job: Option<&'a RawValue>,
 }
 
-pub fn write_request(out: &mut Vec<u8>, id: u64, job: Message<'_>) -> io::Result<()> {
+pub fn write_request(out: &mut Vec<u8>, id: u64, job: Message<'_>, more: bool) -> io::Result<()> {
     let job = job.block().map_or(job, |block| Message::single(block.bytes));
-    serde_json::to_writer(&mut *out, &Request { id, job: Job::of(job) })?;
+    serde_json::to_writer(&mut *out, &Request { id, job: Job::of(job), more })?;
     out.push(b'\n');
     Ok(())
 }
@@ -57,9 +80,11 @@ pub fn parse(line: &[u8]) -> Line {
     let Some(Ok(fields)) = json.starts_with('{').then(|| serde_json::from_str(json)) else {
         return Line::Other;
     };
-    let Fields { fanpipe, id, output, error, job } = fields;
+    let Fields { fanpipe, gives_back, fanpipe_refuses, id, returned, output, error, job } = fields;
+    let is_set = |flag: Option<&RawValue>| flag.is_some_and(|flag| flag.get() == "true");
     let is_explicit = output.is_some() || error.is_some();
     match (id, fanpipe) {
+        (Some(id), _) if is_set(returned) && !is_explicit => Line::Returned(id),
         // A request that the program has printed is not an answer to it.
         (Some(id), _) if is_explicit || job.is_none() => {
             let result = match (error, output) {
@@ -70,7 +95,8 @@ pub fn parse(line: &[u8]) -> Line {
             };
             Line::Answer { id, result, is_explicit }
         }
-        (None, Some(version)) => Line::Ready(version),
+        (None, Some(version)) => Line::Ready(Greeting { version, gives_back: is_set(gives_back) }),
+        (None, None) => fanpipe_refuses.map_or(Line::Other, Line::Refusal),
         _ => Line::Other,
     }
 }
@@ -102,9 +128,14 @@ mod tests {
             result: result.map(Into::into).map_err(Into::into),
             is_explicit,
         };
+        let ready = |version, gives_back| Line::Ready(Greeting { version, gives_back });
         for (line, meaning) in [
-            (&br#"{"fanpipe":1,"name":"x"}"#[..], Line::Ready(1)),
-            (b"\xef\xbb\xbf{\"fanpipe\": 2}\r", Line::Ready(2)),
+            (&br#"{"fanpipe":1,"name":"x"}"#[..], ready(1, false)),
+            (br#"{"fanpipe":1,"gives_back":true}"#, ready(1, true)),
+            (br#"{"fanpipe_refuses":"no model"}"#, Line::Refusal("no model".into())),
+            (br#"{"id":7,"returned":true}"#, Line::Returned(7)),
+            (br#"{"id":7,"returned":3}"#, answer(Ok(""), false)),
+            (b"\xef\xbb\xbf{\"fanpipe\": 2}\r", ready(2, false)),
             (br#"{"output":"a\nb","id":7,"more":[]}"#, answer(Ok("a\nb\n"), true)),
             (br#"{"id":7,"output":{"n":1},"error":null}"#, answer(Ok("{\"n\":1}\n"), true)),
             (br#"{"id":7,"job":"x","output":"y\n"}"#, answer(Ok("y\n"), true)),

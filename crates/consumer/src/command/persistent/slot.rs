@@ -8,14 +8,16 @@ use std::sync::{Once, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use bytes::Bytes;
 use fanpipe_core::{Halt, Held};
 use fanpipe_os::signals;
 use fanpipe_protocol::worker::{Finished, Messages, Slot};
 use fanpipe_protocol::{Event, Jobs, Queue, Verdict};
 use humantime::format_duration;
 
-use super::exchange::{Answer, Exchange};
-use super::protocol::VERSION;
+use super::conversation::Answer;
+use super::exchange::Exchange;
+use super::protocol::{Greeting, VERSION};
 use crate::command::Runner;
 use crate::command::fault::{BadStatus, Fault};
 use crate::command::threads::{SharedScheduler, update};
@@ -75,6 +77,13 @@ pub fn serve(
     Ok(())
 }
 
+/// Fails if the program has said that it cannot work on this machine.
+fn check_refusal(exchange: &mut Exchange<'_>) -> Result<(), Halt> {
+    let Some(reason) = exchange.state.refusal.take() else { return Ok(()) };
+    exchange.end(Duration::ZERO);
+    Err(Halt::Refused(anyhow!(reason)))
+}
+
 /// Why a program is no longer used.
 enum Ending {
     /// The consumer had no more jobs for it, and it has exited.
@@ -114,8 +123,9 @@ impl<'a> Server<'a> {
                 }
             })?;
         let started = exchange.clock();
-        while exchange.state.version.is_none() {
+        while exchange.state.greeting.is_none() {
             let is_there = exchange.advance(TICK)?;
+            check_refusal(&mut exchange)?;
             // It has had no job, so it has nothing to save.
             if self.is_stopping() || self.runner.groups.is_killed(self.slot) {
                 exchange.end(Duration::ZERO);
@@ -123,7 +133,7 @@ impl<'a> Server<'a> {
                 drop(exchange);
                 return self.load();
             }
-            if !is_there && exchange.state.version.is_none() {
+            if !is_there && exchange.state.greeting.is_none() {
                 let status = exchange.end(EXIT_GRACE);
                 if let Some(stop) = status.filter(|status| status.stopped_signal().is_some()) {
                     return Err(refusal(format!(
@@ -132,16 +142,21 @@ impl<'a> Server<'a> {
                     )));
                 }
                 let status = status.map(|status| BadStatus(status).to_string());
-                return Err(refusal(format!(
-                    r#"the program ended ({}) before it printed {{"fanpipe":1}}; --persistent needs a program that answers in lines of JSON"#,
-                    status.as_deref().unwrap_or("it closed its stdout")
-                )));
+                let cause = status.as_deref().unwrap_or("it closed its stdout");
+                return Err(refusal(match self.runner.programs.setup {
+                    Some(_) => format!("Python ended ({cause}) before it had loaded the function"),
+                    None => format!(
+                        r#"the program ended ({cause}) before it printed {{"fanpipe":1}}; --persistent needs a program that answers in lines of JSON"#
+                    ),
+                }));
             }
             if exchange.has_taken(EXPLAIN_AFTER, started) {
                 EXPLAINED.call_once(|| log::warn!(r#"waiting for the program to print {{"fanpipe":1}}; if it has loaded, it may not have flushed its stdout"#));
             }
         }
-        if let Some(version) = exchange.state.version.filter(|&version| version != VERSION) {
+        if let Some(Greeting { version, .. }) = exchange.state.greeting
+            && version != VERSION
+        {
             exchange.end(Duration::ZERO);
             return Err(refusal(format!(
                 "the program speaks version {version} of the lines, and this fanpipe only {VERSION}"
@@ -187,6 +202,10 @@ impl<'a> Server<'a> {
         while !exchange.state.unanswered.is_empty() {
             let answers = exchange.state.answers.len();
             let is_there = exchange.advance(TICK)?;
+            check_refusal(exchange)?;
+            if self.runner.programs.take_recall(self.slot) {
+                exchange.recall()?;
+            }
             let now = exchange.clock();
             if exchange.state.answers.len() > answers {
                 last_answer = now;
@@ -260,31 +279,38 @@ impl<'a> Server<'a> {
         }
     }
 
-    fn split(&self, answer: Vec<u8>) -> anyhow::Result<Messages> {
+    fn split(&self, answer: Bytes) -> anyhow::Result<Messages> {
         let mut held = Held::default();
-        held.push(answer.into())?;
+        held.push(answer)?;
         split(held, self.runner.format, self.runner.max_size)
     }
 
     /// Prints what is to be printed here, and gives the jobs back to the scheduler.
-    fn deliver(&mut self, answers: Vec<Answer>, elapsed: Duration) {
+    fn deliver(&mut self, answers: Vec<(Jobs, Answer)>, elapsed: Duration) {
+        let started = answers.iter().filter(|(_, answer)| !matches!(answer, Answer::Returned));
+        let count: u64 = started.map(|(jobs, _)| jobs.len()).sum();
+        // Each job of a batch has taken as long as all of it.
+        let shares = if self.runner.programs.batch.is_some() { 1 } else { count.max(1) as u32 };
         // To a producer, a job that took no time at all was not run by any command.
-        let duration = (elapsed / answers.len() as u32).max(Duration::from_micros(1));
+        let duration = (elapsed / shares).max(Duration::from_micros(1));
         let (mut to_print, mut printing) = (Vec::new(), Vec::new());
-        let finish = |(index, (job, result)): (usize, Answer)| {
+        let finish = |(index, (job, answer)): (usize, (Jobs, Answer))| {
             let mut finished = Finished::from(job.ended(Verdict::Done));
             let Finished { outcome, messages, .. } = &mut finished;
             outcome.detail.duration = duration;
-            match result {
-                Err(reason) => outcome.verdict = Verdict::Failed(reason),
-                Ok(output) if self.runner.forwards => match self.split(output) {
+            match answer {
+                Answer::Returned => *outcome = outcome.jobs.clone().ended(Verdict::Returned),
+                Answer::Error(reason) => outcome.verdict = Verdict::Failed(reason),
+                Answer::Output(output) if self.runner.forwards => match self.split(output) {
                     Ok(batches) => *messages = batches,
                     Err(error) => outcome.verdict = Verdict::Failed(format!("{error:#}")),
                 },
-                Ok(output) if outcome.jobs.wants_output => outcome.detail.stdout = output.into(),
-                Ok(output) if output.is_empty() => {}
-                Ok(output) => {
-                    to_print.extend(output);
+                Answer::Output(output) if outcome.jobs.wants_output => {
+                    outcome.detail.stdout = output
+                }
+                Answer::Output(output) if output.is_empty() => {}
+                Answer::Output(output) => {
+                    to_print.extend_from_slice(&output);
                     printing.push(index);
                 }
             }
@@ -322,13 +348,14 @@ impl<'a> Server<'a> {
     /// Decides what becomes of the jobs that a program has left unanswered.
     fn recover(&mut self, mut exchange: Exchange<'_>, reason: String, status: Option<ExitStatus>) {
         self.take_no_jobs();
+        let is_single = exchange.state.count_unanswered() == 1;
         let unanswered = std::mem::take(&mut exchange.state.unanswered);
         let was_signalled = status.is_some_and(|status| BadStatus(status).was_signalled());
         // A program may end between two jobs. The next one is then tried on a new program.
         let seems_unstarted =
             exchange.requests.has_unread() || status.is_some_and(|status| status.success());
         let ended_between_jobs = exchange.state.has_answered && seems_unstarted;
-        let job_is_cause = unanswered.len() == 1 && !ended_between_jobs;
+        let job_is_cause = is_single && !ended_between_jobs;
         let was_idle = unanswered.is_empty() && !exchange.state.has_answered;
         drop(exchange);
         unanswered.into_values().rev().for_each(|job| self.singly.push_front(job));

@@ -132,7 +132,8 @@ impl Sink for OwningSink {
     fn capacity(&self) -> Capacity {
         let dispatcher = self.jobs.owner.dispatcher();
         let (workers, extensions) = (Some(dispatcher.workers().clone()), dispatcher.extensions());
-        Capacity { workers, extensions, ..Capacity::window(self.room(), self.jobs.owner.waiting()) }
+        let window = Capacity::window(self.room(), self.jobs.owner.waiting());
+        Capacity { workers, extensions, dealt: dispatcher.held().messages, ..window }
     }
 
     fn status(&self) -> SinkStatus {

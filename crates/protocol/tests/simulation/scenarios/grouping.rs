@@ -41,6 +41,21 @@ fn a_program_is_sent_quick_jobs_ahead_and_slow_ones_singly() {
 }
 
 #[test]
+fn slow_jobs_in_a_stream_are_recalled_and_shared_out() {
+    let worker = WorkerPlan {
+        grouping: Grouping::Stream,
+        gives_back: true,
+        ..WorkerPlan::of(8, |job, _| match job.id.position {
+            ..=20_000 => Duration::from_micros(5),
+            _ => millis(1000),
+        })
+    };
+    on_both_routes(20_032, &[worker], |mut world, _| {
+        assert_eq!(done_in(&mut world, millis(4500)), 20_032);
+    });
+}
+
+#[test]
 fn a_slot_gets_no_job_while_its_program_loads() {
     let mut world = direct(ProducerPlan::of(100), [WorkerPlan::of(2, |_, _| millis(1000))]);
     let set_loading = |world: &mut World, slot, is_loading| {

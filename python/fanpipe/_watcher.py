@@ -1,0 +1,32 @@
+"""Attends to what must not wait behind a slow call."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+# Each look takes the interpreter's lock away from the function, so it is not done more often.
+LOOK_SECONDS = 0.01
+
+# Quick calls share a write for this long, since a write costs as much as a small function.
+GATHER_SECONDS = 0.001
+
+
+class Watcher:
+    """A thread that calls `look` now and then, while `working` is set."""
+
+    def __init__(self, look: Callable[[], None]) -> None:
+        self.working = threading.Event()
+        self._is_stopped = False
+        threading.Thread(target=self._watch, args=[look], name="fanpipe watch", daemon=True).start()
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self.working.set()
+
+    def _watch(self, look: Callable[[], None]) -> None:
+        # The thread that does the work meets the same error at its next write.
+        with contextlib.suppress(OSError):
+            while not self._is_stopped and self.working.wait():
+                time.sleep(LOOK_SECONDS)
+                look()
