@@ -141,6 +141,7 @@ impl CommandFlags {
         CommandConfig {
             words: command,
             braces,
+            variables: Vec::new(),
             has_lists: false,
             slots: jobs,
             timeout,

@@ -54,6 +54,8 @@ pub struct CommandConfig {
     /// The program and its arguments, with their placeholders.
     pub words: Vec<OsString>,
     pub braces: Braces,
+    /// What the command's environment has beside this tool's. Of two with one name, the last counts.
+    pub variables: Vec<(OsString, OsString)>,
     /// Whether the jobs come from the lists of `:::`, which only `fanpipe run` has.
     pub has_lists: bool,
     /// How many run at once. `None` means one.
@@ -68,4 +70,12 @@ pub struct CommandConfig {
     pub logs_failures: bool,
     /// Whether to warn when `{}` seems to include a topic.
     pub warns_of_topics: bool,
+}
+
+impl CommandConfig {
+    /// The value that the command gets for this variable.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        let given = self.variables.iter().rfind(|(known, _)| known == name);
+        given.map(|(_, value)| value.clone()).or_else(|| std::env::var_os(name))
+    }
 }

@@ -8,6 +8,7 @@ mod delay;
 mod forward;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use fanpipe_core::modes::{open_sink, open_source};
 use fanpipe_core::{
@@ -24,7 +25,7 @@ use crate::delay::Delay;
 use crate::forward::Forward;
 
 pub use crate::cli::{Cli, CommandFlags};
-pub use crate::command::{Preview, records};
+pub use crate::command::{JobFiles, Preview, records};
 pub use crate::config::{CommandConfig, Config};
 
 /// Runs `fanpipe-consumer` with the arguments of this process.
@@ -34,12 +35,12 @@ pub fn main() -> ExitCode {
         if let Some(command) = &config.command {
             Preview::new(command)?.advise();
         }
-        build(&config)
+        build(&config, None)
     })
 }
 
 /// Opens the sink and then the source, so that no job is sent to a consumer that fails to start.
-pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
+pub fn build(config: &Config, files: Option<Arc<dyn JobFiles>>) -> anyhow::Result<Pipeline> {
     let (mode, forwards) = (config.mode, !config.forward.is_empty());
     mode.allow(Mode::Pubsub, config.topics.first().map(|_| "--topic"))?;
     let role = match (config.command.is_none() && config.delay.is_none(), forwards) {
@@ -57,7 +58,7 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
         },
         ..SourceConfig::new(mode, config.endpoints.clone(), role)
     };
-    let sink = build_sink(config)?;
+    let sink = build_sink(config, files)?;
     let mut source = open_source(&source, &config.tool.settings)?;
     if let Some(feed) = config.decode {
         source = Box::new(Decoding::new(feed, source));
@@ -75,10 +76,13 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
     })
 }
 
-fn build_sink(config: &Config) -> anyhow::Result<Box<dyn Sink>> {
+fn build_sink(config: &Config, files: Option<Arc<dyn JobFiles>>) -> anyhow::Result<Box<dyn Sink>> {
     let settings = &config.tool.settings;
-    let commands =
-        config.command.as_ref().map(|command| CommandSink::start(command, config)).transpose()?;
+    let commands = config
+        .command
+        .as_ref()
+        .map(|command| CommandSink::start(command, config, files))
+        .transpose()?;
     let next_stage = SinkConfig {
         // A command's output is new jobs, which nobody upstream has.
         owner: if commands.is_some() { OwnerKind::Memory } else { OwnerKind::Upstream },

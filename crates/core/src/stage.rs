@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use fanpipe_net::{Attachment, Wait, Watch};
-use fanpipe_protocol::{Capacity, Event, Jobs, Load, Outcome, OutputPiece, Room, Span};
+use fanpipe_protocol::{Capacity, Event, Jobs, Load, Outcome, OutputPiece, Room, Span, Transfer};
 use fanpipe_report::SpoolCounts;
 
 /// What sources and sinks have in common.
@@ -127,6 +127,8 @@ pub enum Feedback {
     Outcome(Outcome),
     /// A piece of a running job's output. A job's pieces come before its outcome.
     Output(OutputPiece),
+    /// A part of a transfer of a job's files. A worker's source sends it, and a run reads it.
+    Transfer(Transfer),
     /// From a spool: the final outcome of jobs that it reported as stored earlier.
     Unspooled(Outcome),
     /// A subscriber has asked for this topic.

@@ -9,7 +9,7 @@ use crate::{
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 
 use crate::packet::{MOST_AVOIDED, MOST_LISTED_WORKERS};
-use crate::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
+use crate::{Frames, Hello, Packet, Part, ProducerState, Range, Report, Role, Workers};
 
 const SIGNATURE: &[u8] = b"FANPIPE";
 const VERSION: u8 = 1;
@@ -25,6 +25,7 @@ const WORKERS: u8 = 8;
 const EXTENSIONS: u8 = 9;
 const OUTPUT: u8 = 10;
 const OUTPUT_CREDIT: u8 = 11;
+const TRANSFER: u8 = 12;
 
 const ALONE: u8 = 1;
 const WANTS_OUTPUT: u8 = 2;
@@ -95,6 +96,11 @@ impl Packet {
                 out.put_u64(*job);
                 out.put_u64(*more);
             }
+            Self::Transfer { job, part } => {
+                out.put_u8(TRANSFER);
+                out.put_u64(*job);
+                body = put_part(&mut out, part);
+            }
             Self::Jobs(jobs) => {
                 put_jobs(&mut out, jobs);
                 body = Some(jobs.batch.bytes().clone());
@@ -138,6 +144,9 @@ impl Packet {
             }
             OUTPUT_CREDIT => {
                 Self::OutputCredit { job: input.try_get_u64()?, more: input.try_get_u64()? }
+            }
+            TRANSFER => {
+                Self::Transfer { job: input.try_get_u64()?, part: get_part(input, &mut body)? }
             }
             JOBS => Self::Jobs(get_jobs(input, body.take().ok_or(ProtocolError::Truncated)?)?),
             WANT => Self::Want(input.try_get_u8()? != 0),
@@ -256,6 +265,38 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
 
 fn get_extensions(input: &mut Bytes) -> Result<Extensions, ProtocolError> {
     Ok(Extensions::from_bits_truncate(input.try_get_u64()?))
+}
+
+/// Returns the second frame, if the part has one.
+fn put_part(out: &mut Vec<u8>, part: &Part) -> Option<Bytes> {
+    let (code, number, reason, body) = match part {
+        Part::Ask(copy) => (1, *copy, "", None),
+        Part::Offer => (2, 0, "", None),
+        Part::Piece(bytes) => (3, 0, "", Some(bytes.clone())),
+        Part::Read(window) => (4, *window, "", None),
+        Part::Done => (5, 0, "", None),
+        Part::Abort(reason) => (6, 0, reason.as_str(), None),
+    };
+    out.put_u8(code);
+    out.put_u32(number);
+    put_text(out, reason);
+    body
+}
+
+fn get_part(input: &mut Bytes, body: &mut Option<Bytes>) -> Result<Part, ProtocolError> {
+    let (code, number, reason) = (input.try_get_u8()?, input.try_get_u32()?, get_text(input)?);
+    Ok(match code {
+        1 => Part::Ask(number),
+        2 => Part::Offer,
+        3 => match body.take().ok_or(ProtocolError::Truncated)? {
+            bytes if bytes.len() as u64 <= LARGEST_PIECE => Part::Piece(bytes),
+            _ => return Err(ProtocolError::Bad("too large a piece of a file")),
+        },
+        4 => Part::Read(number),
+        5 => Part::Done,
+        6 => Part::Abort(reason),
+        _ => return Err(ProtocolError::Bad("an unknown part of a transfer")),
+    })
 }
 
 fn put_report(out: &mut Vec<u8>, report: &Report) {

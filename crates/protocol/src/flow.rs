@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Extensions, Load, ProducerState, Room, Ticket, Workers};
+use crate::{Extensions, Load, Part, ProducerState, Room, Ticket, Workers};
 
 /// The most bytes that a receiver asks for at once. It is enough to keep a fast one busy.
 pub(crate) const WINDOW: u64 = 4 << 20;
@@ -47,7 +47,7 @@ impl Capacity {
 }
 
 /// What a tool's sink is told, by its source or by the tool itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     /// Whether some sender has jobs that wait for credit.
     Backlog(bool),
@@ -61,6 +61,9 @@ pub enum Event {
     SenderLeft(u64),
     /// The running job with this ticket may send this many more bytes of output.
     OutputCredit(Ticket, u64),
+    /// A part of this attempt's [`Transfer`](crate::Transfer). A worker's sink receives it, and a
+    /// run's sink sends it.
+    Transfer(Ticket, Part),
     /// A signal has told the tool to stop. The turns go on until its jobs are finished or
     /// `--linger` has run out.
     Shutdown,

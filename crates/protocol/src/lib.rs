@@ -22,6 +22,7 @@ mod packet;
 mod receive;
 mod send;
 mod sessions;
+mod transfer;
 
 pub mod worker;
 
@@ -41,3 +42,4 @@ pub use packet::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Work
 pub use receive::{Intake, Producers};
 pub use send::{Dispatcher, Owner, RetryPolicy, StandardReceivers};
 pub use sessions::{Action, LEAST_TIMEOUT, LinkId, Sessions};
+pub use transfer::{Part, Transfer};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Detail, Extensions, Jobs, Load, Stream, Verdict};
+use crate::{Detail, Extensions, Jobs, Load, Part, Stream, Verdict};
 use bytes::Bytes;
 
 /// A job remembers this many of the workers on which it failed.
@@ -21,6 +21,11 @@ pub enum Packet {
     Ping,
     /// The extensions that the peer supports from now on.
     Extensions(Extensions),
+    /// Concerns the files of the job with this number.
+    Transfer {
+        job: u64,
+        part: Part,
+    },
 
     // From a sender:
     Jobs(Jobs),

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fanpipe_protocol::{
-    BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Stamp, Stream, Verdict,
+    BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Part, Stamp, Stream, Verdict,
 };
-use fanpipe_protocol::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
+use fanpipe_protocol::{Frames, Hello, Packet, Part, ProducerState, Range, Report, Role, Workers};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -77,6 +77,17 @@ fn range() -> impl Strategy<Value = Range> {
     )
 }
 
+fn part() -> impl Strategy<Value = Part> {
+    prop_oneof![
+        any::<u32>().prop_map(Part::Ask),
+        Just(Part::Offer),
+        ".{0,9}".prop_map(|text| Part::Piece(text.into())),
+        any::<u32>().prop_map(Part::Read),
+        Just(Part::Done),
+        ".{0,9}".prop_map(Part::Abort),
+    ]
+}
+
 fn packet() -> impl Strategy<Value = Packet> {
     let state = select(&[ProducerState::Active, ProducerState::Ended, ProducerState::Lost]);
     prop_oneof![
@@ -87,6 +98,7 @@ fn packet() -> impl Strategy<Value = Packet> {
         (number(), number()).prop_map(|(job, more)| Packet::OutputCredit { job, more }),
         (number(), select(&Stream::BOTH), ".{0,9}")
             .prop_map(|(job, stream, text)| Packet::Output { job, stream, bytes: text.into() }),
+        (number(), part()).prop_map(|(job, part)| Packet::Transfer { job, part }),
         jobs().prop_map(Packet::Jobs),
         any::<bool>().prop_map(Packet::Want),
         (number(), state).prop_map(|(id, state)| Packet::Producer(id, state)),

@@ -15,8 +15,9 @@ use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_producer::{InputFlags, ResultConfig, ResultFlags};
 
-use crate::lists;
+use crate::files::FileConfig;
 use crate::worker::WorkerConfig;
+use crate::{lists, variables};
 
 const USAGE: &str = "fanpipe run [OPTIONS] [FILE]... -- COMMAND [ARG]...
        fanpipe run [OPTIONS] -- COMMAND [ARG]... ::: WORD... [::: WORD...]...";
@@ -33,6 +34,7 @@ Examples:
   fanpipe run --format csv --header --tag -j 2 sweep.csv -- ./train.sh {lr} {seed} {%}
   fanpipe run --tag -- ./train.sh {1} {2} ::: 0.1 0.01 ::: 1 2 3
   fanpipe run -k --block 8MiB big.log -- gzip > big.log.gz
+  fanpipe run --on a,b --copy work.sh --copy {} --fetch 'out/{/.}.res' -- ./work.sh {} ::: in/*
   fanpipe run --on a,b,c -k --persistent in.jsonl -- python -m fanpipe model:score";
 
 #[derive(Args)]
@@ -57,6 +59,19 @@ pub struct Flags {
 
     #[command(flatten)]
     hosts: HostFlags,
+
+    /// Send this file or folder to the hosts: for each job if it has a placeholder, or else once;
+    /// repeatable
+    #[arg(long, value_name = "PATH", conflicts_with = "bind", help_heading = "Hosts")]
+    copy: Vec<OsString>,
+
+    /// Bring this file or folder back when a job has succeeded; it takes placeholders; repeatable
+    #[arg(long, value_name = "PATH", conflicts_with = "bind", help_heading = "Hosts")]
+    fetch: Vec<OsString>,
+
+    /// Give every command this variable, by default with the value that it has here; repeatable
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Hosts")]
+    env: Vec<OsString>,
 
     /// Also let in workers that people start by hand
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Hosts")]
@@ -99,7 +114,8 @@ pub struct HostFlags {
     )]
     pub ssh: String,
 
-    /// Where remote commands run [default: the same path as here]
+    /// Where remote commands run [default: the same path as here, or a private folder with --copy
+    /// or --fetch]
     #[arg(long, value_name = "DIR", help_heading = "Hosts")]
     pub workdir: Option<PathBuf>,
 
@@ -122,7 +138,7 @@ pub struct RunConfig {
 }
 
 impl Flags {
-    pub(crate) fn config(self, socket: &Path) -> anyhow::Result<RunConfig> {
+    pub(crate) fn config(mut self, socket: &Path) -> anyhow::Result<RunConfig> {
         let (mut tool, mut input) = (self.tool.config(), self.input.config());
         let is_table = matches!(input.format, Format::Csv { .. });
         // The run itself tells of failures, and its jobs never have a topic.
@@ -144,6 +160,17 @@ impl Flags {
             input.block.is_none() || command.batch.unwrap_or(1) == 1,
             "each block has a command of its own; in place of --batch, raise the size of --block"
         );
+        command.variables = self.env.iter().map(variables::parse).collect::<Result<_, _>>()?;
+        let files = (!self.copy.is_empty() || !self.fetch.is_empty()).then(|| FileConfig {
+            copy: self.copy,
+            fetch: self.fetch,
+            has_lists: command.has_lists,
+            has_workdir: self.hosts.workdir.is_some(),
+        });
+        if files.is_some() {
+            // A worker makes its private folder itself, so it may start anywhere.
+            self.hosts.workdir.get_or_insert("/".into());
+        }
         let Settings { max_size, peer_timeout, .. } = tool.settings;
         let worker = WorkerConfig {
             settings: Settings { max_size, peer_timeout, ..Settings::default() },
@@ -151,6 +178,7 @@ impl Flags {
             // Rows of CSV have become frames or JSON before a worker gets them.
             format: if is_table { Format::Lines } else { input.format },
             command,
+            files,
         };
 
         let is_open = !self.bind.is_empty();
@@ -162,6 +190,13 @@ impl Flags {
         };
         tool.settings.name.get_or_insert("run".into());
         let results = self.results.config();
+        let fetched = worker.files.iter().flat_map(|files| &files.fetch);
+        for path in fetched {
+            ensure!(
+                !results.files.iter().flatten().any(|output| output == path),
+                "{path:?} cannot hold both a job's output and a fetched file"
+            );
+        }
         let results = ResultConfig {
             prints: true,
             has_lists: worker.command.has_lists,

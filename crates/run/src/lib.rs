@@ -6,6 +6,7 @@
 
 mod dry_run;
 mod feed;
+mod files;
 mod flags;
 mod hosts;
 mod lists;
@@ -20,11 +21,13 @@ mod sink;
 mod socket;
 mod supervisor;
 mod timed_pipe;
+mod variables;
 mod worker;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::error::ErrorKind;
 use fanpipe_consumer::Preview;
@@ -34,6 +37,7 @@ use fanpipe_os::terminal::stdout_may_reach_terminal;
 use fanpipe_report::Kind;
 
 use crate::dry_run::DryRun;
+use crate::files::{Paths, Server};
 use crate::flags::RunConfig;
 use crate::pool::Pool;
 use crate::sink::RunSink;
@@ -61,9 +65,11 @@ fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
         None => preview.advise(),
     }
     let is_table = matches!(producer.input.format, Format::Csv { .. }) || command.has_lists;
+    let paths = config.worker.files.as_ref().map(Paths::new).transpose()?.map(Arc::new);
+    paths.iter().try_for_each(|paths| paths.find_once())?;
     if config.is_dry_run {
         return Ok(Pipeline {
-            sink: Box::new(DryRun::new(preview, is_table, &producer.tool.settings)?),
+            sink: Box::new(DryRun::new(preview, paths, is_table, &producer.tool.settings)?),
             source: fanpipe_producer::read_only_source(producer)?,
             success: "printed",
             idle_timeout: None,
@@ -73,13 +79,14 @@ fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
     if hosts.iter().any(|host| host.is_local()) {
         preview.find_program()?;
     }
+    let files = paths.map(Server::start).transpose()?;
     let socket = PrivateSocket::create(socket)?;
     let pipeline = fanpipe_producer::build(producer)?;
     let pool = Pool::start(hosts, config, socket)?;
     // A progress line cannot be kept apart from results that reach the terminal through a pipe.
     let is_piped = stdout_may_reach_terminal() && !std::io::stdout().is_terminal();
     Ok(Pipeline {
-        sink: Box::new(RunSink::new(pipeline.sink, pool, is_table.then_some(preview))),
+        sink: Box::new(RunSink::new(pipeline.sink, pool, files, is_table.then_some(preview))),
         show_progress: !is_piped && !producer.input.is_typed(),
         ..pipeline
     })

@@ -8,18 +8,25 @@ use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
+use crate::files::Server;
 use crate::pool::Pool;
 
 pub struct RunSink {
     inner: Box<dyn Sink>,
     pool: Pool,
+    files: Option<Server>,
     /// Every row of a table has the same columns, so the first job shows whether the command fits.
     column_check: Option<Preview>,
 }
 
 impl RunSink {
-    pub fn new(inner: Box<dyn Sink>, pool: Pool, column_check: Option<Preview>) -> Self {
-        Self { inner, pool, column_check }
+    pub fn new(
+        inner: Box<dyn Sink>,
+        pool: Pool,
+        files: Option<Server>,
+        column_check: Option<Preview>,
+    ) -> Self {
+        Self { inner, pool, files, column_check }
     }
 }
 
@@ -40,6 +47,9 @@ impl Stage for RunSink {
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
+        while let Some(part) = self.files.as_ref().and_then(Server::next_to_send) {
+            self.inner.handle_event(part)?;
+        }
         self.inner.transmit(now)
     }
 
@@ -62,11 +72,21 @@ impl Sink for RunSink {
         if let Some(preview) = self.column_check.take() {
             preview.check_columns(&jobs).map_err(Halt::Refused)?;
         }
-        self.inner.put(jobs, now)
+        let Some(files) = &mut self.files else { return self.inner.put(jobs, now) };
+        files.claims.check(jobs).into_iter().try_for_each(|jobs| self.inner.put(jobs, now))
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        self.inner.poll_feedback()
+        loop {
+            match (self.inner.poll_feedback()?, &mut self.files) {
+                (Feedback::Transfer(transfer), Some(files)) => files.receive(transfer),
+                (Feedback::Outcome(outcome), Some(files)) => {
+                    files.settle(&outcome.jobs);
+                    return Some(Feedback::Outcome(outcome));
+                }
+                (feedback, _) => return Some(feedback),
+            }
+        }
     }
 
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {

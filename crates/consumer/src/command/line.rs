@@ -33,6 +33,8 @@ impl CommandLine {
             line = Self::parse(&[&config.words[..], &["{}".into()]].concat(), config.braces)?;
         }
         line.words = line.words.into_iter().map(|word| word.with_lists(config.has_lists)).collect();
+        let variables = config.variables.iter().map(|(name, value)| name.len() + 1 + value.len());
+        line.space = line.space.saturating_sub(variables.map(cost).sum());
         ensure!(
             config.batch.unwrap_or(1) == 1 || !line.words[0].uses_message(),
             "with --batch, the program's name cannot come from a job"

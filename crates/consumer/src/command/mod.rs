@@ -2,6 +2,7 @@
 
 mod capture;
 mod fault;
+mod files;
 mod line;
 mod outbox;
 mod persistent;
@@ -15,6 +16,7 @@ mod sink;
 
 mod threads;
 
+pub use files::JobFiles;
 pub use outbox::Outbox;
 pub use persistent::records;
 pub use preview::Preview;

@@ -43,7 +43,7 @@ impl Preview {
 
     /// Fails if this machine could not start the command.
     pub fn find_program(&self) -> anyhow::Result<()> {
-        Program::find(&self.config.words, self.line.program_varies()).map(drop)
+        Program::find(&self.config, self.line.program_varies()).map(drop)
     }
 
     /// Fails if the command names a column that the first of these jobs lacks.

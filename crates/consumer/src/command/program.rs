@@ -13,20 +13,26 @@ use rustix::io::Errno;
 
 use super::fault::{Fault, shortage};
 use super::shell;
+use crate::config::CommandConfig;
 
 pub struct Program {
     /// The executable, found once in `PATH`. It is `None` if each job names its own.
     path: Option<PathBuf>,
+    /// The command's own `PATH`.
+    folders: Option<OsString>,
+    variables: Vec<(OsString, OsString)>,
 }
 
 impl Program {
-    pub fn find(command: &[OsString], name_has_placeholder: bool) -> anyhow::Result<Self> {
+    pub fn find(config: &CommandConfig, name_has_placeholder: bool) -> anyhow::Result<Self> {
+        let (command, variables) = (&config.words, config.variables.clone());
+        let program = Self { path: None, folders: config.variable("PATH"), variables };
         let name = &command[0];
         let spaced = name.to_string_lossy().contains(' ');
         if name_has_placeholder && !spaced {
-            return Ok(Self { path: None });
+            return Ok(program);
         }
-        let Ok(path) = which::which(name) else {
+        let Some(path) = program.locate(name) else {
             let advice = match shell::suggest_wrapper(command) {
                 Some(wrapped) => format!("no shell reads the command, so ask for one: {wrapped}"),
                 None if spaced => {
@@ -39,7 +45,7 @@ impl Program {
         if let Some(defect) = script_defect(&path) {
             bail!("cannot run {name:?}: {defect}");
         }
-        Ok(Self { path: Some(path) })
+        Ok(Self { path: Some(path), ..program })
     }
 
     /// Starts the command line `words`. `spawn` adds the streams and the environment. It is called
@@ -51,6 +57,9 @@ impl Program {
     ) -> Result<T, Fault> {
         let (name, arguments) = (&words[0], &words[1..]);
         let path = self.path.as_deref().unwrap_or(name.as_ref());
+        let spawn = |command: &mut Command| {
+            spawn(self.variables.iter().fold(command, |it, (name, value)| it.env(name, value)))
+        };
         let mut result = spawn(Command::new(path).arg0(name).args(arguments));
         if result.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::NOEXEC))
             && let Some(path) = self.locate(name)
@@ -63,7 +72,8 @@ impl Program {
     }
 
     fn locate(&self, name: &OsStr) -> Option<PathBuf> {
-        self.path.clone().or_else(|| which::which(name).ok())
+        let here = || std::env::current_dir().unwrap_or_default();
+        self.path.clone().or_else(|| which::which_in(name, self.folders.as_ref(), here()).ok())
     }
 
     fn classify(&self, name: &OsStr, error: &io::Error) -> Fault {

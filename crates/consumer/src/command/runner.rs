@@ -14,6 +14,7 @@ use fanpipe_protocol::{Detail, Extensions, Jobs, Message, Outcome, Verdict};
 
 use super::capture::{Capture, Rest};
 use super::fault::{BadStatus, Fault, FaultPolicy, shortage};
+use super::files::JobFiles;
 use super::line::CommandLine;
 use super::outbox::Outbox;
 use super::persistent::Programs;
@@ -39,16 +40,21 @@ pub struct Runner {
     pub(super) groups: Groups,
     pub(super) outbox: Arc<Outbox>,
     pub(super) programs: Programs,
+    pub(super) files: Option<Arc<dyn JobFiles>>,
 }
 
 impl Runner {
-    pub fn new(command: &CommandConfig, config: &Config) -> anyhow::Result<Self> {
+    pub fn new(
+        command: &CommandConfig,
+        config: &Config,
+        files: Option<Arc<dyn JobFiles>>,
+    ) -> anyhow::Result<Self> {
         let (line, is_reliable) = (CommandLine::new(command)?, config.mode.is_reliable());
         ensure!(
             is_reliable || !line.uses_position(),
             "{{#}} does not work with -m plain or -m pubsub, where a job does not carry its position in the input"
         );
-        let program = Program::find(&command.words, line.program_varies())?;
+        let program = Program::find(command, line.program_varies())?;
         let message_on_stdin = !line.uses_message();
         Ok(Self {
             line,
@@ -65,6 +71,7 @@ impl Runner {
             groups: Groups::default(),
             outbox: Arc::default(),
             programs: Programs::new(command),
+            files,
         })
     }
 

@@ -13,7 +13,7 @@ use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, Schedule
 use fanpipe_protocol::{Capacity, Event, Jobs, Load, Room, Verdict};
 
 use super::threads::{SharedScheduler, Threads, run_commands};
-use super::{Outbox, Runner, persistent};
+use super::{JobFiles, Outbox, Runner, persistent};
 use crate::config::{CommandConfig, Config};
 
 /// The most descriptors that one running command needs.
@@ -34,8 +34,12 @@ pub struct CommandSink {
 }
 
 impl CommandSink {
-    pub fn start(command: &CommandConfig, config: &Config) -> anyhow::Result<Self> {
-        let (runner, slots) = (Runner::new(command, config)?, command.slots.unwrap_or(1));
+    pub fn start(
+        command: &CommandConfig,
+        config: &Config,
+        files: Option<Arc<dyn JobFiles>>,
+    ) -> anyhow::Result<Self> {
+        let (runner, slots) = (Runner::new(command, config, files)?, command.slots.unwrap_or(1));
         let needed = slots.saturating_mul(FILES_PER_SLOT).saturating_add(FILES_BESIDE_SLOTS);
         let allowed = allow_open_files(needed);
         ensure!(

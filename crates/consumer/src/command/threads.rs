@@ -121,8 +121,17 @@ pub fn run_commands(
     scheduler: &Weak<SharedScheduler>,
 ) -> Result<(), Halt> {
     for jobs in inbox {
-        let finished = runner.run(slot, jobs)?;
+        let (ready, mut ended) = runner.prepare_files(jobs);
+        for jobs in ready {
+            let mut finished = runner.run(slot, jobs)?;
+            runner.finish_files(&mut finished);
+            ended.push(finished);
+        }
+        // The scheduler decides by the last of them whether the slot goes straight on.
+        ended.sort_by_key(|finished| finished.outcome.verdict != Verdict::Done);
+        let Some(finished) = ended.pop() else { continue };
         update(scheduler, |scheduler| {
+            ended.into_iter().for_each(|each| scheduler.answered(slot, each, Instant::now()));
             if finished.outcome.verdict == Verdict::Returned {
                 // This ends the thread, which counts towards the same limit as commands do.
                 scheduler.executor.inboxes.remove(&slot);

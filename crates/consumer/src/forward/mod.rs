@@ -205,7 +205,7 @@ impl Sink for Forward {
     }
 
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
-        self.commands.handle_event(event)?;
+        self.commands.handle_event(event.clone())?;
         match event {
             // It is for a parent, whose ticket means nothing to the next stage.
             Event::OutputCredit(..) => Ok(()),

@@ -85,6 +85,11 @@ impl<'a> Values<'a> {
         })
     }
 
+    /// The values of the first job, outside any slot. There must be one.
+    pub fn first(jobs: &'a Jobs) -> Self {
+        Self::of(jobs, 0).next().expect("there is a job")
+    }
+
     fn column(&self, Column { name, ending, part }: &Column) -> anyhow::Result<Cow<'a, [u8]>> {
         let columns = self.columns.get_or_init(|| Columns::of(self.message, self.has_fields));
         // A key may itself end like a path form, as "No." does.

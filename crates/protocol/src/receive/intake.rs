@@ -9,7 +9,7 @@ use crate::output::cost;
 use crate::sessions::{SessionEvent, round_robin};
 use crate::{
     Capacity, Event, Hello, Jobs, LARGEST_PIECE, LinkId, Load, Outcome, OutputPiece, Packet,
-    Producers, ProtocolError, Queue, Room, Sessions, Ticket, Verdict,
+    Producers, ProtocolError, Queue, Room, Sessions, Ticket, Transfer, Verdict,
 };
 
 /// How long a producer whose own connection closed has to make a new one.
@@ -89,6 +89,13 @@ impl Intake {
                 self.sessions.send(lane, &Packet::Output { job: index, stream, bytes });
             }
             None => self.events.push_back(Event::OutputCredit(job.ticket, cost(&bytes))),
+        }
+    }
+
+    /// Sends a part of a transfer, unless the sender has gone.
+    pub fn send_transfer(&mut self, Transfer { attempt, part, .. }: Transfer) {
+        if self.senders.contains_key(&attempt.lane) {
+            self.sessions.send(attempt.lane, &Packet::Transfer { job: attempt.index, part });
         }
     }
 
@@ -242,6 +249,9 @@ impl Intake {
                     let ticket = Ticket { lane: id, index: job };
                     self.events.push_back(Event::OutputCredit(ticket, more));
                 }
+            }
+            (SessionEvent::Received(Packet::Transfer { job, part }), _) => {
+                self.events.push_back(Event::Transfer(Ticket { lane: id, index: job }, part));
             }
             // Each job says which extensions it uses.
             (SessionEvent::Received(Packet::Extensions(_)), _) => {}

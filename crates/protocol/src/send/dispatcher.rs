@@ -12,9 +12,10 @@ use super::receivers::Receivers;
 use crate::output::OutputRoutes;
 use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::SessionEvent;
+use crate::transfer::Transfers;
 use crate::{
     Capacity, Event, Extensions, Hello, Jobs, LinkId, Load, Outcome, OutputPiece, Packet,
-    ProducerState, ProtocolError, Room, Sessions, Verdict, Workers,
+    ProducerState, ProtocolError, Room, Sessions, Ticket, Transfer, Verdict, Workers,
 };
 
 /// A receiver's first credit follows its greeting. One that has given none after this long is busy.
@@ -38,6 +39,8 @@ pub struct Dispatcher {
     /// An owner's `--interval`. It is here because a parked job must use none until it is sent.
     pub(super) pacer: Option<Pacer>,
     output: OutputRoutes,
+    /// Only a run has them.
+    transfers: Option<Transfers>,
     outcomes: VecDeque<Outcome>,
     workers: Workers,
     upstream_has_backlog: bool,
@@ -59,10 +62,16 @@ impl Dispatcher {
             keeps_blocks: false,
             pacer: None,
             output: OutputRoutes::default(),
+            transfers: None,
             outcomes: VecDeque::new(),
             workers: Workers::default(),
             upstream_has_backlog: false,
         }
+    }
+
+    /// Lets the receivers open transfers. The caller must then read `next_transfer`.
+    pub fn allow_transfers(&mut self) {
+        self.transfers = Some(Transfers::default());
     }
 
     /// Where the caller puts the packets that arrive, and finds those to send.
@@ -83,6 +92,14 @@ impl Dispatcher {
             if let Err(error) = self.handle_session_event(link, event, now) {
                 self.sessions.reject(link, &error);
             }
+        }
+        if let Some(transfers) = &mut self.transfers {
+            transfers.end_unless(|Ticket { lane, index }| {
+                self.receivers
+                    .by_link
+                    .get(&lane)
+                    .is_some_and(|it| it.in_flight.find(index).is_some())
+            });
         }
         self.receivers.end_backoffs(now);
         self.awaits_credit_until
@@ -158,6 +175,11 @@ impl Dispatcher {
         self.output.next_piece()
     }
 
+    /// The next part of a transfer. An attempt's last is an abort, whatever its outcome.
+    pub fn next_transfer(&mut self) -> Option<Transfer> {
+        self.transfers.as_mut()?.arrived.pop_front()
+    }
+
     /// The next outcome, of any kind, of jobs that were dealt.
     pub fn next_outcome(&mut self) -> Option<Outcome> {
         let outcome = self.outcomes.pop_front()?;
@@ -218,6 +240,11 @@ impl Dispatcher {
                 if let Some((link, packet)) = self.output.add_credit(job, more) {
                     self.sessions.send(link, &packet);
                 }
+            }
+            Event::Transfer(attempt, part)
+                if self.transfers.as_ref().is_some_and(|it| it.is_open(attempt)) =>
+            {
+                self.sessions.send(attempt.lane, &Packet::Transfer { job: attempt.index, part });
             }
             Event::SenderLeft(lane) => {
                 for job in self.parking.take_from(lane) {
@@ -320,6 +347,16 @@ impl Dispatcher {
                 let found =
                     found.ok_or(ProtocolError::Bad("output of a job that it does not hold"))?;
                 return self.output.receive((link, job), found, stream, bytes);
+            }
+            (SessionEvent::Received(Packet::Transfer { job, part }), Some(receiver)) => {
+                let transfers = self.transfers.as_mut();
+                let transfers =
+                    transfers.ok_or(ProtocolError::Bad("files that nobody asked for"))?;
+                let attempt = Ticket { lane: link, index: job };
+                if let Some(part) = transfers.receive(attempt, part, receiver.in_flight.find(job)) {
+                    self.sessions.send(link, &Packet::Transfer { job, part });
+                }
+                return Ok(());
             }
             (SessionEvent::Received(Packet::Extensions(extensions)), Some(receiver)) => {
                 receiver.extensions = extensions

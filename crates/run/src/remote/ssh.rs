@@ -13,6 +13,7 @@ use super::login::{Attempt, Login, is_host_down};
 use super::permits::Permits;
 use super::start_script::{self, Binary, CONFIG, COPY};
 use crate::feed::Feed;
+use crate::files;
 use crate::flags::HostFlags;
 use crate::process::{Exit, READY, WorkerProcess};
 use crate::socket::copy;
@@ -62,7 +63,13 @@ impl Ssh {
         loop {
             match process.next_message().as_deref() {
                 Some(READY) => return Ok(Ok(process)),
-                Some(CONFIG) => process.write(&supervisor.config.to_line()?),
+                Some(CONFIG) => {
+                    process.write(&supervisor.config.to_line()?);
+                    if let Err(error) = files::send_once(&supervisor.config, &mut process) {
+                        process.wait()?;
+                        return Err(error);
+                    }
+                }
                 Some(COPY) => process.write(&binary.bytes),
                 _ => break,
             }

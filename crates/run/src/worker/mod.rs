@@ -8,9 +8,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use clap::Args;
-use fanpipe_consumer::{CommandConfig, Preview};
+use fanpipe_consumer::{CommandConfig, JobFiles, Preview};
 use fanpipe_core::{Pipeline, Settings, ToolConfig, run_tool};
 use fanpipe_format::Format;
 use fanpipe_net::{Address, Endpoint, Mode};
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use self::link::Link;
 use self::sink::WorkerSink;
+use crate::files::{self, Channels, FileConfig, HostFiles, LocalFiles, Paths};
 use crate::process::{MARKER, READY};
 use crate::socket::PrivateSocket;
 
@@ -45,6 +47,8 @@ pub struct WorkerConfig {
     pub format: Format,
     /// Without a number of slots, the worker has one for each core.
     pub command: CommandConfig,
+    /// It is `None` if the run has neither `--copy` nor `--fetch`.
+    pub files: Option<FileConfig>,
 }
 
 impl WorkerConfig {
@@ -52,7 +56,7 @@ impl WorkerConfig {
         Ok([&serde_json::to_vec(self)?[..], b"\n"].concat())
     }
 
-    /// The run sends nothing more until the worker is ready, so reading ahead takes nothing else.
+    /// Until the worker is ready, all that the run sends is read through this same buffer.
     fn read() -> anyhow::Result<Self> {
         let mut line = String::new();
         io::stdin().read_line(&mut line)?;
@@ -61,7 +65,7 @@ impl WorkerConfig {
 
     /// A run's socket takes no password, and its workers report nowhere else.
     fn into_consumer(self, socket: &Path) -> fanpipe_consumer::Config {
-        let Self { settings, verbosity, format, mut command } = self;
+        let Self { settings, verbosity, format, mut command, .. } = self;
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         command.slots.get_or_insert_with(cores);
         fanpipe_consumer::Config {
@@ -91,6 +95,10 @@ pub struct WorkerFlags {
     #[arg(long)]
     check: bool,
 
+    /// Remove the paths on stdin, once that has ended
+    #[arg(long)]
+    clean: bool,
+
     /// The run's socket; without it, the connection is on stdin and stdout
     #[arg(long)]
     socket: Option<PathBuf>,
@@ -102,6 +110,10 @@ impl WorkerFlags {
             println!("{INTERFACE}");
             return ExitCode::SUCCESS;
         }
+        if self.clean {
+            files::clean_up_at_end_of_stdin();
+            return ExitCode::SUCCESS;
+        }
         let path = self.socket.clone().unwrap_or_else(PrivateSocket::new_path);
         let config = match WorkerConfig::read() {
             Ok(config) => config,
@@ -111,19 +123,44 @@ impl WorkerFlags {
                 return REFUSED.into();
             }
         };
-        let (command, consumer) = (config.command.clone(), config.into_consumer(&path));
+        let (file_config, mut consumer) = (config.files.clone(), config.into_consumer(&path));
         let has_bad_end = Rc::new(Cell::new(false));
-        let code = run_tool(Kind::Consumer, &consumer.tool, || {
+        let code = run_tool(Kind::Consumer, &consumer.tool.clone(), || {
+            let command = consumer.command.as_mut().expect("a worker has a command");
+            let channels = Arc::default();
+            let open = |config| self.open_files(&config, command, &channels);
+            let files = file_config.map(open).transpose()?;
             let link = Link::open(self.socket.is_none().then_some(path))?;
-            Preview::new(&command)?.find_program()?;
+            Preview::new(command)?.find_program()?;
             // From here on, stderr may hold the lines of persistent programs, which the run shows.
             let _ = io::stderr().write_all(format!("{MARKER}{READY}\n").as_bytes());
-            let pipeline = fanpipe_consumer::build(&consumer)?;
+            let pipeline = fanpipe_consumer::build(&consumer, files)?;
             Ok(Pipeline {
-                sink: Box::new(WorkerSink::new(pipeline.sink, link.start()?, has_bad_end.clone())),
+                sink: Box::new(WorkerSink::new(
+                    pipeline.sink,
+                    link.start()?,
+                    channels,
+                    has_bad_end.clone(),
+                )),
                 ..pipeline
             })
         });
         if code == REFUSED.into() && has_bad_end.get() { REFUSED_AND_FAILED.into() } else { code }
+    }
+
+    fn open_files(
+        &self,
+        config: &FileConfig,
+        command: &mut CommandConfig,
+        channels: &Arc<Channels>,
+    ) -> anyhow::Result<Arc<dyn JobFiles>> {
+        if self.socket.is_some() {
+            return Ok(Arc::new(LocalFiles::new(Paths::new(config)?)));
+        }
+        let files = HostFiles::open(config, command, Arc::clone(channels))?;
+        if !config.has_workdir {
+            command.variables.push(("PWD".into(), std::env::current_dir()?.into()));
+        }
+        Ok(Arc::new(files))
     }
 }

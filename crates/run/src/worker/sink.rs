@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
@@ -10,17 +11,24 @@ use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
 use super::link::OpenLink;
+use crate::files::Channels;
 
 pub struct WorkerSink {
     inner: Box<dyn Sink>,
     link: OpenLink,
+    channels: Arc<Channels>,
     /// Set when it is dropped, if a program has ended badly.
     has_bad_end: Rc<Cell<bool>>,
 }
 
 impl WorkerSink {
-    pub fn new(inner: Box<dyn Sink>, link: OpenLink, has_bad_end: Rc<Cell<bool>>) -> Self {
-        Self { inner, link, has_bad_end }
+    pub fn new(
+        inner: Box<dyn Sink>,
+        link: OpenLink,
+        channels: Arc<Channels>,
+        has_bad_end: Rc<Cell<bool>>,
+    ) -> Self {
+        Self { inner, link, channels, has_bad_end }
     }
 }
 
@@ -45,6 +53,7 @@ impl Stage for WorkerSink {
     }
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
+        self.channels.close();
         if self.link.has_run_gone() { Ok(Poll::Ready(())) } else { self.inner.close(now) }
     }
 
@@ -70,14 +79,19 @@ impl Sink for WorkerSink {
     /// Nobody would read the output of the running jobs, so running commands are killed as this tool
     /// exits. Persistent programs still get their end.
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
-        if let Event::SenderLeft(_) = event {
-            self.link.set_over();
+        match event {
+            Event::Transfer(attempt, part) => {
+                self.channels.receive(attempt, part);
+                return Ok(());
+            }
+            Event::SenderLeft(_) => self.link.set_over(),
+            _ => {}
         }
         self.inner.handle_event(event)
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        self.inner.poll_feedback()
+        self.channels.next_to_send().map(Feedback::Transfer).or_else(|| self.inner.poll_feedback())
     }
 
     fn capacity(&self) -> Capacity {

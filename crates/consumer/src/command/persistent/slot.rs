@@ -195,10 +195,14 @@ impl<'a> Server<'a> {
     /// Sends the jobs, and returns when all are answered or the program has to be ended.
     fn run(&mut self, exchange: &mut Exchange<'_>, jobs: Jobs) -> Result<Option<Ending>, Halt> {
         static EXPLAINED: Once = Once::new();
+        let (ready, failed) = self.runner.prepare_files(jobs);
+        if !failed.is_empty() {
+            self.give_back(failed);
+        }
         let sent = exchange.clock();
         let (mut reported, mut last_answer) = (sent, sent);
         let mut has_tried_withdrawal = false;
-        exchange.send(jobs)?;
+        ready.into_iter().try_for_each(|jobs| exchange.send(jobs))?;
         while !exchange.state.unanswered.is_empty() {
             let answers = exchange.state.answers.len();
             let is_there = exchange.advance(TICK)?;
@@ -389,6 +393,7 @@ impl<'a> Server<'a> {
     }
 
     fn give_back(&mut self, mut finished: Vec<Finished>) {
+        finished.iter_mut().for_each(|each| self.runner.finish_files(each));
         self.held -= finished.iter().map(|each| each.outcome.jobs.len()).sum::<u64>();
         let last = (self.held == 0).then(|| finished.pop()).flatten();
         let (slot, now) = (self.slot, Instant::now());

@@ -24,7 +24,10 @@ pub struct OwningSink {
 
 impl OwningSink {
     pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Self> {
-        let (downstream, dispatcher) = Downstream::open(config, settings)?;
+        let (downstream, mut dispatcher) = Downstream::open(config, settings)?;
+        if config.owner == OwnerKind::Run {
+            dispatcher.allow_transfers();
+        }
         let owner =
             Owner::new(dispatcher, config.failures.policy(), config.owner == OwnerKind::Spool)
                 .paced(config.interval);
@@ -125,8 +128,10 @@ impl Sink for OwningSink {
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        let piece = self.jobs.owner.dispatcher_mut().next_piece().map(Feedback::Output);
-        piece.or_else(|| self.jobs.next_outcome().map(Feedback::Outcome))
+        let dispatcher = self.jobs.owner.dispatcher_mut();
+        let transfer = dispatcher.next_transfer().map(Feedback::Transfer);
+        let part = transfer.or_else(|| dispatcher.next_piece().map(Feedback::Output));
+        part.or_else(|| self.jobs.next_outcome().map(Feedback::Outcome))
     }
 
     fn capacity(&self) -> Capacity {

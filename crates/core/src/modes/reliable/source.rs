@@ -119,6 +119,7 @@ impl Source for ReliableSource {
         match feedback {
             Feedback::Outcome(outcome) => self.intake.settle(outcome),
             Feedback::Output(piece) => self.intake.send_output(piece),
+            Feedback::Transfer(transfer) => self.intake.send_transfer(transfer),
             _ => {}
         }
     }

@@ -1,0 +1,62 @@
+//! Finds the jobs that cannot have their files, before they are sent anywhere.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use fanpipe_format::template::Values;
+use fanpipe_protocol::Jobs;
+use twox_hash::XxHash3_128;
+
+use super::paths::{Paths, parents};
+
+/// Gives each fetched path to the first job that names it. It keeps a digest of each.
+pub struct Claims {
+    paths: Arc<Paths>,
+    taken: HashSet<u128>,
+    /// The folders that hold a path that is taken.
+    around: HashSet<u128>,
+}
+
+impl Claims {
+    pub fn new(paths: Arc<Paths>) -> Self {
+        Self { paths, taken: HashSet::new(), around: HashSet::new() }
+    }
+
+    /// Returns the same jobs, in which each one that must fail stands alone and has its defect.
+    pub fn check(&mut self, mut jobs: Jobs) -> Vec<Jobs> {
+        let (all, mut checked, mut good) = (jobs.clone(), Vec::new(), 0);
+        for job in Values::of(&all, 0).take_while(|_| all.defect.is_none()) {
+            match self.claim(&job) {
+                Ok(()) => good += 1,
+                Err(error) => {
+                    let defect = Some(format!("{error:#}").into());
+                    checked.extend(jobs.take_first(std::mem::take(&mut good)));
+                    checked.extend(jobs.take_first(1).map(|job| Jobs { defect, ..job }));
+                }
+            }
+        }
+        checked.extend((!jobs.is_empty()).then_some(jobs));
+        checked
+    }
+
+    fn claim(&mut self, job: &Values<'_>) -> anyhow::Result<()> {
+        self.paths.copies(job)?;
+        let paths = self.paths.fetches(job)?;
+        for path in &paths {
+            for name in path.ancestors() {
+                ensure!(!self.taken.contains(&key(name)), "an earlier job also fetches {name:?}");
+            }
+            ensure!(!self.around.contains(&key(path)), "an earlier job fetches a part of {path:?}");
+        }
+        self.taken.extend(paths.iter().map(|path| key(path)));
+        self.around.extend(paths.iter().flat_map(|path| parents(path)).map(key));
+        Ok(())
+    }
+}
+
+fn key(path: &Path) -> u128 {
+    XxHash3_128::oneshot(path.as_os_str().as_bytes())
+}
