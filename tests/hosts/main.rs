@@ -4,6 +4,7 @@
 mod disk;
 mod examples;
 mod faults;
+mod files;
 mod lan;
 mod network;
 mod signals;

@@ -7,7 +7,8 @@ use std::process::Command;
 use crate::support::{Scene, Tool, eventually, free_port};
 
 /// In its own mount namespace the server has its own accounts, `/run` and `/tmp`. So it reads none
-/// of this machine's login scripts, and what a run leaves behind there can be seen.
+/// of this machine's login scripts, and what a run leaves behind there can be seen. In place of
+/// the folder `local` it has an empty disk of 1 MiB.
 const START: &str = r#"set -e
 here=$PWD
 mount -t tmpfs none /run
@@ -17,6 +18,7 @@ mount --bind server/shadow /etc/shadow
 mkdir -p "server/tmp${here#/tmp}"
 mount --bind . "server/tmp${here#/tmp}"
 mount --rbind server/tmp /tmp
+mount -t tmpfs -o size=1m none "$here/local"
 cd /
 exec /usr/sbin/sshd -D -e -f "$here/server/config"
 "#;
@@ -38,7 +40,7 @@ impl Sshd {
         let (port, closed_port) = (free_port(), free_port());
         let root = scene.path("");
         let root = root.to_str().unwrap().trim_end_matches('/');
-        for folder in ["server/tmp", "home", "bin"] {
+        for folder in ["server/tmp", "home", "bin", "local"] {
             fs::create_dir_all(scene.path(folder)).unwrap();
         }
         for key in ["server/key", "key", "wrong-key"] {

@@ -8,7 +8,7 @@ use crate::{Batch, Extensions, Room};
 
 /// A label that a source puts on its jobs, so that it recognises them when their outcomes come
 /// back. It has a meaning only inside one tool.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket {
     /// Which of the source's inputs, such as a connection, the jobs came from.
     pub lane: u64,
