@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fanpipe_protocol::{
-    BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Part, Stamp, Stream, Verdict,
+    BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Stamp, Stream, Verdict,
 };
 use fanpipe_protocol::{Frames, Hello, Packet, Part, ProducerState, Range, Report, Role, Workers};
 use proptest::collection::vec;

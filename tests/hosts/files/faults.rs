@@ -33,7 +33,7 @@ fn no_folder_is_left_however_the_run_ends() {
         site.await_starts(1);
         for &signal in signals {
             run.signal(signal);
-            (signal == Signal::INT).then(|| run.await_log("again"));
+            (signal == Signal::INT).then(|| run.await_log("stopping"));
         }
         let is_orderly = signals == [Signal::INT];
         is_orderly.then(|| site.go());
@@ -85,7 +85,9 @@ fn other_jobs_go_on_beside_a_large_copy_and_a_lost_copy_starts_again() {
         site.start("--on 2/a --copy {} -- job ::: huge 1 2 3", &format!("{NOTE_IDS}; wc -c $1"));
     run.await_lines(3);
     site.await_part("../home");
-    assert!(run.peak_megabytes() < 100);
+    // The run holds its own file in memory, which is large in a debug build.
+    let program = std::fs::metadata(env!("CARGO_BIN_EXE_fanpipe")).unwrap().len() / 1_000_000;
+    assert!(run.peak_megabytes() < program + 80);
     site.sh("echo >small; mv small huge");
     site.kill("session");
     assert!(run.finish().exits(0).output.ends_with("1 huge\n"));

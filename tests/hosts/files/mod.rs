@@ -218,7 +218,7 @@ fn batches_and_persistent_programs_get_each_job_s_files() {
 print('{"fanpipe":1}', flush=True)
 for request in map(json.loads, sys.stdin):
     shutil.copy(request["job"], "out")
-    print(json.dumps({"id": request["id"], "result": 1}), flush=True)"#;
+    print(json.dumps({"id": request["id"], "output": ""}), flush=True)"#;
     site.0.scene.write("local/p.py", program);
     site.run(&format!("{files} --copy p.py --persistent -- python3 p.py ::: a missing b"), "")
         .exits(1)
