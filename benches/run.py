@@ -11,6 +11,7 @@ from pathlib import Path
 import chart
 from adversity import churn, distance
 from default_mode import default
+from files import files
 from harness import (
     SETTLE_SECONDS,
     Harness,
@@ -173,7 +174,7 @@ def idle(_folder: Path, runs: int) -> None:
 
 
 SPEED = (throughput, default, distance, latency, workers, gateway)
-JOBS = (commands, run, blocks, output, functions, batches, uneven, churn)
+JOBS = (commands, run, files, blocks, output, functions, batches, uneven, churn)
 SPOOL = (spool, spool_batches, spool_singles, spool_results, spool_scale)
 COSTS = (reports, memory, resume, startup, idle)
 CASES = {case.__name__: case for case in (*SPEED, *JOBS, *SPOOL, *COSTS)}

@@ -26,18 +26,20 @@ const NOTE_IDS: &str = "echo $PPID >~/worker; cut -d' ' -f4 /proc/$PPID/stat >~/
 
 #[test]
 fn no_folder_is_left_however_the_run_ends() {
-    for signals in [&[Signal::INT][..], &[Signal::INT, Signal::INT], &[Signal::KILL]] {
+    for (signal, is_twice) in [(Signal::INT, false), (Signal::INT, true), (Signal::KILL, false)] {
         let site = Site::new("mkdir -p d/locked; touch d/locked/x 1 2; chmod 555 d/locked");
         let flags = "--on 1/a --copy d --copy {} --fetch out/{} -- job ::: 1 2";
         let run = site.start(flags, &format!("touch out/$1; {WAIT}"));
         site.await_starts(1);
-        for &signal in signals {
-            run.signal(signal);
-            (signal == Signal::INT).then(|| run.await_log("stopping"));
-        }
-        let is_orderly = signals == [Signal::INT];
+        run.signal(signal);
+        (signal == Signal::INT).then(|| run.await_log("stopping"));
+        let is_orderly = signal == Signal::INT && !is_twice;
         is_orderly.then(|| site.go());
-        run.finish();
+        if is_twice {
+            run.interrupt_again()
+        } else {
+            run.finish()
+        };
         site.await_clean();
         assert_eq!(site.sh("ls out 2>/dev/null || true"), if is_orderly { "1\n" } else { "" });
     }

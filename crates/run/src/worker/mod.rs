@@ -30,7 +30,8 @@ use crate::socket::PrivateSocket;
 pub const INTERFACE: &str =
     concat!("fanpipe ", env!("CARGO_PKG_VERSION"), " (source ", env!("SOURCE_DIGEST"), ")");
 
-/// A worker exits with this if a program of its has ended badly, and has then said so itself.
+/// A worker exits with this if a program of its has ended badly, or its first files could not be
+/// written. It has then said so itself.
 pub const FAILED: u8 = 1;
 
 /// A worker exits with this if it cannot do the work at all.
@@ -124,27 +125,25 @@ impl WorkerFlags {
             }
         };
         let (file_config, mut consumer) = (config.files.clone(), config.into_consumer(&path));
-        let has_bad_end = Rc::new(Cell::new(false));
+        let (has_bad_end, mut lacks_files) = (Rc::new(Cell::new(false)), false);
         let code = run_tool(Kind::Consumer, &consumer.tool.clone(), || {
             let command = consumer.command.as_mut().expect("a worker has a command");
             let channels = Arc::default();
             let open = |config| self.open_files(&config, command, &channels);
-            let files = file_config.map(open).transpose()?;
+            let files = file_config.map(open).transpose().inspect_err(|_| lacks_files = true)?;
             let link = Link::open(self.socket.is_none().then_some(path))?;
             Preview::new(command)?.find_program()?;
             // From here on, stderr may hold the lines of persistent programs, which the run shows.
             let _ = io::stderr().write_all(format!("{MARKER}{READY}\n").as_bytes());
             let pipeline = fanpipe_consumer::build(&consumer, files)?;
-            Ok(Pipeline {
-                sink: Box::new(WorkerSink::new(
-                    pipeline.sink,
-                    link.start()?,
-                    channels,
-                    has_bad_end.clone(),
-                )),
-                ..pipeline
-            })
+            let sink = WorkerSink::new(pipeline.sink, link.start()?, channels, has_bad_end.clone());
+            Ok(Pipeline { sink: Box::new(sink), ..pipeline })
         });
+        // The files of a worker whose link was lost may still be in the way. So this is no refusal,
+        // and a host that has worked is tried again.
+        if lacks_files {
+            return FAILED.into();
+        }
         if code == REFUSED.into() && has_bad_end.get() { REFUSED_AND_FAILED.into() } else { code }
     }
 
