@@ -57,7 +57,7 @@ fn build(mut config: RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
     let sink = open_sink(&config.producer.sink, &config.producer.tool.settings)?;
     Ok(Pipeline {
         source: Box::new(caller),
-        sink: Box::new(RunSink::new(sink, Pool::start(hosts, &config, socket)?, None)),
+        sink: Box::new(RunSink::new(sink, Pool::start(hosts, &config, socket)?, None, None)),
         success: "done",
         idle_timeout: None,
         show_progress: false,

@@ -242,6 +242,8 @@ impl<'a> Server<'a> {
                     now.saturating_duration_since(reported),
                 );
                 reported = now;
+                // While files travel, nobody writes the program's requests or reads its answers.
+                last_answer += exchange.clock().saturating_duration_since(now);
             }
             if ending.is_some() {
                 return Ok(ending);
