@@ -20,6 +20,8 @@ def small_files(ssh: str, remote: Path, runs: int) -> None:
     print(f" jobs with a file of {SMALL_SIZE // 1000} KB each way, with the time to log in")
     for number in range(max(SMALL_JOBS.values())):
         Path(str(number)).write_bytes(os.urandom(SMALL_SIZE))
+    # GNU parallel's cleaning would remove the folder if it were empty.
+    (remote / "kept").touch()
     host, command = f"--ssh '{ssh}' --workdir {remote}", "cp {} {}.out"
     lines = {
         "GNU parallel": f"{PARALLEL} {host} -S 2/bench --trc {{}}.out {command}",

@@ -42,6 +42,7 @@ def ssh_server() -> Iterator[str]:
             f"ListenAddress 127.0.0.1:{port}\nHostKey {home}/host\nPidFile none\n"
             f"AuthorizedKeysFile {home}/user.pub\nAuthenticationMethods publickey\n"
             f"StrictModes no\nLogLevel FATAL\nSetEnv HOME={home} XDG_CACHE_HOME={home}/cache\n"
+            "Subsystem sftp internal-sftp\n"
         )
         (home / "config").write_text(
             f"Host bench\nHostName 127.0.0.1\nPort {port}\nBatchMode yes\n"

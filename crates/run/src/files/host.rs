@@ -19,14 +19,14 @@ use crate::process::WorkerProcess;
 use crate::worker::WorkerConfig;
 
 /// A path that `--copy` names, which stays while a job has this. It is empty until it has arrived.
-type Copy = Mutex<Option<Hold>>;
+type Copied = Mutex<Option<Hold>>;
 
 pub struct HostFiles {
     paths: Paths,
     folder: Arc<WorkFolder>,
     channels: Arc<Channels>,
-    copies: Mutex<HashMap<PathBuf, Weak<Copy>>>,
-    _once: Vec<Arc<Copy>>,
+    copies: Mutex<HashMap<PathBuf, Weak<Copied>>>,
+    _once: Vec<Arc<Copied>>,
     running: Mutex<HashMap<Ticket, Prepared>>,
 }
 
@@ -34,7 +34,7 @@ pub struct HostFiles {
 struct Prepared {
     outputs: Hold,
     _output_folders: Hold,
-    _copies: Vec<Arc<Copy>>,
+    _copies: Vec<Arc<Copied>>,
     took: Duration,
 }
 
@@ -76,7 +76,7 @@ impl HostFiles {
     }
 
     /// Asks for a path unless it is here. A job that wants one that is on its way waits for it.
-    fn copy(&self, attempt: Ticket, number: u32, path: &Path) -> anyhow::Result<Arc<Copy>> {
+    fn copy(&self, attempt: Ticket, number: u32, path: &Path) -> anyhow::Result<Arc<Copied>> {
         if let Some(folder) = self.copy_around(path) {
             return Ok(folder);
         }
@@ -102,7 +102,7 @@ impl HostFiles {
     }
 
     /// A copied folder in which `path` has come.
-    fn copy_around(&self, path: &Path) -> Option<Arc<Copy>> {
+    fn copy_around(&self, path: &Path) -> Option<Arc<Copied>> {
         let mut folders = parents(path).chain([Path::new(".")]);
         let copy = folders.find_map(|folder| lock(&self.copies).get(folder)?.upgrade())?;
         let is_here = lock(&copy).as_ref().is_some_and(|hold| hold.has(path))
