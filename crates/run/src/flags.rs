@@ -114,8 +114,8 @@ pub struct HostFlags {
     )]
     pub ssh: String,
 
-    /// Where remote commands run [default: the same path as here, or a private folder with --copy
-    /// or --fetch]
+    /// Where remote commands run [default: the same path as here]. With --copy or --fetch, they
+    /// get a private folder instead
     #[arg(long, value_name = "DIR", help_heading = "Hosts")]
     pub workdir: Option<PathBuf>,
 
