@@ -35,3 +35,24 @@ fn a_folder_that_both_sides_share_keeps_the_fetched_files() {
     site.0.scene.start_under("env -C home/w", &format!("fanpipe run {flags}")).finish().exits(0);
     assert_eq!(site.0.scene.read("home/w/out/1"), "1\n");
 }
+
+#[test]
+fn an_old_file_does_not_pass_for_a_result() {
+    let old = "mkdir -p out/lazy.d/e out/busy.d/e
+        for name in lazy lazy.d/e/f busy busy.d/e/f; do echo old >out/$name; done";
+    let job = "case $1 in busy) echo new >out/$1 ;; busy.d) echo new >out/$1/e/f ;; esac";
+    for place in ["--on 1/:", "--on 1/a --workdir ~/w", "--on 1/a --copy ."] {
+        let site = Site::new(&format!("{old}; mkdir ../home/w; cp -r out ../home/w"));
+        let flags = format!("{place} --failed ../failed --fetch out/{{}}");
+        site.run(&format!("{flags} -- job ::: lazy lazy.d busy busy.d"), job)
+            .exits(1)
+            .logs(r#""out/lazy": it is older than the job"#)
+            .logs(r#""out/lazy.d": it is older than the job"#);
+        let results = site.sh("cd out; cat lazy lazy.d/e/f busy busy.d/e/f; wc -l <../../failed");
+        assert_eq!(results, "old\nold\nnew\nnew\n2\n");
+    }
+    let site = Site::new("touch 1 2");
+    for host in ["a", ":"] {
+        site.run(&format!("--on {host} --copy {{}} --fetch {{}} -- job ::: 1 2"), "").exits(0);
+    }
+}

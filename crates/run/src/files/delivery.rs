@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 
 use super::archive::{Entry, Kind, Unpacked};
 use super::cleaner::{Removal, remove};
+use super::paths::look_at;
 
 /// The paths that a job's attempts have added here. If a host is lost just after it has delivered,
 /// the job runs again, and none of these may stay among the new files.
@@ -30,8 +31,7 @@ impl Delivery {
             if moved.as_ref().is_some_and(|moved| to.starts_with(moved)) {
                 continue;
             }
-            let (found, is_folder) =
-                (to.symlink_metadata().ok(), matches!(kind, Kind::Folder { .. }));
+            let (found, is_folder) = (look_at(&to)?, matches!(kind, Kind::Folder { .. }));
             match &found {
                 Some(found) if found.is_dir() => {
                     ensure!(is_folder, "{to:?} is a folder here");

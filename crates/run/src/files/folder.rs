@@ -15,7 +15,7 @@ use fanpipe_consumer::CommandConfig;
 
 use super::archive::{Entry, Kind, Unpacked};
 use super::cleaner::{Cleaner, Removal, remove, unlock};
-use super::paths::parents;
+use super::paths::{look_at, parents};
 
 pub struct WorkFolder {
     is_private: bool,
@@ -103,7 +103,7 @@ impl Hold {
         match made.get(path) {
             // It has been copied, so the command is to change it.
             Some((1.., _)) => {}
-            None if !folder.is_private && path.symlink_metadata().is_ok() => return Ok(()),
+            None if !folder.is_private && look_at(path)?.is_some() => return Ok(()),
             // An earlier job's file must not pass for this one's.
             _ => remove(path, Removal::Whole)?,
         }
@@ -115,7 +115,7 @@ impl Hold {
     fn make_folder(&mut self, path: &Path, removal: Removal) -> anyhow::Result<bool> {
         let folder = Arc::clone(&self.folder);
         let mut made = folder.made();
-        let found = path.symlink_metadata().ok();
+        let found = look_at(path)?;
         match &found {
             Some(found) if found.is_symlink() => {
                 bail!("{path:?} is a link on the host, which could lead out of the working folder")
@@ -135,7 +135,7 @@ impl Hold {
     fn place(&mut self, Entry { from, to, kind }: &Entry<'_>) -> anyhow::Result<()> {
         let folder = Arc::clone(&self.folder);
         let mut made = folder.made();
-        let (found, holds) = (to.symlink_metadata().ok(), made.get(to).map(|&(holds, _)| holds));
+        let (found, holds) = (look_at(to)?, made.get(to).map(|&(holds, _)| holds));
         ensure!(
             found.is_none() || holds.is_some() || folder.is_private,
             "--workdir already has {to:?}, which this run did not make and will not overwrite"

@@ -1,6 +1,6 @@
 //! A remote worker's side: gets the files of each job, and sends back what the job has made.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
@@ -14,6 +14,7 @@ use fanpipe_protocol::{Jobs, Outcome, Part, Ticket, Verdict};
 use super::archive::pack;
 use super::channel::Channels;
 use super::folder::{Hold, WorkFolder};
+use super::outputs::Outputs;
 use super::paths::{FileConfig, Paths, parents};
 use crate::process::WorkerProcess;
 use crate::worker::WorkerConfig;
@@ -27,12 +28,13 @@ pub struct HostFiles {
     channels: Arc<Channels>,
     copies: Mutex<HashMap<PathBuf, Weak<Copied>>>,
     _once: Vec<Arc<Copied>>,
-    running: Mutex<HashMap<Ticket, Prepared>>,
+    running: Mutex<BTreeMap<Ticket, Prepared>>,
 }
 
 /// What one job keeps in the folder.
 struct Prepared {
-    outputs: Hold,
+    outputs: Outputs,
+    reserved: Hold,
     _output_folders: Hold,
     _copies: Vec<Arc<Copied>>,
     took: Duration,
@@ -111,7 +113,7 @@ impl HostFiles {
     }
 
     /// Returns once the run has given the files their names.
-    fn offer(&self, attempt: Ticket, job: &Values<'_>, outputs: Hold) -> anyhow::Result<()> {
+    fn offer(&self, attempt: Ticket, job: &Values<'_>, reserved: Hold) -> anyhow::Result<()> {
         let paths = self.paths.fetches(job)?;
         if paths.is_empty() {
             return Ok(());
@@ -124,7 +126,7 @@ impl HostFiles {
             channel.flush()?;
             // `--workdir` may be the run's own folder, on a shared disk. A later removal would then
             // take away what has been delivered.
-            drop(outputs);
+            drop(reserved);
             channel.send(Part::Done);
             Ok(channel.await_done()?)
         })
@@ -141,24 +143,25 @@ impl JobFiles for HostFiles {
             let copy = self.copy(job.ticket, number, path);
             copies.push(copy.with_context(|| format!("cannot copy {path:?}"))?);
         }
-        let (mut folders, mut outputs) = (self.folder.hold(), self.folder.hold());
+        let (mut folders, mut reserved) = (self.folder.hold(), self.folder.hold());
         for path in self.paths.fetches(&values)? {
-            let reserved = folders.make_parents(&path).and_then(|()| outputs.reserve(&path));
-            reserved.with_context(|| format!("cannot make room for {path:?}"))?;
+            let made = folders.make_parents(&path).and_then(|()| reserved.reserve(&path));
+            made.with_context(|| format!("cannot make room for {path:?}"))?;
         }
-        let took = started.elapsed();
-        let prepared = Prepared { outputs, _output_folders: folders, _copies: copies, took };
+        let (outputs, took) = (Outputs::note(&self.paths, &values)?, started.elapsed());
+        let prepared =
+            Prepared { outputs, reserved, _output_folders: folders, _copies: copies, took };
         lock(&self.running).insert(job.ticket, prepared);
         Ok(())
     }
 
     fn finish(&self, Outcome { jobs, verdict, detail }: &mut Outcome) {
-        self.paths.require_outputs(jobs, verdict);
+        lock(&self.running).range(jobs.tickets()).for_each(|(_, job)| job.outputs.require(verdict));
         for (job, index) in Values::of(jobs, 0).zip(0..) {
             let (attempt, started) = (jobs.ticket.after(index), Instant::now());
             let Some(prepared) = lock(&self.running).remove(&attempt) else { continue };
             if *verdict == Verdict::Done
-                && let Err(error) = self.offer(attempt, &job, prepared.outputs)
+                && let Err(error) = self.offer(attempt, &job, prepared.reserved)
             {
                 *verdict = Verdict::Failed(format!("{error:#}"));
             }

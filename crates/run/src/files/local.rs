@@ -1,6 +1,6 @@
 //! The local worker's side. The files are used where they are, but a job ends as it would on a host.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
@@ -11,31 +11,37 @@ use fanpipe_format::template::Values;
 use fanpipe_protocol::{Jobs, Outcome, Ticket, Verdict};
 
 use super::cleaner::{Removal, remove};
-use super::paths::{Paths, find, parents};
+use super::outputs::Outputs;
+use super::paths::{Paths, find, look_at, parents};
 
 pub struct LocalFiles {
     paths: Paths,
-    /// For each running job, the outputs that did not exist before it.
-    new_outputs: Mutex<HashMap<Ticket, Vec<PathBuf>>>,
+    running: Mutex<BTreeMap<Ticket, Prepared>>,
+}
+
+struct Prepared {
+    outputs: Outputs,
+    /// The outputs that did not exist before the job.
+    new_paths: Vec<PathBuf>,
 }
 
 impl LocalFiles {
     pub fn new(paths: Paths) -> Self {
-        Self { paths, new_outputs: Mutex::default() }
+        Self { paths, running: Mutex::default() }
     }
 
     /// What a failed attempt has made must not pass for the work of the next.
     fn end(&self, job: Ticket, has_succeeded: bool) {
-        let outputs = self.new_outputs().remove(&job).filter(|_| !has_succeeded);
-        for path in outputs.into_iter().flatten() {
+        let failed = self.running().remove(&job).filter(|_| !has_succeeded);
+        for path in failed.into_iter().flat_map(|job| job.new_paths) {
             if let Err(error) = remove(&path, Removal::Whole) {
                 log::warn!("cannot remove {path:?}, which a failed job has left: {error}");
             }
         }
     }
 
-    fn new_outputs(&self) -> MutexGuard<'_, HashMap<Ticket, Vec<PathBuf>>> {
-        self.new_outputs.lock().expect("no holder panics")
+    fn running(&self) -> MutexGuard<'_, BTreeMap<Ticket, Prepared>> {
+        self.running.lock().expect("no holder panics")
     }
 }
 
@@ -45,17 +51,21 @@ impl JobFiles for LocalFiles {
         self.end(job.ticket, false);
         let values = Values::first(job);
         self.paths.copies(&values)?.iter().try_for_each(|path| find("copy", path))?;
-        let mut outputs = self.paths.fetches(&values)?;
-        for folder in outputs.iter().filter_map(|path| parents(path).next()) {
-            fs::create_dir_all(folder).with_context(|| format!("cannot create {folder:?}"))?;
+        let mut new_paths = Vec::new();
+        for path in self.paths.fetches(&values)? {
+            let made = parents(&path).next().map_or(Ok(()), fs::create_dir_all);
+            let found = made.and_then(|()| look_at(&path));
+            if found.with_context(|| format!("cannot make room for {path:?}"))?.is_none() {
+                new_paths.push(path);
+            }
         }
-        outputs.retain(|path| path.symlink_metadata().is_err());
-        self.new_outputs().insert(job.ticket, outputs);
+        let outputs = Outputs::note(&self.paths, &values)?;
+        self.running().insert(job.ticket, Prepared { outputs, new_paths });
         Ok(())
     }
 
     fn finish(&self, Outcome { jobs, verdict, .. }: &mut Outcome) {
-        self.paths.require_outputs(jobs, verdict);
+        self.running().range(jobs.tickets()).for_each(|(_, job)| job.outputs.require(verdict));
         (0..jobs.len()).for_each(|at| self.end(jobs.ticket.after(at), *verdict == Verdict::Done));
     }
 }

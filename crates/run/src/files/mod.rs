@@ -18,6 +18,7 @@ mod delivery;
 mod folder;
 mod host;
 mod local;
+mod outputs;
 mod paths;
 mod server;
 

@@ -1,11 +1,13 @@
 //! Which paths `--copy` and `--fetch` name for a job.
 
 use std::ffi::OsString;
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use fanpipe_format::template::{Braces, Template, Values};
-use fanpipe_protocol::{Jobs, Message, Verdict};
+use fanpipe_protocol::Message;
 use serde::{Deserialize, Serialize};
 
 /// The values of `--copy` and `--fetch`, with their placeholders.
@@ -60,20 +62,10 @@ impl Paths {
     }
 
     /// What the job must make.
-    fn outputs(&self, job: &Values<'_>) -> anyhow::Result<Vec<PathBuf>> {
+    pub fn outputs(&self, job: &Values<'_>) -> anyhow::Result<Vec<PathBuf>> {
         let paths = fill("--fetch", &self.fetch, job)?;
         ensure!(!paths.contains(&".".into()), "--fetch cannot take the working folder itself");
         Ok(paths)
-    }
-
-    /// A command that has not made all of its files has failed, and so has its whole batch.
-    pub fn require_outputs(&self, jobs: &Jobs, verdict: &mut Verdict) {
-        let find_all = |job| self.outputs(&job)?.iter().try_for_each(|path| find("fetch", path));
-        if *verdict == Verdict::Done
-            && let Err(error) = Values::of(jobs, 0).try_for_each(find_all)
-        {
-            *verdict = Verdict::Failed(format!("{error:#}"));
-        }
     }
 
     /// What travels back: the outputs that are not within another, each once.
@@ -88,6 +80,14 @@ impl Paths {
 /// Fails, with the name, if there is nothing to copy or fetch.
 pub fn find(verb: &str, path: &Path) -> anyhow::Result<()> {
     path.metadata().map(drop).with_context(|| format!("cannot {verb} {path:?}"))
+}
+
+/// What has this name, if anything. A disk that fails must not make a file of the user's seem new.
+pub fn look_at(path: &Path) -> io::Result<Option<Metadata>> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        found => found.map(Some),
+    }
 }
 
 /// The folders on the way to a path, innermost first, without the working folder.
