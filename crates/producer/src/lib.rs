@@ -30,15 +30,16 @@ use crate::results::ResultWriter;
 
 pub use crate::cli::{Cli, InputFlags, ResultFlags};
 pub use crate::config::{Config, InputConfig, ResultConfig};
+pub use crate::reader::JobCheck;
 
 /// Runs `fanpipe-producer` with the arguments of this process.
 pub fn main() -> ExitCode {
     let config = fanpipe_core::flags::parse::<Cli>().config();
-    run_tool(Kind::Producer, &config.tool, || build(&config))
+    run_tool(Kind::Producer, &config.tool, || build(&config, Vec::new()))
 }
 
 /// Opens the input, the files that are written, and the sockets.
-pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
+pub fn build(config: &Config, checks: Vec<JobCheck>) -> anyhow::Result<Pipeline> {
     let Config { tool, input, results, sink } = config;
     let output_flag = results.output_flag();
     sink.mode.allow(Mode::Reliable, output_flag.or(results.joblog.as_ref().map(|_| "--joblog")))?;
@@ -79,7 +80,7 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
         input.echo.then(|| Printer::start(input.echo_format(), settings.mark(mode))).transpose()?;
     let writer =
         writes_results.then(|| ResultWriter::start(results, joblog, results_mark)).transpose()?;
-    let reader = ReaderThread::start(origin, done_before, config)?;
+    let reader = ReaderThread::start(origin, done_before, config, checks)?;
     Ok(Pipeline {
         source: Box::new(Input::new(reader, input.interval, echo, writer)),
         sink,
@@ -90,13 +91,13 @@ pub fn build(config: &Config) -> anyhow::Result<Pipeline> {
 }
 
 /// A source of the same jobs that [`build`] would send. It writes no file.
-pub fn read_only_source(config: &Config) -> anyhow::Result<Box<dyn Source>> {
+pub fn read_only_source(config: &Config, checks: Vec<JobCheck>) -> anyhow::Result<Box<dyn Source>> {
     let ResultConfig { joblog, resume, .. } = &config.results;
     let joblog = joblog.as_deref().filter(|path| *resume && path.is_file());
     let done_before =
         joblog.map(|path| JobLog::open(path, &config.results)?.read_successes()).transpose()?;
     let done_before = done_before.map(|(successes, _)| successes);
-    let reader = ReaderThread::start(Origin::open(config)?, done_before, config)?;
+    let reader = ReaderThread::start(Origin::open(config)?, done_before, config, checks)?;
     Ok(Box::new(Input::new(reader, None, None, None)))
 }
 

@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use anyhow::Context;
 use bytesize::ByteSize;
 use fanpipe_core::End;
+use fanpipe_format::template::Values;
 use fanpipe_format::{BlockCutter, Piece};
 use fanpipe_os::{process_id, wake};
 use fanpipe_protocol::{Batch, BatchBuilder, Extensions, JobId, Jobs, Message, Room, Ticket};
@@ -22,6 +23,9 @@ use crate::results::{Claims, OutputPaths};
 
 /// How many events may wait between the reader thread and the main thread, unless they are blocks.
 const READ_AHEAD: usize = 2;
+
+/// Sees every job of the input, in order. An error makes the job fail without running.
+pub type JobCheck = Box<dyn FnMut(&Values<'_>) -> anyhow::Result<()> + Send>;
 
 /// What the reader thread has found, in input order.
 pub enum ReadEvent {
@@ -46,6 +50,7 @@ impl ReaderThread {
         origin: Origin,
         done_before: Option<Successes>,
         config: &Config,
+        mut checks: Vec<JobCheck>,
     ) -> anyhow::Result<Self> {
         let InputConfig { block, format, .. } = config.input;
         let (sender, events) = mpsc::sync_channel(if block.is_some() { 1 } else { READ_AHEAD });
@@ -54,6 +59,9 @@ impl ReaderThread {
         let topic_size =
             topic.as_ref().map_or(0, |topic| Message::size_of(&[topic.as_slice(), b""]));
         let cutter = block.map(|size| BlockCutter::new(size, format, max_size)).transpose()?;
+        if let Some(mut claims) = OutputPaths::new(&config.results)?.map(Claims::new) {
+            checks.push(Box::new(move |job| claims.claim(job)));
+        }
         let mut read_loop = ReadLoop {
             sender,
             total: Arc::clone(&total),
@@ -63,7 +71,7 @@ impl ReaderThread {
             topic,
             wants_output: config.results.output_flag().is_some(),
             extensions: config.results.extensions(),
-            claims: OutputPaths::new(&config.results)?.map(Claims::new),
+            checks,
             has_fields: config.input.has_fields(),
             done_before,
             next_id: JobId::first_of(process_id()),
@@ -99,7 +107,7 @@ struct ReadLoop {
     max_body: u64,
     wants_output: bool,
     extensions: Extensions,
-    claims: Option<Claims>,
+    checks: Vec<JobCheck>,
     has_fields: bool,
     done_before: Option<Successes>,
     next_id: JobId,
@@ -200,10 +208,25 @@ impl ReadLoop {
         let jobs = Jobs::numbered(batch, &mut self.next_id);
         let mut jobs = Jobs { wants_output, extensions, has_fields, ..jobs };
         // A job that is skipped claims its files too, so that no later one overwrites them.
-        while let Some(claims) = self.claims.as_mut().filter(|_| !jobs.is_empty()) {
-            claims.take_front(&mut jobs).into_iter().flatten().for_each(|it| self.skip_or_send(it));
+        while let Some((index, error)) = self.first_refused(&jobs) {
+            let defect = Some(format!("{error:#}").into());
+            let front =
+                [jobs.take_first(index), jobs.take_first(1).map(|job| Jobs { defect, ..job })];
+            front.into_iter().flatten().for_each(|it| self.skip_or_send(it));
         }
-        self.skip_or_send(jobs);
+        if !jobs.is_empty() {
+            self.skip_or_send(jobs);
+        }
+    }
+
+    /// Checks jobs until one is refused, and returns its place and the reason.
+    fn first_refused(&mut self, jobs: &Jobs) -> Option<(u64, anyhow::Error)> {
+        if self.checks.is_empty() {
+            return None;
+        }
+        Values::of(jobs, 0).zip(0..).find_map(|(job, index)| {
+            Some((index, self.checks.iter_mut().find_map(|check| check(&job).err())?))
+        })
     }
 
     /// Sends on the jobs that `--resume` does not skip.

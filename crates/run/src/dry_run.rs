@@ -12,7 +12,7 @@ use fanpipe_format::template::Values;
 use fanpipe_net::{Mode, Watch};
 use fanpipe_protocol::{BatchBuilder, Jobs, Load, Outcome, Room, Verdict};
 
-use crate::files::{Claims, Paths};
+use crate::files::Paths;
 use crate::quote;
 
 /// Each command is a batch of its own, which takes far more memory than its weight.
@@ -20,7 +20,7 @@ const MOST_UNPRINTED: Load = Load::new(1000, u64::MAX);
 
 pub struct DryRun {
     preview: Preview,
-    files: Option<(Claims, Arc<Paths>)>,
+    paths: Option<Arc<Paths>>,
     /// Whether the files that are copied only once have been shown.
     has_begun: bool,
     /// Whether the next job is the first row of a table.
@@ -42,7 +42,7 @@ impl DryRun {
         let printer = Printer::start(Format::Delimited(b'\n'), mark).context("cannot print")?;
         Ok(Self {
             preview,
-            files: paths.map(|paths| (Claims::new(Arc::clone(&paths)), paths)),
+            paths,
             has_begun: false,
             checks_columns: is_table,
             printer,
@@ -53,7 +53,7 @@ impl DryRun {
 
     /// A comment for each path that would travel. No name can break out of its line.
     fn describe_files(&mut self, jobs: &Jobs) -> anyhow::Result<String> {
-        let Some((_, paths)) = &self.files else { return Ok(String::new()) };
+        let Some(paths) = &self.paths else { return Ok(String::new()) };
         let mut lists = Vec::new();
         if !std::mem::replace(&mut self.has_begun, true) {
             lists.push(("copy once", paths.once.clone()));
@@ -115,8 +115,7 @@ impl Sink for DryRun {
         if std::mem::take(&mut self.checks_columns) {
             self.preview.check_columns(&jobs).map_err(Halt::Refused)?;
         }
-        let Some((claims, _)) = &mut self.files else { return self.print(jobs, now) };
-        claims.check(jobs).into_iter().try_for_each(|jobs| self.print(jobs, now))
+        self.print(jobs, now)
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {

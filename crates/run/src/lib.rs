@@ -37,7 +37,7 @@ use fanpipe_os::terminal::stdout_may_reach_terminal;
 use fanpipe_report::Kind;
 
 use crate::dry_run::DryRun;
-use crate::files::{Paths, Server};
+use crate::files::{Claims, Paths, Server};
 use crate::flags::RunConfig;
 use crate::pool::Pool;
 use crate::sink::RunSink;
@@ -67,10 +67,11 @@ fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
     let is_table = matches!(producer.input.format, Format::Csv { .. }) || command.has_lists;
     let paths = config.worker.files.as_ref().map(Paths::new).transpose()?.map(Arc::new);
     paths.iter().try_for_each(|paths| paths.find_once())?;
+    let checks = Vec::from_iter(paths.clone().map(Claims::check));
     if config.is_dry_run {
         return Ok(Pipeline {
             sink: Box::new(DryRun::new(preview, paths, is_table, &producer.tool.settings)?),
-            source: fanpipe_producer::read_only_source(producer)?,
+            source: fanpipe_producer::read_only_source(producer, checks)?,
             success: "printed",
             idle_timeout: None,
             show_progress: false,
@@ -81,7 +82,7 @@ fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
     }
     let files = paths.map(Server::start).transpose()?;
     let socket = PrivateSocket::create(socket)?;
-    let pipeline = fanpipe_producer::build(producer)?;
+    let pipeline = fanpipe_producer::build(producer, checks)?;
     let pool = Pool::start(hosts, config, socket)?;
     // A progress line cannot be kept apart from results that reach the terminal through a pipe.
     let is_piped = stdout_may_reach_terminal() && !std::io::stdout().is_terminal();

@@ -72,8 +72,7 @@ impl Sink for RunSink {
         if let Some(preview) = self.column_check.take() {
             preview.check_columns(&jobs).map_err(Halt::Refused)?;
         }
-        let Some(files) = &mut self.files else { return self.inner.put(jobs, now) };
-        files.claims.check(jobs).into_iter().try_for_each(|jobs| self.inner.put(jobs, now))
+        self.inner.put(jobs, now)
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {

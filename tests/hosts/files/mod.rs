@@ -124,6 +124,16 @@ fn a_job_that_cannot_have_its_files_fails_by_name_wherever_it_runs() {
 }
 
 #[test]
+fn a_resumed_run_does_not_overwrite_the_file_of_a_job_that_it_skips() {
+    let site = Site::new("");
+    for _ in 0..2 {
+        let flags = "--on a --joblog log --resume --fetch out/{/} -- job {} ::: a/x b/x";
+        site.run(flags, "echo $1 >out/x").exits(1).logs("an earlier job also fetches");
+        assert_eq!(site.sh("cat out/x"), "a/x\n");
+    }
+}
+
+#[test]
 fn flags_that_could_never_work_are_refused_before_any_login() {
     let site = Site::new("");
     for (flags, cause) in [

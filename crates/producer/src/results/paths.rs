@@ -9,7 +9,6 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use fanpipe_format::template::{Braces, Template, Values};
-use fanpipe_protocol::Jobs;
 
 use crate::config::ResultConfig;
 
@@ -69,17 +68,7 @@ impl Claims {
         Self { paths, taken: HashSet::new(), hashers: Default::default() }
     }
 
-    /// Takes the leading jobs off `jobs`. The second result is a job that cannot have its files.
-    pub fn take_front(&mut self, jobs: &mut Jobs) -> [Option<Jobs>; 2] {
-        let mut each = Values::of(jobs, 0).zip(0..);
-        let refusal = each.find_map(|(job, index)| Some((index, self.claim(&job).err()?)));
-        drop(each);
-        let Some((index, error)) = refusal else { return [jobs.take_first(u64::MAX), None] };
-        let defect = Some(format!("{error:#}").into());
-        [jobs.take_first(index), jobs.take_first(1).map(|job| Jobs { defect, ..job })]
-    }
-
-    fn claim(&mut self, job: &Values<'_>) -> anyhow::Result<()> {
+    pub fn claim(&mut self, job: &Values<'_>) -> anyhow::Result<()> {
         let paths = self.paths.of(job)?;
         let mut keys = Vec::new();
         let named = paths.iter().zip(FLAGS).filter_map(|(path, flag)| Some((path.as_ref()?, flag)));

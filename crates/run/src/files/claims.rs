@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use fanpipe_format::template::Values;
-use fanpipe_protocol::Jobs;
+use fanpipe_producer::JobCheck;
 use twox_hash::XxHash3_128;
 
 use super::paths::{Paths, parents};
@@ -21,25 +21,9 @@ pub struct Claims {
 }
 
 impl Claims {
-    pub fn new(paths: Arc<Paths>) -> Self {
-        Self { paths, taken: HashSet::new(), around: HashSet::new() }
-    }
-
-    /// Returns the same jobs, in which each one that must fail stands alone and has its defect.
-    pub fn check(&mut self, mut jobs: Jobs) -> Vec<Jobs> {
-        let (all, mut checked, mut good) = (jobs.clone(), Vec::new(), 0);
-        for job in Values::of(&all, 0).take_while(|_| all.defect.is_none()) {
-            match self.claim(&job) {
-                Ok(()) => good += 1,
-                Err(error) => {
-                    let defect = Some(format!("{error:#}").into());
-                    checked.extend(jobs.take_first(std::mem::take(&mut good)));
-                    checked.extend(jobs.take_first(1).map(|job| Jobs { defect, ..job }));
-                }
-            }
-        }
-        checked.extend((!jobs.is_empty()).then_some(jobs));
-        checked
+    pub fn check(paths: Arc<Paths>) -> JobCheck {
+        let mut claims = Self { paths, taken: HashSet::new(), around: HashSet::new() };
+        Box::new(move |job| claims.claim(job))
     }
 
     fn claim(&mut self, job: &Values<'_>) -> anyhow::Result<()> {

@@ -12,7 +12,6 @@ use fanpipe_protocol::{Event, Jobs, Part, Ticket, Transfer};
 
 use super::archive::{Unpacked, pack};
 use super::channel::{Channel, Channels};
-use super::claims::Claims;
 use super::cleaner::Cleaner;
 use super::delivery::Delivery;
 use super::paths::{Paths, parents};
@@ -21,7 +20,6 @@ use super::paths::{Paths, parents};
 const OPEN_FILES: u64 = 1 << 14;
 
 pub struct Server {
-    pub claims: Claims,
     paths: Arc<Paths>,
     channels: Arc<Channels>,
     cleaner: Arc<Cleaner>,
@@ -33,7 +31,6 @@ impl Server {
     pub fn start(paths: Arc<Paths>) -> anyhow::Result<Self> {
         allow_open_files(OPEN_FILES);
         Ok(Self {
-            claims: Claims::new(Arc::clone(&paths)),
             paths,
             channels: Arc::default(),
             cleaner: Arc::new(Cleaner::start()?),
