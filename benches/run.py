@@ -27,6 +27,7 @@ from harness import (
 from large import blocks, output
 from one_command import run
 from per_job import latency, workers
+from python_map import map_arrays, map_one, map_small, map_uneven
 from resume import resume
 from small_jobs import batches, functions
 from spool import spool, spool_batches, spool_results, spool_scale, spool_singles
@@ -175,9 +176,10 @@ def idle(_folder: Path, runs: int) -> None:
 
 SPEED = (throughput, default, distance, latency, workers, gateway)
 JOBS = (commands, run, files, blocks, output, functions, batches, uneven, churn)
+MAP = (map_small, map_uneven, map_arrays, map_one)
 SPOOL = (spool, spool_batches, spool_singles, spool_results, spool_scale)
 COSTS = (reports, memory, resume, startup, idle)
-CASES = {case.__name__: case for case in (*SPEED, *JOBS, *SPOOL, *COSTS)}
+CASES = {case.__name__: case for case in (*SPEED, *JOBS, *MAP, *SPOOL, *COSTS)}
 
 
 def main() -> None:

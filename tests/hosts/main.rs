@@ -7,6 +7,7 @@ mod faults;
 mod files;
 mod lan;
 mod network;
+mod python;
 mod signals;
 mod ssh;
 mod ssh_settings;

@@ -1,6 +1,7 @@
 //! Programs that other people wrote, talking to the real binaries. `.ci/run` installs them.
 
 mod gateway;
+mod map;
 mod parallel;
 mod persistent;
 mod room;

@@ -11,8 +11,7 @@ fn run(scene: &Scene, program: &str, input: impl Into<Vec<u8>>) -> Ended {
 }
 
 fn python(target: &str) -> String {
-    let package = shlex::try_quote(concat!(env!("CARGO_MANIFEST_DIR"), "/python")).unwrap();
-    format!("env PYTHONPATH={package} python3 -m fanpipe {target}")
+    with_python_package(&format!("python3 -m fanpipe {target}"))
 }
 
 #[test]
@@ -37,4 +36,26 @@ fn a_python_function_that_prints_gets_its_results_back_in_order() {
 fn a_python_function_gets_bytes_that_are_not_text() {
     let ended = run(&Scene::in_mode("reliable"), &python("builtins:ascii"), b"a\xff\n");
     assert_eq!(ended.exits(0).output, "'a\\udcff'\n");
+}
+
+#[test]
+fn numpy_values_are_written_as_json() {
+    let scene = Scene::in_mode("reliable");
+    scene.write("work.py", "from numpy import *\ndef run(job): return eval(job)\n");
+    let jobs = "eye(2, dtype='f4')\n{int8(1): [bool_(1), float32(0.5)]}\narray(['2020-01-02'], 'M8[ns]')\n";
+    let expected =
+        "[[1.0,0.0],[0.0,1.0]]\n{\"1\":[true,0.5]}\n[\"2020-01-02T00:00:00.000000000\"]\n";
+    assert_eq!(run(&scene, &python("work:run"), jobs).exits(0).output, expected);
+}
+
+#[test]
+fn slow_jobs_that_were_sent_ahead_reach_the_other_slot() {
+    let scene = Scene::in_mode("reliable");
+    // Each of the last two jobs ends only once both have started.
+    let source = "import glob, time\ndef run(job):\n    if int(job) >= 5000:\n        \
+        open(f'slow{job}', 'w')\n        while len(glob.glob('slow*')) < 2: time.sleep(0.01)\n    \
+        return job\n";
+    scene.write("work.py", source);
+    let ended = run(&scene, &python("work:run"), numbers(0..5002));
+    assert_eq!(ended.exits(0).output, numbers(0..5002));
 }

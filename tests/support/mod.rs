@@ -152,3 +152,12 @@ pub fn socket(kind: zmq::SocketType) -> zmq::Socket {
 pub fn tcp(port: u16) -> String {
     format!("tcp://127.0.0.1:{port}")
 }
+
+/// The command line, with the clone's Python package and the `fanpipe` command in its reach.
+#[allow(dead_code, reason = "only the suites that need Python use it")]
+pub fn with_python_package(line: &str) -> String {
+    let binaries = std::path::Path::new(env!("CARGO_BIN_EXE_fanpipe")).with_file_name("");
+    let path = format!("PATH={}:{}", binaries.display(), std::env::var("PATH").unwrap());
+    let package = concat!("PYTHONPATH=", env!("CARGO_MANIFEST_DIR"), "/python");
+    format!("env {} {line}", shlex::try_join([&*path, package]).unwrap())
+}
