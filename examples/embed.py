@@ -11,12 +11,11 @@ Each host needs the same four libraries, and downloads the model itself.
 import os
 import sys
 
+import fanpipe
 import numpy
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
-
-import fanpipe
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 

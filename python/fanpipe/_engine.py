@@ -33,8 +33,8 @@ main()
 """.format(*sys.version_info)
 
 # The feeder and the engine limit what is read ahead, however large the items are.
-FLAGS = ("--persistent", "--stdin", "--quiet", "--max-size=2GiB", "--hwm-bytes=1PiB")
-NAME = "--name=fanpipe.map"
+LIMITS = ("--max-size=2GiB", "--hwm-bytes=1PiB")
+FLAGS = ("--name=fanpipe.map", "--persistent", "--stdin", "--quiet", "--workdir=.", *LIMITS)
 
 # An engine that is told to stop gets this long to end its workers.
 STOP_SECONDS = 3
@@ -55,7 +55,7 @@ class Engine:
             for end in (self._socket, theirs):
                 end.setblocking(True)
             self._process = subprocess.Popen(
-                [_find_program(), "map", NAME, *FLAGS, *given, "--", *words],
+                [_find_program(), "map", *FLAGS, *given, "--", *words],
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 stderr=subprocess.PIPE,

@@ -14,7 +14,10 @@ from ._answers import Answers
 from ._errors import describe
 from ._requests import Request, Requests
 from ._streams import GREETING, Streams
-from ._watcher import GATHER_SECONDS, Watcher
+from ._watcher import Watcher
+
+# Quick calls share a write for this long, since a write costs as much as a small function.
+GATHER_SECONDS = 0.001
 
 
 def run(function: Callable[[Any], object], streams: Streams, greeting: bytes = GREETING) -> None:

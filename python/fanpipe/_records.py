@@ -58,9 +58,12 @@ def read(file: BinaryIO) -> Optional[Record]:
     return Record(kind, position, number, body) if len(body) == length else None
 
 
-def split_items(body: bytes) -> list[memoryview]:
-    """The pickle of each item in a request."""
-    view, items, end = memoryview(body), [], 0
+def split_items(body: bytes) -> list[Piece]:
+    """The bytes of each item in a request."""
+    # A small slice is quicker to copy than to view.
+    view = body if len(body) <= LARGEST_COPIED else memoryview(body)
+    items: list[Piece] = []
+    end = 0
     unpack, header, length = FRAME.unpack_from, FRAME.size, len(body)
     while end < length:
         start = end + header

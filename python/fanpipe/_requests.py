@@ -24,7 +24,7 @@ RECALL = b'{"recall":true}\n'
 READ_SIZE = 64 * 1024
 
 # A consumer sends fewer requests ahead than this, so no recall can lie behind them.
-MOST_READ_AHEAD = 1000
+MOST_READ_AHEAD = 5000
 
 
 class Requests:

@@ -2,18 +2,21 @@
 
 import contextlib
 import io
+import marshal
 import os
 import pickle
 import select
 import sys
 from collections.abc import Callable, Iterator
-from time import monotonic
 from typing import Any, NoReturn
 
 from . import _batches, _ending, _records, _setup, _streams
 from ._errors import NotPortable, describe
-from ._records import Kind, Record
-from ._watcher import GATHER_SECONDS, Watcher
+from ._records import Kind, Piece, Record
+from ._watcher import Watcher
+
+# No marshalled value starts with this byte.
+PICKLE_START = pickle.PROTO[0]
 
 
 def main() -> None:
@@ -44,7 +47,7 @@ class Slot:
         self._results = Results(streams.answers)
         self._is_last_try = True
         # The items of the present request that have not started, and the position after them.
-        self._unstarted: tuple[Iterator[memoryview], int] = (iter([]), 0)
+        self._unstarted: tuple[Iterator[Piece], int] = (iter([]), 0)
         self._input = select.poll()
         self._input.register(streams.requests, select.POLLIN)
         self._watcher = Watcher(self._look)
@@ -75,19 +78,16 @@ class Slot:
             return _raiser(error)
         return loaded
 
-    def _call_with_each(self, items: Iterator[memoryview]) -> None:
-        function, add, flush = self._function, self._results.add, self._results.flush
-        due = monotonic() + GATHER_SECONDS
+    def _call_with_each(self, items: Iterator[Piece]) -> None:
+        """The watcher writes the answers meanwhile."""
+        function, add = self._function, self._results.add
         for item in items:
             try:
                 add(function(_load_item(item)))
             except Exception as error:
                 self._fail(error)
-            if monotonic() >= due:
-                flush()
-                due = monotonic() + GATHER_SECONDS
 
-    def _call_with_batch(self, items: list[memoryview]) -> None:
+    def _call_with_batch(self, items: list[Piece]) -> None:
         for result, failure in _batches.call(self._function, items, _load_item):
             try:
                 self._results.add(result) if failure is None else self._fail(failure)
@@ -117,9 +117,9 @@ def _makes_callables(function: object) -> bool:
     return isinstance(function, type) and any("__call__" in vars(it) for it in function.__mro__)
 
 
-def _load_item(pickled: memoryview) -> Any:
+def _load_item(data: Piece) -> Any:
     try:
-        return pickle.loads(pickled)
+        return pickle.loads(data) if data[0] == PICKLE_START else marshal.loads(data)
     except NotPortable:
         raise
     except Exception as error:

@@ -8,9 +8,6 @@ from collections.abc import Callable
 # Each look takes the interpreter's lock away from the function, so it is not done more often.
 LOOK_SECONDS = 0.01
 
-# Quick calls share a write for this long, since a write costs as much as a small function.
-GATHER_SECONDS = 0.001
-
 
 class Watcher:
     """A thread that calls `look` now and then, while `working` is set."""

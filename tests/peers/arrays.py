@@ -1,8 +1,7 @@
 """Passes NumPy's values through `fanpipe.map`."""
 
-import numpy
-
 import fanpipe
+import numpy
 
 
 def double(array):

@@ -5,10 +5,9 @@ import signal
 import sys
 from pathlib import Path
 
+import fanpipe
 import numpy
 from embed import Embedder
-
-import fanpipe
 
 WORDS = "the quick brown fox jumps over a lazy dog while two cats sleep in the sun".split()  # noqa: SIM905
 LINES = [f"{n} " + " ".join(WORDS[n % 7 : 8 + n % 9]) for n in range(2000)]

@@ -322,6 +322,8 @@ fn put_report(out: &mut Vec<u8>, report: &Report) {
         put_duration(out, detail.duration);
         put_text(out, &detail.worker_name);
         put_text(out, reason);
+        // Growing for each field would double a buffer that a large output has just filled.
+        out.reserve(detail.output_size() as usize + 2 * size_of::<u32>());
         put_string(out, &detail.stdout);
         put_string(out, &detail.stderr);
     }

@@ -58,8 +58,7 @@ pub trait Executor {
     /// `Interrupted` if it has started. A job that cannot even be attempted comes back as the error.
     fn start(&mut self, slot: Slot, jobs: Jobs) -> Result<(), Box<Jobs>>;
 
-    /// Asks for the jobs of this slot's stream that have not started. If its program can give them
-    /// back, they end as `Returned`.
+    /// Asks for the jobs of this slot's stream that have not started. They end as `Returned`.
     fn recall(&mut self, slot: Slot);
 
     /// Ends the job in this slot at once, if it still runs. The slot may be used again.

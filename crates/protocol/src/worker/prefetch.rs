@@ -22,18 +22,19 @@ const MARGIN: f64 = 1.5;
 /// The jobs that end within this time are reported together, which costs every tool far less.
 const REPORT_INTERVAL: Duration = Duration::from_millis(3);
 
-/// Not every program can give back the jobs that it has been sent, if they turn out to be slow.
+/// Jobs that a program has been sent stay there, even if they turn out to be slow.
 const LONGEST_STREAM: u64 = 256;
+
+/// That does not hold for a program that gives jobs back, so its streams are meant to last this long.
+/// Shorter ones shrink to single jobs on a busy machine, where each exchange takes milliseconds.
+const RECALLABLE_STREAM_TIME: Duration = Duration::from_millis(10);
+const LONGEST_RECALLABLE_STREAM: u64 = 4096;
 
 /// A worker that fails this many jobs in a row may be broken, and should not hold more.
 const MOST_FAILURES: u32 = 3;
 
 /// How much later than expected a slot may become free before early jobs go back.
 const SLACK: Duration = Duration::from_millis(20);
-
-/// A stream is meant to last for `REPORT_INTERVAL`. One that takes this long has met slower jobs,
-/// which other slots should share.
-pub(super) const RECALL_AFTER: Duration = REPORT_INTERVAL.saturating_mul(2).saturating_add(SLACK);
 
 #[derive(Default)]
 pub(super) struct Prefetch {
@@ -42,12 +43,14 @@ pub(super) struct Prefetch {
     round_trip: Duration,
     failures_in_a_row: u32,
     last_progress: Option<Instant>,
+    /// Whether the worker's programs give back the jobs that they have not started.
+    pub can_recall: bool,
 }
 
 impl Prefetch {
     /// How many jobs may wait for one of `slots`, or be on their way.
     pub fn depth(&self, slots: u64) -> u64 {
-        self.low_water(slots).saturating_add(self.jobs_in(REPORT_INTERVAL, slots) as u64)
+        self.low_water(slots).saturating_add(self.jobs_in(self.report_interval(), slots) as u64)
     }
 
     /// More jobs must be asked for when only this many are left.
@@ -57,7 +60,13 @@ impl Prefetch {
 
     /// How many jobs a program is sent without waiting for their answers.
     pub fn stream_length(&self) -> u64 {
-        (self.jobs_in(REPORT_INTERVAL, 1) as u64).clamp(1, LONGEST_STREAM)
+        let longest = if self.can_recall { LONGEST_RECALLABLE_STREAM } else { LONGEST_STREAM };
+        (self.jobs_in(self.report_interval(), 1) as u64).clamp(1, longest)
+    }
+
+    /// A stream that takes this long has met slower jobs, which other slots should share.
+    pub fn recall_after(&self) -> Option<Duration> {
+        self.can_recall.then_some(2 * RECALLABLE_STREAM_TIME + SLACK)
     }
 
     pub fn set_round_trip(&mut self, round_trip: Duration) {
@@ -93,7 +102,11 @@ impl Prefetch {
     /// takes a round trip too, so it is worth waiting longer on a slow link.
     pub fn deadline(&self) -> Option<Instant> {
         let expected = self.quick_job_time().unwrap_or_default() + self.round_trip();
-        self.last_progress.map(|time| time + 2 * expected + SLACK)
+        self.last_progress.map(|time| time + 2 * expected + self.recall_after().unwrap_or(SLACK))
+    }
+
+    fn report_interval(&self) -> Duration {
+        if self.can_recall { RECALLABLE_STREAM_TIME } else { REPORT_INTERVAL }
     }
 
     /// How many jobs the slots finish in this time, or 0 if jobs are too slow to fetch early.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::backlog::Backlog;
 use super::backoff::Backoff;
 use super::isolation::IsolatedJob;
-use super::prefetch::{Prefetch, RECALL_AFTER};
+use super::prefetch::Prefetch;
 use super::punctuality::Punctuality;
 use super::slots::Slots;
 use super::{Executor, Finished, Grouping, SchedulerConfig, Slot};
@@ -100,6 +100,11 @@ impl<E: Executor> Scheduler<E> {
     /// A slot gets no job while its program loads. A job that it holds already stays there.
     pub fn set_loading(&mut self, slot: Slot, is_loading: bool) {
         self.slots.set_loading(slot, is_loading);
+    }
+
+    /// Whether the programs answer [`Executor::recall`]. A batch is never recalled.
+    pub fn set_gives_back(&mut self, gives_back: bool) {
+        self.prefetch.can_recall = gives_back && self.config.grouping == Grouping::Stream;
     }
 
     /// The last jobs in `slot` have ended. Returns whether the tool should take a turn now.
@@ -364,8 +369,8 @@ impl<E: Executor> Scheduler<E> {
 
     /// Returns whether the executor took the job.
     fn start(&mut self, slot: Slot, job: Jobs, now: Instant) -> bool {
-        let is_stream = self.config.grouping == Grouping::Stream && job.len() > 1;
-        self.slots.occupy(slot, job.ticket.lane, is_stream.then_some(now + RECALL_AFTER));
+        let recall_after = self.prefetch.recall_after().filter(|_| job.len() > 1);
+        self.slots.occupy(slot, job.ticket.lane, recall_after.map(|time| now + time));
         self.prefetch.record_start(now);
         let Err(job) = self.executor.start(slot, job) else { return true };
         self.finished(slot, job.ended(Verdict::Returned).into(), now);

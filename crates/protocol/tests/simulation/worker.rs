@@ -76,13 +76,15 @@ impl Worker {
             mark: Load::UNLIMITED,
             can_return: true,
         };
+        let mut scheduler = Scheduler::new(config, Requests::default());
+        scheduler.set_gives_back(plan.gives_back);
         Self {
             intake: Intake::new(
                 Hello { is_extensible: plan.is_extensible, ..hello(Role::Worker, id) },
                 now,
             ),
             output: OutputSender::default(),
-            scheduler: Scheduler::new(config, Requests::default()),
+            scheduler,
             plan,
             running: BTreeMap::new(),
             sleeps_until: now,
@@ -242,7 +244,7 @@ impl Worker {
 
     /// Gives back the jobs of a stream that have not started.
     fn give_back(&mut self, slot: Slot, turn: &mut Turn) {
-        let Some(run) = self.running.get_mut(&slot).filter(|_| self.plan.gives_back) else {
+        let Some(run) = self.running.get_mut(&slot) else {
             return;
         };
         while let [_, .., last] = run.times[..]

@@ -24,7 +24,7 @@ mod server;
 
 pub use self::channel::Channels;
 pub use self::claims::Claims;
-pub use self::cleaner::clean_up_at_end_of_stdin;
+pub use self::cleaner::{Cleaner, Removal, clean_up_at_end_of_stdin};
 pub use self::host::{HostFiles, send_once};
 pub use self::local::LocalFiles;
 pub use self::paths::{FileConfig, Paths};

@@ -1,6 +1,7 @@
 //! `fanpipe worker`: a consumer that belongs to one `fanpipe run`, and ends with it.
 
 mod link;
+mod python;
 mod sink;
 
 use std::cell::Cell;
@@ -126,11 +127,15 @@ impl WorkerFlags {
         };
         let (file_config, mut consumer) = (config.files.clone(), config.into_consumer(&path));
         let (has_bad_end, mut lacks_files) = (Rc::new(Cell::new(false)), false);
+        let mut _python_package = None;
         let code = run_tool(Kind::Consumer, &consumer.tool.clone(), || {
             let command = consumer.command.as_mut().expect("a worker has a command");
             let channels = Arc::default();
             let open = |config| self.open_files(&config, command, &channels);
             let files = file_config.map(open).transpose().inspect_err(|_| lacks_files = true)?;
+            if command.persistent && self.socket.is_none() {
+                _python_package = Some(python::install(command)?);
+            }
             let link = Link::open(self.socket.is_none().then_some(path))?;
             Preview::new(command)?.find_program()?;
             // From here on, stderr may hold the lines of persistent programs, which the run shows.

@@ -163,6 +163,7 @@ impl<'a> Server<'a> {
             )));
         }
         update(self.scheduler, |scheduler| {
+            scheduler.set_gives_back(exchange.state.gives_back());
             scheduler.set_loading(self.slot, false);
             true
         });

@@ -41,6 +41,15 @@ fn a_program_is_sent_quick_jobs_ahead_and_slow_ones_singly() {
 }
 
 #[test]
+fn a_program_that_gives_jobs_back_gets_longer_streams() {
+    let plan = WorkerPlan::of(2, |_, _| Duration::from_micros(5));
+    let plan = WorkerPlan { grouping: Grouping::Stream, gives_back: true, ..plan };
+    let mut world = direct(ProducerPlan::of(30_000), [plan]);
+    assert_eq!(done_in(&mut world, millis(300)), 30_000);
+    assert!(world.checker.starts < 50, "{}", world.checker.starts);
+}
+
+#[test]
 fn slow_jobs_in_a_stream_are_recalled_and_shared_out() {
     let worker = WorkerPlan {
         grouping: Grouping::Stream,
