@@ -55,7 +55,10 @@ impl Prefetch {
 
     /// More jobs must be asked for when only this many are left.
     pub fn low_water(&self, slots: u64) -> u64 {
-        (self.jobs_in(self.round_trip(), slots) * MARGIN).ceil() as u64
+        // The slots share what is left, so without this reserve their streams would halve each time.
+        let reserve = if self.can_recall { RECALLABLE_STREAM_TIME } else { Duration::ZERO };
+        (self.jobs_in(self.round_trip(), slots) * MARGIN + self.jobs_in(reserve, slots)).ceil()
+            as u64
     }
 
     /// How many jobs a program is sent without waiting for their answers.

@@ -46,7 +46,7 @@ fn a_program_that_gives_jobs_back_gets_longer_streams() {
     let plan = WorkerPlan { grouping: Grouping::Stream, gives_back: true, ..plan };
     let mut world = direct(ProducerPlan::of(30_000), [plan]);
     assert_eq!(done_in(&mut world, millis(300)), 30_000);
-    assert!(world.checker.starts < 50, "{}", world.checker.starts);
+    assert!(world.checker.starts < 35, "{}", world.checker.starts);
 }
 
 #[test]
