@@ -1,6 +1,6 @@
 """Turns each line of a file into a vector, with a sentence-embedding model in every slot.
 
-    pip install numpy onnxruntime tokenizers huggingface_hub
+    pip install numpy onnxruntime 'tokenizers>=1' huggingface_hub
     python embed.py lines.txt vectors.npy            # on this machine
     python embed.py lines.txt vectors.npy : gpu1     # on this machine and a host
 
@@ -15,7 +15,7 @@ import fanpipe
 import numpy
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -23,9 +23,9 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 class Embedder:
     def __init__(self):
         """Runs once in each slot."""
-        self.tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-        self.tokenizer.enable_padding()
-        self.tokenizer.enable_truncation(256)
+        tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+        tokenizer.padding, tokenizer.truncation = Padding(), Truncation(256)
+        self.tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         # fanpipe sets this variable to the slot's share of the cores, but onnxruntime ignores it.
         options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))

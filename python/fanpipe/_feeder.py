@@ -99,7 +99,7 @@ class Feeder:
     def _read_items(self, most: int) -> int:
         """Each item is pickled at once, as the iterable may change it to make the next.
 
-        A plain one is marshalled instead, which takes a third of the time.
+        A plain one is marshalled instead, as that loads in half the time.
         """
         add, header, dumps = self._frames.append, FRAME.pack, marshal.dumps
         before, size = self._read, 0
