@@ -5,7 +5,7 @@ It is a thread so that results keep coming while the iterable blocks.
 
 import contextlib
 import contextvars
-import marshal
+import pickle
 import threading
 from collections.abc import Iterator
 from itertools import islice
@@ -13,7 +13,7 @@ from typing import Any, Optional
 
 from . import _records
 from ._engine import Engine
-from ._pickling import LARGE, NUMBERS, TEXTS, ItemPickler
+from ._pickling import LARGE, NUMBERS, ItemPickler
 from ._records import FRAME, Kind, Piece
 from ._watcher import Watcher
 
@@ -99,16 +99,17 @@ class Feeder:
     def _read_items(self, most: int) -> int:
         """Each item is pickled at once, as the iterable may change it to make the next.
 
-        A plain one is marshalled instead, as that loads in half the time.
+        Short text goes as UTF-8. That is quicker, and never looks like a pickle.
         """
-        add, header, dumps = self._frames.append, FRAME.pack, marshal.dumps
+        add, header, dumps = self._frames.append, FRAME.pack, pickle.dumps
         before, size = self._read, 0
         for item in islice(self._items, most):
             if self._is_stopped:
                 break
             self._read += 1
-            kind = type(item)
-            if (kind in TEXTS and len(item) < LARGE) or kind in NUMBERS:
+            if type(item) is str and len(item) < LARGE:
+                data = item.encode("utf-8", "surrogatepass")
+            elif type(item) in NUMBERS:
                 data = dumps(item)
             else:
                 pieces, length = self._pickler.dump_item(item)

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import marshal
 import os
 import pickle
 import select
@@ -15,7 +14,7 @@ from ._errors import NotPortable, describe
 from ._records import Kind, Piece, Record
 from ._watcher import Watcher
 
-# No marshalled value starts with this byte.
+# No text in UTF-8 starts with this byte.
 PICKLE_START = pickle.PROTO[0]
 
 
@@ -118,8 +117,10 @@ def _makes_callables(function: object) -> bool:
 
 
 def _load_item(data: Piece) -> Any:
+    if not data or data[0] != PICKLE_START:
+        return str(data, "utf-8", "surrogatepass")
     try:
-        return pickle.loads(data) if data[0] == PICKLE_START else marshal.loads(data)
+        return pickle.loads(data)
     except NotPortable:
         raise
     except Exception as error:

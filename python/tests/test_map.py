@@ -84,6 +84,7 @@ class Results(Case):
             2**99,
             "é" * 10**5,
         ]
+        items += ["", "\x80", "\ud83d\ude00"]
         items += [bytes(70 << 20), bytearray(b"ab" * 10**5), 0.5]
         self.assertTrue(outcomes(lambda item: item, items) == items)
 
