@@ -34,7 +34,10 @@ class Call:
         self._setup = _setup.make(function, pickled, tries, is_local)
         if is_local and self._total is not None:
             # A process that would get no item need not start.
-            jobs = min(jobs or _setup.cores(), max(1, -(-self._total // self._batch)))
+            needed = max(1, -(-self._total // self._batch))
+            # The default is otherwise left to the engine, which knows of a container's CPU quota.
+            if needed < (jobs or _setup.cores()):
+                jobs = needed
         self._flags = {**flags, "jobs": jobs, "batch": batch, "tries": tries}
 
     def results(
@@ -46,6 +49,8 @@ class Call:
             pickler = _pickling.ItemPickler(self._classes)
             feeder = Feeder(engine, self._setup, self._items, pickler, self._batch)
             stack.callback(feeder.stop)
+            # A traceback would keep the iterable alive, and that may be a map with its own workers.
+            del self._items
             runs = _arrivals(engine, feeder, bar)
             for position, answers, _ in _in_order(runs, feeder) if ordered else runs:
                 for index, answer in enumerate(answers, position - 1):

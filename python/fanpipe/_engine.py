@@ -1,6 +1,7 @@
 """The process `fanpipe map`, which starts the workers and deals the items to them."""
 
 import atexit
+import codecs
 import collections
 import contextlib
 import io
@@ -20,14 +21,18 @@ from ._errors import JobError
 # The folder that holds this package.
 ROOT = Path(__file__).absolute().parent.parent
 
-# What each slot runs. Any Python can get as far as naming its version.
+# What each slot runs. Any Python can get as far as naming its version. A folder that is on the path
+# keeps its place, because site-packages may hold old namesakes of standard modules.
 START = """\
 import os, sys
 if sys.version_info[:2] != ({0}, {1}):
     print('{{"fanpipe_refuses":"it has Python %d.%d, and the caller has {0}.{1}; \
 choose another with python="}}' % sys.version_info[:2])
     sys.exit(2)
-sys.path[:1] = [os.environ.get("FANPIPE_MODULES") or sys.argv[1]] + [p for p in sys.path[:1] if p]
+folder = os.environ.get("FANPIPE_MODULES") or sys.argv[1]
+sys.path[:] = filter(None, sys.path)
+if folder not in sys.path:
+    sys.path.insert(0, folder)
 from fanpipe._slot import main
 main()
 """.format(*sys.version_info)
@@ -118,18 +123,19 @@ class Engine:
     def _pass_on(self, show: Callable[[str], None]) -> None:
         """A notebook shows what is written to `sys.stderr`, and not what a child process prints."""
         assert self._process.stderr
-        unfinished = b""
+        decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+        unfinished = ""
         with self._process.stderr as stderr:
             while block := stderr.read(64 * 1024):
-                # A character must not be cut in two, and a line may have no end.
-                whole, newline, unfinished = (unfinished + block).rpartition(b"\n")
-                if not newline and len(unfinished) > len(block):
-                    whole, unfinished = unfinished, b""
+                text = decode(block)
+                whole, newline, unfinished = (unfinished + text).rpartition("\n")
+                # The bar needs whole lines, but a line may have no end.
+                if not newline and len(unfinished) > len(text):
+                    whole, unfinished = unfinished, ""
                 self._show(whole + newline, show)
-            self._show(unfinished, show)
+            self._show(unfinished + decode(b"", final=True), show)
 
-    def _show(self, data: bytes, show: Callable[[str], None]) -> None:
-        text = data.decode(errors="replace")
+    def _show(self, text: str, show: Callable[[str], None]) -> None:
         self._last_lines.extend(text.splitlines(keepends=True))
         # The pipe must be read even if stderr is closed, or the workers would block.
         with contextlib.suppress(Exception):

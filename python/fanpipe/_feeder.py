@@ -30,7 +30,7 @@ class Feeder:
     ) -> None:
         self.error: Optional[BaseException] = None
         """What the iterable has raised."""
-        self._engine, self._items, self._pickler, self._batch = engine, items, pickler, batch
+        self._engine, self._pickler, self._batch = engine, pickler, batch
         self._frames: list[bytes] = []
         self._sending = threading.Lock()
         self._changed = threading.Condition()
@@ -38,7 +38,7 @@ class Feeder:
         self._is_paused = self._is_stopped = self._has_ended = False
         self._watcher = Watcher(self._flush)
         run = contextvars.copy_context().run
-        arguments = (self._feed, setup)
+        arguments = (self._feed, setup, items)
         threading.Thread(target=run, args=arguments, name="fanpipe items", daemon=True).start()
 
     def set_dealt(self, count: int) -> None:
@@ -77,7 +77,7 @@ class Feeder:
         room = window - (self._read - self._answered)
         return 0 if self._is_paused or room < window // AHEAD else room - room % self._batch
 
-    def _feed(self, setup: bytes) -> None:
+    def _feed(self, setup: bytes, items: Iterator[Any]) -> None:
         # If the engine has gone, the thread that reads the results says why.
         with contextlib.suppress(OSError):
             self._engine.send(_records.pack(Kind.SETUP, [setup]))
@@ -89,21 +89,21 @@ class Feeder:
                     return
                 self._watcher.working.set()
                 try:
-                    self._has_ended = self._read_items(room) < room
+                    self._has_ended = self._read_items(islice(items, room)) < room
                 except BaseException as error:
                     self.error, self._has_ended = error, True
                 self._watcher.working.clear()
                 self._flush()
             self._engine.send(_records.pack(Kind.JOBS, []))
 
-    def _read_items(self, most: int) -> int:
+    def _read_items(self, items: Iterator[Any]) -> int:
         """Each item is pickled at once, as the iterable may change it to make the next.
 
         Short text goes as UTF-8. That is quicker, and never looks like a pickle.
         """
         add, header, dumps = self._frames.append, FRAME.pack, pickle.dumps
         before, size = self._read, 0
-        for item in islice(self._items, most):
+        for item in items:
             if self._is_stopped:
                 break
             self._read += 1

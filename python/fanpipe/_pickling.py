@@ -5,6 +5,7 @@ definition. Loading that is slow, and replaces the methods of the class if it is
 each such class has a key, and its definition is loaded only where the key is unknown.
 """
 
+import builtins
 import contextlib
 import os
 import pickle
@@ -85,7 +86,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if describe(pickle.loads(data)) == describe(error):
                 return data
         # Pickle calls the class with `args`, which is wrong if it takes other arguments.
-        copy = _Reduced(_rebuild_exception, (type(error), error.args, vars(error)), error)
+        args = _builtin_base(type(error)).__reduce__(error)[1]
+        copy = _Reduced(_rebuild_exception, (type(error), args, vars(error)), error)
         return b"".join(self.dump_pieces(copy, name)[0])
 
 
@@ -169,10 +171,16 @@ def _new_key(value: type) -> str:
 
 
 def _rebuild_exception(kind: type[Exception], args: tuple[Any, ...], state: Any) -> Exception:
-    error = kind.__new__(kind)
-    BaseException.__setattr__(error, "args", args)
+    """The built-in base sets the fields that `vars` does not show, such as `errno`."""
+    base = _builtin_base(kind)
+    error: Exception = base.__new__(kind, *args)
+    base.__init__(error, *args)
     vars(error).update(state)
     return error
+
+
+def _builtin_base(kind: Any) -> Any:
+    return kind if vars(builtins).get(kind.__name__) is kind else _builtin_base(kind.__base__)
 
 
 def _raise(error: Exception) -> NoReturn:

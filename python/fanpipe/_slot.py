@@ -112,8 +112,10 @@ class Slot:
 
 
 def _makes_callables(function: object) -> bool:
-    """Any other class, such as `int`, can only be meant as the function itself."""
-    return isinstance(function, type) and any("__call__" in vars(it) for it in function.__mro__)
+    """Any other class, such as `int` or `type`, can only be meant as the function itself."""
+    if not isinstance(function, type) or function is type:
+        return False
+    return any("__call__" in vars(it) for it in function.__mro__)
 
 
 def _load_item(data: Piece) -> Any:

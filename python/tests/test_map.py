@@ -13,7 +13,10 @@ import textwrap
 import threading
 import time
 import unittest
+import venv
 from pathlib import Path
+
+import cloudpickle
 
 ROOT = Path(__file__).resolve().parents[2]
 TIMEOUT = 60
@@ -69,6 +72,7 @@ class Results(Case):
         self.assertEqual(outcomes(lambda n: n + step, range(20_000)), list(range(3, 20_003)))
         self.assertEqual(outcomes(Adder, "abc", jobs=1), [1, 2, 3])
         self.assertEqual(outcomes(int, ["1", "2"]), [1, 2])
+        self.assertEqual(outcomes(type, [1, "2"]), [int, str])
         self.assertEqual(outcomes(functools.partial(pow, 2), iter([3])), [8])
         self.assertEqual(outcomes(str, []), [])
 
@@ -175,6 +179,21 @@ class Failures(Case):
             results.extend(fanpipe.map(work, range(1000)))
         self.assertEqual((results, caught.exception.row), (list(range(500)), 500))
         self.assertRegex(str(caught.exception.__cause__), '(?s)item 500.*raise Odd\\(number, "odd"')
+
+    def test_an_exception_with_arguments_of_its_own_keeps_its_built_in_fields(self):
+        class Missing(ValueError, OSError):
+            def __init__(self, path):
+                OSError.__init__(self, 2, "gone", path)
+
+        class Gone(OSError):
+            def __init__(self, path):
+                super().__init__(2, "gone", path)
+
+        def work(kind):
+            raise kind("a.txt")
+
+        for kind, error in zip((Missing, Gone), outcomes(work, [Missing, Gone])):
+            self.assertEqual((type(error), error.errno, error.filename), (kind, 2, "a.txt"))
 
     def test_every_item_may_fail(self):
         results = outcomes(lambda n: 1 / 0, range(2000))
@@ -296,6 +315,15 @@ class Iterables(Case):
             results.extend(fanpipe.map(abs, items(), errors="return"))
         self.assertEqual(results, list(range(1000)))
 
+    def test_an_exception_that_is_kept_does_not_keep_the_workers_of_an_inner_map(self):
+        def fail(worker):
+            raise KeyError(worker)
+
+        try:
+            list(fanpipe.map(fail, fanpipe.map(lambda _: os.getpid(), itertools.count()), jobs=1))
+        except KeyError as error:
+            wait_for(functools.partial(is_gone, error.args[0]))
+
     def test_results_arrive_while_it_blocks(self):
         answered = threading.Semaphore(0)
 
@@ -362,6 +390,19 @@ class Scripts(Case):
         """
         output, log = self.run_script(source, PYTHONWARNINGS="ignore")
         self.assertEqual((output, log), ("[[4, 9], [16, 25]]\n", "at 2\nat 4\n"))
+
+    def test_a_long_line_that_the_function_prints_arrives_whole(self):
+        log = self.run_script("[*fanpipe.map(print, ['€' * 200_000])]", PYTHONUTF8="1")[1]
+        self.assertTrue(log == "€" * 200_000 + "\n")
+
+    def test_a_library_does_not_hide_the_standard_module_of_its_name(self):
+        venv.create(self.folder, symlinks=True)
+        (packages,) = self.folder.glob("lib/*/site-packages")
+        (packages / "fanpipe").symlink_to(ROOT / "python/fanpipe")
+        (packages / "others.pth").write_text(str(Path(cloudpickle.__file__).parents[1]))
+        (packages / "pickle.py").write_text("raise ImportError('an old backport')")
+        command = [self.folder / "bin/python", "-Ic", "import fanpipe; [*fanpipe.map(abs, [1])]"]
+        subprocess.run(command, check=True, timeout=TIMEOUT)
 
     def test_it_works_from_threads_and_leaves_the_caller_as_it_was(self):
         source = """
