@@ -25,7 +25,7 @@ use crate::delay::Delay;
 use crate::forward::Forward;
 
 pub use crate::cli::{Cli, CommandFlags};
-pub use crate::command::{JobFiles, Preview, records};
+pub use crate::command::{Fault, JobFiles, Preview, records};
 pub use crate::config::{CommandConfig, Config};
 
 /// Runs `fanpipe-consumer` with the arguments of this process.

@@ -92,8 +92,10 @@ impl Counts {
         let empty =
             if self.skipped.empty == 1 { "empty line skipped" } else { "empty lines skipped" };
         let unread = self.skipped.unread;
+        // A tool that only sends may still learn that a job was done.
+        let done = if self.success == "sent" { "done" } else { self.success };
         [
-            (self.done.saturating_sub(unread), "done"),
+            (self.done.saturating_sub(unread), done),
             (self.sent, "sent"),
             (self.stored, "stored"),
             (self.failed, "failed"),

@@ -3,6 +3,7 @@
 
 mod child;
 mod command;
+mod files;
 mod identity;
 mod inherited;
 mod limits;
@@ -16,6 +17,7 @@ mod threads;
 
 pub use child::{Child, Signaller, Watchdog};
 pub use command::{Command, Stdio};
+pub use files::close;
 pub use identity::{host, host_and_pid, process_id, random_id};
 pub use limits::{EndpointFiles, allow_open_files, open_endpoints};
 pub use signals::on_suspend;

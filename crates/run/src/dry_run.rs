@@ -84,7 +84,7 @@ impl DryRun {
                 }
                 Err(error) => {
                     log::warn!("{} would fail: {error:#}", taken.batch.first());
-                    self.failed.push_back(taken.ended(Verdict::Failed(error.to_string())));
+                    self.failed.push_back(taken.ended(Verdict::Failed(format!("{error:#}"))));
                 }
             }
         }

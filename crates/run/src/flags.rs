@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::Args;
 use fanpipe_consumer::{CommandConfig, CommandFlags};
 use fanpipe_core::flags::{FailureFlags, ToolFlags, duration};
@@ -15,7 +15,7 @@ use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_producer::{InputFlags, ResultConfig, ResultFlags};
 
-use crate::files::FileConfig;
+use crate::files::{FileConfig, program_to_copy};
 use crate::worker::WorkerConfig;
 use crate::{lists, variables};
 
@@ -139,6 +139,7 @@ pub struct RunConfig {
 
 impl Flags {
     pub(crate) fn config(mut self, socket: &Path) -> anyhow::Result<RunConfig> {
+        refuse_file_after_path(&Vec::from_iter(std::env::args_os()))?;
         let (mut tool, mut input) = (self.tool.config(), self.input.config());
         let is_table = matches!(input.format, Format::Csv { .. });
         // The run itself tells of failures, and its jobs never have a topic.
@@ -166,6 +167,7 @@ impl Flags {
             fetch: self.fetch,
             has_lists: command.has_lists,
             has_workdir: self.hosts.workdir.is_some(),
+            program: command.words.first().and_then(|word| program_to_copy(word)),
         });
         if files.is_some() {
             // A worker makes its private folder itself, so it may start anywhere.
@@ -215,6 +217,26 @@ impl Flags {
             is_open,
         })
     }
+}
+
+/// A shell turns `--copy in/*` into several words, and all but the first would be read as files of
+/// jobs. Only the order of the words shows that, and the parsed flags have lost it.
+fn refuse_file_after_path(words: &[OsString]) -> anyhow::Result<()> {
+    let words = words.iter().take_while(|word| *word != "--");
+    let words = Vec::from_iter(words.map(|word| word.to_string_lossy()));
+    for (at, word) in words.iter().enumerate() {
+        let (flag, next) =
+            word.split_once('=').map_or((&**word, at + 2), |(flag, _)| (flag, at + 1));
+        if matches!(flag, "--copy" | "--fetch")
+            && let Some(file) = words.get(next).filter(|it| !it.starts_with('-'))
+        {
+            bail!(
+                "{flag} takes one path, but {file:?} follows it; repeat {flag} for each path, or \
+                 name their folder. If {file:?} holds the jobs, put it before {flag}"
+            );
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -67,8 +67,12 @@ fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
     let is_table = matches!(producer.input.format, Format::Csv { .. }) || command.has_lists;
     let paths = config.worker.files.as_ref().map(Paths::new).transpose()?.map(Arc::new);
     paths.iter().try_for_each(|paths| paths.find_once())?;
-    let checks = Vec::from_iter(paths.clone().map(Claims::check));
+    let mut checks = Vec::from_iter(paths.clone().map(Claims::check));
     if config.is_dry_run {
+        // A real run looks for each file only when its job starts.
+        if let Some(paths) = paths.clone() {
+            checks.push(Box::new(move |job| paths.find_copies(job)));
+        }
         return Ok(Pipeline {
             sink: Box::new(DryRun::new(preview, paths, is_table, &producer.tool.settings)?),
             source: fanpipe_producer::read_only_source(producer, checks)?,

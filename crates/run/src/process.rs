@@ -50,6 +50,8 @@ pub struct Exit {
     pub has_timed_out: bool,
     /// Whether the launcher puts it down to a host that may yet come up.
     pub is_host_down: bool,
+    /// Whether the status is that of ssh itself, and not one that it has passed on.
+    pub is_from_ssh: bool,
 }
 
 impl WorkerProcess {
@@ -98,7 +100,7 @@ impl WorkerProcess {
         let status = self.child.wait()?;
         let _ = self.stderr_ended.recv_timeout(STDERR_GRACE);
         let last_lines = self.last_lines.lock().expect("no holder panics").join(" ");
-        Ok(Exit { status, last_lines, has_timed_out, is_host_down: false })
+        Ok(Exit { status, last_lines, has_timed_out, is_host_down: false, is_from_ssh: false })
     }
 }
 

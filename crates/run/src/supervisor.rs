@@ -95,6 +95,8 @@ impl Supervisor {
             let is_down = exit.as_ref().is_ok_and(|exit| exit.is_host_down);
             let code = exit.as_ref().ok().and_then(|exit| u8::try_from(exit.status.code()?).ok());
             let is_refusal = matches!(code, Some(REFUSED | REFUSED_AND_FAILED));
+            let is_from_ssh = exit.as_ref().is_ok_and(|exit| exit.is_from_ssh);
+            let lost = if is_from_ssh { "the ssh connection to" } else { "the worker on" };
             let cause = match exit {
                 Ok(exit) if state == State::Ready && exit.has_timed_out => {
                     "its link is silent".into()
@@ -116,7 +118,7 @@ impl Supervisor {
                     break;
                 }
                 State::Ready => {
-                    log::warn!("the worker on {name} has gone ({cause}), and is started again");
+                    log::warn!("{lost} {name} has gone ({cause}), and is started again");
                     self.set_state(State::Lost(Instant::now()));
                     pause = if started.elapsed() < SHORT_LIFE {
                         DoublingDelay { longest: SHORT_LIFE, ..PAUSE }.after(pause)

@@ -17,8 +17,12 @@ impl Site {
 
     /// Kills the process whose id a job has noted.
     fn kill(&self, name: &str) {
+        self.signal(name, Signal::KILL);
+    }
+
+    pub(super) fn signal(&self, name: &str, signal: Signal) {
         let pid = self.0.scene.read(&format!("home/{name}")).trim().parse().unwrap();
-        kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+        kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
     }
 }
 
@@ -100,10 +104,47 @@ fn other_jobs_go_on_beside_a_large_copy_and_a_lost_copy_starts_again() {
 fn a_full_disk_on_a_host_fails_the_job_or_the_host_with_the_cause() {
     let site = Site::new("truncate -s 20M large; touch small");
     let on = format!("--on 1/a --workdir {}", site.0.scene.path("local").display());
-    let ended = site.run(&format!("{on} --copy {{}} -- job ::: large small"), "ls -A");
+    let ended = site.run(&format!("{on} --copy {{}} -- job ::: large small"), "ls");
     assert_eq!(ended.exits(1).logs(r#"cannot copy "large": No space left"#).output, "small\n");
     let ended = site.run(&format!("{on} --copy large -- job ::: 1"), "");
     ended.exits(2).logs(r#"cannot copy "large": No space left"#);
+}
+
+#[test]
+fn a_host_with_a_full_disk_leaves_its_jobs_to_one_that_is_busy() {
+    let site = Site::new("truncate -s 2M 1 2 3; mkdir ../roomy");
+    // The hosts differ only in the disk that `~/w` leads to when they log in.
+    let link =
+        |to: &str| site.sh(&format!("ln -sfn {} ../home/w", site.0.scene.path(to).display()));
+    link("roomy");
+    site.0.install("late", r#"case "$*" in *" full "*) until [ -e ~/linked ]; do sleep 0.05; done; esac; exec ssh -F ../ssh_config "$@""#);
+    let job = format!("{WAIT}; echo $FANPIPE_ATTEMPT");
+    let run = site.start_with_ssh(
+        "late",
+        "--on 1/a,1/full --workdir ~/w --copy {} -- job ::: 1 2 3",
+        &job,
+    );
+    site.await_starts(1);
+    link("local");
+    site.0.scene.write("home/linked", "");
+    for job in [2, 3] {
+        run.await_log(&format!(r#"cannot copy "{job}": No space left"#));
+    }
+    site.go();
+    assert_eq!(run.finish().exits(0).output, "1\n2\n2\n");
+}
+
+#[test]
+fn a_killed_ssh_is_not_taken_for_the_worker() {
+    let site = Site::new("");
+    site.0.install("noted", r#"echo $$ >~/ssh; exec ssh -F ../ssh_config "$@""#);
+    let run =
+        site.start_with_ssh("noted", "--on a --fetch {} -- job ::: 1", &format!("{WAIT}; touch 1"));
+    site.await_starts(1);
+    site.kill("ssh");
+    run.await_log("the ssh connection to a has gone (signal: 9");
+    site.go();
+    run.finish().exits(0);
 }
 
 #[test]

@@ -36,9 +36,13 @@ impl Site {
         let root = self.0.scene.path("");
         let root = root.display();
         self.0.scene.start_under(
-            &format!("env -C local HOME={root}home PATH={root}bin:/usr/bin:/bin {wrapper}"),
-            &format!("fanpipe run --ssh 'ssh -F ../ssh_config' {flags}"),
+            &format!("env -C local HOME={root}home PATH={root}bin:/usr/bin:/bin FANPIPE_SSH='ssh -F ../ssh_config' {wrapper}"),
+            &format!("fanpipe run {flags}"),
         )
+    }
+
+    fn start_with_ssh(&self, ssh: &str, flags: &str, job: &str) -> Tool {
+        self.start(&format!("--ssh {ssh} {flags}"), job)
     }
 
     fn start(&self, flags: &str, job: &str) -> Tool {
@@ -114,8 +118,8 @@ fn a_job_that_cannot_have_its_files_fails_by_name_wherever_it_runs() {
         let jobs = "good missing lazy /etc/passwd ../key d/good";
         site.run(&format!("{flags} ::: {jobs}"), r#"[ "$1" = lazy ] || touch "out/$1""#)
             .exits(1)
-            .logs(r#"cannot copy "missing": No such file"#)
-            .logs(r#"cannot fetch "out/lazy": No such file"#)
+            .logs(r#"cannot copy "missing": it is missing on this machine"#)
+            .logs(r#"cannot fetch "out/lazy": the command has not made it"#)
             .logs(r#"the absolute path "/etc/passwd""#)
             .logs(".. could lead out")
             .logs(r#"an earlier job also fetches "out/good""#);
@@ -140,6 +144,9 @@ fn flags_that_could_never_work_are_refused_before_any_login() {
         ("--copy /etc/passwd", "absolute path"),
         ("--fetch ../{}", ".. could lead out"),
         ("--copy missing", r#"cannot copy "missing""#),
+        ("--copy 'in/*'", "a quoted pattern is not expanded"),
+        ("--copy in/a in/b", "repeat --copy for each path, or name their folder"),
+        ("--fetch=a b", "repeat --fetch for each path"),
         ("--fetch {%}", "cannot take {%}"),
         ("--fetch o/{} --stdout o/{}", "cannot hold both"),
         ("--copy {} -b ipc://socket", "cannot be used with"),
@@ -153,12 +160,24 @@ fn flags_that_could_never_work_are_refused_before_any_login() {
 
 #[test]
 fn a_dry_run_shows_what_would_travel() {
-    let site = Site::new("touch w");
+    let site = Site::new("touch w a 'b\nc'");
     let ended =
         site.run("--dry-run --on a --copy w --copy {} --fetch o/{#} -- job ::: a 'b\nc'", "");
     let expected = "# copy once \"w\"\n# copy \"a\"\n# fetch \"o/1\"\njob a\n\
                     # copy \"b\\nc\"\n# fetch \"o/2\"\njob 'b\nc'\n";
-    assert_eq!(ended.exits(0).output, expected);
+    assert_eq!(ended.exits(0).logs("2 printed").output, expected);
+    let ended = site.run("--dry-run --batch 2 --copy {} -- job ::: nope a", "").exits(1);
+    let ended = ended.logs(r#"would fail: cannot copy "nope": it is missing on this machine"#);
+    assert_eq!(ended.logs("1 printed, 1 failed").output, "# copy \"a\"\njob a\n");
+}
+
+#[test]
+fn a_forgotten_placeholder_or_copy_is_suggested() {
+    let site = Site::new("touch work.sh; chmod 755 work.sh");
+    site.run("--on a --fetch out -- job ::: 1 2", "touch out")
+        .exits(1)
+        .logs("use a placeholder, as in --fetch 'out/{/.}.res'");
+    site.run("--on a --fetch {} -- ./work.sh ::: 1", "").exits(2).logs("add --copy work.sh");
 }
 
 #[test]

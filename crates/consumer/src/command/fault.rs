@@ -19,6 +19,13 @@ const MAX_WASTED_RUNS: u32 = 3;
 /// A job that wastes this attempt is the likely cause, as when its output fills every disk.
 const LAST_WASTED_ATTEMPT: u32 = 5;
 
+/// A job whose files find no room at this attempt fails. Its owner has offered it to the other
+/// workers by then, and the pauses of a lone worker have given others some seconds to join.
+const LAST_UNSTORED_ATTEMPT: u32 = 8;
+
+/// A worker gives up rather than fail this many jobs in a row for that reason.
+const MAX_UNSTORED_JOBS: u32 = 3;
+
 /// A worker gives up once its program has been broken for this long. An upgrade takes less.
 const LONGEST_BROKEN: Duration = Duration::from_secs(10);
 
@@ -32,6 +39,8 @@ pub enum Fault {
     NotStarted(String),
     /// The same, because its program cannot run. That passes only if somebody mends it.
     Broken(String),
+    /// The same, because it could not store the job's files, as when its disk is full.
+    NotStored(String),
     /// This worker started the job and then wasted the run.
     Wasted(String),
 }
@@ -68,17 +77,27 @@ pub struct FaultPolicy {
     /// Whether another worker could take a job that this one gives up.
     can_return: bool,
     wasted_runs: AtomicU32,
+    unstored_jobs: AtomicU32,
     /// The first and the latest of a series of times at which the program was broken.
     broken: Mutex<Option<(Instant, Instant)>>,
 }
 
 impl FaultPolicy {
     pub fn new(can_return: bool) -> Self {
-        Self { can_return, wasted_runs: AtomicU32::new(0), broken: Mutex::default() }
+        Self {
+            can_return,
+            wasted_runs: AtomicU32::new(0),
+            unstored_jobs: AtomicU32::new(0),
+            broken: Mutex::default(),
+        }
     }
 
     pub fn forget_wasted_runs(&self) {
         self.wasted_runs.store(0, Relaxed);
+    }
+
+    pub fn forget_unstored_jobs(&self) {
+        self.unstored_jobs.store(0, Relaxed);
     }
 
     pub fn verdict_on_unread_output(&self) -> Verdict {
@@ -95,6 +114,18 @@ impl FaultPolicy {
                 warn(&cause);
                 Ok(Verdict::Returned)
             }
+            Fault::NotStored(cause) if attempt < LAST_UNSTORED_ATTEMPT => {
+                warn(&cause);
+                Ok(Verdict::Interrupted)
+            }
+            Fault::NotStored(cause)
+                if self.unstored_jobs.fetch_add(1, Relaxed) + 1 < MAX_UNSTORED_JOBS =>
+            {
+                Ok(Verdict::Failed(cause))
+            }
+            Fault::NotStored(cause) => Err(Halt::Refused(anyhow!(
+                "{cause}; this worker could not store the files of {MAX_UNSTORED_JOBS} jobs in a row, so it stops"
+            ))),
             // A second run would meet the same fault, and an exit would lose the queued jobs.
             Fault::Wasted(cause) | Fault::Broken(cause) if !self.can_return => {
                 Ok(Verdict::Failed(cause))

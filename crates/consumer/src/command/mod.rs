@@ -16,6 +16,7 @@ mod sink;
 
 mod threads;
 
+pub use fault::Fault;
 pub use files::JobFiles;
 pub use outbox::Outbox;
 pub use persistent::records;

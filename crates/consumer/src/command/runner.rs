@@ -26,7 +26,7 @@ use crate::forward::split;
 pub struct Runner {
     pub(super) line: CommandLine,
     program: Program,
-    faults: FaultPolicy,
+    pub(super) faults: FaultPolicy,
     message_on_stdin: bool,
     /// Only in reliable mode do jobs have an id and an attempt, and can they be handed back.
     pub(super) is_reliable: bool,

@@ -121,7 +121,7 @@ pub fn run_commands(
     scheduler: &Weak<SharedScheduler>,
 ) -> Result<(), Halt> {
     for jobs in inbox {
-        let (ready, mut ended) = runner.prepare_files(jobs);
+        let (ready, mut ended) = runner.prepare_files(jobs)?;
         for jobs in ready {
             let mut finished = runner.run(slot, jobs)?;
             runner.finish_files(&mut finished);

@@ -47,7 +47,7 @@ impl JobFiles {
             return Ok(());
         }
         open_part(path, File::options().append(true))
-            .and_then(|mut file| file.write_all(&bytes))
+            .and_then(|mut file| file.write_all(&bytes).and_then(|()| fanpipe_os::close(file)))
             .with_context(|| cannot_write(path))
     }
 

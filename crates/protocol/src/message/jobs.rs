@@ -69,7 +69,7 @@ pub struct History {
     pub failures: u32,
     /// How many workers were lost while they held the job.
     pub losses: u32,
-    /// The ids of the workers on which the job has failed, with the latest last.
+    /// The ids of the workers on which the job has failed or been interrupted, with the latest last.
     pub avoid: Vec<u64>,
 }
 

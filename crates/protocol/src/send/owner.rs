@@ -349,14 +349,17 @@ impl Owner {
     /// Adds the outcome to the jobs' history, and returns whether they should run again.
     fn record_attempt(&self, outcome: &mut Outcome) -> bool {
         let history = &mut outcome.jobs.history;
+        // A worker that breaks a job off may do so again, as when its disk is full.
+        if matches!(outcome.verdict, Verdict::Failed(_) | Verdict::Interrupted) {
+            history.avoid.retain(|&worker| worker != outcome.detail.worker);
+            history.avoid.push(outcome.detail.worker);
+            history.avoid.drain(..history.avoid.len().saturating_sub(MOST_AVOIDED));
+        }
         match &outcome.verdict {
             Verdict::Done | Verdict::Sent | Verdict::Stored | Verdict::Dropped => false,
             Verdict::Returned | Verdict::Interrupted => true,
             Verdict::Failed(_) => {
                 history.failures += 1;
-                history.avoid.retain(|&worker| worker != outcome.detail.worker);
-                history.avoid.push(outcome.detail.worker);
-                history.avoid.drain(..history.avoid.len().saturating_sub(MOST_AVOIDED));
                 history.failures < self.tries
             }
             Verdict::WorkerLost => {

@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use super::cleaner::{Cleaner, Removal};
 use super::paths::join;
 
-/// The start of the name of whatever is still arriving.
-const TEMPORARY: &str = ".fanpipe-part-";
+/// The start of the name of whatever is still arriving, and of leases. No archive holds these.
+pub const TEMPORARY: &str = ".fanpipe-part-";
 const LONGEST_RECORD: u64 = 64 << 10;
 /// Set-user-ID and the like are not kept.
 const PERMISSIONS: u32 = 0o777;
@@ -125,6 +125,34 @@ pub struct Entry<'a> {
     pub kind: &'a Kind,
 }
 
+impl Entry<'_> {
+    /// Whether what is already at `to` has the same contents.
+    pub fn is_in_place(&self) -> io::Result<bool> {
+        match self.kind {
+            &Kind::File { size, .. } => {
+                let found = self.to.metadata()?;
+                Ok(found.is_file() && found.len() == size && are_equal(&self.from, &self.to)?)
+            }
+            Kind::Folder { .. } => Ok(false),
+            Kind::Link(target) => Ok(self.to.read_link().is_ok_and(|it| it.as_os_str() == target)),
+        }
+    }
+}
+
+fn are_equal(first: &Path, second: &Path) -> io::Result<bool> {
+    let open = |path| File::open(path).map(|file| io::BufReader::with_capacity(1 << 17, file));
+    let (mut first, mut second) = (open(first)?, open(second)?);
+    loop {
+        let (left, right) = (first.fill_buf()?, second.fill_buf()?);
+        let length = left.len().min(right.len());
+        if length == 0 || left[..length] != right[..length] {
+            return Ok(left.is_empty() && right.is_empty());
+        }
+        first.consume(length);
+        second.consume(length);
+    }
+}
+
 impl<'a> Unpacked<'a> {
     /// Reads one archive, which is meant for `path`. The parent folder must exist.
     pub fn read(
@@ -207,6 +235,7 @@ fn create(path: &Path, kind: &Kind, input: &mut impl BufRead) -> anyhow::Result<
             let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
             ensure!(copy_exactly(input, size, &mut file)?, "it was cut short");
             file.set_permissions(Permissions::from_mode(mode & PERMISSIONS))?;
+            fanpipe_os::close(file)?;
         }
         Kind::Folder { .. } => DirBuilder::new().mode(OWNER_ONLY).create(path)?,
         Kind::Link(target) => symlink(target, path)?,

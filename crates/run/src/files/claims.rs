@@ -29,9 +29,16 @@ impl Claims {
     fn claim(&mut self, job: &Values<'_>) -> anyhow::Result<()> {
         self.paths.copies(job)?;
         let paths = self.paths.fetches(job)?;
+        let advice = match self.paths.has_fixed_fetch() {
+            true => "; to give each job its own, use a placeholder, as in --fetch 'out/{/.}.res'",
+            false => "",
+        };
         for path in &paths {
             for name in path.ancestors() {
-                ensure!(!self.taken.contains(&key(name)), "an earlier job also fetches {name:?}");
+                ensure!(
+                    !self.taken.contains(&key(name)),
+                    "an earlier job also fetches {name:?}{advice}"
+                );
             }
             ensure!(!self.around.contains(&key(path)), "an earlier job fetches a part of {path:?}");
         }

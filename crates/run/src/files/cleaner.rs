@@ -4,10 +4,9 @@
 //! is made, and again once it has been removed. When its stdin ends, it removes the rest.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::{self, BufRead, ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ChildStdin;
@@ -16,24 +15,48 @@ use std::time::Duration;
 
 use anyhow::Context;
 use fanpipe_os::{Child, Command, Stdio};
+use serde::{Deserialize, Serialize};
+
+use super::lease::Lease;
 
 /// Commands that are being killed at the same time may still add a file, so a removal that fails is
 /// tried this often.
 const TRIES: u32 = 10;
 const PAUSE: Duration = Duration::from_millis(50);
-/// In place of a `Removal`, this says that a path is no longer the cleaner's business.
-const FORGET: u8 = b'-';
-
-#[derive(Clone, Copy, PartialEq)]
-#[repr(u8)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Removal {
     /// A file, or a folder with all that is in it.
-    Whole = b'w',
+    Whole,
     /// A file, or a folder if it is empty.
-    Alone = b'a',
+    Alone,
 }
 
-/// The pipe to the cleaner. Each message is a byte and a path, and ends with a NUL.
+/// How a path is removed, and the lease that this depends on, if any.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cleanup {
+    pub removal: Removal,
+    pub lease: Option<Lease>,
+}
+
+impl Cleanup {
+    pub fn run(&self, path: &Path) -> io::Result<()> {
+        match &self.lease {
+            Some(lease) => lease.end(path, self.removal),
+            None => remove(path, self.removal),
+        }
+    }
+}
+
+impl From<Removal> for Cleanup {
+    fn from(removal: Removal) -> Self {
+        Self { removal, lease: None }
+    }
+}
+
+/// It travels as a line of JSON. Without a cleanup, the path is no longer the cleaner's business.
+type Message = (OsString, Option<Cleanup>);
+
+/// The pipe to the cleaner.
 pub struct Cleaner(Mutex<ChildStdin>);
 
 impl Cleaner {
@@ -47,18 +70,21 @@ impl Cleaner {
         Ok(Self(Mutex::new(child.stdin.expect("it is a pipe"))))
     }
 
-    pub fn add(&self, path: &Path, removal: Removal) {
-        self.tell(removal as u8, path);
+    pub fn add(&self, path: &Path, cleanup: impl Into<Cleanup>) {
+        self.tell(path, Some(cleanup.into()));
     }
 
-    /// Removes a path now, and returns whether it has gone. If not, the cleaner tries again.
-    pub fn remove(&self, path: &Path, removal: Removal) -> bool {
-        remove(path, removal).inspect(|()| self.tell(FORGET, path)).is_ok()
+    /// Removes a path now. If that fails, the cleaner tries again.
+    pub fn remove(&self, path: &Path, cleanup: impl Into<Cleanup>) {
+        if cleanup.into().run(path).is_ok() {
+            self.tell(path, None);
+        }
     }
 
-    fn tell(&self, code: u8, path: &Path) {
+    fn tell(&self, path: &Path, cleanup: Option<Cleanup>) {
         let told = std::path::absolute(path).and_then(|path| {
-            let message = [&[code], path.as_os_str().as_bytes(), b"\0"].concat();
+            let mut message = serde_json::to_vec::<Message>(&(path.into(), cleanup))?;
+            message.push(b'\n');
             self.0.lock().expect("no holder panics").write_all(&message)
         });
         if let Err(error) = told {
@@ -69,25 +95,21 @@ impl Cleaner {
 
 /// The cleaner's whole work.
 pub fn clean_up_at_end_of_stdin() {
-    let (mut stdin, mut message, mut left) = (io::stdin().lock(), Vec::new(), BTreeMap::new());
-    // A message that was cut short could name a folder of the user's, so it must have its NUL.
-    while stdin.read_until(0, &mut message).is_ok()
-        && let [code, path @ .., 0] = &message[..]
-    {
-        let path = PathBuf::from(OsStr::from_bytes(path));
-        match [Removal::Whole, Removal::Alone].into_iter().find(|&it| it as u8 == *code) {
-            Some(removal) => left.insert(path, removal),
-            None => left.remove(&path),
+    let mut left = BTreeMap::new();
+    let lines = io::stdin().lock().lines();
+    for (path, cleanup) in lines.map_while(|it| serde_json::from_str::<Message>(&it.ok()?).ok()) {
+        match cleanup {
+            Some(cleanup) => left.insert(PathBuf::from(path), cleanup),
+            None => left.remove(Path::new(&path)),
         };
-        message.clear();
     }
     let modes = Vec::from_iter(left.keys().filter_map(|path| Some((path, unlock(path)?))));
-    for (path, &removal) in left.iter().rev() {
-        let mut result = remove(path, removal);
+    for (path, cleanup) in left.iter().rev() {
+        let (mut result, removal) = (cleanup.run(path), cleanup.removal);
         for _ in 1..TRIES {
             if result.is_err() && removal == Removal::Whole {
                 std::thread::sleep(PAUSE);
-                result = remove(path, removal);
+                result = cleanup.run(path);
             }
         }
         if let Some(error) = result.err().filter(|_| removal == Removal::Whole) {

@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 
 use super::archive::{Entry, Kind, Unpacked};
 use super::cleaner::{Removal, remove};
+use super::lease;
 use super::paths::look_at;
 
 /// The paths that a job's attempts have added here. If a host is lost just after it has delivered,
@@ -26,6 +27,7 @@ impl Delivery {
 
     /// A folder that is already here keeps its other files, as it would under a local command.
     fn place(&mut self, unpacked: &Unpacked<'_>) -> anyhow::Result<()> {
+        lease::revoke(unpacked.path())?;
         let (mut merged, mut moved) = (Vec::new(), None::<PathBuf>);
         for Entry { from, to, kind } in unpacked.entries() {
             if moved.as_ref().is_some_and(|moved| to.starts_with(moved)) {
@@ -46,6 +48,9 @@ impl Delivery {
             self.0.extend(found.is_none().then(|| to.clone()));
             moved = Some(to);
         }
+        // A host that was given up may have come back just now, and found the path still free.
+        lease::revoke(unpacked.path())?;
+        ensure!(look_at(unpacked.path())?.is_some(), "a host that shares this folder removed it");
         merged.sort();
         let is_new = |path: &Path| merged.binary_search_by(|it| it.as_path().cmp(path)).is_err();
         Ok(unpacked.restrict_folders(is_new)?)

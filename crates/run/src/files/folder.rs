@@ -2,10 +2,11 @@
 //!
 //! Jobs share folders, and their copies may overlap. So each path counts the holds on it, and is
 //! removed with the last one. A path that the run has not made is never removed from `--workdir`.
+//! Other hosts may share that folder, so each path that is held there also has a `Lease`.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, DirBuilder};
-use std::io::BufRead;
+use std::io::{self, BufRead};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,7 +15,8 @@ use anyhow::{Context, bail, ensure};
 use fanpipe_consumer::CommandConfig;
 
 use super::archive::{Entry, Kind, Unpacked};
-use super::cleaner::{Cleaner, Removal, remove, unlock};
+use super::cleaner::{Cleaner, Cleanup, Removal, remove, unlock};
+use super::lease::{self, Lease};
 use super::paths::{look_at, parents};
 
 pub struct WorkFolder {
@@ -24,7 +26,7 @@ pub struct WorkFolder {
 }
 
 /// For each path, the number of holds and how it is removed.
-type Made = HashMap<PathBuf, (u64, Removal)>;
+type Made = HashMap<PathBuf, (u64, Cleanup)>;
 
 impl WorkFolder {
     /// Makes a private folder and enters it, unless this process is in the user's `--workdir`.
@@ -103,12 +105,19 @@ impl Hold {
         match made.get(path) {
             // It has been copied, so the command is to change it.
             Some((1.., _)) => {}
-            None if !folder.is_private && look_at(path)?.is_some() => return Ok(()),
             // An earlier job's file must not pass for this one's.
-            _ => remove(path, Removal::Whole)?,
+            _ if folder.is_private => remove(path, Removal::Whole)?,
+            _ => {
+                lease::revoke(path)?;
+                if look_at(path)?.is_none() {
+                    self.add(&mut made, path, Removal::Whole)?;
+                    // If this host has stood still, another attempt may have delivered meanwhile.
+                    look_at(path)?.map_or(Ok(()), |_| lease::revoke(path))?;
+                }
+                return Ok(());
+            }
         }
-        self.add(&mut made, path, Removal::Whole);
-        Ok(())
+        Ok(self.add(&mut made, path, Removal::Whole)?)
     }
 
     /// Returns whether the folder is new.
@@ -121,10 +130,10 @@ impl Hold {
                 bail!("{path:?} is a link on the host, which could lead out of the working folder")
             }
             Some(found) if !found.is_dir() => bail!("{path:?} is a file on the host"),
-            Some(_) if !made.contains_key(path) => {}
-            Some(_) => self.add(&mut made, path, removal),
+            Some(_) if !made.contains_key(path) && !lease::is_shared(path) => {}
+            Some(_) => self.add(&mut made, path, removal)?,
             None => {
-                self.add(&mut made, path, removal);
+                self.add(&mut made, path, removal)?;
                 // Hosts that share a disk may make it at the same moment.
                 fs::create_dir_all(path)?;
             }
@@ -132,33 +141,47 @@ impl Hold {
         Ok(found.is_none())
     }
 
-    fn place(&mut self, Entry { from, to, kind }: &Entry<'_>) -> anyhow::Result<()> {
+    fn place(&mut self, entry @ Entry { from, to, kind }: &Entry<'_>) -> anyhow::Result<()> {
         let folder = Arc::clone(&self.folder);
         let mut made = folder.made();
-        let (found, holds) = (look_at(to)?, made.get(to).map(|&(holds, _)| holds));
-        ensure!(
-            found.is_none() || holds.is_some() || folder.is_private,
-            "--workdir already has {to:?}, which this run did not make and will not overwrite"
-        );
-        self.add(&mut made, to, Removal::Alone);
+        let mut is_in_use = made.get(to).is_some_and(|&(holds, _)| holds > 0);
+        if !is_in_use && !folder.is_private && look_at(to)?.is_some() {
+            is_in_use = lease::is_shared(to);
+            ensure!(
+                entry.is_in_place()?,
+                "--workdir already has {to:?} with other contents, which are not overwritten"
+            );
+            if !is_in_use {
+                return Ok(());
+            }
+        }
+        self.add(&mut made, to, Removal::Alone)?;
         // A link that came within a folder gives way once a job names it.
         let gives_way =
             |found: fs::Metadata| found.is_symlink() && matches!(kind, Kind::File { .. });
-        if holds.unwrap_or(0) == 0 || found.is_none_or(gives_way) {
+        if !is_in_use || look_at(to)?.is_none_or(gives_way) {
             fs::rename(from, to)?;
         }
         Ok(())
     }
 
-    fn add(&mut self, made: &mut Made, path: &Path, removal: Removal) {
-        let (holds, known) = made.entry(path.into()).or_insert((0, removal));
-        if *holds == 0 || (removal == Removal::Whole && *known != removal) {
-            *known = removal;
-            if !self.folder.is_private {
-                self.folder.cleaner.add(path, removal);
-            }
-        }
+    fn add(&mut self, made: &mut Made, path: &Path, removal: Removal) -> io::Result<()> {
+        let (holds, cleanup) = made.entry(path.into()).or_insert((0, removal.into()));
+        let is_news = *holds == 0 || (removal == Removal::Whole && cleanup.removal != removal);
         *holds += u64::from(self.paths.insert(path.into()));
+        if is_news {
+            cleanup.removal = removal;
+        }
+        if is_news && !self.folder.is_private {
+            let lease = match removal {
+                Removal::Alone => Lease::shared(path)?,
+                Removal::Whole => Lease::exclusive(path)?,
+            };
+            let lease = cleanup.lease.get_or_insert(lease).clone();
+            self.folder.cleaner.add(path, cleanup.clone());
+            lease.take()?;
+        }
+        Ok(())
     }
 }
 
@@ -166,22 +189,23 @@ impl Drop for Hold {
     fn drop(&mut self) {
         let (mut made, mut unheld) = (self.folder.made(), Vec::new());
         for path in &self.paths {
-            if let Some((holds, removal)) = made.get_mut(path) {
+            if let Some((holds, cleanup)) = made.get_mut(path) {
                 *holds -= 1;
                 if *holds == 0 {
-                    unlock(path);
-                    unheld.push((path, *removal));
+                    if cleanup.lease.as_ref().is_none_or(Lease::is_held) {
+                        unlock(path);
+                    }
+                    unheld.push((path, cleanup.clone()));
                 }
             }
         }
-        for (path, removal) in unheld.into_iter().rev() {
-            let has_gone = match self.folder.is_private {
-                true => remove(path, removal).is_ok(),
-                false => self.folder.cleaner.remove(path, removal),
-            };
-            if has_gone {
-                made.remove(path);
+        for (path, cleanup) in unheld.into_iter().rev() {
+            if cleanup.lease.is_some() {
+                self.folder.cleaner.remove(path, cleanup);
+            } else if self.folder.is_private && cleanup.run(path).is_err() {
+                continue;
             }
+            made.remove(path);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use fanpipe_consumer::{CommandConfig, JobFiles};
+use fanpipe_consumer::{CommandConfig, Fault, JobFiles};
 use fanpipe_format::template::Values;
 use fanpipe_protocol::{Jobs, Outcome, Part, Ticket, Verdict};
 
@@ -134,19 +134,19 @@ impl HostFiles {
 }
 
 impl JobFiles for HostFiles {
-    fn prepare(&self, job: &Jobs) -> anyhow::Result<()> {
+    fn prepare(&self, job: &Jobs) -> Result<(), Fault> {
         // A persistent program that crashes is given its jobs again.
         let earlier = lock(&self.running).remove(&job.ticket);
         drop(earlier);
         let (started, values, mut copies) = (Instant::now(), Values::first(job), Vec::new());
         for (path, number) in self.paths.copies(&values)?.iter().zip(0..) {
             let copy = self.copy(job.ticket, number, path);
-            copies.push(copy.with_context(|| format!("cannot copy {path:?}"))?);
+            copies.push(copy.with_context(|| format!("cannot copy {path:?}")).map_err(blame)?);
         }
         let (mut folders, mut reserved) = (self.folder.hold(), self.folder.hold());
         for path in self.paths.fetches(&values)? {
             let made = folders.make_parents(&path).and_then(|()| reserved.reserve(&path));
-            made.with_context(|| format!("cannot make room for {path:?}"))?;
+            made.with_context(|| format!("cannot make room for {path:?}")).map_err(blame)?;
         }
         let (outputs, took) = (Outputs::note(&self.paths, &values)?, started.elapsed());
         let prepared =
@@ -167,6 +167,14 @@ impl JobFiles for HostFiles {
             }
             detail.duration += prepared.took + started.elapsed();
         }
+    }
+}
+
+/// Only this host's own system calls give an error with a number. The run's errors arrive as text.
+fn blame(error: anyhow::Error) -> Fault {
+    match error.downcast_ref().and_then(io::Error::raw_os_error) {
+        Some(_) => Fault::NotStored(format!("{error:#}")),
+        None => Fault::Job(error),
     }
 }
 

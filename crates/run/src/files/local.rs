@@ -1,18 +1,18 @@
 //! The local worker's side. The files are used where they are, but a job ends as it would on a host.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Context;
-use fanpipe_consumer::JobFiles;
+use fanpipe_consumer::{Fault, JobFiles};
 use fanpipe_format::template::Values;
 use fanpipe_protocol::{Jobs, Outcome, Ticket, Verdict};
 
 use super::cleaner::{Removal, remove};
+use super::lease;
 use super::outputs::Outputs;
-use super::paths::{Paths, find, look_at, parents};
+use super::paths::{Paths, look_at};
 
 pub struct LocalFiles {
     paths: Paths,
@@ -46,14 +46,14 @@ impl LocalFiles {
 }
 
 impl JobFiles for LocalFiles {
-    fn prepare(&self, job: &Jobs) -> anyhow::Result<()> {
+    fn prepare(&self, job: &Jobs) -> Result<(), Fault> {
         // A persistent program that crashes is given its jobs again.
         self.end(job.ticket, false);
         let values = Values::first(job);
-        self.paths.copies(&values)?.iter().try_for_each(|path| find("copy", path))?;
+        self.paths.find_copies(&values)?;
         let mut new_paths = Vec::new();
         for path in self.paths.fetches(&values)? {
-            let made = parents(&path).next().map_or(Ok(()), fs::create_dir_all);
+            let made = lease::make_lasting_parents(&path).and_then(|()| lease::revoke(&path));
             let found = made.and_then(|()| look_at(&path));
             if found.with_context(|| format!("cannot make room for {path:?}"))?.is_none() {
                 new_paths.push(path);
@@ -65,6 +65,14 @@ impl JobFiles for LocalFiles {
     }
 
     fn finish(&self, Outcome { jobs, verdict, .. }: &mut Outcome) {
+        // A host that shares this folder, and was given up, may have come back during the job.
+        let mut fetched = Values::of(jobs, 0).flat_map(|job| self.paths.fetches(&job)).flatten();
+        if *verdict == Verdict::Done
+            && let Err(error) = fetched.try_for_each(|path| lease::revoke(&path))
+        {
+            *verdict =
+                Verdict::Failed(format!("cannot revoke a host's lease on a result: {error}"));
+        }
         self.running().range(jobs.tickets()).for_each(|(_, job)| job.outputs.require(verdict));
         (0..jobs.len()).for_each(|at| self.end(jobs.ticket.after(at), *verdict == Verdict::Done));
     }

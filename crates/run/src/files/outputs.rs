@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use fanpipe_format::template::Values;
 use fanpipe_protocol::Verdict;
 
@@ -45,7 +45,8 @@ impl Outputs {
 
     fn check(&self) -> anyhow::Result<()> {
         for (path, old) in &self.0 {
-            find("fetch", path)?;
+            find(path, "the command has not made it")
+                .with_context(|| format!("cannot fetch {path:?}"))?;
             ensure!(
                 old.is_none() || *old != digest(&stamps(path)),
                 "cannot fetch {path:?}: it is older than the job, and the command has not written it"

@@ -1,11 +1,11 @@
 //! Which paths `--copy` and `--fetch` name for a job.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use fanpipe_format::template::{Braces, Template, Values};
 use fanpipe_protocol::Message;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,8 @@ pub struct FileConfig {
     pub has_lists: bool,
     /// Whether remote commands run in a folder of the user's, and not in a private one.
     pub has_workdir: bool,
+    /// See `program_to_copy`.
+    pub program: Option<OsString>,
 }
 
 /// Every path that it gives is relative, and has no `..` and no needless `.` or `/`.
@@ -53,7 +55,17 @@ impl Paths {
 
     /// Fails if a file that every host needs is not here.
     pub fn find_once(&self) -> anyhow::Result<()> {
-        self.once.iter().try_for_each(|path| find("copy", path))
+        find_all_here(&self.once)
+    }
+
+    /// Fails if a file that this job needs is not here.
+    pub fn find_copies(&self, job: &Values<'_>) -> anyhow::Result<()> {
+        find_all_here(&self.copies(job)?)
+    }
+
+    /// Whether every job would fetch the same path.
+    pub fn has_fixed_fetch(&self) -> bool {
+        self.fetch.iter().any(Template::is_literal)
     }
 
     /// What is sent for this job alone. A host asks for these by their places in the list.
@@ -77,9 +89,30 @@ impl Paths {
     }
 }
 
-/// Fails, with the name, if there is nothing to copy or fetch.
-pub fn find(verb: &str, path: &Path) -> anyhow::Result<()> {
-    path.metadata().map(drop).with_context(|| format!("cannot {verb} {path:?}"))
+/// The value of `--copy` that would send the command's program, if that is a file in this folder.
+pub fn program_to_copy(program: &OsStr) -> Option<OsString> {
+    let path = check("--copy", program.into()).ok()?;
+    (program.as_encoded_bytes().contains(&b'/') && path.is_file()).then(|| path.into())
+}
+
+fn find_all_here(paths: &[PathBuf]) -> anyhow::Result<()> {
+    paths.iter().try_for_each(|it| find_here(it).with_context(|| format!("cannot copy {it:?}")))
+}
+
+/// Fails if the run has nothing to copy at `path`.
+pub fn find_here(path: &Path) -> anyhow::Result<()> {
+    find(path, "it is missing on this machine")
+}
+
+/// Fails if there is nothing at `path`, and then gives `cause`.
+pub fn find(path: &Path, cause: &str) -> anyhow::Result<()> {
+    if path.try_exists()? {
+        return Ok(());
+    }
+    if path.to_string_lossy().contains(['*', '?', '[']) {
+        bail!("{cause}; a quoted pattern is not expanded, so repeat the flag or name the folder");
+    }
+    bail!("{cause}")
 }
 
 /// What has this name, if anything. A disk that fails must not make a file of the user's seem new.

@@ -1,7 +1,6 @@
 //! The run's side of transfers. Each has a thread, so that a slow disk never stops the main loop.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +13,8 @@ use super::archive::{Unpacked, pack};
 use super::channel::{Channel, Channels};
 use super::cleaner::Cleaner;
 use super::delivery::Delivery;
-use super::paths::{Paths, parents};
+use super::lease::make_lasting_parents;
+use super::paths::{Paths, find_here};
 
 /// Each slot of each host may have a file open here.
 const OPEN_FILES: u64 = 1 << 14;
@@ -76,7 +76,9 @@ impl Drop for Server {
 
 fn send(paths: &Paths, job: &Jobs, number: u32, channel: &mut Channel) -> anyhow::Result<()> {
     let copies = paths.copies(&Values::first(job))?;
-    pack(copies.get(number as usize).context("the job names no such file")?, channel)?;
+    let path = copies.get(number as usize).context("the job names no such file")?;
+    find_here(path)?;
+    pack(path, channel)?;
     Ok(channel.flush()?)
 }
 
@@ -90,7 +92,7 @@ fn fetch(
 ) -> anyhow::Result<()> {
     let mut arrived = Vec::new();
     for path in paths.fetches(&Values::first(job))? {
-        let made = parents(&path).next().map_or(Ok(()), fs::create_dir_all).map_err(Into::into);
+        let made = make_lasting_parents(&path).map_err(Into::into);
         let unpacked = made.and_then(|()| Unpacked::read(channel, &path, cleaner));
         arrived.push(unpacked.with_context(|| format!("cannot write {path:?}"))?);
     }

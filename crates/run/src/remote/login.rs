@@ -227,6 +227,9 @@ fn needs_an_answer(exit: &Exit) -> bool {
 }
 
 fn ssh_said(exit: &Exit, phrases: &[&str]) -> bool {
+    has_ssh_failed(exit) && phrases.iter().any(|phrase| exit.last_lines.contains(phrase))
+}
+
+pub fn has_ssh_failed(exit: &Exit) -> bool {
     exit.status.code().is_none_or(|code| code == SSH_FAILED)
-        && phrases.iter().any(|phrase| exit.last_lines.contains(phrase))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use fanpipe_os::start_thread;
 
-use super::login::{Attempt, Login, is_host_down};
+use super::login::{Attempt, Login, has_ssh_failed, is_host_down};
 use super::permits::Permits;
 use super::start_script::{self, Binary, CONFIG, COPY};
 use crate::feed::Feed;
@@ -129,6 +129,6 @@ impl Launcher for Remote {
             Err(exit) => Exit { is_host_down: exit.is_host_down || is_host_down(&exit), ..exit },
         };
         self.login.avoids_master |= exit.has_timed_out;
-        Ok(exit)
+        Ok(Exit { is_from_ssh: has_ssh_failed(&exit), ..exit })
     }
 }

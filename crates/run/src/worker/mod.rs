@@ -11,6 +11,8 @@ use std::process::ExitCode;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use anyhow::ensure;
+use bstr::ByteSlice;
 use clap::Args;
 use fanpipe_consumer::{CommandConfig, JobFiles, Preview};
 use fanpipe_core::{Pipeline, Settings, ToolConfig, run_tool};
@@ -23,6 +25,7 @@ use self::link::Link;
 use self::sink::WorkerSink;
 use crate::files::{self, Channels, FileConfig, HostFiles, LocalFiles, Paths};
 use crate::process::{MARKER, READY};
+use crate::quote;
 use crate::socket::PrivateSocket;
 
 /// A run uses an installed fanpipe only if `--check` prints this. The digest is of the source, so
@@ -132,11 +135,20 @@ impl WorkerFlags {
             let command = consumer.command.as_mut().expect("a worker has a command");
             let channels = Arc::default();
             let open = |config| self.open_files(&config, command, &channels);
+            let program = file_config.as_ref().and_then(|config| config.program.clone());
             let files = file_config.map(open).transpose().inspect_err(|_| lacks_files = true)?;
             if command.persistent && self.socket.is_none() {
                 _python_package = Some(python::install(command)?);
             }
             let link = Link::open(self.socket.is_none().then_some(path))?;
+            if let Some(path) = program.filter(|_| self.socket.is_none()) {
+                ensure!(
+                    Path::new(&path).exists(),
+                    "cannot run {:?}: it is not on this host; to send it, add --copy {}",
+                    command.words[0],
+                    quote::join([path]).as_bstr()
+                );
+            }
             Preview::new(command)?.find_program()?;
             // From here on, stderr may hold the lines of persistent programs, which the run shows.
             let _ = io::stderr().write_all(format!("{MARKER}{READY}\n").as_bytes());

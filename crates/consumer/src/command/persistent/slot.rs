@@ -118,9 +118,10 @@ impl<'a> Server<'a> {
         let mut exchange =
             Exchange::start(self.runner, self.slot).map_err(|fault| match fault {
                 Fault::Job(error) => Halt::Refused(error),
-                Fault::NotStarted(cause) | Fault::Broken(cause) | Fault::Wasted(cause) => {
-                    refusal(cause)
-                }
+                Fault::NotStarted(cause)
+                | Fault::NotStored(cause)
+                | Fault::Broken(cause)
+                | Fault::Wasted(cause) => refusal(cause),
             })?;
         let started = exchange.clock();
         while exchange.state.greeting.is_none() {
@@ -196,7 +197,7 @@ impl<'a> Server<'a> {
     /// Sends the jobs, and returns when all are answered or the program has to be ended.
     fn run(&mut self, exchange: &mut Exchange<'_>, jobs: Jobs) -> Result<Option<Ending>, Halt> {
         static EXPLAINED: Once = Once::new();
-        let (ready, failed) = self.runner.prepare_files(jobs);
+        let (ready, failed) = self.runner.prepare_files(jobs)?;
         if !failed.is_empty() {
             self.give_back(failed);
         }

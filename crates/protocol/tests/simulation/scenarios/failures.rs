@@ -39,6 +39,17 @@ fn a_worker_that_is_at_fault_hands_its_jobs_back_and_backs_off() {
 }
 
 #[test]
+fn a_job_that_a_faulty_worker_has_handed_back_waits_for_a_busy_one() {
+    let busy = WorkerPlan::of(1, |_, _| millis(20_000));
+    let faulty =
+        WorkerPlan { ending: |_, _| Ending::WorkerFault, ..WorkerPlan::of(1, |_, _| millis(1)) };
+    on_both_routes(2, &[busy, faulty], |mut world, _| {
+        assert_eq!(done_in(&mut world, millis(45_000)), 2);
+        assert!(world.checker.reruns <= 2, "{}", world.checker.reruns);
+    });
+}
+
+#[test]
 fn a_worker_uses_fewer_slots_for_a_while_after_a_fault() {
     let worker = WorkerPlan {
         ending: |job, _| Ending::WorkerFault.when(job.id.position == 1 && job.history.attempt == 1),

@@ -1,0 +1,105 @@
+//! Decides who may remove a path from a `--workdir` that other hosts, or the run itself, may share.
+//!
+//! A host that has been cut off cannot ask the run, so the answer is kept on the disk. A *lease* is
+//! an empty folder, within one that stands for the path. A host removes a path only by its lease.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+
+use super::archive::TEMPORARY;
+use super::cleaner::{Removal, remove};
+use super::paths::parents;
+
+/// Each has the absolute path of its folder.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Lease {
+    /// For a copy or a parent folder. The last host to end its lease removes the path.
+    Shared(OsString),
+    /// For what one attempt makes at a fetched path. The next attempt revokes it.
+    Exclusive(OsString),
+}
+
+impl Lease {
+    pub fn shared(path: &Path) -> io::Result<Self> {
+        new_name_in(shared_leases(path)).map(Self::Shared)
+    }
+
+    pub fn exclusive(path: &Path) -> io::Result<Self> {
+        new_name_in(exclusive_leases(path)).map(Self::Exclusive)
+    }
+
+    /// Another host may be removing the empty folders on the way, so this tries twice.
+    pub fn take(&self) -> io::Result<()> {
+        fs::create_dir_all(self.folder()).or_else(|_| fs::create_dir_all(self.folder()))
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.folder().exists()
+    }
+
+    /// Removes `path`, unless it has become somebody else's.
+    pub fn end(&self, path: &Path, removal: Removal) -> io::Result<()> {
+        let (own, all) = (self.folder(), self.folder().with_file_name(""));
+        match self {
+            Self::Shared(_) => {
+                let [was_held, was_last] = [own, &all].map(|it| fs::remove_dir(it).is_ok());
+                let _ = all.parent().map(fs::remove_dir);
+                if was_held && was_last { remove(path, removal) } else { Ok(()) }
+            }
+            Self::Exclusive(_) => {
+                // This fails once the lease is revoked. A check before it would leave a gap, in
+                // which the host could stand still for any time.
+                let moved = fs::rename(path, own.join("removed"));
+                remove(own, Removal::Whole)?;
+                let _ = fs::remove_dir(all);
+                moved.or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) })
+            }
+        }
+    }
+
+    fn folder(&self) -> &Path {
+        let (Self::Shared(folder) | Self::Exclusive(folder)) = self;
+        folder.as_ref()
+    }
+}
+
+/// Whether another host has made `path`, and will remove it unless this one has a lease too.
+pub fn is_shared(path: &Path) -> bool {
+    shared_leases(path).exists()
+}
+
+/// After this, no earlier attempt can remove the fetched `path`.
+pub fn revoke(path: &Path) -> io::Result<()> {
+    remove(&exclusive_leases(path), Removal::Whole)
+}
+
+/// In the run's own folder: makes the folders on the way to `path`, which no host may then remove.
+pub fn make_lasting_parents(path: &Path) -> io::Result<()> {
+    parents(path).try_for_each(|parent| remove(&shared_leases(parent), Removal::Whole))?;
+    parents(path).next().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// These are all in one place, so that commands find nothing extra in a copied folder.
+fn shared_leases(path: &Path) -> PathBuf {
+    format!("{TEMPORARY}leases/{}", digest(path)).into()
+}
+
+/// These are beside the path, so that they are on its disk, and are found by any way to its folder.
+fn exclusive_leases(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default();
+    path.with_file_name(format!("{TEMPORARY}lease-{}", digest(name.as_ref())))
+}
+
+fn new_name_in(leases: PathBuf) -> io::Result<OsString> {
+    Ok(std::path::absolute(leases)?.join(format!("{:016x}", fanpipe_os::random_id())).into())
+}
+
+fn digest(path: &Path) -> String {
+    format!("{:032x}", XxHash3_128::oneshot(path.as_os_str().as_bytes()))
+}
