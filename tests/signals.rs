@@ -44,7 +44,13 @@ fn signal_group(tool: &Tool, signal: Signal) {
 fn start_with_reader(scene: &Scene, line: &str) -> (Tool, Tool) {
     let (reader, writer) = std::io::pipe().unwrap();
     let tool = Tool::start(scene.command(line).stdout(writer).process_group(0));
-    let cat = Tool::start(scene.command("cat").stdin(reader).process_group(tool.pid() as i32));
+    // A test run that was started with `&` ignores SIGINT, and `cat` would inherit that.
+    let cat = Tool::start(
+        scene
+            .command("env --default-signal=INT cat")
+            .stdin(reader)
+            .process_group(tool.pid() as i32),
+    );
     (tool, cat)
 }
 

@@ -104,6 +104,8 @@ def map(
     if errors not in ("raise", "return"):
         raise ValueError(f'errors must be "raise" or "return", not {errors!r}')
     for name, count in (("jobs", jobs), ("batch", batch), ("tries", tries)):
+        if count is not None and not hasattr(count, "__index__"):
+            raise TypeError(f"{name} must be a whole number, not {count!r}")
         if count is not None and index(count) < 1:
             raise ValueError(f"{name} must be at least 1, not {count}")
     if timeout is not None and not 0 < timeout < math.inf:

@@ -7,6 +7,7 @@ each such class has a key, and its definition is loaded only where the key is un
 
 import builtins
 import contextlib
+import functools
 import os
 import pickle
 import reprlib
@@ -31,6 +32,8 @@ LARGE = 64 * 1024
 # The engine's limit, less the space for headers.
 LARGEST = (2 << 30) - 1024
 
+_CACHED: Any = type(functools.cache(len))
+
 _classes: "weakref.WeakValueDictionary[str, type]" = weakref.WeakValueDictionary()
 
 # In a worker: the classes that have come from the caller, with their keys.
@@ -52,6 +55,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # cloudpickle drops the file's name, which a traceback needs.
             make, parts = self.dispatch_table[CodeType](value)
             return make, tuple(value.co_filename if it == "<dynamic-code>" else it for it in parts)
+        if isinstance(value, _CACHED) and _cannot_be_imported(value):
+            # Pickle would send only its name. Each slot gets an empty cache.
+            return _add_cache, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
         # Only a definition has a state.
         is_definition = reduced is not NotImplemented and len(reduced) > 2
@@ -131,7 +137,7 @@ def dump_function(function: Callable[..., Any]) -> tuple[bytes, dict[type, str]]
     try:
         data = b"".join(pickler.dump_pieces(both, "the function")[0])
     except NotPortable as error:
-        advice = "open files, connections and locks in a class's __init__, and pass the class"
+        advice = "create files, connections and locks in a class's __init__, and pass the class"
         raise pickle.PicklingError(f"{error}; {advice}") from None
     return data, {value: key for value, key in pickler.definitions if key}
 
@@ -154,6 +160,14 @@ def _define(function: Any, definitions: list[tuple[Any, str]]) -> Any:
         if value.__module__ == "__main__" and value.__qualname__.isidentifier():
             setattr(sys.modules["__main__"], value.__qualname__, value)
     return function
+
+
+def _cannot_be_imported(value: Any) -> bool:
+    return value.__module__ == "__main__" or "<locals>" in getattr(value, "__qualname__", "")
+
+
+def _add_cache(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _find_class(key: str, definition: bytes = b"") -> type:

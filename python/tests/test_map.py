@@ -58,6 +58,13 @@ class Case(unittest.TestCase):
 
 
 class Results(Case):
+    def test_a_cached_function_that_cannot_be_imported_travels_too(self):
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        self.assertEqual(outcomes(lambda n: fibonacci(n), [10, 80]), [55, 23416728348467685])
+
     def test_results_come_in_order_for_any_kind_of_callable(self):
         step = 3
 

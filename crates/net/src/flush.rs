@@ -5,7 +5,7 @@
 //! So the connections are drained before the sockets close, and held open until drained again.
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -31,10 +31,18 @@ pub struct Flush {
     next_check: Instant,
     /// Since when no live connection has had anything left to send.
     drained_since: Option<Instant>,
-    closing: Vec<(Address, Monitor)>,
+    closing: Vec<Closing>,
     /// Duplicates of the connections' descriptors.
     held_open: HashMap<Connection, OwnedFd>,
     was_cut_off: bool,
+}
+
+/// A closed socket whose last messages libzmq may still be sending.
+struct Closing {
+    address: Address,
+    monitor: Monitor,
+    /// The descriptors of its connections.
+    connections: Vec<RawFd>,
 }
 
 impl Flush {
@@ -81,11 +89,17 @@ impl Flush {
         let mut open: Vec<_> = (ports.all.iter())
             .flat_map(|port| port.connections().filter_map(|fd| port.connection(fd)))
             .collect();
-        self.closing.retain(|(_, monitor)| {
+        self.closing.retain_mut(|Closing { monitor, connections, .. }| {
             while let Some(event) = monitor.next() {
                 match event {
-                    Event::Opened(descriptor) => open.push(Connection::new(descriptor)),
-                    Event::Closed(closed) => open.retain(|open| open.descriptor != closed),
+                    Event::Opened(descriptor) => {
+                        connections.push(descriptor);
+                        open.push(Connection::new(descriptor));
+                    }
+                    Event::Closed(closed) => {
+                        connections.retain(|&descriptor| descriptor != closed);
+                        open.retain(|open| open.descriptor != closed);
+                    }
                     Event::Gone => return false,
                     _ => {}
                 }
@@ -111,7 +125,12 @@ impl Flush {
     fn close_sockets(&mut self, ports: &mut Ports) -> zmq::Result<()> {
         for port in ports.all.drain(..) {
             let address = port.endpoint.address().clone();
-            self.closing.extend(port.close_gently()?.map(|monitor| (address, monitor)));
+            let connections = port.connections().collect();
+            self.closing.extend(port.close_gently()?.map(|monitor| Closing {
+                address,
+                monitor,
+                connections,
+            }));
         }
         Ok(())
     }
@@ -128,13 +147,14 @@ impl Flush {
 
     /// An endpoint whose receiver has gone, and for which libzmq has held messages for `timeout`.
     pub fn stranded(&self, timeout: Duration, now: Instant) -> Option<&Address> {
-        let (address, _) = self.closing.first()?;
+        // A connection can be idle for long while libzmq encrypts a large message for it.
+        let Closing { address, .. } = self.closing.iter().find(|it| it.connections.is_empty())?;
         (now - self.drained_since? > timeout).then_some(address)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         watch.deadline(self.next_check);
-        self.closing.iter().for_each(|(_, monitor)| monitor.watch(watch));
+        self.closing.iter().for_each(|closing| closing.monitor.watch(watch));
     }
 }
 
