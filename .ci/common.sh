@@ -25,6 +25,17 @@ use_node_packages() {
     PATH=$root/tests/peers/node_modules/.bin:$PATH
 }
 
+# Debian's package is only unpacked, because installing it would start a service. The package in
+# conda-forge lacks promtool.
+use_prometheus() {
+    local folder=$root/target/prometheus
+    if [[ ! -x $folder/usr/bin/promtool ]]; then
+        mkdir -p "$folder"
+        (cd "$folder" && apt-get download -qq prometheus && dpkg-deb -x prometheus_*.deb . && rm ./*.deb)
+    fi
+    PATH=$folder/usr/bin:$PATH
+}
+
 require_micromamba() {
     command -v micromamba >/dev/null || {
         echo "Install micromamba first: it fetches some linters, and Rust's library for macOS." >&2

@@ -32,5 +32,6 @@ mod support;
 mod swept_sockets;
 mod symbol;
 mod terminal;
+mod top;
 mod usage;
 mod workshop;

@@ -264,6 +264,10 @@ fn top_shows_remote_workers_by_name() {
         is_shown("a") && is_shown("b") && now["unreported"] == json!([])
     };
     eventually("two running workers", || shows("running"));
+    eventually("their jobs", || {
+        let jobs = sshd.scene.run("fanpipe top --jobs").output;
+        jobs.contains("attempt 1  0\n") && jobs.contains("attempt 1  1\n")
+    });
     sshd.scene.write("go", "");
     assert!(!run.finish().exits(0).log.contains('{'));
     eventually("two ended workers", || shows("ended"));

@@ -4,6 +4,7 @@ mod gateway;
 mod map;
 mod parallel;
 mod persistent;
+mod prometheus;
 mod room;
 mod secure;
 mod stock;

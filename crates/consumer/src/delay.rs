@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
@@ -84,6 +84,10 @@ impl Sink for Delay {
 
     fn capacity(&self) -> Capacity {
         self.inner.capacity().at_most(u64::from(!self.busy))
+    }
+
+    fn slots(&self) -> Option<Slots> {
+        self.inner.slots()
     }
 
     fn status(&self) -> SinkStatus {

@@ -19,10 +19,11 @@ pub use config::{
     FailureConfig, OwnerKind, Settings, SinkConfig, SourceConfig, ToolConfig, WhenFull,
 };
 pub use counts::Counts;
+pub use fanpipe_report::Slots;
 pub use held::Held;
 pub use printer::Printer;
 pub use pump::Pump;
 pub use stage::{
     End, Feedback, Halt, QueueSink, Sink, SinkStatus, Skipped, Source, SourceStatus, Stage,
 };
-pub use tool::{Pipeline, run_tool};
+pub use tool::{Pipeline, Rate, run_tool};

@@ -11,7 +11,7 @@ use std::time::Instant;
 use anyhow::anyhow;
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Load, Outcome, OutputPiece, Room, Span, Transfer};
-use fanpipe_report::SpoolCounts;
+use fanpipe_report::{Slots, SpoolCounts};
 
 /// What sources and sinks have in common.
 pub trait Stage {
@@ -91,6 +91,11 @@ pub trait Sink: Stage {
     /// How much a reliable source may ask its senders for.
     fn capacity(&self) -> Capacity {
         Capacity::window(self.room(), self.status().queued)
+    }
+
+    /// Describes its running commands for `fanpipe top`. This costs too much to be part of `status`.
+    fn slots(&self) -> Option<Slots> {
+        None
     }
 
     fn status(&self) -> SinkStatus;

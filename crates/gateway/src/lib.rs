@@ -23,6 +23,7 @@ use fanpipe_core::Settings;
 use fanpipe_core::flags::{SecurityFlags, positive, size_up_to};
 use fanpipe_net::{Address, install_credentials};
 use fanpipe_os::allow_open_files;
+use fanpipe_web::{AccessFlags, GuardedServer};
 
 use crate::destination::Destination;
 
@@ -54,7 +55,7 @@ pub struct Cli {
     max_size: u64,
 
     #[command(flatten)]
-    access: web::AccessFlags,
+    access: AccessFlags,
 
     #[command(flatten)]
     security: SecurityFlags,
@@ -70,10 +71,11 @@ pub fn main() -> ExitCode {
             Settings { hwm: Some(cli.hwm), max_size: cli.max_size, ..Settings::default() };
         let destination = |config| Arc::new(Destination::new(config, &settings));
         let destinations = Vec::from_iter(config::read(&cli.config)?.into_iter().map(destination));
-        let server = web::Server::bind(&cli.listen, &cli.access)?;
+        let server = GuardedServer::bind("--listen", &cli.listen, &cli.access)?;
         let relays = relay::open(&destinations, &settings)?;
-        let server = server.start(destinations, cli.max_size as usize)?;
-        let exit_code = relay::run(relays, settings.linger);
+        let observer = relay::Observer::open();
+        let server = web::start(server, destinations, cli.max_size as usize)?;
+        let exit_code = relay::run(relays, observer, settings.linger);
         // A second Ctrl-C asks for an end at once.
         let unread = if fanpipe_os::signals::received() < 2 { server.shut_down() } else { 0 };
         if unread > 0 {
@@ -81,6 +83,6 @@ pub fn main() -> ExitCode {
                 "{unread} unread: a queue's WebSocket subscriber may never get these messages"
             );
         }
-        exit_code.map(|code| code.max(u8::from(unread > 0)))
+        Ok(exit_code.max(u8::from(unread > 0)))
     })
 }

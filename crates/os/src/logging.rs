@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender, TrySendError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use log::{Level, LevelFilter};
 
@@ -46,14 +46,18 @@ pub(crate) fn install(name: String, level: LevelFilter) {
                 Level::Warn => "warning: ",
                 _ => "",
             };
+            let time = match log::max_level() >= LevelFilter::Debug {
+                true => format!("{} ", humantime::format_rfc3339_millis(SystemTime::now())),
+                false => String::new(),
+            };
             if let dropped @ 1.. = DROPPED.load(Relaxed) {
                 writeln!(
                     out,
-                    "{name}: warning: {dropped} log lines were lost while stderr was blocked"
+                    "{time}{name}: warning: {dropped} log lines were lost while stderr was blocked"
                 )?;
             }
             // Lines quote file names and text from peers, so control codes in them must be escaped.
-            let line = format!("{name}: {label}{}", record.args());
+            let line = format!("{time}{name}: {label}{}", record.args());
             write_escaped(out, line.as_bytes())?;
             writeln!(out)
         })

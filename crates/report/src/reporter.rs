@@ -1,6 +1,7 @@
 //! Publishes a tool's reports. It never blocks, and does next to nothing while nobody listens.
 
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use fanpipe_net::{Address, Attachment, Endpoint, Pattern, Port, SocketOptions, alias_of};
@@ -8,7 +9,7 @@ use fanpipe_protocol::Peer;
 
 use crate::folder;
 use crate::relay::{self, FORWARD};
-use crate::schema::{Arrival, Figures, Kind, SpoolCounts, ToolReport, VERSION};
+use crate::schema::{Arrival, Figures, Kind, Slots, SpoolCounts, ToolReport, VERSION};
 
 /// An unchanged report is repeated this often, as a sign of life.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -22,10 +23,27 @@ const ARRIVALS_KEPT: usize = 16;
 /// listener makes it wait.
 const FINAL_REPORT_TIMEOUT: Duration = Duration::from_millis(500);
 
+static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// A moment as reports give it: in microseconds since this process began to report.
+pub fn uptime_at(time: Instant) -> u64 {
+    time.saturating_duration_since(*STARTED).as_micros() as u64
+}
+
+/// The parts of a report that take some work to collect.
+#[derive(Default)]
+pub struct Details {
+    pub inputs: Vec<Attachment>,
+    pub outputs: Vec<Attachment>,
+    pub slots: Option<Slots>,
+}
+
 pub struct Reporter {
-    ports: Vec<Port>,
+    /// The socket that only this user can reach.
+    local: Option<Port>,
+    /// The sockets of `--report`.
+    remote: Vec<Port>,
     options: SocketOptions,
-    started: Instant,
     arrivals: VecDeque<(Instant, u64, Option<Peer>)>,
     last: ToolReport,
     next_heartbeat: Instant,
@@ -36,6 +54,7 @@ impl Reporter {
     /// Opens the report sockets. One that cannot be opened is left out, since the tool works
     /// without it.
     pub fn open(kind: Kind, name: Option<String>, remote: &[Address], now: Instant) -> Self {
+        LazyLock::force(&STARTED);
         let options = SocketOptions::for_reports(Pattern::Broadcast);
         let local = folder::own_socket().and_then(|path| {
             Port::open(
@@ -57,11 +76,10 @@ impl Reporter {
             pid: std::process::id(),
             ..ToolReport::default()
         };
-        let ports = remote.chain([local]).flatten().collect();
         Self {
-            ports,
+            local: local.ok(),
+            remote: remote.flatten().collect(),
             options,
-            started: now,
             arrivals: VecDeque::new(),
             last,
             next_heartbeat: now,
@@ -76,10 +94,10 @@ impl Reporter {
         self.arrivals.push_back((now, count, from));
     }
 
-    /// `attachments` gives the inputs and the outputs. It is called only if they are needed.
+    /// `details` is called only if they are needed.
     pub fn report(
         &mut self,
-        attachments: impl FnOnce() -> [Vec<Attachment>; 2],
+        details: impl FnOnce() -> Details,
         figures: Figures,
         spool: Option<SpoolCounts>,
         now: Instant,
@@ -95,10 +113,10 @@ impl Reporter {
         // it keeps its place in the diagram.
         let latest =
             |now: Vec<_>, before: &Vec<_>| if now.is_empty() { before.clone() } else { now };
-        let [inputs, outputs] = attachments();
+        let Details { inputs, outputs, slots } = details();
         let inputs = latest(inputs, &self.last.inputs);
         let outputs = latest(outputs, &self.last.outputs);
-        let report = ToolReport { inputs, outputs, figures, spool, ..self.last.clone() };
+        let report = ToolReport { inputs, outputs, figures, spool, slots, ..self.last.clone() };
         if report != self.last || now >= self.next_heartbeat {
             self.last = report;
             self.publish(now);
@@ -109,27 +127,27 @@ impl Reporter {
         let now = Instant::now();
         if self.has_listeners(now) {
             (self.last.figures, self.last.exit_code) = (figures, Some(exit_code));
-            (self.last.spool, self.next_forward) = (spool, now);
+            (self.last.spool, self.last.slots, self.next_forward) = (spool, None, now);
             self.publish_relayed();
             self.publish(now);
-            let connected = self.ports.into_iter().filter(|port| port.peers() > 0);
+            let connected = self.remote.into_iter().chain(self.local).filter(has_peer);
             connected.for_each(|port| port.close_by(now + FINAL_REPORT_TIMEOUT));
         }
     }
 
     fn has_listeners(&mut self, now: Instant) -> bool {
-        self.ports.retain_mut(|port| port.advance(&self.options, now).is_ok());
-        for port in self.ports.iter().filter(|port| port.has_had_peer) {
+        self.remote.retain_mut(|port| port.advance(&self.options, now).is_ok());
+        self.local.take_if(|port| port.advance(&self.options, now).is_err());
+        for port in self.remote.iter().chain(&self.local).filter(|port| port.has_had_peer) {
             // A new subscriber should not have to wait for the next change.
             while port.socket().recv_msg(zmq::DONTWAIT).is_ok() {
                 self.next_heartbeat = now;
             }
         }
-        FORWARD.get().is_some() || self.ports.iter().any(|port| port.peers() > 0)
+        FORWARD.get().is_some() || self.remote.iter().chain(&self.local).any(has_peer)
     }
 
     fn publish(&mut self, now: Instant) {
-        let uptime_at = |time: Instant| (time - self.started).as_micros() as u64;
         let arrival = |&(at, count, ref from): &(_, _, Option<Peer>)| Arrival {
             at: uptime_at(at),
             count,
@@ -138,25 +156,37 @@ impl Reporter {
         self.last.uptime = uptime_at(now);
         self.last.arrivals = self.arrivals.iter().map(arrival).collect();
         self.next_heartbeat = now + HEARTBEAT;
-        let json = to_json(&self.last);
-        self.send(&json);
+        self.send(&self.last);
         if let Some(forward) = FORWARD.get().filter(|_| now >= self.next_forward) {
             self.next_forward = now + FORWARD_INTERVAL;
-            forward(&json);
+            forward(&to_json(&self.last));
         }
     }
 
     /// A run's first output is the socket of its own workers.
     fn publish_relayed(&self) {
         let reports = self.last.outputs.first().into_iter().flat_map(relay::take);
-        reports.for_each(|report| self.send(&to_json(&report)));
+        reports.for_each(|report| self.send(&report));
     }
 
-    fn send(&self, json: &[u8]) {
-        for port in self.ports.iter().filter(|port| port.peers() > 0) {
-            let _ = port.socket().send(json, zmq::DONTWAIT);
+    fn send(&self, report: &ToolReport) {
+        if let Some(port) = self.local.as_ref().filter(|port| has_peer(port)) {
+            let _ = port.socket().send(to_json(report), zmq::DONTWAIT);
+        }
+        for port in self.remote.iter().filter(|port| has_peer(port)) {
+            let _ = port.socket().send(to_json(&without_job_text(report)), zmq::DONTWAIT);
         }
     }
+}
+
+fn has_peer(port: &Port) -> bool {
+    port.peers() > 0
+}
+
+fn without_job_text(report: &ToolReport) -> ToolReport {
+    let mut report = report.clone();
+    report.running_jobs_mut().iter_mut().for_each(|job| job.text = None);
+    report
 }
 
 fn to_json(report: &ToolReport) -> Vec<u8> {

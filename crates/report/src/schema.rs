@@ -60,9 +60,61 @@ pub struct ToolReport {
     /// Set by a device that has a spool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spool: Option<SpoolCounts>,
+    /// Set by a consumer that runs commands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<Slots>,
     /// Whether a run has passed it on for one of its remote workers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_relayed: bool,
+}
+
+impl ToolReport {
+    /// The jobs that its slots run, the longest first.
+    pub fn running_jobs(&self) -> &[RunningJob] {
+        self.slots.as_ref().map_or(&[], |slots| &slots.jobs)
+    }
+
+    pub fn running_jobs_mut(&mut self) -> &mut [RunningJob] {
+        self.slots.as_mut().map_or(&mut [], |slots| &mut slots.jobs)
+    }
+}
+
+/// What a worker's slots are doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Slots {
+    /// The value of `-j`.
+    pub total: u64,
+    pub busy: u64,
+    /// The jobs that have run longest, in that order.
+    pub jobs: Vec<RunningJob>,
+}
+
+impl Slots {
+    /// The most jobs that a report names. With [`RunningJob::MAX_TEXT`], this keeps a report within
+    /// the 64 KiB that a remote worker can forward.
+    pub const MAX_JOBS: usize = 128;
+}
+
+/// The job, or the first job of the batch, that one slot is working on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunningJob {
+    pub slot: u64,
+    /// The tool's uptime when the job started, in microseconds.
+    pub started: u64,
+    pub attempt: u32,
+    /// Jobs have no id in plain and pubsub mode.
+    pub id: Option<String>,
+    /// How many more jobs are in its batch.
+    pub more: u64,
+    /// The start of the job, with its control codes escaped.
+    pub text: Option<String>,
+}
+
+impl RunningJob {
+    /// How many bytes of its text are kept.
+    pub const MAX_TEXT: usize = 120;
 }
 
 /// How many jobs a device's spool holds now, whichever run of the device stored them.

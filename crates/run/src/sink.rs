@@ -4,7 +4,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use fanpipe_consumer::Preview;
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
@@ -94,6 +94,10 @@ impl Sink for RunSink {
 
     fn capacity(&self) -> Capacity {
         self.inner.capacity()
+    }
+
+    fn slots(&self) -> Option<Slots> {
+        self.inner.slots()
     }
 
     fn status(&self) -> SinkStatus {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use fanpipe_report::{Kind, Listener, ListenerEvent, ToolReport};
+use fanpipe_report::{Kind, Listener, ListenerEvent, RunningJob, ToolReport};
 
 use crate::tool::{State, Tool};
 use crate::unreported::Unreported;
@@ -94,6 +94,12 @@ impl Board {
         self.now - tool.last_seen > FADE_AFTER
     }
 
+    /// How long one of the tool's jobs has run, if it has not ended since the last report.
+    pub(crate) fn age_of(&self, tool: &Tool, job: &RunningJob) -> Duration {
+        Duration::from_micros(tool.report.uptime.saturating_sub(job.started))
+            + (self.now - tool.last_seen)
+    }
+
     fn update(&mut self, mut report: ToolReport, is_local: bool) {
         let started_at = (self.now - self.started).as_micros() as i128 - i128::from(report.uptime);
         if !self.tools.iter().any(|tool| tool.report.id == report.id) {
@@ -111,6 +117,12 @@ impl Board {
         }
         if report.uptime < tool.report.uptime || (!tool.is_alive() && report.exit_code.is_none()) {
             return;
+        }
+        // Of the two copies of a report, only the local one has the text of jobs.
+        for (job, known) in report.running_jobs_mut().iter_mut().zip(tool.report.running_jobs()) {
+            if job.text.is_none() && (job.slot, job.started) == (known.slot, known.started) {
+                job.text.clone_from(&known.text);
+            }
         }
         let newest = tool.arrivals.back().map(|arrival| arrival.at);
         tool.arrivals.extend(report.arrivals.drain(..).filter(|arrival| Some(arrival.at) > newest));

@@ -1,11 +1,13 @@
 //! `fanpipe top`: a live picture of running pipelines.
 //!
 //! A [`Board`] keeps the latest report of each tool, `layout` arranges the tools according to their
-//! connections, and `view` draws the result.
+//! connections, and `view` draws the result. `jobs` and `metrics` are other views of the board.
 
 mod board;
+mod jobs;
 mod json;
 mod layout;
+mod metrics;
 mod screen;
 mod tool;
 mod unreported;
@@ -19,6 +21,7 @@ use fanpipe_core::flags::SecurityFlags;
 use fanpipe_net::Address;
 use fanpipe_os::signals;
 use fanpipe_report::Listener;
+use fanpipe_web::AccessFlags;
 
 pub use board::Board;
 pub use screen::{Key, Screen};
@@ -33,6 +36,7 @@ const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_SNAPSHOT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Args)]
+#[command(mut_group("AccessFlags", |group| group.requires("metrics")))]
 pub struct Flags {
     /// Also show the tools that --report to this address, such as '*:9997'; repeatable
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(fanpipe_report::PORT))]
@@ -46,25 +50,49 @@ pub struct Flags {
     #[arg(long)]
     once: bool,
 
+    /// Print a line for each running job, longest first, and exit
+    #[arg(long)]
+    jobs: bool,
+
+    /// Serve /metrics to Prometheus, at PORT on loopback, HOST:PORT or '*:PORT'
+    #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(metrics::PORT))]
+    #[arg(conflicts_with_all = ["json", "once", "jobs"])]
+    metrics: Option<Address>,
+
+    #[command(flatten)]
+    access: AccessFlags,
+
     #[command(flatten)]
     security: SecurityFlags,
 }
 
-/// Shows the live view until the user quits, or prints snapshots if the flags ask for them or
-/// stdout is not a terminal.
+/// Shows the live view until the user quits, or prints snapshots if stdout is not a terminal. The
+/// flags may ask for snapshots or metrics instead.
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
     fanpipe_net::install_credentials(&flags.security.files())?;
     let mut listener = Listener::open(&flags.bind)?;
+    if let Some(address) = &flags.metrics {
+        return metrics::serve(address, &flags.access, listener);
+    }
     let mut board = Board::new(Instant::now());
-    if flags.json || flags.once || !io::stdout().is_terminal() {
+    if flags.json || flags.once || flags.jobs || !io::stdout().is_terminal() {
         return print_snapshots(flags, &mut listener, &mut board);
     }
-    let mut screen = Screen::open()?;
+    let caption = Caption { keys: &[("j", "jobs"), ("q", "quit")], ..Caption::default() };
+    let (mut screen, mut shows_jobs) = (Screen::open()?, false);
     loop {
         board.listen_to(&mut listener)?;
-        screen.draw(&board, &Caption::default())?;
-        if screen.next_key(FRAME) == Some(Key::Quit) {
-            return Ok(());
+        match shows_jobs {
+            true => screen.draw_jobs(&board)?,
+            false => screen.draw(&board, &caption)?,
+        }
+        match screen.next_key(FRAME) {
+            Some(Key::Quit) => return Ok(()),
+            Some(Key::Char('j')) => {
+                shows_jobs = !shows_jobs;
+                screen.scroll_to_start();
+            }
+            _ => {}
         }
     }
 }
@@ -76,7 +104,7 @@ fn print_snapshots(
 ) -> anyhow::Result<()> {
     let mut due = Instant::now() + FIRST_SNAPSHOT_TIMEOUT;
     let wait_until = due + unreported::SETTLE_TIME;
-    let (mut is_first, is_only_one) = (true, flags.once || !flags.json);
+    let (mut is_first, is_only_one) = (true, flags.once || flags.jobs || !flags.json);
     while signals::received() == 0 {
         board.listen_to(listener)?;
         let silent_pids =
@@ -90,14 +118,27 @@ fn print_snapshots(
                     "the tool with process id {pid} is not shown, because it sent no report; it is stopped or stuck"
                 );
             }
-            let snapshot = if flags.json { json::snapshot(board) } else { view::as_text(board) };
-            writeln!(io::stdout(), "{snapshot}")?;
+            print_snapshot(flags, board)?;
             if is_only_one {
                 break;
             }
             (due, is_first) = (Instant::now() + SNAPSHOT_INTERVAL, false);
         }
         std::thread::sleep(FRAME);
+    }
+    Ok(())
+}
+
+fn print_snapshot(flags: &Flags, board: &Board) -> io::Result<()> {
+    let lines = match (flags.jobs, flags.json) {
+        (true, true) => jobs::json_lines(board),
+        (true, false) => jobs::lines(board),
+        (false, true) => vec![json::snapshot(board)],
+        (false, false) => vec![view::as_text(board)],
+    };
+    lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"))?;
+    if let Some(note) = jobs::note(board).filter(|_| flags.jobs) {
+        log::info!("{note}");
     }
     Ok(())
 }

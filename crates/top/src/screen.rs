@@ -8,6 +8,7 @@ use std::time::Duration;
 use fanpipe_os::logging::LogHold;
 use fanpipe_os::signals;
 use ratatui::DefaultTerminal;
+use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Position;
 
@@ -57,8 +58,20 @@ impl Screen {
     }
 
     pub fn draw(&mut self, board: &Board, caption: &Caption) -> io::Result<()> {
+        self.draw_with(|scroll, buffer| view::draw(board, caption, scroll, buffer))
+    }
+
+    pub(crate) fn draw_jobs(&mut self, board: &Board) -> io::Result<()> {
+        self.draw_with(|scroll, buffer| view::draw_jobs(board, scroll, buffer))
+    }
+
+    pub(crate) fn scroll_to_start(&mut self) {
+        self.scroll = Position::ORIGIN;
+    }
+
+    fn draw_with(&mut self, draw: impl FnOnce(&mut Position, &mut Buffer)) -> io::Result<()> {
         self.terminal.draw(|frame| {
-            view::draw(board, caption, &mut self.scroll, frame.buffer_mut());
+            draw(&mut self.scroll, frame.buffer_mut());
             if !self.colour {
                 view::remove_colour(frame.buffer_mut());
             }

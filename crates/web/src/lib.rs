@@ -17,7 +17,7 @@
 //! }
 //!
 //! let routes = Router::new().route("/", get(async || page("Hello"))).route("/echo", get(echo));
-//! let server = Server::bind(&Address::loopback(0))?;
+//! let server = Server::bind("--listen", &Address::loopback(0))?;
 //! println!("http://{}", server.address());
 //! let running = server.start(routes, Access::default(), Limits::new(2048))?;
 //! running.shut_down();
@@ -28,6 +28,7 @@ mod access;
 mod client;
 mod clients;
 mod connection;
+mod guard;
 mod limits;
 mod responses;
 mod server;
@@ -36,6 +37,7 @@ mod websocket;
 
 pub use access::{Access, is_same_secret, parse_host, parse_origin};
 pub use client::Client;
+pub use guard::{AccessFlags, GuardedServer};
 pub use limits::Limits;
 pub use responses::{error_response, error_text, page};
 pub use server::{Running, Server};

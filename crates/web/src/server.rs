@@ -45,11 +45,11 @@ pub struct Running {
 }
 
 impl Server {
-    /// Binds the value of a `--listen` flag. `*` takes IPv4 and IPv6, and port 0 any free port.
-    pub fn bind(address: &Address) -> anyhow::Result<Self> {
-        let Address::Tcp { host, port } = address else { bail!("--listen takes a TCP address") };
+    /// Binds `address`, the value of `flag`. `*` takes IPv4 and IPv6, and port 0 any free port.
+    pub fn bind(flag: &str, address: &Address) -> anyhow::Result<Self> {
+        let Address::Tcp { host, port } = address else { bail!("{flag} takes a TCP address") };
         let listener =
-            listen(host, *port).with_context(|| format!("cannot --listen on {host}:{port}"))?;
+            listen(host, *port).with_context(|| format!("cannot use {flag} {host}:{port}"))?;
         Ok(Self { address: listener.local_addr()?, listener, host: host.to_ascii_lowercase() })
     }
 

@@ -66,7 +66,7 @@ impl Site {
         let (sender, departures) = channel();
         let routes = Router::new().route("/", post(async |_: Bytes| ()));
         let routes = routes.route("/{kind}", get(subscribe)).with_state(sender);
-        let server = Server::bind(&Address::loopback(0)).unwrap();
+        let server = Server::bind("--listen", &Address::loopback(0)).unwrap();
         let address = server.address();
         let _running = server.start(routes, Access::default(), limits).unwrap();
         Self { address, departures, _running }

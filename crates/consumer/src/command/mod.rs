@@ -1,5 +1,6 @@
 //! Runs a command for each message.
 
+mod activity;
 mod capture;
 mod fault;
 mod files;

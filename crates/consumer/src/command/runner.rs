@@ -12,6 +12,7 @@ use fanpipe_os::{Command, Stdio, signals};
 use fanpipe_protocol::worker::{Finished, Slot};
 use fanpipe_protocol::{Detail, Extensions, Jobs, Message, Outcome, Verdict};
 
+use super::activity::Activity;
 use super::capture::{Capture, Rest};
 use super::fault::{BadStatus, Fault, FaultPolicy, shortage};
 use super::files::JobFiles;
@@ -38,6 +39,7 @@ pub struct Runner {
     pub(super) max_size: u64,
     pub(super) timeout: Option<Duration>,
     pub(super) groups: Groups,
+    pub(super) activity: Arc<Activity>,
     pub(super) outbox: Arc<Outbox>,
     pub(super) programs: Programs,
     pub(super) files: Option<Arc<dyn JobFiles>>,
@@ -69,6 +71,7 @@ impl Runner {
             max_size: config.tool.settings.max_size,
             timeout: command.timeout,
             groups: Groups::default(),
+            activity: Arc::new(Activity::new(is_reliable)),
             outbox: Arc::default(),
             programs: Programs::new(command),
             files,

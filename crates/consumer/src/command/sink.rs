@@ -5,13 +5,14 @@ use std::task::Poll;
 use std::time::Instant;
 
 use anyhow::ensure;
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Mode, Watch};
 use fanpipe_os::terminal::stdout_reader_is_gone;
 use fanpipe_os::{allow_open_files, signals};
 use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, SchedulerConfig};
 use fanpipe_protocol::{Capacity, Event, Jobs, Load, Room, Verdict};
 
+use super::activity::Activity;
 use super::threads::{SharedScheduler, Threads, run_commands};
 use super::{JobFiles, Outbox, Runner, persistent};
 use crate::config::{CommandConfig, Config};
@@ -23,6 +24,7 @@ const FILES_BESIDE_SLOTS: u64 = 64;
 pub struct CommandSink {
     scheduler: Arc<SharedScheduler>,
     pub outbox: Arc<Outbox>,
+    activity: Arc<Activity>,
     settings: SchedulerConfig,
     is_persistent: bool,
     logs_failures: bool,
@@ -63,7 +65,7 @@ impl CommandSink {
             can_return: config.mode.is_reliable(),
         };
         let serve = if is_persistent { persistent::serve } else { run_commands };
-        let outbox = Arc::clone(&runner.outbox);
+        let (outbox, activity) = (Arc::clone(&runner.outbox), Arc::clone(&runner.activity));
         let scheduler = Arc::new_cyclic(|shared| {
             Mutex::new(Scheduler::new(settings, Threads::new(runner, serve, shared.clone())))
         });
@@ -73,6 +75,7 @@ impl CommandSink {
         let sink = Self {
             scheduler,
             outbox,
+            activity,
             settings,
             is_persistent,
             logs_failures,
@@ -215,6 +218,11 @@ impl Sink for CommandSink {
 
     fn capacity(&self) -> Capacity {
         self.scheduler().capacity()
+    }
+
+    fn slots(&self) -> Option<Slots> {
+        let busy = self.scheduler().running();
+        Some(Slots { total: self.settings.slots, busy, jobs: self.activity.longest() })
     }
 
     fn status(&self) -> SinkStatus {

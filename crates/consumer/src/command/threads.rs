@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fanpipe_core::Halt;
 use fanpipe_os::{start_thread, wake};
@@ -121,6 +121,7 @@ pub fn run_commands(
     scheduler: &Weak<SharedScheduler>,
 ) -> Result<(), Halt> {
     for jobs in inbox {
+        let _listed = runner.activity.list(slot, &jobs, jobs.len(), Duration::ZERO);
         let (ready, mut ended) = runner.prepare_files(jobs)?;
         for jobs in ready {
             let mut finished = runner.run(slot, jobs)?;

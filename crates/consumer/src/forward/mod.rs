@@ -8,7 +8,7 @@ use std::io;
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_os::process_id;
 use fanpipe_protocol::{
@@ -227,6 +227,10 @@ impl Sink for Forward {
         let own = self.commands.capacity();
         let workers = own.workers.unwrap_or_else(|| Workers::only(process_id()));
         Capacity { workers: Some(Workers { hands_off, ..workers }), ..own }
+    }
+
+    fn slots(&self) -> Option<Slots> {
+        self.commands.slots()
     }
 
     fn status(&self) -> SinkStatus {

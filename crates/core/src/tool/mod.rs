@@ -8,3 +8,4 @@ mod progress;
 mod rate;
 
 pub use event_loop::{Pipeline, run_tool};
+pub use rate::Rate;

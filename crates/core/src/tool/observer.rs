@@ -6,7 +6,7 @@ use anyhow::bail;
 use bytesize::ByteSize;
 use fanpipe_net::{Explainer, Wait, WaitKind};
 use fanpipe_protocol::{Jobs, Load, Room};
-use fanpipe_report::{Figures, Kind, Reporter};
+use fanpipe_report::{Details, Figures, Kind, Reporter};
 use humantime::format_duration;
 
 use super::progress;
@@ -98,7 +98,7 @@ impl Observer {
             waits.into_iter().flatten().next().map(|wait| (wait.kind, wait.advice)).unzip();
         let busy = !stalled || counts.in_progress() + status.dealt > 0;
         self.reporter.report(
-            || [source.attachments(), sink.attachments()],
+            || details(source, sink),
             Figures { rate, busy, waiting, advice, ..figures(counts, status) },
             sink.status().spool,
             now,
@@ -117,7 +117,7 @@ impl Observer {
         self.explainers[0].observe(wait.as_ref(), now);
         let (waiting, advice) = wait.map(|wait| (wait.kind, wait.advice)).unzip();
         self.reporter.report(
-            || [source.attachments(), sink.attachments()],
+            || details(source, sink),
             Figures { waiting, advice, ..figures(counts, sink.status()) },
             sink.status().spool,
             now,
@@ -127,6 +127,10 @@ impl Observer {
     pub fn finish(self, sink: SinkStatus, counts: &Counts, exit_code: u8) {
         self.reporter.finish(figures(counts, sink), sink.spool, exit_code);
     }
+}
+
+fn details(source: &dyn Source, sink: &dyn Sink) -> Details {
+    Details { inputs: source.attachments(), outputs: sink.attachments(), slots: sink.slots() }
 }
 
 fn figures(counts: &Counts, SinkStatus { queued, mark, .. }: SinkStatus) -> Figures {

@@ -43,7 +43,7 @@ const OTHER_FILES: u64 = 64;
 /// Serves the room until a signal arrives.
 pub fn run(listen: &Address) -> anyhow::Result<()> {
     let room = Arc::new(SharedClassroom::new(capacity()));
-    let server = Server::bind(listen)?;
+    let server = Server::bind("--listen", listen)?;
     let links = Links::new(listen, server.address())?;
     let mut pipeline = Pipeline::start(room.lock().setup)?;
     let announcement = links.announcement();

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fanpipe_core::modes::open_source;
-use fanpipe_core::{Feedback, Halt, Pump, Settings, Sink, SinkStatus, Source, SourceConfig, Stage};
-use fanpipe_net::{Explainer, Watch};
+use fanpipe_core::{
+    Counts, Feedback, Halt, Pump, Settings, Sink, SinkStatus, Source, SourceConfig, Stage,
+};
+use fanpipe_net::{Attachment, Explainer, Watch};
 use fanpipe_protocol::{Jobs, Load, Queue, Role, Room, Verdict};
 
 use crate::config::Kind;
@@ -107,6 +109,14 @@ impl<'a> Inbound<'a> {
     /// How many messages have arrived that no web subscriber has been given.
     pub fn undelivered(&self) -> u64 {
         self.subscribers.arrived.load().messages
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.pump.counts
+    }
+
+    pub fn attachments(&self) -> Vec<Attachment> {
+        self.input.iter().flat_map(|input| input.attachments()).collect()
     }
 
     fn open_input(&self) -> anyhow::Result<Option<Box<dyn Source>>> {

@@ -1,6 +1,7 @@
 //! The main thread: moves each destination's messages between its sockets and the web side.
 
 mod inbound;
+mod observer;
 mod outbound;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use fanpipe_net::Watch;
 use fanpipe_os::signals;
 
 use self::inbound::Inbound;
+pub use self::observer::Observer;
 use self::outbound::Outbound;
 use crate::destination::Destination;
 
@@ -37,23 +39,25 @@ pub fn open<'a>(
 
 /// Relays until a signal arrives, lets the queues drain for up to `linger`, and returns the exit
 /// code.
-pub fn run(mut relays: Vec<Relay<'_>>, linger: Duration) -> anyhow::Result<u8> {
-    let ended = serve(&mut relays, linger);
+pub fn run(mut relays: Vec<Relay<'_>>, mut observer: Observer, linger: Duration) -> u8 {
+    let ended = serve(&mut relays, &mut observer, linger);
     let left: u64 = relays.iter().map(Relay::undelivered).sum();
     if left > 0 {
         log::warn!("{left} left: these messages were accepted, but no reader received them");
     }
-    Ok(match ended {
+    let exit_code = match ended {
         Ok(()) => u8::from(left > 0),
         Err(Halt::Failed(error) | Halt::Refused(error)) => {
             log::error!("{error:#}");
             1
         }
         Err(Halt::SecondSignal | Halt::ReaderGone) => signals::INTERRUPTED,
-    })
+    };
+    observer.finish(&relays, exit_code);
+    exit_code
 }
 
-fn serve(relays: &mut [Relay<'_>], linger: Duration) -> Result<(), Halt> {
+fn serve(relays: &mut [Relay<'_>], observer: &mut Observer, linger: Duration) -> Result<(), Halt> {
     let (mut deadline, mut is_closing) = (None, false);
     loop {
         let now = Instant::now();
@@ -71,6 +75,7 @@ fn serve(relays: &mut [Relay<'_>], linger: Duration) -> Result<(), Halt> {
                 relay.turn(now, deadline.is_none())?
             };
         }
+        observer.look(relays, now);
         if is_closing && !more_to_do {
             // The web thread may still be writing the last events.
             std::thread::sleep(TICK);

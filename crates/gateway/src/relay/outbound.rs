@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use fanpipe_core::modes::open_queue_sink;
 use fanpipe_core::{
-    Feedback, Halt, Pump, QueueSink, Settings, Sink, SinkConfig, SinkStatus, Source, Stage,
+    Counts, Feedback, Halt, Pump, QueueSink, Settings, Sink, SinkConfig, SinkStatus, Source, Stage,
 };
-use fanpipe_net::{Address, Endpoint, Watch};
+use fanpipe_net::{Address, Attachment, Endpoint, Watch};
 use fanpipe_protocol::{Jobs, Queue, Room, Verdict};
 
 use crate::config::Kind;
@@ -56,6 +56,19 @@ impl Outbound {
 
     pub fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         self.readers.output.close(now)
+    }
+
+    pub fn counts(&self) -> Counts {
+        let counts = self.pump.counts;
+        match self.readers.destination.config.kind {
+            Kind::Topic => counts,
+            // A queue's output drops only the messages that the web subscriber has had instead.
+            Kind::Queue => Counts { sent: counts.sent + counts.dropped, dropped: 0, ..counts },
+        }
+    }
+
+    pub fn attachments(&self) -> Vec<Attachment> {
+        self.readers.output.attachments()
     }
 
     /// Whether a ZeroMQ reader is connected.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Stage};
+use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
@@ -96,6 +96,10 @@ impl Sink for WorkerSink {
 
     fn capacity(&self) -> Capacity {
         self.inner.capacity()
+    }
+
+    fn slots(&self) -> Option<Slots> {
+        self.inner.slots()
     }
 
     fn status(&self) -> SinkStatus {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
+use fanpipe_core::{Feedback, Halt, QueueSink, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
 use fanpipe_os::process_id;
 use fanpipe_protocol::{
@@ -365,6 +365,10 @@ impl Sink for Spool {
     fn capacity(&self) -> Capacity {
         let workers = Some(Workers { hands_off: true, ..Workers::only(process_id()) });
         Capacity { workers, ..Capacity::window(self.room(), self.admission.unstored) }
+    }
+
+    fn slots(&self) -> Option<Slots> {
+        self.output.slots()
     }
 
     fn status(&self) -> SinkStatus {

@@ -15,8 +15,10 @@ use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
 use crate::board::Board;
+use crate::jobs;
 use crate::layout::Layout;
 use crate::tool::{State, Tool};
+use canvas::Canvas;
 use diagram::Diagram;
 
 const MAX_STRIPS: usize = 3;
@@ -77,13 +79,42 @@ pub fn draw(board: &Board, caption: &Caption, scroll: &mut Position, buffer: &mu
     Paragraph::new(note).wrap(Wrap { trim: true }).render(notes, buffer);
     let status = caption.aside.as_deref().unwrap_or_default();
     Line::from(card::truncate(status, area.width.into())).render(aside, buffer);
-    Line::from_iter(caption.keys.iter().flat_map(|&(key, effect)| {
+    key_line(caption.keys).render(keys, buffer);
+    if is_cut {
+        scroll_hint().render(title, buffer);
+    }
+}
+
+/// Draws the list of running jobs, in place of the diagram.
+pub fn draw_jobs(board: &Board, scroll: &mut Position, buffer: &mut Buffer) {
+    let rows =
+        [Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)];
+    let [title, window, note, keys] = Split::vertical(rows).areas(buffer.area);
+    Line::from("fanpipe top: running jobs, longest first").bold().render(title, buffer);
+    Line::from(jobs::note(board).unwrap_or_default()).render(note, buffer);
+    key_line(&[("j", "tools"), ("q", "quit")]).render(keys, buffer);
+
+    let list = Text::from_iter(jobs::lines(board));
+    let hidden =
+        |size: usize, shown: u16| u16::try_from(size).unwrap_or(u16::MAX).saturating_sub(shown);
+    let most =
+        Position::new(hidden(list.width(), window.width), hidden(list.height(), window.height));
+    *scroll = Position::new(scroll.x.min(most.x), scroll.y.min(most.y));
+    if most != Position::ORIGIN {
+        scroll_hint().render(title, buffer);
+    }
+    let mut canvas = Canvas { buffer, window, scroll: *scroll };
+    list.iter().enumerate().for_each(|(y, line)| canvas.write(0, y, line, usize::MAX));
+}
+
+fn key_line(keys: &[(&'static str, &'static str)]) -> Line<'static> {
+    Line::from_iter(keys.iter().flat_map(|&(key, effect)| {
         [Span::from(key).bold().reversed(), Span::from(format!(" {effect}  "))]
     }))
-    .render(keys, buffer);
-    if is_cut {
-        Line::from(" arrow keys show more ").reversed().right_aligned().render(title, buffer);
-    }
+}
+
+fn scroll_hint() -> Line<'static> {
+    Line::from(" arrow keys show more ").reversed().right_aligned()
 }
 
 /// Renders all tools as plain text, for a file or a pipe.

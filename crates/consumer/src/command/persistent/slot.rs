@@ -19,6 +19,7 @@ use super::conversation::Answer;
 use super::exchange::Exchange;
 use super::protocol::{Greeting, VERSION};
 use crate::command::Runner;
+use crate::command::activity::Listed;
 use crate::command::fault::{BadStatus, Fault};
 use crate::command::threads::{SharedScheduler, update};
 use crate::forward::split;
@@ -203,7 +204,7 @@ impl<'a> Server<'a> {
         }
         let sent = exchange.clock();
         let (mut reported, mut last_answer) = (sent, sent);
-        let mut has_tried_withdrawal = false;
+        let (mut has_tried_withdrawal, mut listed) = (false, None);
         ready.into_iter().try_for_each(|jobs| exchange.send(jobs))?;
         while !exchange.state.unanswered.is_empty() {
             let answers = exchange.state.answers.len();
@@ -214,7 +215,11 @@ impl<'a> Server<'a> {
             }
             let now = exchange.clock();
             if exchange.state.answers.len() > answers {
-                last_answer = now;
+                (last_answer, listed) = (now, None);
+            }
+            // A quick job is never listed, and so costs nothing.
+            if listed.is_none() && now >= last_answer + TICK {
+                listed = self.list_first(exchange, now - last_answer);
             }
             let has_more = !exchange.state.unanswered.is_empty();
             let is_long = has_tried_withdrawal && last_answer == now && has_more;
@@ -252,6 +257,13 @@ impl<'a> Server<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Lists the first unanswered job for `fanpipe top`. The rest of a stream waits behind it.
+    fn list_first(&self, exchange: &Exchange<'_>, age: Duration) -> Option<Listed<'a>> {
+        let first = exchange.state.unanswered.values().next()?;
+        let count = self.runner.programs.batch.map_or(1, |_| exchange.state.count_unanswered());
+        Some(self.runner.activity.list(self.slot, first, count, age))
     }
 
     /// Closes the program's stdin, and waits for its exit. There is no limit, because it may be

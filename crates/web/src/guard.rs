@@ -1,15 +1,22 @@
-//! Who may use the gateway: its flags, the token, and the headers for pages on other sites.
+//! Who may use a server that is meant for programs: the flags, the token, and the headers for pages on other sites.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::ensure;
+use axum::Router;
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use clap::Args;
-use fanpipe_net::read_secret;
-use fanpipe_web::{Access, error_response, is_same_secret, parse_host, parse_origin};
+use fanpipe_net::{Address, read_secret, resolve};
+
+use crate::access::{Access, is_same_secret, parse_host, parse_origin};
+use crate::limits::Limits;
+use crate::responses::error_response;
+use crate::server::{Running, Server};
 
 #[derive(Args)]
 #[command(next_help_heading = "Web clients")]
@@ -18,7 +25,7 @@ pub struct AccessFlags {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 
-    /// Let pages from here use the gateway, such as https://app.example; repeatable
+    /// Let pages from here send requests, such as https://app.example; repeatable
     #[arg(long, value_name = "ORIGIN", value_parser = parse_origin)]
     allow_origin: Vec<String>,
 
@@ -27,30 +34,51 @@ pub struct AccessFlags {
     allow_host: Vec<String>,
 }
 
-impl AccessFlags {
-    pub fn token(&self) -> anyhow::Result<Option<Arc<str>>> {
+/// A [`Server`] that applies the [`AccessFlags`].
+pub struct GuardedServer {
+    server: Server,
+    access: Access,
+    token: Option<Arc<str>>,
+}
+
+impl GuardedServer {
+    /// Binds `address`, which is the value of `flag`. Beyond loopback, that needs a token.
+    pub fn bind(flag: &str, address: &Address, flags: &AccessFlags) -> anyhow::Result<Self> {
         let read = |path| read_secret("--token-file", path).map(Arc::from);
-        self.token_file.as_deref().map(read).transpose()
+        let token = flags.token_file.as_deref().map(read).transpose()?;
+        if let (Address::Tcp { host, port }, None) = (address, &token) {
+            // A name that cannot be looked up is left for `bind` to report.
+            let is_open = host == "*" || resolve(host).is_ok_and(|ips| !ips[0].is_loopback());
+            ensure!(
+                !is_open,
+                "cannot use {flag} {host}:{port}: other machines could reach it, so it needs a \
+                 --token-file"
+            );
+        }
+        let access = Access {
+            hosts: flags.allow_host.clone(),
+            origins: flags.allow_origin.clone(),
+            host_refusal: "this Host is not allowed; start the server with --allow-host to allow it",
+            origin_refusal: "this Origin is not allowed; start the server with --allow-origin to allow it",
+            ..Access::default()
+        };
+        Ok(Self { server: Server::bind(flag, address)?, access, token })
     }
 
-    pub fn access(&self) -> Access {
-        Access {
-            hosts: self.allow_host.clone(),
-            origins: self.allow_origin.clone(),
-            host_refusal: "this Host is not allowed; start the gateway with --allow-host to allow it",
-            origin_refusal: "this Origin is not allowed; start the gateway with --allow-origin to allow it",
-            ..Access::default()
-        }
+    /// The address that was bound.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
+    }
+
+    /// Serves `routes` on a new thread.
+    pub fn start(self, routes: Router, limits: Limits) -> anyhow::Result<Running> {
+        self.server.start(routes.layer(from_fn_with_state(self.token, check)), self.access, limits)
     }
 }
 
 /// The middleware that checks the token and adds the CORS headers. The server has already refused
 /// any origin that is not allowed.
-pub async fn check(
-    State(token): State<Option<Arc<str>>>,
-    request: Request,
-    next: Next,
-) -> Response {
+async fn check(State(token): State<Option<Arc<str>>>, request: Request, next: Next) -> Response {
     let origin = request.headers().get(header::ORIGIN).cloned();
     let mut response = if request.method() == Method::OPTIONS {
         let allowed = [(header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, content-type")];
@@ -82,7 +110,7 @@ fn has_token(request: &Request, token: &str) -> bool {
     given.is_some_and(|given| is_same_secret(given, token))
 }
 
-/// The built-in page needs no token: it holds no secret, and asks the user for the token.
+/// The front page needs no token, so it must hold no secret. The gateway's asks the user for the token.
 fn is_page(request: &Request) -> bool {
     request.uri().path() == "/"
 }
