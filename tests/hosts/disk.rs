@@ -73,7 +73,7 @@ fn jobs_can_fail_on_a_full_disk_and_be_purged() {
         eventually("the failures", || !status().contains("failed 0\n"));
         eventually("the purge", || {
             disk.0.run("fanpipe spool purge disk/spool");
-            status() == "waiting 0\nfailed 0\nbytes 0\nrunning 0\n"
+            status().starts_with("waiting 0\nfailed 0\nbytes 0\nrunning 0\n")
         });
     }
 }

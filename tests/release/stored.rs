@@ -48,7 +48,7 @@ fn a_spool_keeps_its_waiting_and_failed_jobs_and_their_attempts() {
         let (stored, _) = status.split_once("running ").unwrap();
         assert_eq!(
             scene.run("fanpipe spool status spool").exits(0).output,
-            format!("{stored}running 0\n")
+            format!("{stored}running 0\ndevice stopped\n")
         );
         assert_eq!(scene.run("fanpipe spool failed spool").exits(0).output, "bad\n");
         scene.write("go", "");

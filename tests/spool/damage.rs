@@ -62,7 +62,7 @@ fn a_batch_with_a_flipped_byte_is_set_aside_and_the_rest_is_delivered() {
         spool.command("results", &ids[1]).exits(1).logs("2 damaged");
 
         spool.command("delete", &ids[1]).exits(0);
-        assert_eq!(spool.command("status", "").exits(0).output, EMPTY);
+        assert_eq!(spool.totals(), EMPTY);
     }
 }
 

@@ -41,6 +41,7 @@ fn delivers_all_of_version_1(spool: &SpoolDevice) {
     assert_eq!(worker.finish().exits(0).output, "2 stuck\n1 later\n1 two\tframes\n");
     assert_eq!(version(spool), 3);
     spool.await_status(0, 2);
+    assert!(spool.list().iter().all(|row| row["complete"].is_null()));
     let sum = |key| spool.list().iter().map(|row| row[key].as_u64().unwrap()).sum::<u64>();
     assert_eq!([sum("waiting"), sum("done"), sum("failed")], [0, 3, 2]);
 }
@@ -89,7 +90,7 @@ fn commands_change_the_jobs_of_a_version_1_spool() {
         assert!(row["time"].is_null());
         spool.command("cancel", row["id"].as_str().unwrap()).exits(0);
     }
-    assert_eq!(spool.command("status", "").output, EMPTY);
+    assert_eq!(spool.totals(), EMPTY);
 }
 
 #[test]

@@ -32,7 +32,7 @@ impl SpoolDevice {
 
     #[track_caller]
     fn assert_holds_nothing(&self) {
-        assert_eq!((&*self.command("status", "").output, self.in_pieces()), (EMPTY, 0));
+        assert_eq!((&*self.totals(), self.in_pieces()), (EMPTY, 0));
     }
 }
 

@@ -1,8 +1,11 @@
 //! `fanpipe-device --spool` and `fanpipe spool`.
 
+mod complete;
 mod damage;
 mod fair;
 mod formats;
+mod joblog;
+mod killing;
 mod large;
 mod queue;
 mod repair;
@@ -17,7 +20,7 @@ use crate::support::*;
 
 const DATABASE: &str = "spool/spool.sqlite";
 
-/// What `status` prints for a spool that holds nothing.
+/// The `totals` of a spool that holds nothing.
 const EMPTY: &str = "waiting 0\nfailed 0\nbytes 0\nrunning 0\n";
 
 /// A worker's command. It prints its job, and ends once the file `go` exists.
@@ -67,6 +70,11 @@ impl SpoolDevice {
 
     fn command(&self, action: &str, rest: &str) -> Ended {
         self.scene.run(format!("fanpipe spool {action} spool {rest}"))
+    }
+
+    /// What `status` prints before its line about the device.
+    fn totals(&self) -> String {
+        self.command("status", "").exits(0).output.split_once("device ").unwrap().0.into()
     }
 
     fn list(&self) -> Vec<Value> {

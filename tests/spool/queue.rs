@@ -75,7 +75,7 @@ fn failed_jobs_are_printed_retried_and_purged_while_the_device_runs() {
     scene.run("fanpipe spool purge spool").exits(0).logs("1 failed jobs deleted");
     assert_eq!(
         scene.run("fanpipe spool status spool").output,
-        "waiting 0\nfailed 0\nbytes 0\nrunning 0\n"
+        "waiting 0\nfailed 0\nbytes 0\nrunning 0\ndevice running\n"
     );
     device.interrupt().exits(1).counts("2 done, 3 failed");
 }

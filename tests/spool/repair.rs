@@ -178,7 +178,7 @@ fn a_flipped_batch_is_lost_whether_or_not_a_device_has_set_it_aside() {
             spool.await_status(0, 0);
         }
         assert_eq!(counts(&spool.repair(), "lost"), Some([2, 0, 0]));
-        assert_eq!(spool.printed("status"), EMPTY);
+        assert_eq!(spool.totals(), EMPTY);
         spool.command("results", &id).exits(1).logs("2 purged or lost");
     }
 }
@@ -199,7 +199,7 @@ fn jobs_of_an_interrupted_cancellation_stay_cancelled() {
     let spool = SpoolDevice::holding("job\n");
     spool.sql("UPDATE submissions SET cancelled_before = 2; DELETE FROM spans");
     assert!(spool.repair().contains(NOTHING_LOST));
-    assert_eq!(spool.printed("status"), EMPTY);
+    assert_eq!(spool.totals(), EMPTY);
 }
 
 #[test]
@@ -246,7 +246,7 @@ fn the_log_is_read_beyond_a_bad_frame_and_what_is_cut_from_it_is_counted() {
 fn a_wiped_database_is_replaced_and_its_loss_is_not_guessed() {
     let spool = SpoolDevice::holding("job\n").copy_with(&[]);
     assert!(spool.repair().contains("more jobs may be lost; their number cannot be known"));
-    assert_eq!(spool.printed("status"), EMPTY);
+    assert_eq!(spool.totals(), EMPTY);
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn a_job_that_ends_after_its_submission_was_deleted_leaves_nothing() {
     let later = spool.submit("later\n");
     spool.command("delete", &later).exits(0);
     assert!(spool.list().is_empty());
-    assert_eq!(spool.command("status", "").output, EMPTY);
+    assert_eq!(spool.totals(), EMPTY);
 }
 
 #[test]

@@ -17,7 +17,10 @@ fn list_counts_the_jobs_of_each_submission() {
     assert!(lines.len() == 2 && lines[0].starts_with(&format!("{first}  ana ")), "{text}");
     assert!(lines[1].ends_with("Z  7 waiting, 3 running, 0 done, 0 failed"), "{text}");
     let status = spool.command("status", "").exits(0).output;
-    assert!(status.starts_with("waiting 10\nfailed 1\n") && status.ends_with("running 3\n"));
+    assert!(
+        status.starts_with("waiting 10\nfailed 1\n")
+            && status.ends_with("running 3\ndevice running\n")
+    );
     assert_eq!(spool.command("jobs", &second).exits(0).output, numbers(3..10));
     assert_eq!(spool.command("jobs", &first).exits(0).output, "");
 }
@@ -29,6 +32,7 @@ fn nothing_counts_as_running_once_the_device_is_killed() {
     spool.await_counts(&id, [0, 1, 0, 0]);
     drop((device, worker));
     spool.await_counts(&id, [1, 0, 0, 0]);
+    assert!(spool.command("status", "").exits(0).output.ends_with("device stopped\n"));
     let _device = spool.device("");
     spool.submit("another\n");
     spool.await_counts(&id, [1, 0, 0, 0]);
@@ -52,7 +56,7 @@ fn cancel_deletes_what_was_read_ahead_and_lets_running_jobs_finish() {
         spool.await_counts(&mistake, [0, 0, 2, 0]);
         assert_eq!(spool.listed(&mistake)["cancelled"], 199_998);
         spool.await_status(0, 0);
-        assert_eq!(spool.command("status", "").output, EMPTY);
+        assert_eq!(spool.totals(), EMPTY);
     }
 }
 
@@ -153,7 +157,7 @@ fn control_codes_in_names_and_reasons_are_escaped() {
     spool.consume("--until-done -- false").finish();
     spool.await_status(0, 1);
     spool.sql(&format!("UPDATE spans SET reason = '{nasty}'"));
-    for (action, flags, lines) in [("list", "", 1), ("list", "--json", 1), ("status", "", 5)] {
+    for (action, flags, lines) in [("list", "", 1), ("list", "--json", 1), ("status", "", 6)] {
         let output = spool.command(action, flags).exits(0).output;
         assert_eq!(output.matches(char::is_control).count(), lines, "{output:?}");
         assert!(output.contains("[2J"));
@@ -185,7 +189,7 @@ fn cancelled_jobs_that_their_producer_sends_again_are_dropped() {
         drop(worker);
         producer.feed_and_close(std::io::empty());
         producer.finish().exits(0);
-        assert_eq!(spool.command("status", "").output, EMPTY);
+        assert_eq!(spool.totals(), EMPTY);
     }
 }
 
@@ -203,4 +207,40 @@ fn cancel_exits_1_if_the_device_does_not_answer() {
     device.await_log("is cancelled");
     spool.submit("wanted\n");
     assert_eq!(spool.consume("--until-done").finish().exits(0).output, "wanted\n");
+}
+
+#[test]
+fn a_name_will_do_if_only_one_submission_has_it() {
+    let (spool, _device) = SpoolDevice::running("--keep-results");
+    let submit = |name: &str, jobs| {
+        submission_in(&spool.produce(&format!("--name {name}"), jobs).finish().exits(0).log)
+    };
+    let [nightly, ..] = [("nightly", "a\n"), ("twin", "b\n"), ("twin", "c\n")]
+        .map(|(name, jobs)| submit(name, jobs));
+    assert_eq!(spool.command("jobs", "nightly").exits(0).output, "a\n");
+    for action in ["failed", "retry", "purge", "cancel"] {
+        spool.command(action, "nightly").exits(0);
+        spool.command(action, "twin").exits(2).logs("so give an id");
+    }
+    for action in ["wait", "results"] {
+        spool.command(action, "nightly").exits(1).logs("1 cancelled");
+    }
+    // A name that looks like another submission's id must not decide which is deleted.
+    submit(&nightly[..6], "d\n");
+    submit(&nightly, "e\n");
+    spool.command("delete", &nightly[..6]).exits(2).logs("so give an id");
+    spool.command("delete", &nightly).exits(0);
+    assert_eq!(spool.command("jobs", "").exits(0).output, "b\nc\nd\ne\n");
+}
+
+#[test]
+fn stored_jobs_are_not_published_while_nobody_subscribes() {
+    let (spool, device) = SpoolDevice::running("--out-mode pubsub");
+    spool.submit("early\n");
+    assert_eq!(spool.consume("-m pubsub -n 1").finish().exits(0).output, "early\n");
+    spool.await_status(0, 0);
+    device.interrupt().exits(0);
+    let _device = spool.device("--out-mode pubsub");
+    spool.submit("late\n");
+    assert_eq!(spool.consume("-m pubsub -n 1").finish().exits(0).output, "late\n");
 }

@@ -203,7 +203,9 @@ pub struct FailureConfig {
     pub max_fails: Option<u64>,
     /// The file to which failed jobs are written.
     pub file: Option<PathBuf>,
-    /// How they are written there.
+    /// The job log of a device. A producer writes its own, after each job's output.
+    pub joblog: Option<PathBuf>,
+    /// How failed jobs are written to their file.
     pub format: Format,
     /// Whether `--topic` has added a first frame to each job, which the file must leave out.
     pub has_topic: bool,
@@ -220,6 +222,7 @@ impl Default for FailureConfig {
             retry_delay: None,
             max_fails: None,
             file: None,
+            joblog: None,
             format: Format::Frames,
             has_topic: false,
             may_be_input: false,
@@ -238,6 +241,11 @@ impl FailureConfig {
             ("--max-fails", self.max_fails.is_some()),
         ];
         flags.into_iter().find_map(|(flag, given)| given.then_some(flag))
+    }
+
+    /// The same, including a flag that can do without each job's final outcome.
+    pub(crate) fn first_owner_flag(&self) -> Option<&'static str> {
+        self.first_flag().or(self.joblog.as_ref().map(|_| "--joblog"))
     }
 
     pub(crate) fn policy(&self) -> RetryPolicy {

@@ -9,6 +9,7 @@ mod config;
 mod counts;
 pub mod flags;
 mod held;
+pub mod joblog;
 pub mod modes;
 mod printer;
 mod pump;

@@ -136,6 +136,8 @@ pub enum Feedback {
     Transfer(Transfer),
     /// From a spool: the final outcome of jobs that it reported as stored earlier.
     Unspooled(Outcome),
+    /// A spool has recorded that this run is complete.
+    Completed(u64),
     /// A subscriber has asked for this topic.
     Subscribed(Vec<u8>),
     /// A subscriber no longer wants this topic.

@@ -69,6 +69,10 @@ pub struct Cli {
     #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Queue")]
     interval: Option<Duration>,
 
+    /// Append a line of JSON to this file for each job that it owns, when the job has ended
+    #[arg(long, value_name = "FILE", help_heading = "Outcomes")]
+    joblog: Option<PathBuf>,
+
     #[command(flatten)]
     common: CommonFlags,
 
@@ -88,13 +92,15 @@ impl Cli {
             [self.in_mode, self.out_mode].map(|mode| mode.unwrap_or(self.common.mode));
         let Self { spool_max, keep_results, fair, interval, .. } = self;
         let max_weight = spool_max.unwrap_or(u64::MAX);
+        let mut sink = SinkConfig { interval, ..self.sender.config(out_mode, outputs) };
+        sink.failures.joblog = self.joblog;
         Config {
             tool: self.common.config(),
             source: SourceConfig {
                 until_done: self.receiver.until_done,
                 ..SourceConfig::new(in_mode, inputs, Role::Device)
             },
-            sink: SinkConfig { interval, ..self.sender.config(out_mode, outputs) },
+            sink,
             spool: self.spool.map(|folder| SpoolConfig { folder, max_weight, fair, keep_results }),
             idle_timeout: self.receiver.idle_timeout,
         }

@@ -17,9 +17,6 @@ use rustix::process::{
 use crate::spawn::spawn;
 use crate::{Command, Stdio, platform};
 
-/// How long a process group has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
-
 /// A process that this one has started, with those of its streams that are pipes.
 pub struct Child {
     pub stdin: Option<ChildStdin>,
@@ -34,6 +31,9 @@ pub struct Child {
 }
 
 impl Child {
+    /// How long a group has between SIGTERM and SIGKILL.
+    pub const GRACE: Duration = Duration::from_secs(1);
+
     /// The child gets the signal settings and the limits that this process was started with. A
     /// `command` can be started only once, because this takes its streams.
     pub fn start(command: &mut Command) -> io::Result<Self> {
@@ -147,11 +147,21 @@ impl Child {
 
     /// Ends the process group that the child leads, with SIGTERM and then with SIGKILL.
     pub fn end_group(&mut self) {
-        let group = self.pid();
+        Self::ask_group_to_end(self.pid());
+        self.await_group();
+    }
+
+    /// The first half of `end_group`, which any thread can do.
+    pub fn ask_group_to_end(group: Pid) {
         // A stopped process would not get to see its SIGTERM.
         let _ = kill_process_group(group, Signal::TERM)
             .and_then(|()| kill_process_group(group, Signal::CONT));
-        let all_gone = poll_until(Instant::now() + GRACE, || {
+    }
+
+    /// The second half: it kills what is left of the group after [`Self::GRACE`].
+    pub fn await_group(&mut self) {
+        let group = self.pid();
+        let all_gone = poll_until(Instant::now() + Self::GRACE, || {
             // Until it is reaped, the leader still counts as a member.
             let _ = self.try_wait();
             test_kill_process_group(group).is_err()
@@ -194,7 +204,7 @@ impl Signaller {
         let changed = WaitIdOptions::STOPPED | WaitIdOptions::EXITED;
         let options = changed | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let is_running = |pid| matches!(waitid(WaitId::Pid(pid), options), Ok(None));
-        poll_until(Instant::now() + GRACE, || !self.pid().is_some_and(is_running));
+        poll_until(Instant::now() + Child::GRACE, || !self.pid().is_some_and(is_running));
     }
 
     fn pid(&self) -> MutexGuard<'_, Option<Pid>> {

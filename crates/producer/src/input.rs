@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fanpipe_core::{End, Feedback, Halt, Printer, Sink, Skipped, Source, SourceStatus, Stage};
 use fanpipe_net::Watch;
 use fanpipe_os::signals;
-use fanpipe_protocol::{Event, Jobs, Pace, Queue, Room};
+use fanpipe_protocol::{Event, Extensions, Jobs, Pace, Queue, Room};
 
 use crate::reader::{ReadEvent, ReaderThread};
 use crate::results::ResultWriter;
@@ -122,9 +122,10 @@ impl Source for Input {
         if self.pace.is_some() {
             room = room.at_most(1);
         }
-        let Some(jobs) = self.read_ahead.take(room) else {
+        let Some(mut jobs) = self.read_ahead.take(room) else {
             return Ok(None);
         };
+        jobs.extensions |= Extensions::COMPLETION;
         self.pace.iter_mut().for_each(|pace| pace.spend(now));
         if let Some(echo) = &mut self.echo {
             echo.put(jobs.clone(), now)?;

@@ -4,7 +4,6 @@ mod cli;
 mod config;
 mod decoders;
 mod input;
-mod joblog;
 mod lists;
 mod origin;
 mod reader;
@@ -13,6 +12,7 @@ mod results;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use fanpipe_core::joblog::JobLog;
 use fanpipe_core::modes::open_sink;
 use fanpipe_core::{
     FailureConfig, Pipeline, Printer, Settings, SinkConfig, Source, WhenFull, run_tool,
@@ -23,7 +23,6 @@ use fanpipe_os::terminal::stdout_may_reach_terminal;
 use fanpipe_report::Kind;
 
 use crate::input::Input;
-use crate::joblog::JobLog;
 use crate::origin::{Origin, file_id};
 use crate::reader::ReaderThread;
 use crate::results::ResultWriter;
@@ -44,10 +43,17 @@ pub fn build(config: &Config, checks: Vec<JobCheck>) -> anyhow::Result<Pipeline>
     let output_flag = results.output_flag();
     sink.mode.allow(Mode::Reliable, output_flag.or(results.joblog.as_ref().map(|_| "--joblog")))?;
     let origin = Origin::open(config)?;
-    let mut joblog =
-        results.joblog.as_deref().map(|path| JobLog::open(path, results)).transpose()?;
+    let mut joblog = results
+        .joblog
+        .as_deref()
+        .map(|path| JobLog::open(path, results.command.as_deref()))
+        .transpose()?;
     refuse_to_overwrite(config, &origin)?;
-    let done_before = joblog.as_mut().filter(|_| results.resume).map(JobLog::resume).transpose()?;
+    let done_before = joblog
+        .as_mut()
+        .filter(|_| results.resume)
+        .map(|log| log.resume(results.resumes_anyway))
+        .transpose()?;
 
     // Unwritten results count towards `--hwm-bytes` too, so they get half of it and the jobs the
     // rest.
@@ -92,10 +98,11 @@ pub fn build(config: &Config, checks: Vec<JobCheck>) -> anyhow::Result<Pipeline>
 
 /// A source of the same jobs that [`build`] would send. It writes no file.
 pub fn read_only_source(config: &Config, checks: Vec<JobCheck>) -> anyhow::Result<Box<dyn Source>> {
-    let ResultConfig { joblog, resume, .. } = &config.results;
+    let ResultConfig { joblog, resume, command, resumes_anyway, .. } = &config.results;
     let joblog = joblog.as_deref().filter(|path| *resume && path.is_file());
-    let done_before =
-        joblog.map(|path| JobLog::open(path, &config.results)?.read_successes()).transpose()?;
+    let done_before = joblog
+        .map(|path| JobLog::open(path, command.as_deref())?.read_successes(*resumes_anyway))
+        .transpose()?;
     let done_before = done_before.map(|(successes, _)| successes);
     let reader = ReaderThread::start(Origin::open(config)?, done_before, config, checks)?;
     Ok(Box::new(Input::new(reader, None, None, None)))

@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use anyhow::Context;
 use bytesize::ByteSize;
 use fanpipe_core::End;
+use fanpipe_core::joblog::Successes;
 use fanpipe_format::template::Values;
 use fanpipe_format::{BlockCutter, Piece};
 use fanpipe_os::{process_id, wake};
@@ -16,7 +17,6 @@ use fanpipe_protocol::{Batch, BatchBuilder, Extensions, JobId, Jobs, Message, Ro
 
 use crate::config::{Config, InputConfig};
 use crate::decoders::Decoders;
-use crate::joblog::Successes;
 use crate::lists::{self, List};
 use crate::origin::{self, InputFile, Origin};
 use crate::results::{Claims, OutputPaths};

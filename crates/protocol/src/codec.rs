@@ -26,6 +26,8 @@ const EXTENSIONS: u8 = 9;
 const OUTPUT: u8 = 10;
 const OUTPUT_CREDIT: u8 = 11;
 const TRANSFER: u8 = 12;
+const KILL: u8 = 13;
+const COMPLETE: u8 = 17;
 
 const ALONE: u8 = 1;
 const WANTS_OUTPUT: u8 = 2;
@@ -82,6 +84,14 @@ impl Packet {
                 put_text(&mut out, reason);
             }
             Self::Ping => out.put_u8(PING),
+            Self::Kill(run) => {
+                out.put_u8(KILL);
+                out.put_u64(*run);
+            }
+            Self::Complete(run) => {
+                out.put_u8(COMPLETE);
+                out.put_u64(*run);
+            }
             Self::Extensions(extensions) => {
                 out.put_u8(EXTENSIONS);
                 out.put_u64(extensions.bits());
@@ -128,6 +138,8 @@ impl Packet {
             HELLO => Self::Hello(get_hello(input)?),
             BYE => Self::Bye(get_text(input)?),
             PING => Self::Ping,
+            KILL => Self::Kill(input.try_get_u64()?),
+            COMPLETE => Self::Complete(input.try_get_u64()?),
             EXTENSIONS => {
                 let extensions = get_extensions(input)?;
                 // Later extensions may add fields.

@@ -33,7 +33,7 @@ impl Capacity {
             credit,
             confirmed: None,
             for_blocks: None,
-            extensions: Extensions::all(),
+            extensions: Extensions::all() - Extensions::COMPLETION,
             workers: None,
             dealt: 0,
         }
@@ -64,6 +64,10 @@ pub enum Event {
     /// A part of this attempt's [`Transfer`](crate::Transfer). A worker's sink receives it, and a
     /// run's sink sends it.
     Transfer(Ticket, Part),
+    /// The jobs of this run should end now, even those that are running.
+    Kill(u64),
+    /// The producer of this run has stored all its input, and waits for a spool to record that.
+    Complete(u64),
     /// A signal has told the tool to stop. The turns go on until its jobs are finished or
     /// `--linger` has run out.
     Shutdown,

@@ -27,7 +27,12 @@ pub enum Packet {
         part: Part,
     },
 
+    /// From a sender: all jobs of this run have been stored. From a receiver: that is on disk.
+    Complete(u64),
+
     // From a sender:
+    /// The jobs of this run should end now, and be handed back.
+    Kill(u64),
     Jobs(Jobs),
     /// Whether it has jobs that wait for credit.
     Want(bool),

@@ -94,6 +94,8 @@ fn packet() -> impl Strategy<Value = Packet> {
         hello().prop_map(Packet::Hello),
         ".{0,9}".prop_map(Packet::Bye),
         Just(Packet::Ping),
+        number().prop_map(Packet::Kill),
+        number().prop_map(Packet::Complete),
         number().prop_map(|bits| Packet::Extensions(Extensions::from_bits_truncate(bits))),
         (number(), number()).prop_map(|(job, more)| Packet::OutputCredit { job, more }),
         (number(), select(&Stream::BOTH), ".{0,9}")

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use anyhow::{anyhow, ensure};
 use fanpipe_os::signals;
+use fanpipe_os::terminal::is_out_of_space;
 use rusqlite::ErrorCode;
+use rustix::io::Errno;
 
 use crate::wording::counted;
 
@@ -13,6 +15,9 @@ pub const DISK_FULL: &str = "the disk is full";
 
 /// With less than this free, SQLite cannot even make its index of the write-ahead log.
 const LEAST_FREE: u64 = 64 * 1024;
+
+/// What counts as free on a disk of unknown size. Sums of it cannot overflow.
+const PLENTY: u64 = 1 << 60;
 
 /// Damage to the tables that fanpipe's own checks found, and SQLite did not.
 #[derive(Debug, thiserror::Error)]
@@ -26,8 +31,7 @@ pub enum Damaged {
 }
 
 pub fn is_disk_full(error: &anyhow::Error) -> bool {
-    code_of(error) == Some(ErrorCode::DiskFull)
-        || error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::StorageFull)
+    code_of(error) == Some(ErrorCode::DiskFull) || error.downcast_ref().is_some_and(is_out_of_space)
 }
 
 /// Whether trying again later may help.
@@ -78,12 +82,44 @@ pub fn check_for_signal() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The bytes that are free on the folder's disk.
+/// The bytes that are free on the folder's disk. If it does not tell, only a write can find out.
 pub fn free_space(folder: &Path) -> io::Result<u64> {
-    let disk = rustix::fs::statvfs(folder)?;
-    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+    match rustix::fs::statvfs(folder) {
+        Ok(disk) => Ok(free_bytes(disk.f_blocks, disk.f_bavail, disk.f_frsize)),
+        Err(Errno::NOSYS | Errno::NOTSUP | Errno::OVERFLOW) => Ok(PLENTY),
+        Err(error) => Err(error.into()),
+    }
 }
 
-fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
+/// Some file systems, such as ramfs and many that use FUSE, report zeros for their size.
+fn free_bytes(blocks: u64, free_blocks: u64, block_size: u64) -> u64 {
+    match blocks == 0 || block_size == 0 {
+        true => PLENTY,
+        false => free_blocks.saturating_mul(block_size).min(PLENTY),
+    }
+}
+
+pub fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
     error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_size_is_not_zero() {
+        assert_eq!([free_bytes(100, 0, 4096), free_bytes(100, 2, 4096)], [0, 8192]);
+        for (blocks, free, size) in [(0, 0, 4096), (100, 50, 0), (u64::MAX, u64::MAX, 4096)] {
+            assert_eq!(free_bytes(blocks, free, size), PLENTY);
+        }
+    }
+
+    #[test]
+    fn a_quota_is_a_full_disk() {
+        for errno in [Errno::NOSPC, Errno::DQUOT, Errno::FBIG] {
+            assert!(is_disk_full(&io::Error::from(errno).into()));
+        }
+        assert!(!is_disk_full(&io::Error::from(Errno::IO).into()));
+    }
 }

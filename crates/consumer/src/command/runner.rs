@@ -31,6 +31,7 @@ pub struct Runner {
     message_on_stdin: bool,
     /// Only in reliable mode do jobs have an id and an attempt, and can they be handed back.
     pub(super) is_reliable: bool,
+    pub(super) is_persistent: bool,
     warns_of_topics: bool,
     /// With several commands at once, output is held back so that it does not mix.
     groups_output: bool,
@@ -64,6 +65,7 @@ impl Runner {
             faults: FaultPolicy::new(is_reliable),
             message_on_stdin,
             is_reliable,
+            is_persistent: command.persistent,
             warns_of_topics: command.warns_of_topics,
             groups_output: command.slots > Some(1),
             forwards: !config.forward.is_empty(),

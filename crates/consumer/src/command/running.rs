@@ -17,6 +17,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::capture::Capture;
 use super::prompts::{self, Group, GroupTable};
 
+/// A process that has left its command's group can keep the pipes open. So a slot looks this often
+/// whether its command has been told to end.
+const KILL_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
 /// The process groups of all running commands, through which any thread can kill or suspend them.
 pub struct Groups {
     running: Arc<GroupTable>,
@@ -103,6 +107,28 @@ impl Groups {
         }
     }
 
+    /// Ends the slot's command as a timeout would.
+    pub fn terminate(&self, slot: Slot) {
+        if !self.killed.write().expect("no holder panics").insert(slot) {
+            return;
+        }
+        let running = self.running.lock().expect("no holder panics");
+        let Some(id) = running.get(&slot).map(|group| group.id) else { return };
+        Child::ask_group_to_end(id);
+        // The slot's own thread may be blocked until the command has ended.
+        let running = Arc::clone(&self.running);
+        let kill_later = move || {
+            std::thread::sleep(Child::GRACE);
+            let running = running.lock().expect("no holder panics");
+            if running.get(&slot).is_some_and(|group| group.id == id) {
+                let _ = kill_process_group(id, Signal::KILL);
+            }
+        };
+        if fanpipe_os::start_thread("terminate", kill_later).is_err() {
+            let _ = kill_process_group(id, Signal::KILL);
+        }
+    }
+
     pub fn kill(&self, slot: Slot) {
         self.killed.write().expect("no holder panics").insert(slot);
         if let Some(group) = self.running.lock().expect("no holder panics").get(&slot) {
@@ -152,6 +178,11 @@ impl RunningCommand<'_> {
     ) -> io::Result<ExitStatus> {
         let copied = self.copy_pipes(input, capture, deadline);
         let result = copied.and_then(|()| self.wait(deadline.map(|due| due + capture.stalled())));
+        // It has not done its job, even if it has exited 0 on the signal.
+        if self.groups.is_killed(self.slot) {
+            self.child.await_group();
+            return Err(io::Error::other("it was told to end"));
+        }
         let stop = self.terminal_stop();
         if result.is_err() || stop.is_some() {
             self.child.end_group();
@@ -180,7 +211,15 @@ impl RunningCommand<'_> {
         pipes.iter().flatten().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         while pipes.iter().any(Option::is_some) {
             let deadline = deadline.map(|deadline| self.postponed(deadline) + capture.stalled());
-            wait_for_pipes(&pipes, deadline.into_iter().chain(capture.send_at()).min())?;
+            let next_check = Instant::now() + KILL_CHECK_INTERVAL;
+            wait_for_pipes(
+                &pipes,
+                deadline.into_iter().chain(capture.send_at()).fold(next_check, Instant::min),
+            )?;
+            // A command that is cleaning up may still print.
+            if self.groups.is_killed(self.slot) && self.child.has_exited() {
+                return Err(ErrorKind::Interrupted.into());
+            }
             let [readers @ .., writer] = &mut pipes;
             // This comes before a read, which may stall and so put the deadline off.
             let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
@@ -230,17 +269,14 @@ impl Drop for RunningCommand<'_> {
 }
 
 /// Returns when a pipe is ready, or at the deadline.
-fn wait_for_pipes(pipes: &[Option<File>; 3], deadline: Option<Instant>) -> io::Result<()> {
-    let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+fn wait_for_pipes(pipes: &[Option<File>; 3], deadline: Instant) -> io::Result<()> {
+    let left = deadline.saturating_duration_since(Instant::now());
     let mut watched: Vec<_> = pipes
         .iter()
         .zip([PollFlags::IN, PollFlags::IN, PollFlags::OUT])
         .filter_map(|(pipe, event)| Some(PollFd::new(pipe.as_ref()?, event)))
         .collect();
-    match rustix::event::poll(
-        &mut watched,
-        left.and_then(|left| Timespec::try_from(left).ok()).as_ref(),
-    ) {
+    match rustix::event::poll(&mut watched, Timespec::try_from(left).ok().as_ref()) {
         Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
         Err(error) => Err(error.into()),
     }

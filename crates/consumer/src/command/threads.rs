@@ -89,7 +89,7 @@ impl Executor for Threads {
 
     fn start(&mut self, slot: Slot, job: Jobs) -> Result<(), Box<Jobs>> {
         self.runner.groups.reopen(slot);
-        self.runner.programs.take_recall(slot);
+        self.runner.programs.forget_requests(slot);
         self.used.insert(slot);
         match self.inbox(slot) {
             Ok(inbox) => inbox.send(job).map_err(|unsent| unsent.0.into()),
@@ -106,6 +106,15 @@ impl Executor for Threads {
 
     fn kill(&mut self, slot: Slot) {
         self.runner.groups.kill(slot);
+    }
+
+    fn terminate(&mut self, slot: Slot) {
+        log::info!("slot {slot}: its job has been cancelled, and is ended");
+        match self.runner.is_persistent {
+            // Only the slot's thread knows whether the program is still at work on the job.
+            true => self.runner.programs.cancel(slot),
+            false => self.runner.groups.terminate(slot),
+        }
     }
 
     fn set_suspended(&mut self, is_suspended: bool) {

@@ -207,8 +207,8 @@ impl Sink for Forward {
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
         self.commands.handle_event(event.clone())?;
         match event {
-            // It is for a parent, whose ticket means nothing to the next stage.
-            Event::OutputCredit(..) => Ok(()),
+            // These are for parents, whose tickets and runs mean nothing to the next stage.
+            Event::OutputCredit(..) | Event::Kill(_) => Ok(()),
             _ => self.next_stage.handle_event(event),
         }
     }

@@ -36,7 +36,7 @@ pub fn open_sink(config: &SinkConfig, settings: &Settings) -> anyhow::Result<Box
         return Ok(open_queue_sink(config, settings)?);
     }
     check_flags(config)?;
-    if let Some(flag) = config.failures.first_flag() {
+    if let Some(flag) = config.failures.first_owner_flag() {
         bail!(
             "this device only relays, and a job is retried by its owner; give {flag} to the producer, or give this device a --spool"
         );
@@ -69,7 +69,7 @@ fn check_flags(config: &SinkConfig) -> anyhow::Result<()> {
     let drops = config.when_full == WhenFull::Drop;
     config.mode.allow(Mode::Plain, drops.then_some("--when-full drop"))?;
     config.mode.allow(Mode::Reliable, config.interval.map(|_| "--interval"))?;
-    config.mode.allow(Mode::Reliable, config.needs_outcomes.or(config.failures.first_flag()))
+    config.mode.allow(Mode::Reliable, config.needs_outcomes.or(config.failures.first_owner_flag()))
 }
 
 /// Nothing is dropped this soon after the start, while a receiver may merely be connecting.

@@ -1,6 +1,7 @@
 //! Decides where each piece of output goes: to its job's file, to the screen, or aside until the job
 //! has ended.
 
+use fanpipe_core::joblog::JobLog;
 use fanpipe_core::{Halt, Held};
 use fanpipe_protocol::{Attempts, Event, Jobs, OutputPiece, Ticket, Verdict, WIDE_WINDOW};
 
@@ -9,7 +10,6 @@ use super::order::Order;
 use super::output::{Entry, Output};
 use super::paths::OutputPaths;
 use crate::config::ResultConfig;
-use crate::joblog::JobLog;
 
 /// Under `--line-buffer`, a line may have to wait behind this much of each other job's output.
 const NARROW_WINDOW: u64 = 128 << 10;

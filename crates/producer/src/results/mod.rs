@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use fanpipe_core::joblog::JobLog;
 use fanpipe_core::{Feedback, Halt};
 use fanpipe_os::{signals, wake};
 use fanpipe_protocol::Event;
@@ -21,7 +22,6 @@ use self::collector::{Collector, Item, Progress};
 use self::output::Entry;
 pub use self::paths::{Claims, NOWHERE, OutputPaths};
 use crate::config::ResultConfig;
-use crate::joblog::JobLog;
 
 /// After a second signal, the output of the unfinished jobs gets this long to be printed.
 const LAST_PRINT: Duration = Duration::from_secs(1);

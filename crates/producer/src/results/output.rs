@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use fanpipe_core::joblog::JobLog;
 use fanpipe_core::modes::{is_same_failure, log_failure};
 use fanpipe_core::{Halt, Held};
 use fanpipe_os::{logging, signals};
@@ -12,7 +13,6 @@ use fanpipe_protocol::{Jobs, Outcome, Stream, Verdict};
 use super::streams::Streams;
 use super::tag::Tag;
 use crate::config::ResultConfig;
-use crate::joblog::JobLog;
 
 /// Roughly the memory that an entry takes, apart from its jobs and their output.
 const ENTRY_WEIGHT: u64 = 768;

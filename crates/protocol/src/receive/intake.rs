@@ -99,6 +99,13 @@ impl Intake {
         }
     }
 
+    /// Answers [`Event::Complete`]. A sender ignores the answers about other runs.
+    pub fn confirm_completion(&mut self, run: u64) {
+        for (&id, _) in self.senders.iter().filter(|(_, sender)| sender.awaits_completion) {
+            self.sessions.send(id, &Packet::Complete(run));
+        }
+    }
+
     /// Notes an outcome for the next report. If the sender has gone, it will deal the job again.
     pub fn settle(&mut self, mut outcome: Outcome) {
         if outcome.detail.worker == 0 {
@@ -151,6 +158,7 @@ impl Intake {
         for (&id, sender) in &mut self.senders {
             if std::mem::replace(&mut sender.told_extensions, extensions) != extensions
                 && sender.peer.is_extensible
+                && self.sessions.me().is_extensible
             {
                 self.sessions.send(id, &Packet::Extensions(extensions));
             }
@@ -252,6 +260,16 @@ impl Intake {
             }
             (SessionEvent::Received(Packet::Transfer { job, part }), _) => {
                 self.events.push_back(Event::Transfer(Ticket { lane: id, index: job }, part));
+            }
+            (SessionEvent::Received(Packet::Kill(run)), _) => {
+                for jobs in self.arrived.take_cancelled(run, u64::MAX) {
+                    self.settle(jobs.ended(Verdict::Returned));
+                }
+                self.events.push_back(Event::Kill(run));
+            }
+            (SessionEvent::Received(Packet::Complete(run)), Some(sender)) => {
+                sender.awaits_completion = true;
+                self.events.push_back(Event::Complete(run));
             }
             // Each job says which extensions it uses.
             (SessionEvent::Received(Packet::Extensions(_)), _) => {}

@@ -33,6 +33,8 @@ pub(super) struct Sender {
     pub told_workers: Option<Workers>,
     /// The same for the extensions. The greeting has named them all.
     pub told_extensions: Extensions,
+    /// Whether it has ever asked a spool to record that a run is complete.
+    pub awaits_completion: bool,
     pub probe: Probe,
     /// The numbers of its jobs that have sent pieces of output, and have no outcome yet.
     pub with_pieces: BTreeSet<u64>,
@@ -52,6 +54,7 @@ impl Sender {
             refused: false,
             told_workers: None,
             told_extensions: Extensions::all(),
+            awaits_completion: false,
             probe: Probe::default(),
             with_pieces: BTreeSet::new(),
             seen: 0,

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::completion::{self, Completion};
 use super::pacer::Pacer;
 use super::parking::Parking;
 use super::placement::{self, Placement, Share, Suspects};
@@ -28,6 +29,7 @@ pub struct Dispatcher {
     receivers: Receivers,
     parking: Parking,
     producers: AnnouncedProducers,
+    completion: Completion,
     /// No job goes out until this many receivers are there; 0 once they have been.
     wait_for: u64,
     /// Those receivers then have until this time to give credit, so that none misses its turns.
@@ -55,6 +57,7 @@ impl Dispatcher {
             receivers: Receivers::default(),
             parking: Parking::default(),
             producers: AnnouncedProducers::default(),
+            completion: Completion::default(),
             wait_for,
             awaits_credit_until: None,
             mark,
@@ -101,6 +104,7 @@ impl Dispatcher {
                     .is_some_and(|it| it.in_flight.find(index).is_some())
             });
         }
+        self.completion.advance(&self.receivers, &mut self.sessions, now);
         self.receivers.end_backoffs(now);
         self.awaits_credit_until
             .take_if(|until| now >= *until || self.receivers.all().all(Receiver::is_free));
@@ -120,6 +124,34 @@ impl Dispatcher {
         }
     }
 
+    /// Asks the receivers that hold jobs of this run to end them.
+    fn kill(&mut self, run: u64) {
+        for job in self.parking.take_cancelled(run, u64::MAX) {
+            self.complete(job.ended(Verdict::Returned));
+        }
+        for (&link, receiver) in &self.receivers.by_link {
+            match receiver.in_flight.batches().any(|jobs| jobs.id.run == run) {
+                false => {}
+                true if receiver.extensions.contains(Extensions::KILL) => {
+                    self.sessions.send(link, &Packet::Kill(run));
+                }
+                true => {
+                    log::warn!("{} cannot end a running job, so its jobs go on", receiver.peer.name)
+                }
+            }
+        }
+    }
+
+    /// Whether this producer has ended, and no spool has confirmed that yet.
+    pub fn awaits_completion(&self) -> bool {
+        self.completion.ask_at.is_some()
+    }
+
+    /// For a relay: the next run that a spool has recorded as complete.
+    pub fn next_completed(&mut self) -> Option<u64> {
+        self.completion.confirmed.pop_front()
+    }
+
     /// The jobs that receivers have been sent, and have not reported on.
     pub(super) fn in_flight(&self) -> impl Iterator<Item = &Jobs> {
         self.receivers.all().flat_map(|receiver| receiver.in_flight.batches())
@@ -136,7 +168,12 @@ impl Dispatcher {
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
         let next_start = self.pacer.as_ref().and_then(Pacer::deadline);
-        let waits = [self.receivers.next_backoff_end(), self.awaits_credit_until, next_start];
+        let waits = [
+            self.receivers.next_backoff_end(),
+            self.awaits_credit_until,
+            next_start,
+            self.completion.ask_at,
+        ];
         waits.into_iter().flatten().fold(self.sessions.deadline(), Instant::min)
     }
 
@@ -220,6 +257,7 @@ impl Dispatcher {
     /// The extensions that a tool can offer its senders, if it passes their jobs on through this.
     pub fn extensions(&self) -> Extensions {
         let mut extensions = Extensions::all();
+        extensions.set(Extensions::COMPLETION, completion::is_supported(&self.receivers));
         extensions.set(Extensions::BLOCKS, self.receivers.for_blocks().next().is_some());
         extensions
     }
@@ -246,6 +284,8 @@ impl Dispatcher {
             {
                 self.sessions.send(attempt.lane, &Packet::Transfer { job: attempt.index, part });
             }
+            Event::Kill(run) => self.kill(run),
+            Event::Complete(run) => completion::ask(run, &self.receivers, &mut self.sessions),
             Event::SenderLeft(lane) => {
                 for job in self.parking.take_from(lane) {
                     self.complete(job.ended(Verdict::Returned));
@@ -262,6 +302,11 @@ impl Dispatcher {
 
     /// Tells all present and future receivers that a producer is active, has ended or was lost.
     pub fn announce(&mut self, producer: u64, state: ProducerState) {
+        // A device with `--until-done` would leave on this news, so a spool's answer comes first.
+        let is_own_end = (producer, state) == (self.sessions.me().id, ProducerState::Ended);
+        if is_own_end && self.completion.begin(self.sessions.now()) {
+            return;
+        }
         let links = self.receivers.by_link.keys().copied();
         self.producers.announce((producer, state), links, &mut self.sessions);
     }
@@ -337,7 +382,9 @@ impl Dispatcher {
     ) -> Result<(), ProtocolError> {
         match (event, self.receivers.by_link.get_mut(&link)) {
             (SessionEvent::Received(Packet::Report(report)), Some(receiver)) => {
+                let supported = receiver.extensions;
                 return receiver.handle_report(report, now, |outcome| {
+                    self.completion.record_outcome(&outcome, supported);
                     self.held -= outcome.jobs.batch.load();
                     self.output.finish(outcome, &mut self.outcomes);
                 });
@@ -357,6 +404,13 @@ impl Dispatcher {
                     self.sessions.send(link, &Packet::Transfer { job, part });
                 }
                 return Ok(());
+            }
+            (SessionEvent::Received(Packet::Complete(run)), _) => {
+                if run != self.sessions.me().id {
+                    self.completion.confirmed.push_back(run);
+                } else if self.completion.ask_at.take().is_some() {
+                    self.announce(run, ProducerState::Ended);
+                }
             }
             (SessionEvent::Received(Packet::Extensions(extensions)), Some(receiver)) => {
                 receiver.extensions = extensions

@@ -1,6 +1,7 @@
 //! The sending side of reliable mode.
 
 mod cancelled;
+mod completion;
 mod credit;
 mod dispatcher;
 mod health;

@@ -252,9 +252,13 @@ impl Owner {
     pub fn handle_event(&mut self, event: Event) {
         match (event, self.state) {
             (Event::Producer(id, state), _) => self.dispatcher.announce(id, state),
-            (event @ (Event::OutputCredit(..) | Event::Transfer(..)), _) => {
-                self.dispatcher.handle_event(event)
-            }
+            (
+                event @ (Event::OutputCredit(..)
+                | Event::Transfer(..)
+                | Event::Kill(_)
+                | Event::Complete(_)),
+                _,
+            ) => self.dispatcher.handle_event(event),
             (Event::Congested(true), State::Open) => self.state = State::Congested,
             (Event::Congested(false), State::Congested) => self.state = State::Open,
             (Event::Closing(_), state) => self.state = state.max(State::Closing),

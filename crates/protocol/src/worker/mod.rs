@@ -64,6 +64,9 @@ pub trait Executor {
     /// Ends the job in this slot at once, if it still runs. The slot may be used again.
     fn kill(&mut self, slot: Slot);
 
+    /// Ends the job in this slot as a timeout would, which gives it a moment to clean up.
+    fn terminate(&mut self, slot: Slot);
+
     /// Stops all running jobs, or lets them go on.
     fn set_suspended(&mut self, is_suspended: bool);
 }

@@ -198,6 +198,12 @@ impl<E: Executor> Scheduler<E> {
                     self.kill(|lane| lane == gone);
                 }
             }
+            // Its owner drops the jobs that it has cancelled, and sends the others again.
+            Event::Kill(run) => {
+                self.return_queued();
+                let slots = self.slots.kill(|_, other| other == run);
+                slots.into_iter().for_each(|slot| self.executor.terminate(slot));
+            }
             // The jobs may have been told to stop too, so one that fails from now on is handed back.
             Event::Shutdown => self.is_stopping = true,
             _ => {}
@@ -370,7 +376,7 @@ impl<E: Executor> Scheduler<E> {
     /// Returns whether the executor took the job.
     fn start(&mut self, slot: Slot, job: Jobs, now: Instant) -> bool {
         let recall_after = self.prefetch.recall_after().filter(|_| job.len() > 1);
-        self.slots.occupy(slot, job.ticket.lane, recall_after.map(|time| now + time));
+        self.slots.occupy(slot, &job, recall_after.map(|time| now + time));
         self.prefetch.record_start(now);
         let Err(job) = self.executor.start(slot, job) else { return true };
         self.finished(slot, job.ended(Verdict::Returned).into(), now);
@@ -395,7 +401,10 @@ impl<E: Executor> Scheduler<E> {
     }
 
     fn kill(&mut self, is_chosen_lane: impl Fn(u64) -> bool) {
-        self.slots.kill(is_chosen_lane).into_iter().for_each(|slot| self.executor.kill(slot));
+        self.slots
+            .kill(|lane, _| is_chosen_lane(lane))
+            .into_iter()
+            .for_each(|slot| self.executor.kill(slot));
     }
 
     /// Whether a failure in this slot is not the job's own.

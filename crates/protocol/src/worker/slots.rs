@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
 use super::{Finished, Slot};
+use crate::Jobs;
 
 struct Busy {
     /// The connection that the job came from.
     lane: u64,
+    run: u64,
     was_killed: bool,
     /// When to ask for the unstarted jobs of its stream.
     recall_at: Option<Instant>,
@@ -67,8 +69,10 @@ impl Slots {
         self.loading.contains(&slot)
     }
 
-    pub fn occupy(&mut self, slot: Slot, lane: u64, recall_at: Option<Instant>) {
-        self.busy.insert(slot, Busy { lane, was_killed: false, recall_at, was_recalled: false });
+    pub fn occupy(&mut self, slot: Slot, jobs: &Jobs, recall_at: Option<Instant>) {
+        let (lane, run) = (jobs.ticket.lane, jobs.id.run);
+        self.busy
+            .insert(slot, Busy { lane, run, was_killed: false, recall_at, was_recalled: false });
     }
 
     pub fn next_recall(&self) -> Option<Instant> {
@@ -88,9 +92,9 @@ impl Slots {
         self.busy.get(&slot).is_some_and(|busy| busy.was_recalled)
     }
 
-    /// Marks the slots whose jobs came from the chosen lanes as killed, and returns them.
-    pub fn kill(&mut self, is_chosen: impl Fn(u64) -> bool) -> Vec<Slot> {
-        let chosen = self.busy.iter_mut().filter(|(_, busy)| is_chosen(busy.lane));
+    /// Marks the slots that are chosen by their jobs' lane and run as killed, and returns them.
+    pub fn kill(&mut self, is_chosen: impl Fn(u64, u64) -> bool) -> Vec<Slot> {
+        let chosen = self.busy.iter_mut().filter(|(_, busy)| is_chosen(busy.lane, busy.run));
         let mark = |(&slot, busy): (&Slot, &mut Busy)| {
             busy.was_killed = true;
             slot

@@ -36,6 +36,10 @@ impl Executor for Requests {
         self.kills.push(slot);
     }
 
+    fn terminate(&mut self, slot: Slot) {
+        self.kill(slot);
+    }
+
     fn set_suspended(&mut self, is_suspended: bool) {
         self.is_suspended = is_suspended;
     }

@@ -14,35 +14,68 @@ use crate::store::submissions::{self, Id, Submission};
 use crate::store::{Store, cancellations};
 use crate::wording::counted;
 
-/// How long the device gets to drop the jobs that it has read ahead.
+/// How long the device gets to drop the jobs that it has read ahead, and workers to end theirs.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-pub fn cancel(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
+pub fn cancel(store: &mut Store, run: u64, kills: bool) -> anyhow::Result<IsWell> {
     let before = read(store, run)?;
-    let (end, is_confirmed) = mark_cancelled(store, run)?;
+    // A device that has died leaves its last record of what the workers held.
+    let were_running = count(store, &Running::read(&store.database.connection)?, run)?;
+    let (end, is_confirmed) = mark_cancelled(store, run, kills)?;
+    let has_killed = kills && is_confirmed && store.has_device();
     let running = running(store)?;
     let mut steps = Steps::deleting(store);
     remove_waiting(&mut steps, run, end, &running)?;
-    steps.sweep()?;
+    if has_killed {
+        await_end(store, &running, run)?;
+    }
+    Steps::deleting(store).sweep()?;
 
     let after = read(store, run)?;
-    let running = running.count_by_run(&store.database.connection)?.remove(&run).unwrap_or(0);
-    let rest = match running {
-        0 => String::new(),
-        _ => format!("; {} will finish", counted(running, "running one")),
-    };
+    let left = count(store, &running, run)?;
     let cancelled = after.cancelled.saturating_sub(before.cancelled);
-    log::info!("{} cancelled{rest}", counted(cancelled, "waiting job"));
-    if after.waiting > running {
+    match (kills, left) {
+        (true, _) => log::info!("{} cancelled", counted(cancelled, "job")),
+        (false, 0) => log::info!("{} cancelled", counted(cancelled, "waiting job")),
+        (false, _) => log::info!(
+            "{} cancelled; {} will finish",
+            counted(cancelled, "waiting job"),
+            counted(left, "running one")
+        ),
+    }
+    if after.waiting > left {
         warn_of_new_jobs();
     }
-    Ok(is_confirmed)
+    let (survivors, why) = match store.has_device() {
+        true => (left, "a worker, or a device before it, does not answer or cannot end jobs"),
+        false => (were_running, "no device is running to tell the workers"),
+    };
+    let has_survivors = kills && survivors > 0;
+    if has_survivors {
+        log::warn!("{} may still be running: {why}", counted(survivors, "job"));
+    }
+    Ok(is_confirmed && !has_survivors)
+}
+
+/// Gives the workers some time to end the run's jobs that were `running`.
+fn await_end(store: &Store, running: &Running, run: u64) -> anyhow::Result<()> {
+    let deadline = Instant::now() + ANSWER_TIMEOUT;
+    while count(store, running, run)? > 0 && Instant::now() < deadline {
+        check_for_signal()?;
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    Ok(())
+}
+
+/// How many of these jobs belong to the run, and have not ended.
+fn count(store: &Store, running: &Running, run: u64) -> anyhow::Result<u64> {
+    Ok(running.count_by_run(&*store.snapshot()?)?.remove(&run).unwrap_or(0))
 }
 
 pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
     let Submission { waiting, failed, .. } = read(store, run)?;
-    let (end, is_confirmed) = mark_cancelled(store, run)?;
+    let (end, is_confirmed) = mark_cancelled(store, run, false)?;
     let mut steps = Steps::deleting(store);
     // The running jobs go too, so that they leave no result or failure when they finish.
     remove_waiting(&mut steps, run, end, &Running::default())?;
@@ -64,9 +97,9 @@ pub fn delete(store: &mut Store, run: u64) -> anyhow::Result<IsWell> {
 
 /// Returns the number before which the submission's jobs are cancelled, and whether the device has
 /// confirmed that in time.
-fn mark_cancelled(store: &mut Store, run: u64) -> anyhow::Result<(u64, bool)> {
+fn mark_cancelled(store: &mut Store, run: u64, kills: bool) -> anyhow::Result<(u64, bool)> {
     let cancellation = Steps::deleting(store).commit(|edit, _| {
-        let cancellation = edit.cancel(run)?;
+        let cancellation = edit.cancel(run, kills)?;
         cancellation.add(edit.sql)?;
         Ok(cancellation)
     })?;

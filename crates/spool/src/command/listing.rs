@@ -29,6 +29,7 @@ pub fn status(store: &Store) -> anyhow::Result<IsWell> {
         writeln!(out, "reason {count} {reason:?}")?;
     }
     writeln!(out, "running {running}")?;
+    writeln!(out, "device {}", if store.has_device() { "running" } else { "stopped" })?;
     if damaged > 0 {
         writeln!(out, "damaged {damaged}")?;
         let jobs = counted(damaged, "damaged job");
@@ -73,7 +74,8 @@ fn text(submission: &Submission, running: u64, width: usize) -> String {
     let counts = counts(submission, running);
     let (usual, rare) = counts.split_at(4);
     let shown = usual.iter().chain(rare.iter().filter(|(_, count)| *count > 0));
-    let counts: Vec<_> = shown.map(|(word, count)| format!("{count} {word}")).collect();
+    let mut counts: Vec<_> = shown.map(|(word, count)| format!("{count} {word}")).collect();
+    counts.extend(submission.is_incomplete().then(|| "incomplete".into()));
     let (id, name, time) = (Id(submission.run), name(submission), time(submission));
     format!("{id}  {name:width$}  {:20}  {}", time.as_deref().unwrap_or("-"), counts.join(", "))
 }
@@ -81,6 +83,7 @@ fn text(submission: &Submission, running: u64, width: usize) -> String {
 fn json(submission: &Submission, running: u64) -> String {
     let id = Id(submission.run).to_string();
     let mut object = json!({ "id": id, "name": submission.name, "time": time(submission) });
+    object["complete"] = submission.is_complete.into();
     for (word, count) in counts(submission, running) {
         object[word] = count.into();
     }

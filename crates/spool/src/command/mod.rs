@@ -4,7 +4,9 @@ mod cancel;
 mod failures;
 mod listing;
 mod printing;
+mod shortfall;
 mod steps;
+mod waiting;
 
 use std::path::{Path, PathBuf};
 
@@ -17,12 +19,12 @@ use crate::repair;
 use crate::store::Store;
 use crate::store::rows::State;
 use crate::store::running::Running;
-use crate::store::submissions::{Prefix, Submission, Unknown};
+use crate::store::submissions::{self, Submission, Unknown};
 
 /// The subcommands of `fanpipe spool`.
 #[derive(Subcommand)]
 pub enum Command {
-    /// Count the waiting, failed and running jobs
+    /// Count the waiting, failed and running jobs, and say whether a device is running
     Status { dir: PathBuf },
     /// Show a line for each submission, which is what one run of a producer stored
     List {
@@ -40,7 +42,15 @@ pub enum Command {
         format: FormatFlags,
     },
     /// Delete a submission's waiting jobs; running ones finish
-    Cancel(Target),
+    Cancel {
+        #[command(flatten)]
+        target: Target,
+        /// Also end its running commands, as --timeout would
+        #[arg(long)]
+        kill: bool,
+    },
+    /// Wait until a submission has no unfinished job; exit 0 if it is complete and all are done
+    Wait(Target),
     /// Print the stdout and stderr of a submission's jobs, in input order
     Results(Target),
     /// Cancel a submission, and delete its failed jobs and results
@@ -65,16 +75,16 @@ pub enum Command {
 #[derive(Args)]
 pub struct Scope {
     dir: PathBuf,
-    /// Only the submission whose id starts like this
-    id: Option<Prefix>,
+    /// Only the submission with this name, or whose id starts like this
+    id: Option<String>,
 }
 
 /// One submission in a spool.
 #[derive(Args)]
 pub struct Target {
     dir: PathBuf,
-    /// The submission's id, or the start of it
-    id: Prefix,
+    /// The submission's name, its id, or the start of its id
+    id: String,
 }
 
 /// Whether a command has found all to be well. If not, it exits 1.
@@ -94,7 +104,10 @@ impl Command {
                 .open(|store, run| printing::jobs(store, State::Failed, run, format.format()))
                 .map(well),
             Self::Results(target) => target.open(|store, it| printing::results(store, it)),
-            Self::Cancel(target) => target.open(|store, it| cancel::cancel(store, it.run)),
+            Self::Cancel { target, kill } => {
+                target.open(|store, it| cancel::cancel(store, it.run, *kill))
+            }
+            Self::Wait(target) => target.open(|store, it| waiting::wait(store, it.run)),
             Self::Delete(target) => target.open(|store, it| cancel::delete(store, it.run)),
             Self::Retry(scope) => scope.open(failures::retry).map(well),
             Self::Purge(scope) => scope.open(failures::purge).map(well),
@@ -110,7 +123,8 @@ impl Scope {
         work: impl FnOnce(&mut Store, Option<u64>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         open(&self.dir, |store| {
-            let found = self.id.as_ref().map(|id| id.find(&store.database.connection));
+            let found =
+                self.id.as_ref().map(|id| submissions::find(&store.database.connection, id));
             work(store, found.transpose()?.map(|submission| submission.run))
         })
     }
@@ -122,7 +136,7 @@ impl Target {
         work: impl FnOnce(&mut Store, &Submission) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         open(&self.dir, |store| {
-            let submission = self.id.find(&store.database.connection)?;
+            let submission = submissions::find(&store.database.connection, &self.id)?;
             work(store, &submission)
         })
     }

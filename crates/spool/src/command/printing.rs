@@ -9,15 +9,11 @@ use anyhow::ensure;
 use fanpipe_format::{Encoder, Format};
 use fanpipe_protocol::Stream;
 
-use super::{IsWell, check_for_signal, running};
+use super::{IsWell, check_for_signal, running, shortfall};
 use crate::error::Damaged;
 use crate::store::rows::{self, State};
 use crate::store::submissions::{self, Submission};
 use crate::store::{Store, results};
-use crate::wording::counted;
-
-/// `results` names this many failed jobs at most.
-const FAILURES_NAMED: usize = 20;
 
 /// Prints the jobs in this state, apart from those that are running or cancelled.
 pub fn jobs(store: &Store, state: State, run: Option<u64>, format: Format) -> anyhow::Result<()> {
@@ -75,45 +71,5 @@ pub fn results(store: &Store, submission: &Submission) -> anyhow::Result<IsWell>
     out.flush()?;
     ensure!(damaged == 0, Damaged::Skipped(damaged, "result"));
 
-    name_failed_jobs(store, submission.run)?;
-    let gaps = gaps(submission);
-    if !gaps.is_empty() {
-        log::warn!("of its {}, {}", counted(submission.stored, "job"), gaps.join(", "));
-    }
-    Ok(gaps.is_empty())
-}
-
-/// A job's own output seldom says which job it is, and one that was killed has none.
-fn name_failed_jobs(store: &Store, run: u64) -> anyhow::Result<()> {
-    let (sql, mut cursor, mut left) = (store.snapshot()?, 0, FAILURES_NAMED);
-    while left > 0
-        && let Some(failed) = rows::select(&sql, State::Failed, Some(run), cursor, left)?
-    {
-        cursor = failed.end();
-        for jobs in failed.read(&sql)?.unwrap_or_default() {
-            let reason = rows::reason_of(&sql, jobs.ticket.index)?;
-            for (job, position) in jobs.batch.iter().zip(0..).take(left) {
-                log::warn!("job {}, {job}, failed: {reason:?}", jobs.id.after(position).position);
-                left -= 1;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// The reasons why the results are not those of a complete and successful run.
-fn gaps(submission: &Submission) -> Vec<String> {
-    let &Submission { waiting, failed, cancelled, damaged, unkept, .. } = submission;
-    [
-        (waiting, "unfinished"),
-        (failed, "failed"),
-        (cancelled, "cancelled"),
-        (damaged, "damaged"),
-        (submission.removed(), "purged or lost"),
-        (unkept, "done while the device had no --keep-results"),
-    ]
-    .into_iter()
-    .filter(|&(count, _)| count > 0)
-    .map(|(count, words)| format!("{count} {words}"))
-    .collect()
+    shortfall::report(store, submission)
 }

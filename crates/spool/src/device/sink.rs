@@ -118,11 +118,12 @@ impl Spool {
                 jobs.extensions.set(Extensions::OUTPUT_PIECES, self.config.keep_results);
                 self.loaded.push(jobs);
             }
+            self.feedback.extend(update.completed.into_iter().map(Feedback::Completed));
             self.unsaved_results -= update.saved_results;
             self.admission.totals = update.totals;
             self.admission.write_error = update.write_error;
             for cancellation in update.cancellations {
-                self.cancel_in_memory(cancellation, now);
+                self.cancel_in_memory(cancellation, now)?;
             }
             if let Some(error) = update.read_error {
                 self.read_error = Some(error);
@@ -134,18 +135,22 @@ impl Spool {
 
     /// Drops the cancelled jobs that were read ahead. The command that waits for this then deletes
     /// all that are not running.
-    fn cancel_in_memory(&mut self, cancellation: Cancellation, now: Instant) {
-        let Cancellation { run, before, .. } = cancellation;
+    fn cancel_in_memory(&mut self, cancellation: Cancellation, now: Instant) -> Result<(), Halt> {
+        let Cancellation { run, before, kills, .. } = cancellation;
         log::info!("submission {} is cancelled", Id(run));
         for jobs in self.loaded.take_cancelled(run, before) {
             self.refill(&jobs);
             self.save_outcome(jobs.ended(Verdict::Dropped));
         }
         self.output.cancel(run, before);
+        if kills {
+            self.output.handle_event(Event::Kill(run))?;
+        }
         self.handle_output_feedback();
         self.running = None;
         self.save_running(now);
         self.save(Change::Acknowledged(cancellation));
+        Ok(())
     }
 
     /// Gives the output as many jobs as it takes. Under `--fair` that is only what it can send at
@@ -351,6 +356,12 @@ impl Sink for Spool {
                 self.announcements.push((id, state));
                 return Ok(());
             }
+            Event::Complete(run) => {
+                self.store_thread.send(Request::Complete(run));
+                return Ok(());
+            }
+            // The jobs that its sender has handed over are this spool's own.
+            Event::Kill(_) => return Ok(()),
             Event::Backlog(has_backlog) => self.senders_have_backlog = has_backlog,
             Event::Shutdown => self.is_stopping = true,
             _ => {}
@@ -364,7 +375,8 @@ impl Sink for Spool {
 
     fn capacity(&self) -> Capacity {
         let workers = Some(Workers { hands_off: true, ..Workers::only(process_id()) });
-        Capacity { workers, ..Capacity::window(self.room(), self.admission.unstored) }
+        let window = Capacity::window(self.room(), self.admission.unstored);
+        Capacity { workers, extensions: window.extensions | Extensions::COMPLETION, ..window }
     }
 
     fn slots(&self) -> Option<Slots> {

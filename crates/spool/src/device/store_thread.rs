@@ -26,6 +26,8 @@ pub enum Request {
     /// Adds new jobs to the end of the queue. They come with the name of their sender.
     Store(Jobs, String),
     Save(Change),
+    /// Marks this run's submission as complete.
+    Complete(u64),
     /// Loaded jobs of this weight have left their lane, so that as much can be read again.
     Refill {
         lane: u64,
@@ -40,6 +42,8 @@ pub struct Update {
     pub requests: usize,
     /// New jobs that are now safe on disk.
     pub stored: Vec<Jobs>,
+    /// The runs whose completion is now safe on disk.
+    pub completed: Vec<u64>,
     /// The weight of the results that have been saved.
     pub saved_results: u64,
     /// Waiting jobs that have been read for delivery.
@@ -193,6 +197,7 @@ impl StoreLoop {
     fn handle_request(&mut self, request: Request) {
         match request {
             Request::Store(jobs, name) => self.writer.add_jobs(jobs, name),
+            Request::Complete(run) => self.writer.add_complete(run),
             Request::Save(change) => self.writer.add_change(change),
             Request::Refill { lane, weight } => {
                 self.reader.iter_mut().for_each(|reader| reader.release(lane, weight));
@@ -212,6 +217,7 @@ impl StoreLoop {
         Ok(Update {
             requests: std::mem::take(&mut self.requests),
             stored,
+            completed: self.writer.take_completed(),
             saved_results: self.writer.take_saved_results(),
             loaded,
             cancellations: pending.into_iter().filter(|each| !known.contains(each)).collect(),

@@ -26,6 +26,9 @@ const ROW_SIZE: u64 = 64;
 /// meanwhile.
 const SWEEPS_PER_WRITE: usize = 16;
 
+/// While nothing can be written, further ends of runs are ignored. Their producers ask again.
+const MAX_COMPLETE: usize = 1024;
+
 /// A change to what is already in the spool.
 pub enum Change {
     /// These jobs are still waiting, and have a new history.
@@ -51,6 +54,9 @@ pub struct Writer {
     /// New jobs, each with the name of its sender.
     unstored: Vec<(Jobs, String)>,
     unsaved: Vec<Change>,
+    /// The runs to mark as complete, and those that have been since `take_completed`.
+    to_complete: HashSet<u64>,
+    completed: Vec<u64>,
     /// The weight of the results that have been saved since `take_saved_results`.
     saved_results: u64,
     /// Whether discarded output may be left in the spool.
@@ -79,6 +85,16 @@ impl Writer {
         self.unsaved.push(change);
     }
 
+    pub fn add_complete(&mut self, run: u64) {
+        if self.to_complete.len() < MAX_COMPLETE {
+            self.to_complete.insert(run);
+        }
+    }
+
+    pub fn take_completed(&mut self) -> Vec<u64> {
+        std::mem::take(&mut self.completed)
+    }
+
     pub fn is_far_behind(&self) -> bool {
         self.unsaved.len() >= MAX_UNSAVED
     }
@@ -103,7 +119,8 @@ impl Writer {
         if self.error.as_ref().is_some_and(|(_, since)| since.elapsed() < RETRY_INTERVAL) {
             return Ok(Vec::new());
         }
-        let saved = self.save(store).and_then(|()| self.sweep(store));
+        let saved =
+            self.save(store).and_then(|()| self.sweep(store)).and_then(|()| self.complete(store));
         let (stored, error) = match saved.and_then(|()| self.store_what_fits(store)) {
             Ok(stored) if self.unstored.is_empty() && self.unsaved.is_empty() => (stored, None),
             Ok(stored) => (stored, Some(DISK_FULL.into())),
@@ -201,6 +218,17 @@ impl Writer {
         Ok(())
     }
 
+    /// This is synced, because the producers exit once they have the answer.
+    fn complete(&mut self, store: &mut Store) -> anyhow::Result<()> {
+        if !self.to_complete.is_empty() {
+            store.edit(true, |edit| {
+                Ok(self.to_complete.iter().try_for_each(|&run| edit.complete(run))?)
+            })?;
+            self.completed.extend(self.to_complete.drain());
+        }
+        Ok(())
+    }
+
     fn store_what_fits(&mut self, store: &mut Store) -> anyhow::Result<Vec<Jobs>> {
         if self.unstored.is_empty() {
             return Ok(Vec::new());
@@ -211,13 +239,19 @@ impl Writer {
             space = space.and_then(|space| space.checked_sub(jobs.batch.load().bytes));
             space.is_some()
         };
-        let group = &self.unstored[..self.unstored.iter().take_while(fits).count()];
-        if !group.is_empty() {
-            store.edit(true, |edit| {
-                group.iter().try_for_each(|(jobs, name)| edit.add(jobs, name))
-            })?;
+        let mut count = self.unstored.iter().take_while(fits).count();
+        while count > 0 {
+            let group = &self.unstored[..count];
+            match store
+                .edit(true, |edit| group.iter().try_for_each(|(jobs, name)| edit.add(jobs, name)))
+            {
+                // Under a quota there is less room than the file system reports.
+                Err(error) if is_disk_full(&error) => count /= 2,
+                Err(error) => return Err(error),
+                Ok(()) => break,
+            }
         }
-        Ok(self.unstored.drain(..group.len()).map(|(jobs, _)| jobs).collect())
+        Ok(self.unstored.drain(..count).map(|(jobs, _)| jobs).collect())
     }
 }
 

@@ -27,3 +27,10 @@ CREATE TABLE loose_outputs (
     job    INTEGER,           -- the number of the job that is writing it; NULL once it is discarded
     weight INTEGER NOT NULL   -- what it adds to totals.weight; 0 once it is discarded
 ) STRICT;
+
+-- 1 once its producer has stored all its input, and 0 until then. It is NULL if the sender of its jobs
+-- never says so, and for the submissions of earlier formats.
+ALTER TABLE submissions ADD COLUMN is_complete INTEGER;
+
+-- Whether the running jobs should be ended too.
+ALTER TABLE cancellations ADD COLUMN kills INTEGER NOT NULL DEFAULT 0;

@@ -2,18 +2,19 @@
 
 use rusqlite::Connection;
 
-/// A row of the table. `schema/2.sql` describes the fields.
+/// A row of the table. The files in `schema/` describe the fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cancellation {
     pub id: i64,
     pub run: u64,
     pub before: u64,
+    pub kills: bool,
 }
 
 impl Cancellation {
     pub fn add(&self, sql: &Connection) -> rusqlite::Result<()> {
-        let row = (self.id, self.run.cast_signed(), self.before);
-        sql.execute("INSERT INTO cancellations VALUES (?, ?, ?)", row).map(drop)
+        let row = (self.id, self.run.cast_signed(), self.before, self.kills);
+        sql.execute("INSERT INTO cancellations VALUES (?, ?, ?, ?)", row).map(drop)
     }
 
     pub fn remove(&self, sql: &Connection) -> rusqlite::Result<()> {
@@ -25,8 +26,8 @@ impl Cancellation {
 pub fn pending(sql: &Connection) -> rusqlite::Result<Vec<Cancellation>> {
     sql.prepare_cached("SELECT * FROM cancellations")?
         .query_map([], |row| {
-            let (id, run, before): (_, i64, _) = row.try_into()?;
-            Ok(Cancellation { id, run: run.cast_unsigned(), before })
+            let (id, run, before, kills): (_, i64, _, _) = row.try_into()?;
+            Ok(Cancellation { id, run: run.cast_unsigned(), before, kills })
         })?
         .collect()
 }

@@ -1,7 +1,7 @@
 //! Opens the spool's SQLite database safely, and brings it to the current format.
 
 use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -98,6 +98,13 @@ impl Database {
         let sql = self.begin_writing()?;
         // Another command may have migrated the file while this one waited to write.
         self.is_old()?.then(|| upgrade(&sql).map(|()| sql)).transpose()
+    }
+
+    /// Whether the folder no longer holds the file that is open here.
+    pub fn is_replaced(&self) -> bool {
+        let [open, named] = [self.file.metadata(), self.folder.join(FILE).metadata()]
+            .map(|file| file.ok().map(|file| file.ino()));
+        open != named
     }
 
     pub fn begin_writing(&self) -> rusqlite::Result<Transaction<'_>> {

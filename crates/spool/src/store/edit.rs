@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::{Range, RangeInclusive};
 
-use fanpipe_protocol::{Jobs, Load, Span};
+use fanpipe_protocol::{Extensions, Jobs, Load, Span};
 use rusqlite::Connection;
 
 use super::cancellations::Cancellation;
@@ -53,6 +53,9 @@ impl<'a> Edit<'a> {
         let (submission, mut jobs) = (self.submission_named(jobs.id.run, name)?, jobs.clone());
         submission.stored += jobs.len();
         submission.has_fields = jobs.has_fields;
+        if jobs.extensions.contains(Extensions::COMPLETION) {
+            submission.is_complete.get_or_insert(false);
+        }
         submission.last_position =
             submission.last_position.max(jobs.id.after(jobs.len() - 1).position);
         // After a crash, a producer sends again what was stored but not confirmed. Jobs that were
@@ -80,6 +83,14 @@ impl<'a> Edit<'a> {
         self.add_batch(first, jobs)?;
         write::span(self.sql, &Span { first, ..jobs.span() }, None)?;
         Ok(self.count(jobs.id.run, State::Waiting, |count| count + jobs.len())?)
+    }
+
+    /// Records that the producer has stored all its input, unless none of that has come here.
+    pub fn complete(&mut self, run: u64) -> rusqlite::Result<()> {
+        if submissions::get(self.sql, run)?.is_some() {
+            self.submission(run)?.is_complete = Some(true);
+        }
+        Ok(())
     }
 
     /// Records a new history for these waiting jobs.
@@ -195,12 +206,12 @@ impl<'a> Edit<'a> {
     }
 
     /// Forbids the submission's present jobs to start. Deleting them is a separate step.
-    pub fn cancel(&mut self, run: u64) -> rusqlite::Result<Cancellation> {
+    pub fn cancel(&mut self, run: u64, kills: bool) -> rusqlite::Result<Cancellation> {
         let before = self.totals.next;
         let submission = self.submission(run)?;
         submission.cancelled_before = before;
         submission.cancelled_position = submission.last_position;
-        Ok(Cancellation { id: fanpipe_os::random_id().cast_signed(), run, before })
+        Ok(Cancellation { id: fanpipe_os::random_id().cast_signed(), run, before, kills })
     }
 
     /// Deletes the batches that were set aside and takes the submission off the list, unless jobs

@@ -76,10 +76,12 @@ impl Store {
     ) -> anyhow::Result<T> {
         self.has_written = true;
         self.database.keep_wal_short()?;
-        match self.commit(synced, &mut edits) {
+        let mut commit =
+            || self.commit(synced, &mut edits).map_err(|error| self.database.reveal_quota(error));
+        match commit() {
             Err(error) if is_disk_full(&error) => {
                 self.database.rewind_wal()?;
-                self.commit(synced, edits)
+                commit()
             }
             result => result,
         }

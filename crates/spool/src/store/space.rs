@@ -10,12 +10,14 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
+use fanpipe_os::terminal::is_out_of_space;
+use rusqlite::{ErrorCode, ffi};
 use rustix::fs::{FallocateFlags, fallocate};
-use rustix::io::Errno;
+use rustix::io::{Errno, retry_on_intr};
 
 use super::database::{BUSY_TIMEOUT, Database, PAGE, WAL_FILE, file_size};
 use super::rows;
-use crate::error::free_space;
+use crate::error::{code_of, free_space};
 
 const MAX_WAL_SIZE: u64 = 16 << 20;
 const WAL_RESERVE: u64 = 1 << 20;
@@ -43,6 +45,16 @@ impl Database {
     /// How many more bytes of failures and results fit on the disk.
     pub fn space_for_outcomes(&self) -> anyhow::Result<u64> {
         self.space_above(RESERVE / 2)
+    }
+
+    /// SQLite reports a write that is over a quota as an I/O error like any other. This returns the
+    /// system's own error in its place.
+    pub fn reveal_quota(&self, error: anyhow::Error) -> anyhow::Error {
+        // SAFETY: the handle is that of an open connection, which only this thread uses.
+        let errno = unsafe { ffi::sqlite3_system_errno(self.connection.handle()) };
+        let cause = io::Error::from_raw_os_error(errno);
+        let is_vague = code_of(&error) == Some(ErrorCode::SystemIoFailure);
+        if is_vague && is_out_of_space(&cause) { cause.into() } else { error }
     }
 
     /// Allocates the pages that the open transaction has added.
@@ -140,9 +152,9 @@ fn allocate(file: &File, size: u64) -> io::Result<()> {
     if length >= size {
         return Ok(());
     }
-    match fallocate(file, FallocateFlags::empty(), length, size - length) {
+    match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), length, size - length)) {
         // Some file systems, such as ZFS, cannot promise space.
-        Ok(()) | Err(Errno::NOTSUP) => Ok(()),
+        Ok(()) | Err(Errno::NOTSUP | Errno::NOSYS | Errno::INVAL) => Ok(()),
         Err(error) => Err(error.into()),
     }
 }

@@ -1,7 +1,6 @@
 //! The table `submissions`, which has a row for each run of a producer.
 
 use std::fmt;
-use std::str::FromStr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::bail;
@@ -34,6 +33,7 @@ pub struct Submission {
     pub cancelled_before: u64,
     pub cancelled_position: u64,
     pub has_fields: bool,
+    pub is_complete: Option<bool>,
 }
 
 impl Submission {
@@ -47,6 +47,11 @@ impl Submission {
         self.waiting + self.failed + self.damaged + self.results_weight == 0
     }
 
+    /// Whether its producer is still sending, or has stopped before the end of its input.
+    pub fn is_incomplete(&self) -> bool {
+        self.is_complete == Some(false)
+    }
+
     /// How many of its jobs were purged, or lost in a repair.
     pub fn removed(&self) -> u64 {
         let counts = [self.waiting, self.failed, self.done, self.cancelled, self.damaged];
@@ -55,7 +60,7 @@ impl Submission {
 
     pub fn save(&self, sql: &Connection) -> rusqlite::Result<()> {
         sql.prepare_cached(
-            "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?
         .execute(params![
             self.run.cast_signed(),
@@ -75,7 +80,8 @@ impl Submission {
             self.last_position.cast_signed(),
             self.cancelled_before,
             self.cancelled_position.cast_signed(),
-self.has_fields,
+            self.has_fields,
+            self.is_complete,
         ])
         .map(drop)
     }
@@ -107,6 +113,7 @@ self.has_fields,
             cancelled_position: unsigned(16)?,
             // In a repair, a row of an earlier format has no value for the columns from here on.
             has_fields: row.get::<_, Option<bool>>(17)?.unwrap_or_default(),
+            is_complete: row.get(18)?,
         })
     }
 }
@@ -152,49 +159,32 @@ impl fmt::Display for Id {
     }
 }
 
-/// The start of an id, as a user types it.
-#[derive(Clone)]
-pub struct Prefix {
-    lowest: u64,
-    digits: usize,
-}
-
-impl FromStr for Prefix {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        u64::from_str_radix(&format!("{text:0<DIGITS$}"), 16)
-            .ok()
-            .filter(|_| is_hex && (1..=DIGITS).contains(&text.len()))
-            .map(|lowest| Self { lowest, digits: text.len() })
-            .ok_or("an id has up to 16 hex digits; `fanpipe spool list DIR` shows the ids")
-    }
-}
-
-impl Prefix {
-    /// The one submission whose id starts like this.
-    pub fn find(&self, sql: &Connection) -> anyhow::Result<Submission> {
-        // The first digit is given, so both ends of the range have the same sign.
-        let highest = self.lowest | u64::MAX.unbounded_shr(4 * self.digits as u32);
-        let mut found: Vec<_> = sql
-            .prepare("SELECT * FROM submissions WHERE run BETWEEN ? AND ? AND stored > 0 LIMIT 2")?
-            .query_map([self.lowest, highest].map(u64::cast_signed), Submission::from_row)?
-            .collect::<Result<_, _>>()?;
-        let prefix = &Id(self.lowest).to_string()[..self.digits];
-        match &found[..] {
-            [] => bail!(Unknown(format!("no submission's id starts with {prefix}"))),
-            [_] => Ok(found.remove(0)),
-            [one, other, ..] => bail!(Unknown(format!(
-                "both {} and {} start with {prefix}, so give more digits",
-                Id(one.run),
-                Id(other.run)
-            ))),
+/// The one submission that has this name, or whose id starts like this.
+pub fn find(sql: &Connection, text: &str) -> anyhow::Result<Submission> {
+    let is_hex =
+        (1..=DIGITS).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit());
+    let prefix = text.to_ascii_lowercase();
+    let has_id = |it: &Submission| is_hex && Id(it.run).to_string().starts_with(&prefix);
+    let mut found = all(sql)?;
+    // A whole id always works, whatever names there are.
+    let is_whole_id = text.len() == DIGITS && found.iter().any(has_id);
+    found.retain(|it| has_id(it) || (it.name == text && !text.is_empty() && !is_whole_id));
+    let problem = match &found[..] {
+        [_] => return Ok(found.remove(0)),
+        [] if is_hex => format!("no submission's id starts with {prefix}, and none has that name"),
+        [] => format!("no submission is named {text:?}, and an id has up to 16 hex digits"),
+        [one, other, ..] => {
+            let both = format!("both {} and {}", Id(one.run), Id(other.run));
+            match found.iter().all(has_id) {
+                true => format!("{both} start with {prefix}, so give more digits"),
+                false => format!("{text:?} fits {both}, so give an id"),
+            }
         }
-    }
+    };
+    bail!(Unknown(problem))
 }
 
-/// A prefix that does not name exactly one submission.
+/// A name or id that does not fit exactly one submission.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}; `fanpipe spool list DIR` shows the ids")]
 pub struct Unknown(String);

@@ -16,6 +16,8 @@ pub struct Programs {
     pub(super) setup: Option<Bytes>,
     /// The slots that should ask their programs for the requests that have not started.
     recalled: Mutex<HashSet<Slot>>,
+    /// The slots whose present jobs should end now.
+    cancelled: Mutex<HashSet<Slot>>,
 }
 
 impl Programs {
@@ -25,6 +27,7 @@ impl Programs {
             batch: command.batch,
             setup: command.setup.clone().map(Bytes::from),
             recalled: Mutex::default(),
+            cancelled: Mutex::default(),
         }
     }
 
@@ -36,6 +39,20 @@ impl Programs {
 
     pub fn recall(&self, slot: Slot) {
         self.recalled.lock().expect("no holder panics").insert(slot);
+    }
+
+    pub fn cancel(&self, slot: Slot) {
+        self.cancelled.lock().expect("no holder panics").insert(slot);
+    }
+
+    pub fn is_cancelled(&self, slot: Slot) -> bool {
+        self.cancelled.lock().expect("no holder panics").contains(&slot)
+    }
+
+    /// The slot gets new jobs, which an earlier recall or cancellation does not concern.
+    pub fn forget_requests(&self, slot: Slot) {
+        self.take_recall(slot);
+        self.cancelled.lock().expect("no holder panics").remove(&slot);
     }
 
     /// Whether the slot has been recalled since the last call.

@@ -44,6 +44,7 @@ const STOP_GRACE: Duration = Duration::from_secs(1);
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 const STOPPED: &str = "the consumer was stopped";
+const CANCELLED: &str = "the job was cancelled";
 
 /// Serves the jobs in `inbox` until it is closed. An error means that the consumer cannot go on.
 pub fn serve(
@@ -64,6 +65,7 @@ pub fn serve(
                 "the program was killed, as it had read ahead more slow jobs than a stop waits for"
                     .into()
             }
+            (Ending::Cancelled, _) => CANCELLED.into(),
             (Ending::TimedOut(limit), _) => format!("timed out after {}", format_duration(*limit)),
             (_, Some(status)) => format!("the program ended: {}", BadStatus(status)),
             (_, None) => "the program closed its stdout".into(),
@@ -93,6 +95,8 @@ enum Ending {
     /// The consumer is stopping, and the program would take long over the requests that it has read.
     Stopped,
     TimedOut(Duration),
+    /// The owner of its jobs wants them ended.
+    Cancelled,
 }
 
 struct Server<'a> {
@@ -179,6 +183,11 @@ impl<'a> Server<'a> {
             }
             let next = self.singly.take_first(1).map_or_else(|| self.receive(), Ok);
             let ending = match next {
+                Ok(jobs) if self.is_cancelled() => {
+                    self.singly.push_front(jobs);
+                    self.give_up(CANCELLED);
+                    None
+                }
                 Ok(jobs) => self.run(exchange, jobs)?,
                 Err(RecvTimeoutError::Timeout) => {
                     (!exchange.advance(Duration::ZERO)?).then_some(Ending::Gone)
@@ -234,6 +243,7 @@ impl<'a> Server<'a> {
             }
             let is_over = |limit: &Duration| exchange.has_taken(*limit, last_answer);
             let ending = match is_there {
+                true if has_more && self.is_cancelled() => Some(Ending::Cancelled),
                 true if is_long => Some(Ending::Stopped),
                 true => self.runner.timeout.filter(is_over).map(Ending::TimedOut),
                 false => Some(Ending::Gone),
@@ -379,7 +389,7 @@ impl<'a> Server<'a> {
         let was_idle = unanswered.is_empty() && !exchange.state.has_answered;
         drop(exchange);
         unanswered.into_values().rev().for_each(|job| self.singly.push_front(job));
-        if self.runner.groups.is_killed(self.slot) {
+        if self.runner.groups.is_killed(self.slot) || self.is_cancelled() {
             return self.give_up(&reason);
         }
         match job_is_cause.then(|| self.singly.take_first(1)).flatten() {
@@ -423,6 +433,10 @@ impl<'a> Server<'a> {
     /// Whether the consumer is stopping, and other workers can take its jobs.
     fn hands_back(&self) -> bool {
         self.runner.is_reliable && signals::received() > 0
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.runner.programs.is_cancelled(self.slot)
     }
 
     fn is_stopping(&mut self) -> bool {

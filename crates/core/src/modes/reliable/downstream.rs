@@ -4,6 +4,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use fanpipe_net::{Attachment, Mode, Ports, Side, Wait, WaitKind, Watch};
 use fanpipe_os::signals;
 use fanpipe_protocol::{Dispatcher, Event, ProducerState, Role};
@@ -15,6 +16,9 @@ use crate::stage::Halt;
 
 /// Receivers that were already running have all connected within this time of our start.
 const STARTUP_CONNECT_WINDOW: Duration = Duration::from_millis(500);
+
+/// How long a producer that has ended waits for its spool, which may be restarting, or gone for good.
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A reliable sink's connections to its receivers.
 pub struct Downstream {
@@ -85,6 +89,24 @@ impl Downstream {
         self.sockets.attachments(self.standard_ports())
     }
 
+    /// Keeps the connections going, so that a spool which restarts still learns of the end.
+    fn await_completion(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<(), Halt> {
+        self.receive(dispatcher, now)?;
+        dispatcher.advance(now);
+        let waited = now - *self.closing_since.get_or_insert(now);
+        // After a signal the loop would give up at `--linger`, and report no error.
+        if dispatcher.awaits_completion()
+            && (waited >= COMPLETION_TIMEOUT || signals::received() > 0)
+        {
+            return Err(anyhow!(
+                "all jobs are stored, but the spool has not confirmed the end of the input, so it \
+                 may list the submission as incomplete"
+            )
+            .into());
+        }
+        self.transmit(dispatcher, now)
+    }
+
     fn standard_ports(&self) -> Option<&Ports> {
         self.standard.as_ref().map(|standard| &standard.ports)
     }
@@ -101,6 +123,11 @@ impl Downstream {
         if let Some(wait) = self.standard.as_ref().and_then(StandardOutput::waiting) {
             return Some(wait);
         }
+        if dispatcher.awaits_completion() {
+            let why =
+                "all jobs are stored; waiting for the spool to record that the input has ended";
+            return Some(WaitKind::SlowPeer.because(why));
+        }
         match (dispatcher.receivers(), dispatcher.waits_for()) {
             (0, _) => self.sockets.waiting(self.standard_ports()),
             (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
@@ -113,6 +140,9 @@ impl Downstream {
     }
 
     pub fn close(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<Poll<()>, Halt> {
+        if dispatcher.awaits_completion() {
+            return self.await_completion(dispatcher, now).map(|()| Poll::Pending);
+        }
         let flushed = match &mut self.standard {
             Some(standard) => standard.close(dispatcher, self.linger, now)?,
             None => Poll::Ready(()),

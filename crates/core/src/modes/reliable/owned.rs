@@ -3,19 +3,21 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use fanpipe_net::{Wait, WaitKind};
 use fanpipe_protocol::{Jobs, Load, Outcome, Owner, Room, Verdict};
 
 use super::failed::FailedFile;
 use super::failure_log::{is_same_failure, log_failure};
 use crate::config::{FailureConfig, WhenFull};
+use crate::joblog::{JobLog, JobLogWriter};
 use crate::modes::{NO_DROP_PERIOD, drop_for_lack_of_room};
 use crate::stage::Halt;
 
 pub struct OwnedJobs {
     pub owner: Owner,
     failed: Option<FailedFile>,
+    joblog: Option<JobLogWriter>,
     /// The given flag that needs each job's final outcome, if there is one.
     needs_outcomes: Option<&'static str>,
     logs_failures: bool,
@@ -31,8 +33,16 @@ impl OwnedJobs {
         when_full: WhenFull,
         needs_outcomes: Option<&'static str>,
     ) -> anyhow::Result<Self> {
+        let joblog = failures.joblog.as_deref().map(|path| JobLog::open(path, None)).transpose()?;
+        let [failed_path, joblog_path] =
+            [&failures.file, &failures.joblog].map(|path| path.as_ref()?.canonicalize().ok());
+        ensure!(
+            failed_path.is_none() || failed_path != joblog_path,
+            "--failed and --joblog need different files"
+        );
         Ok(Self {
             owner,
+            joblog: joblog.map(JobLogWriter::start).transpose()?,
             failed: failures
                 .file
                 .as_deref()
@@ -77,6 +87,22 @@ impl OwnedJobs {
         if self.logs_failures {
             outcomes.chunk_by(is_same_failure).for_each(log_failure);
         }
+        let Some(joblog) = &mut self.joblog else { return self.write_failed(outcomes) };
+        joblog.add(std::mem::take(&mut outcomes));
+        let result = loop {
+            match joblog.next_written() {
+                Ok(Some(written)) => outcomes.extend(written),
+                other => break other,
+            }
+        };
+        if result.is_err() {
+            // The tool now closes. Its jobs have still ended, and must not run again.
+            outcomes.extend(self.joblog.take().into_iter().flat_map(JobLogWriter::abandon));
+        }
+        self.write_failed(outcomes).and(result.map(drop))
+    }
+
+    fn write_failed(&mut self, mut outcomes: Vec<Outcome>) -> anyhow::Result<()> {
         if let Some(file) = &mut self.failed {
             let is_failure = |outcome: &mut Outcome| matches!(outcome.verdict, Verdict::Failed(_));
             let failures = Vec::from_iter(outcomes.extract_if(.., is_failure));
@@ -110,10 +136,10 @@ impl OwnedJobs {
     }
 
     pub fn is_written(&self) -> bool {
-        self.failed.iter().all(FailedFile::is_idle)
+        self.failed.iter().all(FailedFile::is_idle) && self.unwritten() == Load::ZERO
     }
 
-    /// Every job that has no final outcome yet, or that waits to be written as failed.
+    /// Every job that has no final outcome yet, or that waits to be written to a file.
     pub fn held(&self) -> Load {
         self.owner.held() + self.unwritten()
     }
@@ -138,7 +164,7 @@ impl OwnedJobs {
     }
 
     fn room_in_queue(&self) -> Room {
-        // Taking no new jobs is what bounds the queue of a `--failed` file that has stalled.
+        // Taking no new jobs is what bounds the queue of a file that has stalled.
         let (mark, unwritten) = (self.owner.dispatcher().mark(), self.unwritten());
         let is_full = unwritten != Load::ZERO
             && (unwritten.messages >= mark.messages || unwritten.bytes >= mark.bytes);
@@ -147,6 +173,7 @@ impl OwnedJobs {
 
     fn unwritten(&self) -> Load {
         self.failed.as_ref().map_or(Load::ZERO, FailedFile::unwritten)
+            + self.joblog.as_ref().map_or(Load::ZERO, JobLogWriter::unwritten)
     }
 }
 

@@ -131,6 +131,7 @@ impl Sink for OwningSink {
         let dispatcher = self.jobs.owner.dispatcher_mut();
         let transfer = dispatcher.next_transfer().map(Feedback::Transfer);
         let part = transfer.or_else(|| dispatcher.next_piece().map(Feedback::Output));
+        let part = part.or_else(|| dispatcher.next_completed().map(Feedback::Completed));
         part.or_else(|| self.jobs.next_outcome().map(Feedback::Outcome))
     }
 

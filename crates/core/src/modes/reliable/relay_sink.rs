@@ -70,7 +70,9 @@ impl Sink for RelaySink {
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
         let piece = self.dispatcher.next_piece().map(Feedback::Output);
-        piece.or_else(|| self.dispatcher.next_outcome().map(Feedback::Outcome))
+        piece
+            .or_else(|| self.dispatcher.next_outcome().map(Feedback::Outcome))
+            .or_else(|| self.dispatcher.next_completed().map(Feedback::Completed))
     }
 
     fn capacity(&self) -> Capacity {

@@ -118,6 +118,7 @@ impl Source for ReliableSource {
     fn handle_feedback(&mut self, feedback: Feedback) {
         match feedback {
             Feedback::Outcome(outcome) => self.intake.settle(outcome),
+            Feedback::Completed(run) => self.intake.confirm_completion(run),
             Feedback::Output(piece) => self.intake.send_output(piece),
             Feedback::Transfer(transfer) => self.intake.send_transfer(transfer),
             _ => {}

@@ -96,7 +96,8 @@ impl StandardInput {
             left: Queue::default(),
             read_ahead: is_device.then_some(read_ahead),
             is_aborted: false,
-            has_owner_flags: config.failures.first_flag().is_some() || config.interval.is_some(),
+            has_owner_flags: config.failures.first_owner_flag().is_some()
+                || config.interval.is_some(),
             failed: 0,
             dropped: 0,
         })
@@ -169,7 +170,7 @@ impl StandardInput {
         {
             self.has_owner_flags = false;
             log::warn!(
-                "{name} keeps and retries its own jobs, so give it --tries, --failed and --interval; here they apply only to standard senders"
+                "{name} keeps and retries its own jobs, so give it --tries, --failed, --joblog and --interval; here they apply only to standard senders"
             );
         }
     }

@@ -14,7 +14,7 @@ use fanpipe_net::{
 use fanpipe_os::process_id;
 use fanpipe_protocol::{Batch, Capacity, Jobs, Load, Message, Queue, Room, Verdict, Workers};
 
-use crate::config::{Settings, SinkConfig, WhenFull};
+use crate::config::{OwnerKind, Settings, SinkConfig, WhenFull};
 use crate::modes::{NO_DROP_PERIOD, drop_for_lack_of_room};
 use crate::stage::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
 
@@ -104,6 +104,8 @@ pub struct StockSink<P> {
     receivers: u64,
     /// Whether sending has begun. `--wait-for` holds back only the first message.
     begun: bool,
+    /// Whether the jobs come from a spool, which must not publish them to nobody.
+    needs_receiver: bool,
     started: Instant,
 
     feedback: VecDeque<Feedback>,
@@ -129,6 +131,7 @@ impl<P: SendStrategy> StockSink<P> {
             linger: settings.linger,
             receivers: 0,
             begun: false,
+            needs_receiver: config.owner == OwnerKind::Spool,
             started: Instant::now(),
 
             feedback: VecDeque::new(),
@@ -142,7 +145,7 @@ impl<P: SendStrategy> StockSink<P> {
                 Some(wanted) => self.receivers >= wanted,
                 None => self.strategy.may_begin(&self.ports, now),
             };
-        while self.begun
+        while self.may_send()
             && let Some(jobs) = self.queue.front()
         {
             let waiting = jobs.len();
@@ -169,6 +172,10 @@ impl<P: SendStrategy> StockSink<P> {
         Ok(())
     }
 
+    fn may_send(&self) -> bool {
+        self.begun && (self.receivers > 0 || !self.needs_receiver)
+    }
+
     fn queued(&self) -> Load {
         self.queue.load() + self.arrived.load()
     }
@@ -189,7 +196,9 @@ impl<P: SendStrategy> Stage for StockSink<P> {
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         match &self.flush {
             Some(flush) => flush.watch(watch),
-            None => self.strategy.watch(&self.ports, self.begun && !self.queue.is_empty(), watch),
+            None => {
+                self.strategy.watch(&self.ports, self.may_send() && !self.queue.is_empty(), watch)
+            }
         }
     }
 
@@ -204,6 +213,9 @@ impl<P: SendStrategy> Stage for StockSink<P> {
         match self.wait_for {
             Some(wanted) if !self.begun && self.ports.peers() > 0 => {
                 Some(Wait::too_few(wanted, P::RECEIVER_NOUN, self.receivers))
+            }
+            _ if self.needs_receiver && self.receivers == 0 && self.ports.peers() > 0 => {
+                Some(Wait::too_few(1, P::RECEIVER_NOUN, 0))
             }
             _ => self.ports.waiting(),
         }

@@ -1,6 +1,6 @@
 //! What a spool asks of its owner: to cancel jobs, and to say how many more it needs.
 
-use fanpipe_protocol::Jobs;
+use fanpipe_protocol::{Event, Jobs};
 use fastrand::Rng;
 
 use super::*;
@@ -20,6 +20,32 @@ fn waiting_jobs_are_dropped_but_a_running_one_and_later_ones_finish() {
     cancel_at(&mut world, 700, 6);
     world.run_to_end().unwrap();
     assert_eq!((world.checker.done, &world.checker.dropped[..]), (5, &[2, 3, 4, 5, 6][..]));
+}
+
+fn kill_at(world: &mut World, time: u64, before: u64) {
+    cancel_at(world, time, before);
+    world.with_producer(0, |producer| producer.owner.handle_event(Event::Kill(producer.id)));
+}
+
+#[test]
+fn killed_jobs_end_at_once_and_only_those_that_are_not_cancelled_run_again() {
+    on_both_routes(3, &[WorkerPlan::of(3, |_, _| millis(60_000))], |mut world, _| {
+        kill_at(&mut world, 700, 2);
+        world.run_for(millis(100)).unwrap();
+        assert_eq!(world.checker.dropped, [1, 2]);
+        world.run_for(millis(61_000)).unwrap();
+        assert_eq!((world.checker.starts, world.checker.done), (4, 1));
+    });
+}
+
+#[test]
+fn a_worker_without_the_extension_is_not_told_to_kill_and_finishes_its_job() {
+    let worker = WorkerPlan { is_extensible: false, ..WorkerPlan::of(1, SECOND_EACH) };
+    on_both_routes(1, &[worker], |mut world, _| {
+        kill_at(&mut world, 700, 1);
+        world.run_to_end().unwrap();
+        assert_eq!((world.checker.starts, world.checker.done), (1, 1));
+    });
 }
 
 #[test]
@@ -77,7 +103,8 @@ fn no_schedule_sends_a_cancelled_job_or_drops_another() {
         let mut rng = Rng::with_seed(seed);
         let mut world = World::new(random_layers(&mut rng), seed);
         for _ in 0..3 {
-            cancel_at(&mut world, rng.u64(..600), rng.u64(..30));
+            let cancel = if rng.bool() { cancel_at } else { kill_at };
+            cancel(&mut world, rng.u64(..600), rng.u64(..30));
             world.cut(rng.usize(..world.wire_count()));
         }
         world.run_to_end().unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));

@@ -1,5 +1,6 @@
 //! Reads a job log, and appends to it.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::{FileExt, FileTypeExt};
@@ -16,7 +17,6 @@ use rustix::io::Errno;
 use super::command::{Command, CommandCheck};
 use super::row::{self, Past, Row, Takeover, VERSION};
 use super::successes::{Successes, SuccessesBuilder};
-use crate::config::ResultConfig;
 
 /// The log is read in blocks of this size, and written at the latest when one has gathered.
 const BLOCK: usize = 64 * 1024;
@@ -24,17 +24,18 @@ const BLOCK: usize = 64 * 1024;
 /// How often to look whether a FIFO has got a reader.
 const READER_INTERVAL: Duration = Duration::from_millis(20);
 
+/// An open job log.
 pub struct JobLog {
     path: PathBuf,
     file: File,
     unwritten: Vec<u8>,
     command: Option<Command>,
-    resumes_anyway: bool,
 }
 
 impl JobLog {
     /// Opens the file for appending, and creates it if needed. Existing rows are never changed.
-    pub fn open(path: &Path, config: &ResultConfig) -> anyhow::Result<Self> {
+    /// `command` is what does the jobs, if that is known.
+    pub fn open(path: &Path, command: Option<&[OsString]>) -> anyhow::Result<Self> {
         let file =
             open_file(path).with_context(|| format!("cannot open --joblog {}", path.display()))?;
         let mut last = *b"\n";
@@ -44,17 +45,17 @@ impl JobLog {
         }
         // If the last row was cut short, a newline keeps it apart from the next.
         let unwritten = if last == *b"\n" { Vec::new() } else { b"\n".to_vec() };
-        let command = config.command.as_deref().map(Command::new).transpose()?;
-        let resumes_anyway = config.resumes_anyway;
-        let log = Self { path: path.into(), file, unwritten, command, resumes_anyway };
+        let command = command.map(Command::new).transpose()?;
+
+        let log = Self { path: path.into(), file, unwritten, command };
         // Checking the first lines keeps rows from being appended to a file that is not a job log.
         log.read_lines(2, |_| Ok(()))?;
         Ok(log)
     }
 
     /// The successes that a run skips. If it takes over another command's, the log records that.
-    pub fn resume(&mut self) -> anyhow::Result<Successes> {
-        let (successes, takes_over) = self.read_successes()?;
+    pub fn resume(&mut self, anyway: bool) -> anyhow::Result<Successes> {
+        let (successes, takes_over) = self.read_successes(anyway)?;
         if let Some(command) = self.command.as_ref().filter(|_| takes_over) {
             let row = Takeover { version: VERSION, command: &command.json, resumed_anyway: true };
             serde_json::to_writer(&mut self.unwritten, &row)?;
@@ -64,8 +65,8 @@ impl JobLog {
         Ok(successes)
     }
 
-    /// Also returns whether some of them are another command's.
-    pub fn read_successes(&self) -> anyhow::Result<(Successes, bool)> {
+    /// Also returns whether some of them are another command's, which is an error unless `anyway`.
+    pub fn read_successes(&self, anyway: bool) -> anyhow::Result<(Successes, bool)> {
         if self.file.metadata()?.len() == 0 {
             log::info!("{} has no rows yet, so no job is skipped", self.path.display());
         }
@@ -86,7 +87,7 @@ impl JobLog {
         let takes_over = successes.has_foreign();
         if let Some((own, other)) = self.command.as_ref().zip(doer)
             && takes_over
-            && !self.resumes_anyway
+            && !anyway
         {
             bail!(
                 "jobs in {} were done by `{}`, but the command is now `{}`; to run every job again, \

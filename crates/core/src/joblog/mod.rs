@@ -4,6 +4,8 @@ mod command;
 mod file;
 mod row;
 mod successes;
+mod writer;
 
 pub use file::JobLog;
 pub use successes::Successes;
+pub(crate) use writer::JobLogWriter;
