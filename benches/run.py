@@ -25,6 +25,7 @@ from harness import (
     write_lines,
 )
 from large import blocks, output
+from named_queues import queues
 from one_command import run
 from per_job import latency, workers
 from python_map import map_arrays, map_one, map_small, map_uneven
@@ -178,7 +179,7 @@ SPEED = (throughput, default, distance, latency, workers, gateway)
 JOBS = (commands, run, files, blocks, output, functions, batches, uneven, churn)
 MAP = (map_small, map_uneven, map_arrays, map_one)
 SPOOL = (spool, spool_batches, spool_singles, spool_results, spool_scale)
-COSTS = (reports, memory, resume, startup, idle)
+COSTS = (queues, reports, memory, resume, startup, idle)
 CASES = {case.__name__: case for case in (*SPEED, *JOBS, *MAP, *SPOOL, *COSTS)}
 
 

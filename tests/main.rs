@@ -16,6 +16,7 @@ mod formats;
 mod gateway;
 mod inputs;
 mod lists;
+mod named_queues;
 mod output;
 mod program_ends;
 mod pubsub;

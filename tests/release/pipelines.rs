@@ -211,3 +211,31 @@ fn a_block_is_not_sent_to_a_released_device() {
     let producer = scene.feed(format!("producer -c {input} --block 8"), "a\n");
     producer.await_log("with no older device on the way");
 }
+
+#[test]
+fn the_releases_tools_are_in_the_queue_default() {
+    let scene = Scene::in_mode("reliable");
+    let (_device, input, output) = start_device(&scene, &TODAY);
+    let old = scene.start(RELEASE.tool(format!("consumer -c {output} --until-done")));
+    let named = scene.feed(format!("producer -c {input} --queue gpu"), "named\n");
+    named.await_log("the queue gpu");
+    let new = scene.start(format!("consumer -c {output} --queue gpu"));
+    scene.feed(RELEASE.tool(format!("producer -c {input}")), numbers(0..9)).finish().exits(0);
+    assert_eq!(old.finish().exits(0).output, numbers(0..9));
+    named.finish().exits(0);
+    assert_eq!(new.await_lines(1), "named\n");
+}
+
+#[test]
+fn the_releases_device_is_sent_no_job_of_another_queue_and_deals_none_there() {
+    let scene = Scene::in_mode("reliable");
+    let (_device, input, output) = start_device(&scene, &RELEASE);
+    let elsewhere = scene.start(format!("consumer -c {output} --queue gpu"));
+    let worker =
+        scene.start(format!("consumer -c {output} --queue gpu --queue default --until-done"));
+    let named = scene.feed(format!("producer -c {input} --queue gpu"), "named\n");
+    named.await_log("the queue gpu");
+    scene.feed(format!("producer -c {input}"), numbers(0..9)).finish().exits(0);
+    assert_eq!(worker.finish().exits(0).output, numbers(0..9));
+    assert_eq!(elsewhere.output(), "");
+}

@@ -7,6 +7,7 @@ mod formats;
 mod joblog;
 mod killing;
 mod large;
+mod named_queues;
 mod queue;
 mod repair;
 mod results;

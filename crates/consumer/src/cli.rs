@@ -7,6 +7,7 @@ use clap::{Args, Parser};
 use fanpipe_core::flags::{CommonFlags, FormatFlags, ReceiverFlags, duration, positive};
 use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
+use fanpipe_protocol::QueueName;
 
 use crate::config::{CommandConfig, Config};
 use crate::decode::Feed;
@@ -57,6 +58,10 @@ pub struct Cli {
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT), help_heading = "Connection")]
     bind: Vec<Address>,
 
+    /// Serve this queue; repeatable, and the first that has a job goes first [default: default]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    queue: Vec<QueueName>,
+
     /// pubsub: subscribe to this prefix, or hex:BYTES; repeatable [default: everything]
     #[arg(long, value_name = "T", help_heading = "Connection")]
     topic: Vec<String>,
@@ -86,6 +91,7 @@ impl Cli {
             tool: self.common.config(),
             mode,
             endpoints: Endpoint::list(&self.bind, &self.connect, default),
+            queues: self.queue,
             topics: self.topic,
             until_done: self.receiver.until_done,
             idle_timeout: self.receiver.idle_timeout,

@@ -8,6 +8,7 @@ use fanpipe_core::ToolConfig;
 use fanpipe_format::Format;
 use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
+use fanpipe_protocol::QueueName;
 use serde::{Deserialize, Serialize};
 
 use crate::decode::Feed;
@@ -16,6 +17,8 @@ pub struct Config {
     pub tool: ToolConfig,
     pub mode: Mode,
     pub endpoints: Vec<Endpoint>,
+    /// The values of `--queue`. With none, it serves `default`.
+    pub queues: Vec<QueueName>,
     /// The values of `--topic`, as they were typed.
     pub topics: Vec<String>,
     pub until_done: Option<u64>,

@@ -4,7 +4,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use clap::ValueEnum;
-use fanpipe_core::{Feedback, Halt, Source, SourceStatus, Stage};
+use fanpipe_core::{Feedback, Halt, Queues, Source, SourceStatus, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Batch, BatchBuilder, Capacity, Event, Jobs, Message, Queue, Room};
 
@@ -73,6 +73,10 @@ impl Stage for Decoding {
 
     fn attachments(&self) -> Vec<Attachment> {
         self.inner.attachments()
+    }
+
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        self.inner.queues()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
+use fanpipe_core::{Feedback, Halt, Queues, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
@@ -54,6 +54,10 @@ impl Stage for Delay {
 
     fn attachments(&self) -> Vec<Attachment> {
         self.inner.attachments()
+    }
+
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        self.inner.queues()
     }
 }
 

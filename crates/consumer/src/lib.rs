@@ -16,7 +16,7 @@ use fanpipe_core::{
 };
 use fanpipe_net::{Endpoint, Mode};
 use fanpipe_os::terminal::stdout_may_reach_terminal;
-use fanpipe_protocol::Role;
+use fanpipe_protocol::{MOST_QUEUES, QueueName, Role};
 use fanpipe_report::Kind;
 
 use crate::command::CommandSink;
@@ -48,7 +48,13 @@ pub fn build(config: &Config, files: Option<Arc<dyn JobFiles>>) -> anyhow::Resul
         (true, false) => Role::Printer,
         (true, true) => Role::Device,
     };
+    anyhow::ensure!(config.queues.len() <= MOST_QUEUES, "--queue can be given 1,000 times at most");
     let source = SourceConfig {
+        queues: if config.queues.is_empty() {
+            vec![QueueName::DEFAULT]
+        } else {
+            config.queues.clone()
+        },
         topics: config.subscriptions()?,
         until_done: config.until_done,
         // A worker has logged its own failures already.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fanpipe_format::Format;
 use fanpipe_net::{Address, CredentialFiles, DEFAULT_HWM, Endpoint, Mode, SocketLimits};
-use fanpipe_protocol::{Hello, Load, RetryPolicy, Role};
+use fanpipe_protocol::{Hello, Load, QueueName, RetryPolicy, Role};
 use log::LevelFilter;
 use serde::{Deserialize, Serialize};
 
@@ -112,6 +112,8 @@ pub struct SourceConfig {
     pub endpoints: Vec<Endpoint>,
     /// What a reliable source tells its senders that it does with jobs.
     pub role: Role,
+    /// The queues that it serves, with the most urgent first. A device lists none, and serves all.
+    pub queues: Vec<QueueName>,
     /// The prefixes that a subscriber asks for. With none, it subscribes to whatever the subscribers
     /// of its own sink do.
     pub topics: Vec<Vec<u8>>,
@@ -130,6 +132,7 @@ impl SourceConfig {
             mode,
             endpoints,
             role,
+            queues: vec![QueueName::DEFAULT],
             topics: vec![Vec::new()],
             until_done: None,
             interval: None,
@@ -145,6 +148,8 @@ pub struct SinkConfig {
     pub mode: Mode,
     pub endpoints: Vec<Endpoint>,
     pub owner: OwnerKind,
+    /// The queue of all its jobs. At a device it is `None`, and each job stays in its own.
+    pub queue: Option<QueueName>,
     /// Whether it announces itself as a producer. If not, it passes on what the producers upstream
     /// announce.
     pub is_producer: bool,
@@ -168,6 +173,7 @@ impl SinkConfig {
             mode,
             endpoints,
             owner: OwnerKind::Memory,
+            queue: Some(QueueName::DEFAULT),
             is_producer: true,
             wait_for: None,
             when_full: WhenFull::Block,

@@ -25,6 +25,6 @@ pub use held::Held;
 pub use printer::Printer;
 pub use pump::Pump;
 pub use stage::{
-    End, Feedback, Halt, QueueSink, Sink, SinkStatus, Skipped, Source, SourceStatus, Stage,
+    End, Feedback, Halt, QueueSink, Queues, Sink, SinkStatus, Skipped, Source, SourceStatus, Stage,
 };
 pub use tool::{Pipeline, Rate, run_tool};

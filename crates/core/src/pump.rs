@@ -1,11 +1,12 @@
 //! One turn: the steps that move jobs from a source to a sink, and their outcomes back.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
-use fanpipe_protocol::Jobs;
+use fanpipe_protocol::{Jobs, QueueName};
 
 use crate::counts::Counts;
-use crate::stage::{Halt, Sink, Source};
+use crate::stage::{Halt, Queues, Sink, Source};
 
 /// After this many batches the caller attends to signals and peers again.
 const BATCHES_PER_TURN: usize = 32;
@@ -17,11 +18,18 @@ pub struct Pump {
     pub limit: u64,
     /// When a job was last taken, or last had an outcome.
     pub(crate) last_movement: Instant,
+    /// The named queues that have more to do at once.
+    due: BTreeSet<QueueName>,
 }
 
 impl Pump {
     pub fn new(now: Instant) -> Self {
-        Self { counts: Counts::default(), limit: u64::MAX, last_movement: now }
+        Self {
+            counts: Counts::default(),
+            limit: u64::MAX,
+            last_movement: now,
+            due: BTreeSet::new(),
+        }
     }
 
     /// Makes one turn, and shows `on_take` the jobs that pass. Returns whether another turn would
@@ -31,11 +39,56 @@ impl Pump {
         source: &mut dyn Source,
         sink: &mut dyn Sink,
         now: Instant,
-        on_take: impl FnMut(&Jobs),
+        mut on_take: impl FnMut(&Jobs),
     ) -> Result<bool, Halt> {
         source.advance(now)?;
         sink.advance(now)?;
+        self.serve_named_queues(source, sink, now, &mut on_take)?;
+        Ok(self.serve_queue(source, sink, now, on_take)? || !self.due.is_empty())
+    }
 
+    fn serve_named_queues(
+        &mut self,
+        source: &mut dyn Source,
+        sink: &mut dyn Sink,
+        now: Instant,
+        mut on_take: impl FnMut(&Jobs),
+    ) -> Result<(), Halt> {
+        with_queues(source, sink).for_each(|stage| stage.take_due(now, &mut self.due));
+        if self.due.is_empty() {
+            return Ok(());
+        }
+        let mut expired = Vec::new();
+        let served = std::mem::take(&mut self.due).into_iter().try_for_each(|queue| {
+            with_queues(source, sink).try_for_each(|stage| stage.select(&queue, now))?;
+            let has_more = match source.queues() {
+                Some(_) => self.serve_queue(source, sink, now, &mut on_take)?,
+                // A spool has queues even if its input has none.
+                None => sink.transmit(now).map(|()| self.move_feedback(source, sink, now))?,
+            };
+            let in_use = with_queues(source, sink).map(|stage| !stage.has_expired());
+            match (in_use.filter(|&in_use| in_use).count(), has_more) {
+                (_, true) => drop(self.due.insert(queue)),
+                (0, false) => expired.push(queue),
+                _ => {}
+            }
+            Ok(())
+        });
+        for stage in with_queues(source, sink) {
+            stage.select(&QueueName::DEFAULT, now)?;
+            expired.iter().for_each(|queue| stage.forget(queue));
+        }
+        served
+    }
+
+    /// The part of a turn that concerns the selected queue.
+    fn serve_queue(
+        &mut self,
+        source: &mut dyn Source,
+        sink: &mut dyn Sink,
+        now: Instant,
+        on_take: impl FnMut(&Jobs),
+    ) -> Result<bool, Halt> {
         let took_all = self.move_jobs(source, sink, now, on_take)?;
         // Events follow the jobs, so that a producer's end never overtakes its last ones.
         while let Some(event) = source.poll_event() {
@@ -106,4 +159,11 @@ impl Pump {
         }
         any
     }
+}
+
+fn with_queues<'a>(
+    source: &'a mut dyn Source,
+    sink: &'a mut dyn Sink,
+) -> impl Iterator<Item = &'a mut dyn Queues> {
+    [source.queues(), sink.queues()].into_iter().flatten()
 }

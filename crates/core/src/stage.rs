@@ -4,13 +4,16 @@
 //! A stage that wraps another must pass on every call, so it denies
 //! `clippy::missing_trait_methods`.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::task::Poll;
 use std::time::Instant;
 
 use anyhow::anyhow;
 use fanpipe_net::{Attachment, Wait, Watch};
-use fanpipe_protocol::{Capacity, Event, Jobs, Load, Outcome, OutputPiece, Room, Span, Transfer};
+use fanpipe_protocol::{
+    Capacity, Event, Jobs, Load, Outcome, OutputPiece, QueueName, Room, Span, Transfer,
+};
 use fanpipe_report::{Slots, SpoolCounts};
 
 /// What sources and sinks have in common.
@@ -44,6 +47,27 @@ pub trait Stage {
     fn attachments(&self) -> Vec<Attachment> {
         Vec::new()
     }
+
+    /// Its named queues, if it keeps them apart as a device does.
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        None
+    }
+}
+
+/// A stage that is a pipeline of its own for each queue. The methods that move jobs, events and
+/// credit concern the *selected* queue, which is `default` between turns. Its status covers all.
+pub trait Queues {
+    /// Adds the named queues that need a turn to `due`.
+    fn take_due(&mut self, now: Instant, due: &mut BTreeSet<QueueName>);
+
+    /// Selects a queue, which may be new, and does for it what `advance` does for `default`.
+    fn select(&mut self, queue: &QueueName, now: Instant) -> Result<(), Halt>;
+
+    /// Whether the selected queue has been unused for long enough to be forgotten.
+    fn has_expired(&mut self) -> bool;
+
+    /// Drops a queue that has expired in both stages, and is not selected.
+    fn forget(&mut self, queue: &QueueName);
 }
 
 /// Where a tool's jobs come from.

@@ -38,6 +38,11 @@ fn build(config: &Config) -> anyhow::Result<Pipeline> {
         // The input then subscribes to what the device's own subscribers ask for.
         source.topics.clear();
     }
+    // Standard peers are in `default`, so other queues need the reliable protocol at both ends.
+    if sink.mode.is_reliable() {
+        source.queues.clear();
+        sink.queue = sink.queue.filter(|_| !source.mode.is_reliable() && config.spool.is_none());
+    }
     // A reliable source has an owner behind it. With any other, the sink has to be one.
     sink.is_producer = !source.mode.is_reliable();
     sink.owner = if sink.is_producer { OwnerKind::Memory } else { OwnerKind::Upstream };

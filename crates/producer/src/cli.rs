@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{Args, Parser};
+use fanpipe_core::SinkConfig;
 use fanpipe_core::flags::{
     CommonFlags, FormatFlags, SenderFlags, duration, output_file, positive, size_up_to,
 };
 use fanpipe_format::Format;
 use fanpipe_net::{Address, Endpoint};
+use fanpipe_protocol::QueueName;
 
 use crate::config::{Config, InputConfig, ResultConfig};
 
@@ -50,6 +52,10 @@ pub struct Cli {
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
     bind: Vec<Address>,
 
+    /// Give the jobs only to consumers that serve this queue [default: default]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    queue: Option<QueueName>,
+
     #[command(flatten)]
     results: ResultFlags,
 
@@ -69,7 +75,10 @@ impl Cli {
             tool: self.common.config(),
             input: InputConfig { topic, echo: self.echo, ..self.input.config() },
             results: self.results.config(),
-            sink: self.sender.config(self.common.mode, endpoints),
+            sink: SinkConfig {
+                queue: Some(self.queue.unwrap_or_default()),
+                ..self.sender.config(self.common.mode, endpoints)
+            },
         }
     }
 }

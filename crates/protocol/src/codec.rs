@@ -9,7 +9,10 @@ use crate::{
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 
 use crate::packet::{MOST_AVOIDED, MOST_LISTED_WORKERS};
-use crate::{Frames, Hello, Packet, Part, ProducerState, Range, Report, Role, Workers};
+use crate::{
+    Frames, Hello, MOST_QUEUES, Packet, Part, ProducerState, QueueName, Range, Report, Role,
+    Workers,
+};
 
 const SIGNATURE: &[u8] = b"FANPIPE";
 const VERSION: u8 = 1;
@@ -27,6 +30,9 @@ const OUTPUT: u8 = 10;
 const OUTPUT_CREDIT: u8 = 11;
 const TRANSFER: u8 = 12;
 const KILL: u8 = 13;
+const OPEN: u8 = 14;
+const CLOSE: u8 = 15;
+const ON_CHANNEL: u8 = 16;
 const COMPLETE: u8 = 17;
 
 const ALONE: u8 = 1;
@@ -92,9 +98,30 @@ impl Packet {
                 out.put_u8(COMPLETE);
                 out.put_u64(*run);
             }
-            Self::Extensions(extensions) => {
+            Self::Extensions(extensions, queues) => {
                 out.put_u8(EXTENSIONS);
                 out.put_u64(extensions.bits());
+                if extensions.contains(Extensions::QUEUES) {
+                    out.put_u16(queues.len() as u16);
+                    queues.iter().for_each(|queue| put_text(&mut out, queue.as_str()));
+                }
+            }
+            Self::Open(channel, queue) => {
+                out.put_u8(OPEN);
+                out.put_u64(*channel);
+                put_text(&mut out, queue.as_str());
+            }
+            Self::Close(channel, reason) => {
+                out.put_u8(CLOSE);
+                out.put_u64(*channel);
+                put_text(&mut out, reason);
+            }
+            Self::OnChannel(channel, packet) => {
+                let inner = packet.encode();
+                out.put_u8(ON_CHANNEL);
+                out.put_u64(*channel);
+                out.put_slice(&inner.header);
+                body = inner.body;
             }
             Self::Output { job, stream, bytes } => {
                 out.extend([OUTPUT, *stream as u8 + 1]);
@@ -142,9 +169,20 @@ impl Packet {
             COMPLETE => Self::Complete(input.try_get_u64()?),
             EXTENSIONS => {
                 let extensions = get_extensions(input)?;
+                let has_list = extensions.contains(Extensions::QUEUES);
+                let queues = if has_list { get_queues(input)? } else { Vec::new() };
                 // Later extensions may add fields.
                 input.clear();
-                Self::Extensions(extensions)
+                Self::Extensions(extensions, queues)
+            }
+            OPEN => Self::Open(input.try_get_u64()?, get_queue(input)?),
+            CLOSE => Self::Close(input.try_get_u64()?, get_text(input)?),
+            ON_CHANNEL => {
+                let channel = input.try_get_u64()?;
+                if let Some(&(HELLO | BYE | PING | OPEN | CLOSE | ON_CHANNEL)) = input.first() {
+                    return Err(ProtocolError::Bad("a message that does not belong on a channel"));
+                }
+                return Ok(Self::OnChannel(channel, Self::decode(Frames { header, body })?.into()));
             }
             OUTPUT => {
                 let stream = get_choice(input, Stream::BOTH, "output of an unknown stream")?;
@@ -277,6 +315,17 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
 
 fn get_extensions(input: &mut Bytes) -> Result<Extensions, ProtocolError> {
     Ok(Extensions::from_bits_truncate(input.try_get_u64()?))
+}
+
+fn get_queues(input: &mut Bytes) -> Result<Vec<QueueName>, ProtocolError> {
+    match usize::from(input.try_get_u16()?) {
+        count @ ..=MOST_QUEUES => (0..count).map(|_| get_queue(input)).collect(),
+        _ => Err(ProtocolError::Bad("too long a list of queues")),
+    }
+}
+
+fn get_queue(input: &mut Bytes) -> Result<QueueName, ProtocolError> {
+    get_text(input)?.parse().map_err(|_| ProtocolError::Bad("an invalid name for a queue"))
 }
 
 /// Returns the second frame, if the part has one.

@@ -18,6 +18,8 @@ bitflags! {
         const BLOCKS = 1 << 3;
         /// A job bears the time at which it was dealt, and goes back if it would start much later.
         const PACED = 1 << 4;
+        /// The peer lists the queues that it is in, and a connection has a channel for each.
+        const QUEUES = 1 << 5;
         /// The receiver ends the running jobs of a run when it is told to. No job needs the bit.
         const KILL = 1 << 6;
         /// A job's producer will say when its input has ended, and a spool confirms that. Only a spool

@@ -19,6 +19,7 @@ mod message;
 mod output;
 mod pace;
 mod packet;
+mod queues;
 mod receive;
 mod send;
 mod sessions;
@@ -39,6 +40,7 @@ pub use output::{
 };
 pub use pace::Pace;
 pub use packet::{Frames, Hello, Packet, ProducerState, Range, Report, Role, Workers};
+pub use queues::{MOST_QUEUES, Place, QueueName, Shelf, Switchboard};
 pub use receive::{Intake, Producers};
 pub use send::{Dispatcher, Owner, RetryPolicy, StandardReceivers};
 pub use sessions::{Action, LEAST_TIMEOUT, LinkId, Sessions};

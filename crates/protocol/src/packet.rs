@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Detail, Extensions, Jobs, Load, Part, Stream, Verdict};
+use crate::{Detail, Extensions, Jobs, Load, Part, QueueName, Stream, Verdict};
 use bytes::Bytes;
 
 /// A job remembers this many of the workers on which it failed.
@@ -19,8 +19,13 @@ pub enum Packet {
     /// Ends the session. The reason is empty if nothing is wrong.
     Bye(String),
     Ping,
-    /// The extensions that the peer supports from now on.
-    Extensions(Extensions),
+    /// The extensions that the peer supports from now on. The first of a session also lists the queues
+    /// that the peer is in, or none if it is in all.
+    Extensions(Extensions, Vec<QueueName>),
+    /// A packet on the channel with this number.
+    OnChannel(u64, Box<Packet>),
+    /// Closes the channel with this number. A receiver that refuses one gives a reason.
+    Close(u64, String),
     /// Concerns the files of the job with this number.
     Transfer {
         job: u64,
@@ -34,6 +39,8 @@ pub enum Packet {
     /// The jobs of this run should end now, and be handed back.
     Kill(u64),
     Jobs(Jobs),
+    /// Opens a channel with this number for a named queue.
+    Open(u64, QueueName),
     /// Whether it has jobs that wait for credit.
     Want(bool),
     Producer(u64, ProducerState),

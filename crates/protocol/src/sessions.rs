@@ -1,10 +1,10 @@
 //! Opens and closes sessions with peers, and notices a silent peer by its missing heartbeats.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::time::{Duration, Instant};
 
-use crate::{Extensions, Frames, Hello, Packet, ProtocolError, Role};
+use crate::{Extensions, Frames, Hello, Packet, Place, ProtocolError, QueueName, Role};
 
 /// The least heartbeat timeout. A shorter one would mistake a busy machine for a dead one, and
 /// flood it with heartbeats.
@@ -37,7 +37,7 @@ pub enum Action {
 
 pub(crate) enum SessionEvent {
     /// If this side spoke first, it also knows how long the answer took.
-    Joined(Hello, Option<Duration>),
+    Joined(Hello, Option<Duration>, Place),
     Received(Packet),
     Left(Departure),
 }
@@ -72,6 +72,13 @@ pub struct Sessions {
     actions: VecDeque<Action>,
     /// The packets that wait to be carried over local links.
     local: VecDeque<(LinkId, Packet)>,
+    /// The queues that its greeting lists.
+    pub(crate) queues: Vec<QueueName>,
+    /// The links that are channels of a [`Switchboard`](crate::Switchboard). That greets their peers,
+    /// and watches their heartbeats.
+    channels: BTreeSet<LinkId>,
+    /// What waits for the switchboard: a packet, or the reason to drop a peer.
+    on_channels: VecDeque<(LinkId, Result<Packet, ProtocolError>)>,
     warnings: VecDeque<String>,
     leaving: bool,
 }
@@ -87,6 +94,9 @@ impl Sessions {
             events: VecDeque::new(),
             actions: VecDeque::new(),
             local: VecDeque::new(),
+            queues: Vec::new(),
+            channels: BTreeSet::new(),
+            on_channels: VecDeque::new(),
             warnings: VecDeque::new(),
             leaving: false,
         }
@@ -142,6 +152,20 @@ impl Sessions {
         }
     }
 
+    pub(crate) fn receive_on_channel(&mut self, link: LinkId, event: SessionEvent) {
+        if let SessionEvent::Joined(..) = event {
+            self.channels.insert(link);
+        }
+        // A peer that has been dropped here is no longer heard.
+        if self.channels.contains(&link) {
+            self.events.push_back((link, event));
+        }
+    }
+
+    pub(crate) fn next_on_channel(&mut self) -> Option<(LinkId, Result<Packet, ProtocolError>)> {
+        self.on_channels.pop_front()
+    }
+
     pub(crate) fn is_leaving(&self) -> bool {
         self.leaving
     }
@@ -163,7 +187,11 @@ impl Sessions {
 
     /// When packets must next be read, or heartbeats and timeouts checked.
     pub fn deadline(&self) -> Instant {
-        if self.events.is_empty() { self.next_check } else { self.now }
+        match (self.events.is_empty(), self.open.range(..FIRST_LOCAL_LINK).next()) {
+            (false, _) => self.now,
+            (true, Some(_)) => self.next_check,
+            (true, None) => self.now + LONGEST_HEARTBEAT,
+        }
     }
 
     /// Whether the peer on this link has sent its `HELLO`.
@@ -185,13 +213,19 @@ impl Sessions {
     }
 
     pub(crate) fn next_event(&mut self) -> Option<(LinkId, SessionEvent)> {
-        self.events.pop_front()
+        let (link, event) = self.events.pop_front()?;
+        if let SessionEvent::Left(_) = event {
+            self.channels.remove(&link);
+        }
+        Some((link, event))
     }
 
     pub(crate) fn send(&mut self, link: LinkId, packet: &Packet) {
         if let Some(session) = self.open.get_mut(&link).filter(|_| !self.leaving) {
             session.last_sent = self.now;
             self.enqueue(link, packet);
+        } else if self.channels.contains(&link) && !self.leaving {
+            self.on_channels.push_back((link, Ok(packet.clone())));
         }
     }
 
@@ -236,11 +270,16 @@ impl Sessions {
 
     /// Ends the session of a peer that broke the protocol. Nobody else is affected.
     pub(crate) fn reject(&mut self, link: LinkId, error: &ProtocolError) {
+        self.events
+            .retain(|(from, event)| *from != link || !matches!(event, SessionEvent::Received(_)));
+        if self.channels.remove(&link) {
+            self.on_channels.push_back((link, Err(error.clone())));
+            self.events.retain(|(from, _)| *from != link);
+            return self.events.push_back((link, SessionEvent::Left(Departure::Lost)));
+        }
         let peer = self.open.get(&link).and_then(|session| session.peer.as_ref());
         let name = peer.map_or("a peer", |peer| &peer.name);
         self.warn_once(format!("dropped {name}: {error}"));
-        self.events
-            .retain(|(from, event)| *from != link || !matches!(event, SessionEvent::Received(_)));
         self.end_with_bye(link, error.to_string(), Departure::Lost);
     }
 
@@ -289,12 +328,12 @@ impl Sessions {
         }
         // This precedes any credit and any job, so no job is sent without the knowledge.
         if self.me.is_extensible && peer.is_extensible {
-            self.send(link, &Packet::Extensions(Extensions::all()));
+            self.send(link, &Packet::Extensions(Extensions::all(), self.queues.clone()));
         }
         log::debug!("{} is here", peer.name);
         self.next_check = self.next_check.min(self.now + self.heartbeat_for(Some(&peer)) / 2);
         self.open.entry(link).and_modify(|session| session.peer = Some(peer.clone()));
-        self.events.push_back((link, SessionEvent::Joined(peer, round_trip)));
+        self.events.push_back((link, SessionEvent::Joined(peer, round_trip, Place::default())));
         Ok(())
     }
 

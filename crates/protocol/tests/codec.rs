@@ -88,6 +88,10 @@ fn part() -> impl Strategy<Value = Part> {
     ]
 }
 
+fn queue() -> impl Strategy<Value = fanpipe_protocol::QueueName> {
+    "default|[a-zA-Z0-9._-]{1,64}".prop_map(|name| name.parse().unwrap())
+}
+
 fn packet() -> impl Strategy<Value = Packet> {
     let state = select(&[ProducerState::Active, ProducerState::Ended, ProducerState::Lost]);
     prop_oneof![
@@ -96,7 +100,14 @@ fn packet() -> impl Strategy<Value = Packet> {
         Just(Packet::Ping),
         number().prop_map(Packet::Kill),
         number().prop_map(Packet::Complete),
-        number().prop_map(|bits| Packet::Extensions(Extensions::from_bits_truncate(bits))),
+        (number(), vec(queue(), 0..3)).prop_map(|(bits, mut queues)| {
+            let extensions = Extensions::from_bits_truncate(bits);
+            queues.retain(|_| extensions.contains(Extensions::QUEUES));
+            Packet::Extensions(extensions, queues)
+        }),
+        (number(), queue()).prop_map(|(channel, queue)| Packet::Open(channel, queue)),
+        (number(), ".{0,9}").prop_map(|(channel, reason)| Packet::Close(channel, reason)),
+        number().prop_map(|channel| Packet::OnChannel(channel, Packet::Want(true).into())),
         (number(), number()).prop_map(|(job, more)| Packet::OutputCredit { job, more }),
         (number(), select(&Stream::BOTH), ".{0,9}")
             .prop_map(|(job, stream, text)| Packet::Output { job, stream, bytes: text.into() }),
@@ -140,5 +151,5 @@ proptest! {
 fn unknown_extensions_and_their_fields_are_ignored() {
     let header = [&[9, 0x80, 0, 0, 0, 0, 0, 0, 1][..], b"a later field"].concat().into();
     let packet = Packet::decode(Frames { header, body: None });
-    assert_eq!(packet, Ok(Packet::Extensions(Extensions::OUTPUT_PIECES)));
+    assert_eq!(packet, Ok(Packet::Extensions(Extensions::OUTPUT_PIECES, Vec::new())));
 }

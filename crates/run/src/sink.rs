@@ -4,7 +4,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use fanpipe_consumer::Preview;
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
+use fanpipe_core::{Feedback, Halt, Queues, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
@@ -59,6 +59,10 @@ impl Stage for RunSink {
 
     fn attachments(&self) -> Vec<Attachment> {
         self.inner.attachments()
+    }
+
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        self.inner.queues()
     }
 }
 

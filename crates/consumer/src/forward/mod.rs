@@ -8,7 +8,7 @@ use std::io;
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
+use fanpipe_core::{Feedback, Halt, Queues, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_os::process_id;
 use fanpipe_protocol::{
@@ -191,6 +191,10 @@ impl Stage for Forward {
 
     fn attachments(&self) -> Vec<Attachment> {
         self.next_stage.attachments()
+    }
+
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        self.next_stage.queues()
     }
 }
 

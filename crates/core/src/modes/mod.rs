@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use fanpipe_net::Mode;
-use fanpipe_protocol::{Jobs, Outcome, Verdict};
+use fanpipe_protocol::{Jobs, Outcome, QueueName, Verdict};
 
 use self::reliable::owning_sink::OwningSink;
 use self::reliable::relay_sink::RelaySink;
@@ -24,6 +24,7 @@ pub use reliable::{is_same_failure, log_failure};
 /// Opens a source that receives on sockets.
 pub fn open_source(config: &SourceConfig, settings: &Settings) -> anyhow::Result<Box<dyn Source>> {
     config.mode.allow(Mode::Reliable, config.until_done.map(|_| "--until-done"))?;
+    config.mode.allow(Mode::Reliable, queue_flag(&config.queues))?;
     Ok(match config.mode {
         Mode::Auto | Mode::Reliable => Box::new(ReliableSource::open(config, settings)?),
         Mode::Plain | Mode::Pubsub => Box::new(StockSource::open(config, settings)?),
@@ -69,7 +70,12 @@ fn check_flags(config: &SinkConfig) -> anyhow::Result<()> {
     let drops = config.when_full == WhenFull::Drop;
     config.mode.allow(Mode::Plain, drops.then_some("--when-full drop"))?;
     config.mode.allow(Mode::Reliable, config.interval.map(|_| "--interval"))?;
+    config.mode.allow(Mode::Reliable, queue_flag(config.queue.as_slice()))?;
     config.mode.allow(Mode::Reliable, config.needs_outcomes.or(config.failures.first_owner_flag()))
+}
+
+fn queue_flag(queues: &[QueueName]) -> Option<&'static str> {
+    queues.iter().any(|queue| !queue.is_default()).then_some("--queue")
 }
 
 /// Nothing is dropped this soon after the start, while a receiver may merely be connecting.

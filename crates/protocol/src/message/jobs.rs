@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Batch, Extensions, Room};
+use crate::{Batch, Extensions, Place, Room};
 
 /// A label that a source puts on its jobs, so that it recognises them when their outcomes come
 /// back. It has a meaning only inside one tool.
@@ -163,6 +163,8 @@ pub struct Jobs {
     pub defect: Option<Arc<str>>,
     /// Who sent the jobs to this tool, if that is known.
     pub sender: Option<Peer>,
+    /// The queue through which they came to this tool.
+    pub place: Place,
 }
 
 impl Jobs {
@@ -182,6 +184,7 @@ impl Jobs {
             stamp: Stamp::default(),
             defect: None,
             sender: None,
+            place: Place::default(),
         }
     }
 
@@ -210,7 +213,7 @@ impl Jobs {
         }
         let (history, defect, sender) =
             (self.history.clone(), self.defect.clone(), self.sender.clone());
-        let front = Self { batch, history, defect, sender, ..*self };
+        let front = Self { batch, history, defect, sender, place: self.place.clone(), ..*self };
         self.ticket.index += front.len();
         self.id = self.id.after(front.len());
         Some(front)

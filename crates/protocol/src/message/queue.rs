@@ -52,6 +52,16 @@ impl Queue {
         }
     }
 
+    /// Adds jobs behind those of their own rank, and before those of a later one.
+    pub(crate) fn push_by_rank(&mut self, jobs: Jobs) {
+        let later = self.waiting.iter().rev().take_while(|it| it.place.rank > jobs.place.rank);
+        let index = self.waiting.len() - later.count();
+        if !jobs.is_empty() {
+            self.load += jobs.batch.load();
+            self.waiting.insert(index, jobs);
+        }
+    }
+
     /// The first batch.
     pub fn front(&self) -> Option<&Jobs> {
         self.waiting.front()

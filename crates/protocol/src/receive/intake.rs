@@ -155,12 +155,14 @@ impl Intake {
             }
         }
         let mut shares = self.share_out(limits);
+        let waiting = self.senders.values().filter(|sender| sender.has_backlog && !sender.refused);
+        let first_rank = waiting.map(|sender| sender.place.rank).min().unwrap_or(u16::MAX);
         for (&id, sender) in &mut self.senders {
             if std::mem::replace(&mut sender.told_extensions, extensions) != extensions
                 && sender.peer.is_extensible
                 && self.sessions.me().is_extensible
             {
-                self.sessions.send(id, &Packet::Extensions(extensions));
+                self.sessions.send(id, &Packet::Extensions(extensions, Vec::new()));
             }
             if let Some(workers) =
                 workers.as_ref().filter(|&workers| sender.told_workers.as_ref() != Some(workers))
@@ -175,6 +177,7 @@ impl Intake {
                 _ if sender.refused || credit.is_spent() => (Load::ZERO, false),
                 Some(share) => (sender.granted.min(credit) + share, true),
                 None if sender.has_backlog => (sender.granted.min(credit), false),
+                None if sender.place.rank > first_rank => (Load::ZERO, false),
                 None => (credit, is_less_than_half(sender.granted, credit)),
             };
             if has_grown || sender.has_outcomes() {
@@ -194,17 +197,21 @@ impl Intake {
     }
 
     /// Senders with a backlog get the free credit in turn, so that none is stuck behind another.
-    /// Each of the others is offered all of it, as they seldom send at the same moment.
+    /// Each of the others is offered all of it, as they seldom send at the same moment. A
+    /// later queue gets only what the earlier ones leave.
     fn share_out(&mut self, [credit, confirmed, for_blocks]: [Load; 3]) -> BTreeMap<LinkId, Load> {
         let waiting = round_robin(&self.senders, self.last_served);
-        let waiting: Vec<_> =
+        let mut waiting: Vec<_> =
             waiting.filter(|(_, sender)| sender.has_backlog && !sender.refused).collect();
+        waiting.sort_by_key(|(_, sender)| sender.place.rank);
         let mut free = waiting.iter().fold(credit, |free, (_, sender)| free - sender.granted);
         let needy = waiting.iter().filter(|(_, sender)| sender.needs_outcomes);
         let mut free_confirmed = needy.fold(confirmed, |free, (_, sender)| free - sender.granted);
         let mut shares = BTreeMap::new();
         for (served, &(id, sender)) in waiting.iter().enumerate() {
-            let unserved = (waiting.len() - served) as u64;
+            let unserved = waiting[served..]
+                .partition_point(|(_, it)| it.place.rank == sender.place.rank)
+                as u64;
             let mut share =
                 Load::new(free.messages.div_ceil(unserved), free.bytes.div_ceil(unserved));
             if sender.sends_blocks {
@@ -242,8 +249,9 @@ impl Intake {
                     self.round_trip.record(sample);
                 }
                 let ticket = Ticket { lane: id, index };
+                let place = sender.place.clone();
                 let sender = jobs.sender.clone().or_else(|| Some(sender.label.clone()));
-                self.arrived.push(Jobs { ticket, sender, ..jobs });
+                self.arrived.push_by_rank(Jobs { ticket, sender, place, ..jobs });
             }
             (SessionEvent::Received(Packet::Want(wants)), Some(sender)) => {
                 sender.set_backlog(wants)
@@ -272,13 +280,13 @@ impl Intake {
                 self.events.push_back(Event::Complete(run));
             }
             // Each job says which extensions it uses.
-            (SessionEvent::Received(Packet::Extensions(_)), _) => {}
+            (SessionEvent::Received(Packet::Extensions(..)), _) => {}
             (SessionEvent::Received(_), _) => {
                 return Err(ProtocolError::Bad("a message that only receivers send"));
             }
-            (SessionEvent::Joined(peer, greeting), _) => {
+            (SessionEvent::Joined(peer, greeting, place), _) => {
                 greeting.into_iter().for_each(|time| self.round_trip.record_greeting(time));
-                self.senders.insert(id, Sender::new(peer));
+                self.senders.insert(id, Sender::new(peer, place));
             }
             (SessionEvent::Left(_), _) => self.remove_sender(id, now),
         }

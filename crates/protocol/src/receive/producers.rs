@@ -34,6 +34,11 @@ impl Producers {
         self.seen >= producers && self.active.is_empty()
     }
 
+    /// How many producers have been seen, how many of them are active, and how many were lost.
+    pub fn counts(&self) -> [u64; 3] {
+        [self.seen, self.active.len() as u64, self.lost]
+    }
+
     /// How many producers vanished, or stopped before their work was done.
     pub fn lost(&self) -> u64 {
         self.lost

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::round_trip::Probe;
 use crate::{
-    Extensions, Hello, LARGEST_PIECE, Load, Outcome, Packet, Peer, Range, Report, Verdict, Workers,
+    Extensions, Hello, LARGEST_PIECE, Load, Outcome, Packet, Peer, Place, Range, Report, Verdict,
+    Workers,
 };
 
 /// A report ends once it is this long, so that many results never make one oversize frame.
@@ -16,6 +17,7 @@ const RANGE_SIZE: u64 = 64;
 
 pub(super) struct Sender {
     pub peer: Hello,
+    pub place: Place,
     /// What its jobs say of their sender.
     pub label: Peer,
     /// Whether the sender has jobs that wait for credit.
@@ -43,10 +45,11 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub fn new(peer: Hello) -> Self {
+    pub fn new(peer: Hello, place: Place) -> Self {
         Self {
             label: Peer::Process { id: peer.id, name: peer.name.as_str().into() },
             peer,
+            place,
             has_backlog: false,
             needs_outcomes: false,
             sends_blocks: false,

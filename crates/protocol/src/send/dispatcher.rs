@@ -316,6 +316,11 @@ impl Dispatcher {
         self.sessions.leave();
     }
 
+    /// Whether it holds no job, and knows of no active producer.
+    pub fn is_idle(&self) -> bool {
+        self.held == Load::ZERO && !self.producers.has_active()
+    }
+
     /// How many receivers are connected.
     pub fn receivers(&self) -> u64 {
         self.receivers.by_link.len() as u64
@@ -412,7 +417,7 @@ impl Dispatcher {
                     self.announce(run, ProducerState::Ended);
                 }
             }
-            (SessionEvent::Received(Packet::Extensions(extensions)), Some(receiver)) => {
+            (SessionEvent::Received(Packet::Extensions(extensions, _)), Some(receiver)) => {
                 receiver.extensions = extensions
             }
             (SessionEvent::Received(Packet::Workers(workers)), Some(receiver)) => {
@@ -421,7 +426,7 @@ impl Dispatcher {
             (SessionEvent::Received(_), _) => {
                 return Err(ProtocolError::Bad("a message that only senders send"));
             }
-            (SessionEvent::Joined(peer, _), _) => {
+            (SessionEvent::Joined(peer, ..), _) => {
                 self.producers.announce_to_new(link, peer.age, &mut self.sessions);
                 self.receivers.by_link.insert(link, Receiver::new(peer));
                 if self.receivers() >= self.wait_for && std::mem::take(&mut self.wait_for) > 1 {

@@ -23,6 +23,10 @@ struct GoneProducer {
 }
 
 impl AnnouncedProducers {
+    pub fn has_active(&self) -> bool {
+        !self.active.is_empty()
+    }
+
     /// Tells the receivers on `links` of a change, and keeps it for those that join later.
     pub fn announce(
         &mut self,

@@ -4,7 +4,7 @@ use crate::{BatchBuilder, Jobs, Load, Queue};
 
 /// A job that has been tried before goes first. If it waited behind others, the loss of this worker
 /// could be held against it again without its having started. So does a paced job, which must not be
-/// late. Each of these starts by itself.
+/// late. Each of these starts by itself. But a job of an earlier `--queue` passes them all.
 #[derive(Default)]
 pub(super) struct Backlog {
     urgent: Queue,
@@ -14,7 +14,7 @@ pub(super) struct Backlog {
 impl Backlog {
     pub fn push(&mut self, jobs: Jobs) {
         let is_urgent = jobs.history.attempt > 1 || jobs.paced().is_some();
-        if is_urgent { self.urgent.push(jobs) } else { self.fresh.push(jobs) }
+        if is_urgent { self.urgent.push_by_rank(jobs) } else { self.fresh.push_by_rank(jobs) }
     }
 
     /// Puts back jobs that could not start. Each then starts by itself.
@@ -24,7 +24,8 @@ impl Backlog {
 
     /// Takes up to `most` consecutive jobs, and of those as many as `fitting` allows.
     pub fn pop(&mut self, most: u64, fitting: impl FnOnce(&Jobs) -> u64) -> Option<Jobs> {
-        if !self.urgent.is_empty() {
+        let rank = |queue: &Queue| queue.front().map_or(u16::MAX, |jobs| jobs.place.rank);
+        if rank(&self.urgent) <= rank(&self.fresh) {
             return self.urgent.take_first(1);
         }
         let mut jobs = self.take_consecutive(most)?;

@@ -25,7 +25,10 @@ pub struct Checker {
     pub jobs_packets: u64,
     /// How many pieces of output the producers have read.
     pub pieces: u64,
-    pub producers_ended: u64,
+    /// The queue of each producer that has ended.
+    pub producers_ended: Vec<fanpipe_protocol::QueueName>,
+    /// The queue of each run.
+    pub queues: std::collections::BTreeMap<u64, fanpipe_protocol::QueueName>,
     pub violation: Option<String>,
 }
 
@@ -57,6 +60,8 @@ impl Checker {
 
     pub fn started(&mut self, job: &Jobs) {
         let (id, attempt) = (job.id, job.history.attempt);
+        let has_stayed = self.queues.get(&id.run) == Some(&job.place.queue);
+        self.check(has_stayed, || format!("job {id} has left its queue"));
         let record = self.jobs.entry(id).or_default();
         let is_allowed = record.attempts_run.len() <= record.reruns_allowed;
         let is_new_attempt = !record.attempts_run.contains(&attempt);

@@ -1,8 +1,11 @@
 //! A device that relays: the real `Intake`, joined to the real `Dispatcher`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use fanpipe_protocol::{Dispatcher, Event, Intake, Load, ProducerState, Role, Verdict};
+use fanpipe_protocol::{
+    Dispatcher, Event, Intake, Load, ProducerState, QueueName, Role, Switchboard, Verdict,
+};
 
 use crate::checker::is_within;
 use crate::plan::{Bug, ProducerPlan};
@@ -11,6 +14,59 @@ use crate::standard::StandardPeers;
 use crate::turn::{Turn, hello};
 
 pub struct Device {
+    pub input: Switchboard,
+    pub output: Switchboard,
+    pub default: Relay,
+    pub named: BTreeMap<QueueName, Relay>,
+    /// How many turns the named queues have had.
+    pub named_turns: u64,
+    id: u64,
+}
+
+impl Device {
+    pub fn new(default: Relay, id: u64, now: Instant) -> Self {
+        let [input, output] = [Role::Device, Role::Sender]
+            .map(|role| Switchboard::new(hello(role, id), Vec::new(), now));
+        Self { input, output, default, named: BTreeMap::new(), named_turns: 0, id }
+    }
+
+    pub fn leave(&mut self) {
+        for relay in self.named.values_mut().chain([&mut self.default]) {
+            relay.intake.leave();
+            self.input.collect(relay.intake.sessions());
+        }
+        self.input.leave();
+        self.output.leave();
+    }
+
+    pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
+        let Self { input, output, default, named, named_turns, id } = self;
+        let mut due = BTreeSet::new();
+        for side in [&mut *input, &mut *output] {
+            side.advance(turn.now);
+            side.take_due(turn.now, &mut due);
+        }
+        for queue in due {
+            *named_turns += 1;
+            let new = || Relay::new(default.dispatcher.mark(), *id, turn.now);
+            let relay = named.entry(queue.clone()).or_insert_with(new);
+            let next = relay.serve(&queue, [input, output], turn);
+            output.wake(&queue, next);
+            if input.has_expired(&queue, relay.intake.producers().is_complete(0))
+                & output.has_expired(&queue, relay.dispatcher.is_idle())
+            {
+                input.forget(&queue);
+                output.forget(&queue);
+                named.remove(&queue);
+            }
+        }
+        let next = default.serve(&QueueName::DEFAULT, [input, output], turn);
+        next.min(input.deadline()).min(output.deadline())
+    }
+}
+
+/// One queue of a device.
+pub struct Relay {
     pub intake: Intake,
     pub dispatcher: Dispatcher,
     /// The producer that stands for its standard senders.
@@ -18,7 +74,7 @@ pub struct Device {
     pub standard_receivers: StandardPeers,
 }
 
-impl Device {
+impl Relay {
     pub fn new(mark: Load, id: u64, now: Instant) -> Self {
         Self {
             intake: Intake::new(hello(Role::Device, id), now),
@@ -38,7 +94,21 @@ impl Device {
         device
     }
 
-    pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
+    fn serve(
+        &mut self,
+        queue: &QueueName,
+        [input, output]: [&mut Switchboard; 2],
+        turn: &mut Turn,
+    ) -> Instant {
+        input.deliver(queue, self.intake.sessions());
+        output.deliver(queue, self.dispatcher.sessions());
+        let next = self.take_turn(turn);
+        input.collect(self.intake.sessions());
+        output.collect(self.dispatcher.sessions());
+        next
+    }
+
+    fn take_turn(&mut self, turn: &mut Turn) -> Instant {
         let Self { intake, dispatcher, standard_sender, standard_receivers } = self;
         if let Some(producer) = standard_sender {
             producer.take_turn(turn);

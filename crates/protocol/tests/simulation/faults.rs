@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::plan::{Bug, add_blocks, millis, random_layers, random_mixed_layers};
+use crate::plan::{Bug, add_blocks, add_queues, millis, random_layers, random_mixed_layers};
 use crate::turn::PEER_TIMEOUT;
 use crate::world::World;
 
@@ -24,6 +24,9 @@ fn run(seed: u64, bug: Option<Bug>, is_traced: bool, is_mixed: bool) -> Result<W
     let mut layers = if is_mixed { random_mixed_layers(&mut rng) } else { random_layers(&mut rng) };
     if seed.is_multiple_of(3) {
         add_blocks(&mut layers);
+    }
+    if seed % 5 >= 3 {
+        add_queues(&mut layers, &mut rng);
     }
     let mut world = World::new(layers, seed);
     (world.bug, world.is_traced) = (bug, is_traced);

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use fanpipe_protocol::Sessions;
+use fanpipe_protocol::{QueueName, Sessions};
 
-use crate::device::Device;
+use crate::device::{Device, Relay};
 use crate::plan::NodePlan;
 use crate::producer::Producer;
 use crate::turn::Turn;
@@ -20,9 +20,11 @@ impl Node {
     pub fn start(plan: &NodePlan, id: u64, now: Instant) -> Self {
         match plan.clone() {
             NodePlan::Producer(plan) => Self::Producer(Producer::new(plan, id, now).into()),
-            NodePlan::Device { mark } => Self::Device(Device::new(mark, id, now).into()),
+            NodePlan::Device { mark } => {
+                Self::Device(Device::new(Relay::new(mark, id, now), id, now).into())
+            }
             NodePlan::MixedDevice { sender, receivers } => {
-                Self::Device(Device::mixed(sender, receivers, id, now).into())
+                Self::Device(Device::new(Relay::mixed(sender, receivers, id, now), id, now).into())
             }
             NodePlan::Worker(plan) => Self::Worker(Worker::new(plan, id, now).into()),
         }
@@ -31,10 +33,10 @@ impl Node {
     /// The sessions on its sending or its receiving side, if it has that side.
     pub fn sessions(&mut self, sending: bool) -> Option<&mut Sessions> {
         match (self, sending) {
-            (Self::Producer(producer), true) => Some(producer.owner.dispatcher_mut().sessions()),
-            (Self::Device(device), true) => Some(device.dispatcher.sessions()),
-            (Self::Device(device), false) => Some(device.intake.sessions()),
-            (Self::Worker(worker), false) => Some(worker.intake.sessions()),
+            (Self::Producer(producer), true) => Some(producer.switchboard.sessions()),
+            (Self::Device(device), true) => Some(device.output.sessions()),
+            (Self::Device(device), false) => Some(device.input.sessions()),
+            (Self::Worker(worker), false) => Some(worker.switchboard.sessions()),
             _ => None,
         }
     }
@@ -42,21 +44,35 @@ impl Node {
     /// Closes its sessions in an orderly way, as a tool does on Ctrl-C.
     pub fn leave(&mut self) {
         match self {
-            Self::Producer(producer) => producer.owner.dispatcher_mut().leave(),
-            Self::Device(device) => {
-                device.intake.leave();
-                device.dispatcher.leave();
+            Self::Producer(producer) => producer.switchboard.leave(),
+            Self::Device(device) => device.leave(),
+            Self::Worker(worker) => {
+                worker.intake.leave();
+                worker.switchboard.collect(worker.intake.sessions());
+                worker.switchboard.leave();
             }
-            Self::Worker(worker) => worker.intake.leave(),
         }
     }
 
     /// Returns when it wants its next turn.
     pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
         match self {
-            Self::Producer(producer) => producer.take_turn(turn),
+            Self::Producer(it) => {
+                it.switchboard.advance(turn.now);
+                it.switchboard.deliver(&QueueName::DEFAULT, it.owner.dispatcher_mut().sessions());
+                let next = it.take_turn(turn);
+                it.switchboard.collect(it.owner.dispatcher_mut().sessions());
+                next.min(it.switchboard.deadline())
+            }
             Self::Device(device) => device.take_turn(turn),
-            Self::Worker(worker) => worker.take_turn(turn),
+            Self::Worker(it) => {
+                it.switchboard.advance(turn.now);
+                it.switchboard.deliver(&QueueName::DEFAULT, it.intake.sessions());
+                turn.has_input |= it.intake.deadline() <= turn.now;
+                let next = it.take_turn(turn);
+                it.switchboard.collect(it.intake.sessions());
+                next.min(it.switchboard.deadline())
+            }
         }
     }
 }

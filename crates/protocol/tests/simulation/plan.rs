@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fanpipe_protocol::worker::Grouping;
-use fanpipe_protocol::{Jobs, Load};
+use fanpipe_protocol::{Jobs, Load, QueueName};
 use fastrand::Rng;
 
 /// A mistake planted in a node, to show that the checks would find it.
@@ -35,6 +35,7 @@ pub enum NodePlan {
 #[derive(Clone)]
 pub struct ProducerPlan {
     pub jobs: u64,
+    pub queue: QueueName,
     pub tries: u32,
     pub retry_delay: Duration,
     pub max_failures: Option<u64>,
@@ -55,6 +56,7 @@ pub struct ProducerPlan {
 #[derive(Clone)]
 pub struct WorkerPlan {
     pub slots: u64,
+    pub queues: Vec<QueueName>,
     pub grouping: Grouping,
     /// Whether its programs give back the jobs of a stream that they have not started.
     pub gives_back: bool,
@@ -100,6 +102,7 @@ impl ProducerPlan {
     pub fn of(jobs: u64) -> Self {
         Self {
             jobs,
+            queue: QueueName::DEFAULT,
             tries: 1,
             retry_delay: Duration::ZERO,
             max_failures: None,
@@ -118,6 +121,7 @@ impl WorkerPlan {
     pub fn of(slots: u64, job_time: fn(&Jobs, &mut Rng) -> Duration) -> Self {
         Self {
             slots,
+            queues: vec![QueueName::DEFAULT],
             grouping: Grouping::Batch(1),
             gives_back: false,
             job_time,
@@ -176,9 +180,28 @@ pub fn add_blocks(layers: &mut [Layer]) {
     }
 }
 
+/// Spreads the producers and workers over three queues. The first worker serves them all.
+pub fn add_queues(layers: &mut [Layer], rng: &mut Rng) {
+    let mut queues = ["default", "a", "b"].map(|name| name.parse::<QueueName>().unwrap());
+    for (index, node) in layers.iter_mut().flat_map(|layer| layer.nodes.iter_mut().enumerate()) {
+        rng.shuffle(&mut queues);
+        match node {
+            NodePlan::Producer(plan) => plan.queue = queues[0].clone(),
+            NodePlan::Worker(plan) if index == 0 => {
+                (plan.queues, plan.is_extensible) = (queues.to_vec(), true);
+            }
+            NodePlan::Worker(plan) if plan.is_extensible => {
+                plan.queues = queues[..rng.usize(1..=3)].to_vec();
+            }
+            _ => {}
+        }
+    }
+}
+
 fn random_producer(rng: &mut Rng) -> NodePlan {
     NodePlan::Producer(ProducerPlan {
         jobs: rng.u64(..40),
+        queue: QueueName::DEFAULT,
         tries: rng.u32(1..4),
         retry_delay: millis(rng.choice([0, 0, 30, 500]).unwrap()),
         max_failures: None,
@@ -204,6 +227,7 @@ fn random_worker(rng: &mut Rng) -> NodePlan {
     }
     NodePlan::Worker(WorkerPlan {
         slots: rng.u64(1..4),
+        queues: vec![QueueName::DEFAULT],
         grouping: [Grouping::Batch(1), Grouping::Batch(1), Grouping::Batch(5), Grouping::Stream]
             [rng.usize(..4)],
         gives_back: rng.bool(),

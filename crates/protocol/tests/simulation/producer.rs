@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use fanpipe_protocol::{
     Attempts, Batch, Block, Dispatcher, Event, Extensions, JobId, Jobs, Layout, Load, Outcome,
-    Owner, ProducerState, Queue, RetryPolicy, Role, Room, Verdict,
+    Owner, ProducerState, Queue, RetryPolicy, Role, Room, Switchboard, Verdict,
 };
 
 use crate::checker::{ids, is_within};
@@ -15,6 +15,7 @@ use crate::turn::{Turn, hello};
 
 pub struct Producer {
     pub owner: Owner,
+    pub switchboard: Switchboard,
     pub has_ended: bool,
     pub id: u64,
     /// While this is set it grants no credit for output, as when its stdout is blocked.
@@ -62,6 +63,7 @@ impl Producer {
         let out_of_order = BTreeSet::new();
         Self {
             owner,
+            switchboard: Switchboard::new(hello(Role::Sender, id), vec![plan.queue.clone()], now),
             has_ended: false,
             id,
             is_stalled: false,
@@ -103,6 +105,7 @@ impl Producer {
     }
 
     pub fn take_turn(&mut self, turn: &mut Turn) -> Instant {
+        turn.checker.queues.insert(self.id, self.plan.queue.clone());
         self.owner.advance(turn.now);
         self.check_cancelled(turn);
         self.read_output(turn);
@@ -164,7 +167,7 @@ impl Producer {
         self.owner.handle_event(Event::Congested(congested));
         if self.settled_in_order == self.plan.jobs && !self.has_ended {
             self.has_ended = true;
-            turn.checker.producers_ended += 1;
+            turn.checker.producers_ended.push(self.plan.queue.clone());
             self.owner.handle_event(Event::Producer(self.id, ProducerState::Ended));
         }
     }

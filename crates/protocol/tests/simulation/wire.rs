@@ -29,8 +29,8 @@ pub struct Connection {
     /// A silent connection swallows everything, even its own closing.
     pub is_silent: bool,
     carried: Vec<JobId>,
-    /// How many jobs in all the latest report that has reached the sender allows.
-    allowed: u64,
+    /// For each channel, by the latest report that has reached the sender.
+    credit: std::collections::BTreeMap<u64, Credit>,
 }
 
 enum Signal {
@@ -45,7 +45,15 @@ impl Connection {
         inbound[usize::from(sender_dials)].push_back((at, Signal::Dialled));
         let is_open = [!sender_dials, sender_dials];
         let latency = latency.clone();
-        Self { link, latency, inbound, is_open, is_silent: false, carried: Vec::new(), allowed: 0 }
+        Self {
+            link,
+            latency,
+            inbound,
+            is_open,
+            is_silent: false,
+            carried: Vec::new(),
+            credit: Default::default(),
+        }
     }
 
     pub fn next_arrival(&self, sending: bool) -> Option<Instant> {
@@ -61,8 +69,9 @@ impl Connection {
             Signal::Dialled => sessions.dialled(self.link, now),
             Signal::Closed => sessions.closed(self.link),
             Signal::Packet(frames) => {
-                if let Ok(Packet::Report(report)) = Packet::decode(frames.clone()) {
-                    self.allowed = report.seen + report.credit.messages;
+                if let Some((channel, Packet::Report(report))) = unwrap(&frames) {
+                    self.credit.entry(channel).or_default().allowed =
+                        report.seen + report.credit.messages;
                 }
                 self.is_open[usize::from(sending)] = true;
                 sessions.received(self.link, Ok(frames), now);
@@ -79,10 +88,12 @@ impl Connection {
         checker: &mut Checker,
         now: Instant,
     ) {
-        if let Ok(Packet::Jobs(jobs)) = Packet::decode(frames.clone()) {
+        if let Some((channel, Packet::Jobs(jobs))) = unwrap(&frames) {
             checker.jobs_packets += 1;
             self.carried.extend(ids(&jobs));
-            let within_credit = self.carried.len() as u64 <= self.allowed;
+            let credit = self.credit.entry(channel).or_default();
+            credit.used += jobs.len();
+            let within_credit = credit.used <= credit.allowed;
             checker.check(within_credit, || "a sender is over its credit".into());
         }
         let at = now + Duration::from_micros(rng.u64(self.latency.clone()));
@@ -113,4 +124,19 @@ impl Connection {
             self.inbound[usize::from(to_sender)].push_back((at, signal));
         }
     }
+}
+
+/// How many jobs a channel may have carried, and has.
+#[derive(Default)]
+struct Credit {
+    allowed: u64,
+    used: u64,
+}
+
+/// A packet with the number of its channel.
+fn unwrap(frames: &Frames) -> Option<(u64, Packet)> {
+    Some(match Packet::decode(frames.clone()).ok()? {
+        Packet::OnChannel(channel, packet) => (channel, *packet),
+        packet => (0, packet),
+    })
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use fanpipe_protocol::worker::{Executor, Finished, Grouping, Scheduler, SchedulerConfig, Slot};
 use fanpipe_protocol::{
-    Event, Extensions, Hello, Intake, Jobs, Load, OutputSender, Role, Room, Stream, Verdict,
+    Event, Extensions, Hello, Intake, Jobs, Load, OutputSender, Role, Room, Stream, Switchboard,
+    Verdict,
 };
 
 use crate::checker::ids;
@@ -58,6 +59,7 @@ struct Run {
 
 pub struct Worker {
     pub intake: Intake,
+    pub switchboard: Switchboard,
     pub scheduler: Scheduler<Requests>,
     output: OutputSender,
     plan: WorkerPlan,
@@ -82,11 +84,10 @@ impl Worker {
         };
         let mut scheduler = Scheduler::new(config, Requests::default());
         scheduler.set_gives_back(plan.gives_back);
+        let me = Hello { is_extensible: plan.is_extensible, ..hello(Role::Worker, id) };
         Self {
-            intake: Intake::new(
-                Hello { is_extensible: plan.is_extensible, ..hello(Role::Worker, id) },
-                now,
-            ),
+            switchboard: Switchboard::new(me.clone(), plan.queues.clone(), now),
+            intake: Intake::new(me, now),
             output: OutputSender::default(),
             scheduler,
             plan,

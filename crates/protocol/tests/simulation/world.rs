@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fanpipe_protocol::{Action, LinkId, Packet};
+use fanpipe_protocol::{Action, LinkId, Packet, QueueName};
 use fastrand::Rng;
 
 use crate::checker::Checker;
@@ -38,7 +38,8 @@ pub struct World {
     pub is_traced: bool,
     hosts: Vec<Host>,
     wires: Vec<Wire>,
-    producers: u64,
+    /// The queue of each producer.
+    producers: Vec<QueueName>,
     last_link: LinkId,
     start: Instant,
     now: Instant,
@@ -50,11 +51,13 @@ impl World {
     /// The first layer holds the producers. Hosts are numbered from 0, layer by layer.
     pub fn new(layers: Vec<Layer>, seed: u64) -> Self {
         let (mut rng, now) = (Rng::with_seed(!seed), Instant::now());
-        let is_producer = |plan: &&NodePlan| {
-            matches!(plan, NodePlan::Producer(_) | NodePlan::MixedDevice { sender: Some(_), .. })
+        let queue_of = |plan: &NodePlan| match plan {
+            NodePlan::Producer(it) | NodePlan::MixedDevice { sender: Some(it), .. } => {
+                Some(it.queue.clone())
+            }
+            _ => None,
         };
-        let producers =
-            layers.iter().flat_map(|layer| &layer.nodes).filter(is_producer).count() as u64;
+        let producers = layers.iter().flat_map(|layer| &layer.nodes).filter_map(queue_of).collect();
         let (mut hosts, mut wires, mut senders) = (Vec::new(), Vec::new(), 0..0);
         for Layer { nodes, latency } in layers {
             let first = hosts.len();
@@ -163,11 +166,16 @@ impl World {
         act(producer)
     }
 
+    pub fn device(&self, host: usize) -> &crate::device::Device {
+        let Node::Device(device) = &self.hosts[host].node else { panic!("not a device") };
+        device
+    }
+
     /// Standard receivers come to a device, or leave it. Any other node has none.
     pub fn set_standard_receivers(&mut self, host: usize, count: usize) {
         if let Node::Device(device) = &mut self.hosts[host].node {
-            device.standard_receivers.count = count;
-            device.standard_receivers.longest_pause = 300;
+            device.default.standard_receivers.count = count;
+            device.default.standard_receivers.longest_pause = 300;
             self.hosts[host].next_turn = self.now;
         }
     }
@@ -175,7 +183,7 @@ impl World {
     /// A device's standard receivers take nothing for this long.
     pub fn stall_standard_receivers(&mut self, host: usize, time: Duration) {
         let Node::Device(device) = &mut self.hosts[host].node else { panic!("not a device") };
-        device.standard_receivers.full_until = Some(self.now + time);
+        device.default.standard_receivers.full_until = Some(self.now + time);
     }
 
     /// Stops a node in an orderly way. A new one takes its place after `downtime`.
@@ -210,15 +218,16 @@ impl World {
 
     fn unfinished(&self, node: &Node) -> Option<&'static str> {
         // A worker that was cut off from a producer need never have learned of it.
-        let known = if self.has_lost_a_session { 0 } else { self.producers };
+        let known =
+            |worker| if self.has_lost_a_session { 0 } else { served(&self.producers, worker) };
         match node {
             Node::Producer(producer) if !producer.has_ended => Some("a job never settled"),
             Node::Device(device)
-                if device.standard_sender.as_ref().is_some_and(|it| !it.has_ended) =>
+                if device.default.standard_sender.as_ref().is_some_and(|it| !it.has_ended) =>
             {
                 Some("a standard sender's job never settled")
             }
-            Node::Worker(worker) if !worker.intake.producers().is_complete(known) => {
+            Node::Worker(worker) if !worker.intake.producers().is_complete(known(worker)) => {
                 Some("a worker with --until-done would never stop")
             }
             _ => None,
@@ -228,25 +237,27 @@ impl World {
     fn check_until_done(&mut self, host: usize) {
         if let Node::Worker(worker) = &self.hosts[host].node {
             let producers = worker.intake.producers();
-            let would_exit_0 = producers.is_complete(self.producers) && producers.lost() == 0;
-            let is_right = !would_exit_0 || self.checker.producers_ended >= self.producers;
+            let own = served(&self.producers, worker);
+            let would_exit_0 = producers.is_complete(own) && producers.lost() == 0;
+            let is_right = !would_exit_0 || served(&self.checker.producers_ended, worker) >= own;
             self.checker
                 .check(is_right, || "a worker with --until-done would stop too early".into());
         }
     }
 
     fn check_idleness(&mut self) {
-        let has_work = |host: &Host| matches!(&host.node, Node::Producer(it) if it.has_work());
-        let jobs_wait = self.hosts.iter().any(has_work);
+        let waiting = Vec::from_iter(self.hosts.iter().filter_map(|host| match &host.node {
+            Node::Producer(it) if it.has_work() => it.switchboard.queues().first().cloned(),
+            _ => None,
+        }));
         let has_blocks = |host: &Host| matches!(&host.node, Node::Producer(it) if it.sends_blocks() && !it.has_ended);
         let blocks_flow = self.hosts.iter().any(has_blocks);
         for host in &mut self.hosts {
             // Other jobs may be waiting behind a block, in a producer or a device.
             let is_excused =
                 blocks_flow && matches!(&host.plan, NodePlan::Worker(it) if !it.is_extensible);
-            if !jobs_wait
-                || is_excused
-                || !matches!(&host.node, Node::Worker(worker) if worker.is_idle())
+            if is_excused
+                || !matches!(&host.node, Node::Worker(it) if it.is_idle() && served(&waiting, it) > 0)
             {
                 host.idle_since = self.now;
             }
@@ -310,6 +321,11 @@ impl World {
             }
         }
     }
+}
+
+/// How many of these queues the worker serves.
+fn served(queues: &[QueueName], worker: &Worker) -> u64 {
+    queues.iter().filter(|queue| queue.is_among(worker.switchboard.queues())).count() as u64
 }
 
 /// A host's connections, and whether it is the sender on each.

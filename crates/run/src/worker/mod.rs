@@ -83,6 +83,7 @@ impl WorkerConfig {
             mode: Mode::Reliable,
             endpoints: vec![Endpoint::Connect(Address::Ipc(socket.to_string_lossy().into()))],
             topics: Vec::new(),
+            queues: Vec::new(),
             until_done: None,
             idle_timeout: None,
             decode: None,

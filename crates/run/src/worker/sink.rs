@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use fanpipe_core::{Feedback, Halt, Sink, SinkStatus, Slots, Stage};
+use fanpipe_core::{Feedback, Halt, Queues, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, Watch};
 use fanpipe_protocol::{Capacity, Event, Jobs, Room};
 
@@ -63,6 +63,10 @@ impl Stage for WorkerSink {
 
     fn attachments(&self) -> Vec<Attachment> {
         self.inner.attachments()
+    }
+
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        self.inner.queues()
     }
 }
 

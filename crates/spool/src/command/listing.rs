@@ -75,6 +75,7 @@ fn text(submission: &Submission, running: u64, width: usize) -> String {
     let (usual, rare) = counts.split_at(4);
     let shown = usual.iter().chain(rare.iter().filter(|(_, count)| *count > 0));
     let mut counts: Vec<_> = shown.map(|(word, count)| format!("{count} {word}")).collect();
+    counts.extend((!submission.queue.is_default()).then(|| format!("queue {}", submission.queue)));
     counts.extend(submission.is_incomplete().then(|| "incomplete".into()));
     let (id, name, time) = (Id(submission.run), name(submission), time(submission));
     format!("{id}  {name:width$}  {:20}  {}", time.as_deref().unwrap_or("-"), counts.join(", "))
@@ -83,6 +84,7 @@ fn text(submission: &Submission, running: u64, width: usize) -> String {
 fn json(submission: &Submission, running: u64) -> String {
     let id = Id(submission.run).to_string();
     let mut object = json!({ "id": id, "name": submission.name, "time": time(submission) });
+    object["queue"] = submission.queue.as_str().into();
     object["complete"] = submission.is_complete.into();
     for (word, count) in counts(submission, running) {
         object[word] = count.into();

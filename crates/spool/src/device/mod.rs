@@ -3,7 +3,9 @@
 mod admission;
 mod outputs;
 mod producer_end;
+mod queue;
 mod reader;
+mod readers;
 mod sink;
 mod store_thread;
 mod turns;

@@ -1,4 +1,4 @@
-//! Chooses the waiting jobs that are read into memory before they are needed.
+//! Chooses the waiting jobs of one queue that are read into memory before they are needed.
 //!
 //! Jobs are read into *lanes*, which then take turns. Under `--fair` each submission is a lane, and
 //! otherwise all jobs are in lane 0.
@@ -7,10 +7,11 @@ use std::collections::HashMap;
 
 use anyhow::ensure;
 use bytes::Bytes;
-use fanpipe_protocol::{Batch, Jobs, Load, Room};
+use fanpipe_protocol::{Batch, Jobs, Load, QueueName, Room};
 use rusqlite::Connection;
 
 use crate::error::Damaged;
+use crate::store::queues;
 use crate::store::rows::{self, Header, Selection, State, numbers_of};
 use crate::store::submissions::{self, Submission};
 
@@ -44,6 +45,7 @@ pub struct Found {
 
 #[derive(Default)]
 pub struct Reader {
+    queue: QueueName,
     fair: bool,
     /// For each lane, the number before which its jobs have been read.
     cursors: HashMap<u64, u64>,
@@ -57,8 +59,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(fair: bool) -> Self {
-        Self { fair, ..Self::default() }
+    pub fn new(queue: QueueName, fair: bool) -> Self {
+        Self { queue, fair, ..Self::default() }
+    }
+
+    /// Whether all that it has read has left its lanes.
+    pub fn is_empty(&self) -> bool {
+        self.weight == 0
     }
 
     /// Notes that jobs of this weight have left the lane, so that as much can be read again.
@@ -71,32 +78,38 @@ impl Reader {
         };
     }
 
-    /// Fills the lanes.
-    pub fn read(&mut self, sql: &Connection) -> anyhow::Result<Found> {
-        let mut found = Found::default();
+    /// Fills the lanes. This many `queues` share the memory.
+    pub fn read(&mut self, sql: &Connection, queues: u64, found: &mut Found) -> anyhow::Result<()> {
         match self.fair {
-            true => self.fill_in_turn(sql, &mut found)?,
-            false => self.fill(sql, None, READ_AHEAD, &mut found)?,
+            true => self.fill_in_turn(sql, SHARED / queues, found),
+            false => self.fill(sql, None, (READ_AHEAD / queues).max(LEAST_SHARE), found),
         }
-        Ok(found)
     }
 
     /// Goes once round the submissions, or as far as there is memory for.
-    fn fill_in_turn(&mut self, sql: &Connection, found: &mut Found) -> anyhow::Result<()> {
+    fn fill_in_turn(
+        &mut self,
+        sql: &Connection,
+        shared: u64,
+        found: &mut Found,
+    ) -> anyhow::Result<()> {
         self.drop_finished_cursors(sql)?;
         let mut waiting = sql.prepare_cached(
             "SELECT run, first, next FROM submissions
-             WHERE waiting > 0 AND first > ? AND first <= ? ORDER BY first",
+             WHERE waiting > 0 AND queue = ? AND first > ? AND first <= ? ORDER BY first",
         )?;
-        for range in [[self.last_served, i64::MAX as u64], [0, self.last_served]] {
-            for row in waiting.query_map(range, |row| <(i64, u64, u64)>::try_from(row))? {
+        let queue = self.queue.clone();
+        for [after, last] in [[self.last_served, i64::MAX as u64], [0, self.last_served]] {
+            for row in waiting
+                .query_map((queue.as_str(), after, last), |row| <(i64, u64, u64)>::try_from(row))?
+            {
                 if self.in_memory.len() >= MAX_LANES || self.weight >= MAX_WEIGHT {
                     return Ok(());
                 }
                 let (run, first, next) = row?;
                 let run = run.cast_unsigned();
                 if *self.cursors.entry(run).or_insert(first) < next {
-                    let share = SHARED / (self.in_memory.len() as u64 + 1);
+                    let share = shared / (self.in_memory.len() as u64 + 1);
                     self.fill(sql, Some(run), share.max(LEAST_SHARE), found)?;
                 }
                 self.last_served = first;
@@ -136,6 +149,10 @@ impl Reader {
                     submissions::get(sql, header.id.run)?.ok_or(Damaged::From(header.first))?,
                 ),
             };
+            if submission.queue != self.queue {
+                *cursor = queues::next_batch(sql, &self.queue, header.end())?;
+                continue;
+            }
             if header.first < submission.cancelled_before {
                 passed_over += Load::of_one(0).bytes;
                 found.cancelled.push(waiting);
@@ -145,13 +162,14 @@ impl Reader {
                 found.damaged.push(header);
                 continue;
             };
-            if self.fair && header.weight > share {
+            if (self.fair || !self.queue.is_default()) && header.weight > share {
                 jobs = copy_front(jobs, share);
                 *cursor = jobs.last().map_or(*cursor, |last| numbers_of(&last.span()).end);
             }
             found.batches.push(header.first);
             for mut jobs in jobs {
                 (jobs.ticket.lane, jobs.has_fields) = (lane, submission.has_fields);
+                jobs.place.queue = self.queue.clone();
                 *self.in_memory.entry(lane).or_default() += jobs.batch.load().bytes;
                 self.weight += jobs.batch.load().bytes;
                 found.jobs.push(jobs);

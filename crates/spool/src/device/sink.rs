@@ -1,31 +1,31 @@
 //! The sink that acknowledges jobs once they are on disk, and delivers them from there to the
 //! device's real sink.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::{Feedback, Halt, QueueSink, Sink, SinkStatus, Slots, Stage};
+use fanpipe_core::{Feedback, Halt, QueueSink, Queues, Sink, SinkStatus, Slots, Stage};
 use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
 use fanpipe_os::process_id;
 use fanpipe_protocol::{
-    Capacity, Event, Extensions, Jobs, Load, Outcome, Peer, ProducerState, Room, Span, Verdict,
-    Workers,
+    Capacity, Event, Extensions, Jobs, Load, Outcome, Peer, QueueName, Room, Shelf, Span, Ticket,
+    Verdict, Workers,
 };
 use fanpipe_report::SpoolCounts;
 
 use super::SpoolConfig;
 use super::admission::Admission;
 use super::outputs::Outputs;
-use super::producer_end::DeferredProducerEnd;
+use super::queue::QueueState;
 use super::store_thread::{Request, StoreThread};
 use super::turns::Turns;
 use super::writer::Change;
-use crate::store::Store;
 use crate::store::cancellations::Cancellation;
 use crate::store::edit::Ending;
 use crate::store::rows::Totals;
 use crate::store::submissions::{self, Id};
+use crate::store::{Store, queues};
 use crate::wording::counted;
 
 /// While results of this weight wait in memory for a commit, no new job starts, and running ones get no
@@ -54,8 +54,13 @@ pub struct Spool {
     output: Box<dyn QueueSink>,
     config: SpoolConfig,
     admission: Admission,
-    /// The jobs that have been read from disk but not yet given to the output.
-    loaded: Turns,
+    /// The selected queue, and the others.
+    queue: QueueState,
+    shelf: Shelf<QueueState>,
+    /// The named queues that need a turn.
+    due: BTreeSet<QueueName>,
+    /// The queue of each running job that has sent output.
+    writing: HashMap<Ticket, QueueName>,
     outputs: Outputs,
     /// The weight of the results that are not on disk yet.
     unsaved_results: u64,
@@ -63,10 +68,8 @@ pub struct Spool {
     running: Option<(Vec<Span>, Instant)>,
     /// With this error the device exits, once the outcomes of its running jobs are saved.
     read_error: Option<anyhow::Error>,
-    producer_end: DeferredProducerEnd,
-    /// What the source has said of producers in this turn.
-    announcements: Vec<(u64, ProducerState)>,
-    senders_have_backlog: bool,
+    /// The queues whose senders have jobs that wait for credit.
+    with_backlog: BTreeSet<QueueName>,
     feedback: VecDeque<Feedback>,
     /// The waiting jobs are safe on disk, so after a signal it finishes only those that were sent.
     is_stopping: bool,
@@ -89,34 +92,59 @@ impl Spool {
             let jobs = counted(damaged, "damaged job");
             log::warn!("it has set aside {jobs}; `fanpipe spool list` shows whose");
         }
+        let (mut queue, mut shelf) = (QueueState::new(totals.producer), Shelf::default());
+        for (name, producer) in queues::producers(&store.database.connection)? {
+            shelf.others.insert(name, QueueState::new(Some(producer)));
+        }
+        // No producer's end may be announced before it is known which queues have jobs.
+        for name in queues::waiting(&store.database.connection)? {
+            state_of(&name, &mut shelf, &mut queue).has_waiting = true;
+        }
         Ok(Self {
+            due: shelf.others.keys().cloned().collect(),
+            queue,
+            shelf,
+            writing: HashMap::new(),
             admission: Admission::new(store.max_weight, mark, totals),
             store_thread: StoreThread::start(store, config.fair)?,
             output,
             config: config.clone(),
-            loaded: Turns::default(),
+
             outputs: Outputs::new(),
             unsaved_results: 0,
             running: None,
             read_error: None,
-            producer_end: DeferredProducerEnd::new(totals.producer),
-            announcements: Vec::new(),
-            senders_have_backlog: false,
+            with_backlog: BTreeSet::new(),
             feedback: VecDeque::new(),
             is_stopping: false,
         })
+    }
+
+    /// The state of any queue. A named one then gets a turn, to act on the change.
+    fn change(&mut self, name: &QueueName) -> &mut QueueState {
+        self.due.extend((!name.is_default()).then(|| name.clone()));
+        state_of(name, &mut self.shelf, &mut self.queue)
     }
 
     fn handle_store_updates(&mut self, now: Instant) -> Result<(), Halt> {
         while let Some(update) = self.store_thread.next_update().map_err(Halt::Refused)? {
             for jobs in update.stored {
                 self.admission.unstored -= jobs.batch.load();
+                self.change(&jobs.place.queue).unstored -= jobs.len();
                 self.feedback.push_back(Feedback::Outcome(jobs.ended(Verdict::Stored)));
             }
             for mut jobs in update.loaded {
                 jobs.wants_output = self.config.keep_results;
                 jobs.extensions.set(Extensions::OUTPUT_PIECES, self.config.keep_results);
-                self.loaded.push(jobs);
+                self.change(&jobs.place.queue).loaded.push(jobs);
+            }
+            for (name, has_waiting) in update.backlogs {
+                self.change(&name).has_waiting = has_waiting;
+            }
+            // The update may have made room for the senders, or have ended a pause of all deliveries.
+            self.due.extend(self.with_backlog.iter().filter(|name| !name.is_default()).cloned());
+            if self.has_too_many_results() && update.saved_results > 0 {
+                self.due.extend(self.shelf.others.keys().cloned());
             }
             self.feedback.extend(update.completed.into_iter().map(Feedback::Completed));
             self.unsaved_results -= update.saved_results;
@@ -138,28 +166,39 @@ impl Spool {
     fn cancel_in_memory(&mut self, cancellation: Cancellation, now: Instant) -> Result<(), Halt> {
         let Cancellation { run, before, kills, .. } = cancellation;
         log::info!("submission {} is cancelled", Id(run));
-        for jobs in self.loaded.take_cancelled(run, before) {
-            self.refill(&jobs);
-            self.save_outcome(jobs.ended(Verdict::Dropped));
+        // The last one is `default`, which is then selected again.
+        for name in Vec::from_iter(self.shelf.others.keys().cloned().chain([QueueName::DEFAULT])) {
+            self.switch_to(&name, now)?;
+            for jobs in self.change(&name).loaded.take_cancelled(run, before) {
+                self.refill(&jobs);
+                self.save_outcome(jobs.ended(Verdict::Dropped));
+            }
+            self.output.cancel(run, before);
+            if kills {
+                self.output.handle_event(Event::Kill(run))?;
+            }
+            self.handle_output_feedback();
         }
-        self.output.cancel(run, before);
-        if kills {
-            self.output.handle_event(Event::Kill(run))?;
-        }
-        self.handle_output_feedback();
         self.running = None;
         self.save_running(now);
         self.save(Change::Acknowledged(cancellation));
         Ok(())
     }
 
+    fn switch_to(&mut self, name: &QueueName, now: Instant) -> Result<(), Halt> {
+        let Some(output) = self.output.queues() else { return Ok(()) };
+        self.shelf.select(name, &mut self.queue, || QueueState::new(None));
+        output.select(name, now)
+    }
+
     /// Gives the output as many jobs as it takes. Under `--fair` that is only what it can send at
     /// once, so that a submission which arrives later still gets the next turn.
     fn deliver(&mut self, now: Instant) -> Result<(), Halt> {
-        let turn = self.demand().div_ceil(self.loaded.lanes().max(1));
+        let turn = self.demand().div_ceil(self.queue.loaded.lanes().max(1));
         for _ in 0..BATCHES_PER_TURN {
             let room = self.output.room().at_most(turn.min(self.demand()));
-            let Some(jobs) = self.can_deliver().then(|| self.loaded.take(room)).flatten() else {
+            let Some(jobs) = self.can_deliver().then(|| self.queue.loaded.take(room)).flatten()
+            else {
                 break;
             };
             self.refill(&jobs);
@@ -175,10 +214,11 @@ impl Spool {
     /// How many jobs the output should be given now.
     fn demand(&self) -> u64 {
         let is_small =
-            self.loaded.front().is_some_and(|jobs| jobs.batch.load().bytes < SMALL_BATCH);
+            self.queue.loaded.front().is_some_and(|jobs| jobs.batch.load().bytes < SMALL_BATCH);
         match self.output.demand() {
-            _ if is_small && self.output.status().dealt >= MAX_DEALT_FOR_SMALL => 0,
-            demand if self.config.fair => demand,
+            _ if is_small && self.output.capacity().dealt >= MAX_DEALT_FOR_SMALL => 0,
+            // Each of a thousand queues could otherwise fill an output of its own.
+            demand if self.config.fair || !self.shelf.selected().is_default() => demand,
             0 if is_small => 0,
             _ => u64::MAX,
         }
@@ -186,7 +226,7 @@ impl Spool {
 
     fn refill(&mut self, gone: &Jobs) {
         let (lane, weight) = (gone.ticket.lane, gone.batch.load().bytes);
-        self.store_thread.send(Request::Refill { lane, weight });
+        self.store_thread.send(Request::Refill { queue: gone.place.queue.clone(), lane, weight });
     }
 
     fn save_running(&mut self, now: Instant) {
@@ -202,14 +242,17 @@ impl Spool {
 
     /// Tells the output of the producers, apart from an end that has to wait for the stored jobs.
     fn announce_producers(&mut self, now: Instant) -> Result<(), Halt> {
-        let before = self.producer_end.to_remember();
-        let has_backlog = self.admission.totals.waiting + self.admission.unstored.messages > 0;
-        let received = std::mem::take(&mut self.announcements);
-        for (id, state) in self.producer_end.announce(received, has_backlog, now) {
+        let before = self.queue.producer_end.to_remember();
+        let has_backlog = self.queue.has_waiting || self.queue.unstored > 0;
+        let received = std::mem::take(&mut self.queue.announcements);
+        for (id, state) in self.queue.producer_end.announce(received, has_backlog, now) {
             self.output.handle_event(Event::Producer(id, state))?;
         }
-        if self.producer_end.to_remember() != before {
-            self.save(Change::Producer(self.producer_end.to_remember()));
+        if self.queue.producer_end.to_remember() != before {
+            self.save(Change::Producer(
+                self.shelf.selected().clone(),
+                self.queue.producer_end.to_remember(),
+            ));
         }
         Ok(())
     }
@@ -222,6 +265,9 @@ impl Spool {
             match feedback {
                 Feedback::Outcome(outcome) => self.save_outcome(outcome),
                 Feedback::Output(piece) => {
+                    if piece.is_first {
+                        self.writing.insert(piece.job.ticket, piece.job.place.queue.clone());
+                    }
                     self.outputs.receive(&piece);
                     self.save_outputs();
                 }
@@ -242,9 +288,13 @@ impl Spool {
         let has_run = matches!(ending, Some(Ending::Done | Ending::Failed(_)));
         let output = (has_run && self.config.keep_results).then(|| self.outputs.take(&mut outcome));
         self.outputs.forget(&outcome);
+        self.writing.remove(&outcome.jobs.ticket);
         self.save_outputs();
         if let Some(ending) = ending {
             self.save(Change::Settled(span, ending, output));
+            if !outcome.jobs.place.queue.is_default() {
+                self.store_thread.send(Request::Count(outcome.jobs.place.queue.clone()));
+            }
         }
         self.feedback.extend(has_run.then_some(Feedback::Unspooled(outcome)));
     }
@@ -265,7 +315,7 @@ impl Spool {
         !self.is_stopping
             && !self.output.capacity().credit.is_spent()
             && self.demand() > 0
-            && self.loaded.front().is_some_and(fits)
+            && self.queue.loaded.front().is_some_and(fits)
     }
 }
 
@@ -282,13 +332,13 @@ impl Stage for Spool {
 
     fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.output.watch(watch);
-        if self.can_deliver() {
+        if self.can_deliver() || !self.due.is_empty() {
             watch.deadline(Instant::now());
         }
     }
 
     fn transmit(&mut self, now: Instant) -> Result<(), Halt> {
-        if !self.senders_have_backlog {
+        if self.with_backlog.is_empty() {
             self.admission.last_unblocked = now;
         }
         self.announce_producers(now)?;
@@ -296,11 +346,18 @@ impl Stage for Spool {
         while !self.has_too_many_results()
             && let Some(grant) = self.outputs.next_grant()
         {
-            self.output.handle_event(grant)?;
+            let job = if let Event::OutputCredit(job, _) = &grant { Some(job) } else { None };
+            let name = job.and_then(|job| self.writing.get(job)).cloned().unwrap_or_default();
+            self.change(&name).grants.push(grant);
         }
+        self.queue.grants.drain(..).try_for_each(|grant| self.output.handle_event(grant))?;
         self.output.transmit(now)?;
         self.handle_output_feedback();
-        self.save_running(now);
+        if self.shelf.selected().is_default() {
+            self.save_running(now);
+        } else if self.can_deliver() {
+            self.due.insert(self.shelf.selected().clone());
+        }
         Ok(())
     }
 
@@ -325,10 +382,53 @@ impl Stage for Spool {
 
     fn close(&mut self, now: Instant) -> Result<Poll<()>, Halt> {
         self.handle_store_updates(now)?;
-        self.loaded = Turns::default();
+        self.queue.loaded = Turns::default();
+        self.due.clear();
         let output = self.output.close(now)?;
         self.handle_output_feedback();
         Ok(if self.store_thread.has_caught_up() { output } else { Poll::Pending })
+    }
+
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        if self.output.queues().is_some() {
+            return Some(self);
+        }
+        // With a plain or pubsub output, the jobs of named queues stay on disk.
+        self.due.clear();
+        None
+    }
+}
+
+impl Queues for Spool {
+    fn take_due(&mut self, now: Instant, due: &mut BTreeSet<QueueName>) {
+        due.append(&mut self.due);
+        self.output.queues().into_iter().for_each(|output| output.take_due(now, due));
+    }
+
+    fn select(&mut self, name: &QueueName, now: Instant) -> Result<(), Halt> {
+        self.switch_to(name, now)?;
+        let is_served = self.output.capacity().workers.is_some_and(|it| !it.ids.is_empty());
+        if !name.is_default()
+            && std::mem::replace(&mut self.queue.is_served, is_served) != is_served
+        {
+            self.store_thread.send(Request::Serve(name.clone(), is_served));
+        }
+        self.deliver(now)?;
+        self.handle_output_feedback();
+        Ok(())
+    }
+
+    fn has_expired(&mut self) -> bool {
+        let is_empty =
+            !self.queue.has_waiting && self.queue.unstored == 0 && self.queue.loaded.lanes() == 0;
+        self.output.queues().is_some_and(|output| output.has_expired()) && is_empty
+    }
+
+    fn forget(&mut self, name: &QueueName) {
+        self.output.queues().into_iter().for_each(|output| output.forget(name));
+        self.shelf.others.remove(name);
+        self.with_backlog.remove(name);
+        self.store_thread.send(Request::Serve(name.clone(), false));
     }
 }
 
@@ -341,6 +441,7 @@ impl Sink for Spool {
     fn put(&mut self, jobs: Jobs, now: Instant) -> Result<(), Halt> {
         self.admission.last_unblocked = now;
         self.admission.unstored += jobs.batch.load();
+        self.queue.unstored += jobs.len();
         let name = match &jobs.sender {
             Some(Peer::Process { name, .. }) => name,
             _ => NAMELESS,
@@ -353,7 +454,7 @@ impl Sink for Spool {
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
         match event {
             Event::Producer(id, state) => {
-                self.announcements.push((id, state));
+                self.queue.announcements.push((id, state));
                 return Ok(());
             }
             Event::Complete(run) => {
@@ -362,7 +463,8 @@ impl Sink for Spool {
             }
             // The jobs that its sender has handed over are this spool's own.
             Event::Kill(_) => return Ok(()),
-            Event::Backlog(has_backlog) => self.senders_have_backlog = has_backlog,
+            Event::Backlog(true) => drop(self.with_backlog.insert(self.shelf.selected().clone())),
+            Event::Backlog(false) => drop(self.with_backlog.remove(self.shelf.selected())),
             Event::Shutdown => self.is_stopping = true,
             _ => {}
         }
@@ -393,5 +495,16 @@ impl Sink for Spool {
             outstanding: if self.is_stopping { output.dealt } else { totals.waiting },
             ..output
         }
+    }
+}
+
+fn state_of<'a>(
+    name: &QueueName,
+    shelf: &'a mut Shelf<QueueState>,
+    selected: &'a mut QueueState,
+) -> &'a mut QueueState {
+    match name == shelf.selected() {
+        true => selected,
+        false => shelf.others.entry(name.clone()).or_insert_with(|| QueueState::new(None)),
     }
 }

@@ -6,9 +6,10 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use fanpipe_os::wake;
-use fanpipe_protocol::Jobs;
+use fanpipe_protocol::{Jobs, QueueName};
 
-use super::reader::{Found, Reader};
+use super::reader::Found;
+use super::readers::Readers;
 use super::writer::{Change, Writer};
 use crate::error::{explain, is_damage};
 use crate::store::Store;
@@ -30,9 +31,14 @@ pub enum Request {
     Complete(u64),
     /// Loaded jobs of this weight have left their lane, so that as much can be read again.
     Refill {
+        queue: QueueName,
         lane: u64,
         weight: u64,
     },
+    /// Whether this named queue has a worker.
+    Serve(QueueName, bool),
+    /// Jobs of this named queue have ended, so it may have no more.
+    Count(QueueName),
 }
 
 /// What the store thread has done since its previous update.
@@ -51,6 +57,8 @@ pub struct Update {
     /// New cancellations. They concern the jobs of this update and of all earlier ones.
     pub cancellations: Vec<Cancellation>,
     pub totals: Totals,
+    /// The queues that have begun (true) or ceased to have waiting jobs.
+    pub backlogs: Vec<(QueueName, bool)>,
     /// Why the spool cannot be written at present.
     pub write_error: Option<String>,
     /// Why no more jobs can be read. The outcomes of those that were read can still be saved.
@@ -74,7 +82,7 @@ impl StoreThread {
         let mut store_loop = StoreLoop {
             store,
             writer: Writer::default(),
-            reader: Some(Reader::new(fair)),
+            reader: Some(Readers::new(fair)),
             cancellations: Vec::new(),
             requests: 0,
             totals,
@@ -122,7 +130,7 @@ struct StoreLoop {
     store: Store,
     writer: Writer,
     /// `None` once reading has failed.
-    reader: Option<Reader>,
+    reader: Option<Readers>,
     /// The pending cancellations that the main thread has been told of.
     cancellations: Vec<Cancellation>,
     /// How many requests the next update answers.
@@ -199,18 +207,36 @@ impl StoreLoop {
             Request::Store(jobs, name) => self.writer.add_jobs(jobs, name),
             Request::Complete(run) => self.writer.add_complete(run),
             Request::Save(change) => self.writer.add_change(change),
-            Request::Refill { lane, weight } => {
-                self.reader.iter_mut().for_each(|reader| reader.release(lane, weight));
+            Request::Refill { queue, lane, weight } => {
+                self.with_reader(|it| it.release(queue, lane, weight))
             }
+            Request::Serve(queue, is_served) => {
+                self.with_reader(|it| it.set_served(queue, is_served))
+            }
+            Request::Count(queue) => self.with_reader(|it| it.note_change(queue)),
+        }
+    }
+
+    fn with_reader(&mut self, act: impl FnOnce(&mut Readers)) {
+        if let Some(reader) = &mut self.reader {
+            act(reader);
         }
     }
 
     fn work(&mut self) -> anyhow::Result<Update> {
         let stored = self.writer.write(&mut self.store)?;
+        let mut backlogs = Vec::new();
+        if let Some(reader) = &mut self.reader {
+            stored.iter().for_each(|jobs| reader.note_change(jobs.place.queue.clone()));
+            backlogs = reader.count(&self.store.database.connection)?;
+        }
         let (loaded, read_error) = match self.read() {
             Ok(loaded) => (loaded, None),
             Err(error) => (Vec::new(), Some(self.give_up(error))),
         };
+        if !self.writer.has_work() && self.writer.error().is_none() {
+            self.with_reader(Readers::forget_changes);
+        }
         let pending = cancellations::pending(&self.store.database.connection)?;
         let known = std::mem::replace(&mut self.cancellations, pending.clone());
         self.totals = self.store.totals()?;
@@ -222,6 +248,7 @@ impl StoreLoop {
             loaded,
             cancellations: pending.into_iter().filter(|each| !known.contains(each)).collect(),
             totals: self.totals,
+            backlogs,
             write_error: self.writer.error(),
             read_error,
         })

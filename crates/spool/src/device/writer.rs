@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use fanpipe_protocol::{Jobs, ProducerState, Span};
+use fanpipe_protocol::{Jobs, ProducerState, QueueName, Span};
 
 use crate::error::{DISK_FULL, cause, is_damage, is_disk_full, is_transient};
 use crate::store::cancellations::Cancellation;
@@ -11,7 +11,7 @@ use crate::store::edit::{Edit, Ending};
 use crate::store::pieces::{self, OutputId, Piece, SWEPT_AT_ONCE};
 use crate::store::results::Output;
 use crate::store::rows::{self, Header, State, numbers_of};
-use crate::store::{Store, running, unsaved};
+use crate::store::{Store, queues, running, unsaved};
 
 /// How long after a failed write the next one is tried.
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
@@ -45,8 +45,8 @@ pub enum Change {
     Running(Vec<Span>),
     /// The device has acted on this cancellation.
     Acknowledged(Cancellation),
-    /// The producer whose end has yet to be announced to the workers.
-    Producer(Option<(u64, ProducerState)>),
+    /// The producer whose end has yet to be announced to the workers of this queue.
+    Producer(QueueName, Option<(u64, ProducerState)>),
 }
 
 #[derive(Default)]
@@ -305,7 +305,8 @@ impl Change {
             Self::SetAside(header) => edit.set_aside(header)?,
             Self::Running(spans) => running::replace(edit.sql, spans)?,
             Self::Acknowledged(cancellation) => cancellation.remove(edit.sql)?,
-            Self::Producer(state) => edit.totals.producer = *state,
+            Self::Producer(queue, state) if queue.is_default() => edit.totals.producer = *state,
+            Self::Producer(queue, state) => queues::set_producer(edit.sql, queue, *state)?,
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ pub const SUBMISSIONS: Table = Table {
     is_index: false,
     columns: &[
         Key, Text, Optional(&Count), Count, Count, Count, Count, Count, Count, Count, Count, Count,
-        Count, Count, Integer, Count, Integer, Added(&Count), Added(&Count),
+        Count, Count, Integer, Count, Integer, Added(&Count), Added(&Count), Added(&Text),
     ],
 };
 

@@ -34,3 +34,14 @@ ALTER TABLE submissions ADD COLUMN is_complete INTEGER;
 
 -- Whether the running jobs should be ended too.
 ALTER TABLE cancellations ADD COLUMN kills INTEGER NOT NULL DEFAULT 0;
+
+-- The queue that its jobs are in.
+ALTER TABLE submissions ADD COLUMN queue TEXT NOT NULL DEFAULT 'default';
+CREATE INDEX waiting_in_queue ON submissions (queue, first) WHERE waiting > 0;
+
+-- For each named queue, what the last two columns of totals are for the queue default.
+CREATE TABLE queue_producers (
+    queue    TEXT PRIMARY KEY,
+    producer INTEGER NOT NULL,
+    standing INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -56,6 +56,7 @@ impl<'a> Edit<'a> {
         if jobs.extensions.contains(Extensions::COMPLETION) {
             submission.is_complete.get_or_insert(false);
         }
+        submission.queue = jobs.place.queue.clone();
         submission.last_position =
             submission.last_position.max(jobs.id.after(jobs.len() - 1).position);
         // After a crash, a producer sends again what was stored but not confirmed. Jobs that were

@@ -5,6 +5,7 @@ pub mod database;
 pub mod edit;
 pub mod lock;
 pub mod pieces;
+pub mod queues;
 pub mod results;
 pub mod rows;
 pub mod running;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::bail;
+use fanpipe_protocol::QueueName;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
 
@@ -34,6 +35,7 @@ pub struct Submission {
     pub cancelled_position: u64,
     pub has_fields: bool,
     pub is_complete: Option<bool>,
+    pub queue: QueueName,
 }
 
 impl Submission {
@@ -60,7 +62,7 @@ impl Submission {
 
     pub fn save(&self, sql: &Connection) -> rusqlite::Result<()> {
         sql.prepare_cached(
-            "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?
         .execute(params![
             self.run.cast_signed(),
@@ -82,6 +84,7 @@ impl Submission {
             self.cancelled_position.cast_signed(),
             self.has_fields,
             self.is_complete,
+            self.queue.as_str(),
         ])
         .map(drop)
     }
@@ -114,6 +117,10 @@ impl Submission {
             // In a repair, a row of an earlier format has no value for the columns from here on.
             has_fields: row.get::<_, Option<bool>>(17)?.unwrap_or_default(),
             is_complete: row.get(18)?,
+            queue: row
+                .get::<_, Option<String>>(19)?
+                .and_then(|name| name.parse().ok())
+                .unwrap_or_default(),
         })
     }
 }

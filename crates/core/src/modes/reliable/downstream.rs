@@ -1,13 +1,16 @@
 //! What both reliable sinks share: their sockets, the reasons why they wait, and closing
 //! gracefully.
 
+use std::collections::BTreeSet;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use fanpipe_net::{Attachment, Mode, Ports, Side, Wait, WaitKind, Watch};
 use fanpipe_os::signals;
-use fanpipe_protocol::{Dispatcher, Event, ProducerState, Role};
+use fanpipe_protocol::{
+    Dispatcher, Event, Hello, Load, ProducerState, QueueName, Role, Shelf, Switchboard,
+};
 
 use super::sockets::SessionSockets;
 use super::standard_receivers::StandardOutput;
@@ -21,8 +24,14 @@ const STARTUP_CONNECT_WINDOW: Duration = Duration::from_millis(500);
 const COMPLETION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A reliable sink's connections to its receivers.
-pub struct Downstream {
+pub struct Downstream<T> {
     sockets: SessionSockets,
+    switchboard: Switchboard,
+    /// The dispatchers or owners of the queues that are not selected.
+    pub shelf: Shelf<T>,
+    me: Hello,
+    mark: Load,
+    wait_for: u64,
     standard: Option<StandardOutput>,
     is_producer: bool,
     started: Instant,
@@ -32,18 +41,24 @@ pub struct Downstream {
     closing_since: Option<Instant>,
 }
 
-impl Downstream {
+impl<T> Downstream<T> {
     pub fn open(config: &SinkConfig, settings: &Settings) -> anyhow::Result<(Self, Dispatcher)> {
         let (started, is_producer) = (Instant::now(), config.is_producer);
         let (me, mark) = (settings.hello(Role::Sender), settings.mark(Mode::Reliable));
-        let mut dispatcher = Dispatcher::new(me, mark, config.wait_for.unwrap_or(0), started);
+        let (queues, wait_for) = (config.queue.as_slice(), config.wait_for.unwrap_or(0));
+        let mut dispatcher = Dispatcher::new(me.clone(), mark, wait_for, started);
         if is_producer {
             dispatcher.announce(fanpipe_os::process_id(), ProducerState::Active);
         }
         let (sockets, standard) =
-            SessionSockets::open(config.mode, &config.endpoints, Side::Output, settings)?;
+            SessionSockets::open(config.mode, queues, &config.endpoints, Side::Output, settings)?;
         let downstream = Self {
             sockets,
+            switchboard: Switchboard::new(me.clone(), queues.to_vec(), started),
+            shelf: Shelf::default(),
+            me,
+            mark,
+            wait_for,
             standard: standard.map(StandardOutput::new),
             is_producer,
             started,
@@ -57,8 +72,9 @@ impl Downstream {
 
     /// What the dispatcher is told of `event`. A tool that counts as a producer announces its own
     /// end in place of the ends of the producers upstream.
-    pub fn translate(&self, event: Event) -> impl Iterator<Item = Event> + use<> {
+    pub fn translate(&self, event: Event) -> impl Iterator<Item = Event> + use<T> {
         let events = match event {
+            _ if !self.shelf.selected().is_default() => [Some(event), None],
             Event::Producer(..) if self.is_producer => [None, None],
             Event::Closing(state) if self.is_producer => {
                 [Some(Event::Producer(fanpipe_os::process_id(), state)), Some(event)]
@@ -71,17 +87,69 @@ impl Downstream {
     /// Tells the dispatcher's sessions what has happened on the network.
     pub fn receive(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> anyhow::Result<()> {
         self.standard.iter_mut().try_for_each(|standard| standard.advance(dispatcher, now))?;
-        self.sockets.receive(dispatcher.sessions(), now)
+        self.read_sockets(dispatcher, now)
+    }
+
+    fn read_sockets(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> anyhow::Result<()> {
+        self.sockets.receive(self.switchboard.sessions(), now)?;
+        self.switchboard.advance(now);
+        self.deliver(dispatcher);
+        Ok(())
+    }
+
+    /// Gives the selected queue's dispatcher what has arrived for it.
+    pub fn deliver(&mut self, dispatcher: &mut Dispatcher) {
+        self.switchboard.deliver(self.shelf.selected(), dispatcher.sessions());
+    }
+
+    /// Whether this is a device, whose jobs each stay in their own queue.
+    pub fn has_queues(&self) -> bool {
+        self.switchboard.queues().is_empty()
+    }
+
+    pub fn take_due(&mut self, now: Instant, due: &mut BTreeSet<QueueName>) {
+        self.switchboard.take_due(now, due);
+    }
+
+    /// Exchanges `current`, which next has something to do at `deadline`, for the state of `queue`.
+    pub fn select(
+        &mut self,
+        queue: &QueueName,
+        (current, deadline): (&mut T, Instant),
+        new: impl FnOnce(Dispatcher) -> T,
+        now: Instant,
+    ) {
+        self.switchboard.wake(self.shelf.selected(), deadline);
+        self.shelf.select(queue, current, || {
+            // A worker tells the clocks of paced jobs apart by this id.
+            let me = Hello { id: fanpipe_os::random_id(), ..self.me.clone() };
+            new(Dispatcher::new(me, self.mark, self.wait_for, now))
+        });
+    }
+
+    pub fn has_expired(&mut self, is_idle: bool) -> bool {
+        self.switchboard.has_expired(self.shelf.selected(), is_idle)
+    }
+
+    pub fn forget(&mut self, queue: &QueueName) {
+        self.switchboard.forget(queue);
+        self.shelf.others.remove(queue);
     }
 
     pub fn transmit(&mut self, dispatcher: &mut Dispatcher, now: Instant) -> Result<(), Halt> {
         self.has_had_receiver |= dispatcher.receivers() > 0;
-        self.sockets.transmit(dispatcher.sessions(), now)?;
-        Ok(self.standard.iter_mut().try_for_each(|standard| standard.transmit(dispatcher, now))?)
+        self.switchboard.collect(dispatcher.sessions());
+        self.sockets.transmit(self.switchboard.sessions(), now)?;
+        if let Some(refusal) = self.switchboard.refusal().filter(|_| !self.has_queues()) {
+            return Err(Halt::Refused(anyhow::anyhow!("{refusal}")));
+        }
+        let mut standard = self.standard.iter_mut().filter(|_| self.shelf.selected().is_default());
+        Ok(standard.try_for_each(|standard| standard.transmit(dispatcher, now))?)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.sockets.watch(watch);
+        watch.deadline(self.switchboard.deadline());
         self.standard.iter().for_each(|standard| standard.watch(watch));
     }
 
@@ -128,12 +196,21 @@ impl Downstream {
                 "all jobs are stored; waiting for the spool to record that the input has ended";
             return Some(WaitKind::SlowPeer.because(why));
         }
+        let has_no_worker = has_jobs && dispatcher.workers().ids.is_empty();
+        let queue = self.switchboard.queues().first().unwrap_or(const { &QueueName::DEFAULT });
+        let for_queue = || {
+            WaitKind::NoWorker.because(format!(
+                "no consumer serves the queue {queue} yet; start a `fanpipe-consumer --queue {queue}`"
+            ))
+        };
         match (dispatcher.receivers(), dispatcher.waits_for()) {
+            (0, _) if has_no_worker && self.switchboard.has_peers() => Some(for_queue()),
             (0, _) => self.sockets.waiting(self.standard_ports()),
             (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
-            _ if has_jobs && dispatcher.workers().ids.is_empty() => Some(
+            _ if has_no_worker && !queue.is_default() => Some(for_queue()),
+_ if has_no_worker => Some(
                 WaitKind::NoWorker
-                    .because("the device has no consumer yet; connect a `fanpipe-consumer` to it"),
+                    .because("the device has no consumer yet for the queue default; connect a `fanpipe-consumer` to it"),
             ),
             _ => self.sockets.waiting(self.standard_ports()),
         }
@@ -147,8 +224,11 @@ impl Downstream {
             Some(standard) => standard.close(dispatcher, self.linger, now)?,
             None => Poll::Ready(()),
         };
-        self.sockets.receive(dispatcher.sessions(), now)?;
+        self.read_sockets(dispatcher, now)?;
         dispatcher.advance(now);
+        self.switchboard.collect(dispatcher.sessions());
+        // The named queues get no more turns, and must not keep waking the loop.
+        self.switchboard.take_due(now, &mut BTreeSet::new());
         self.has_had_receiver |= dispatcher.receivers() > 0;
         let may_get_peers = self.sockets.may_get_peers(self.standard_ports());
         let closing_since = *self.closing_since.get_or_insert(now);
@@ -165,10 +245,11 @@ impl Downstream {
         };
         if (now >= stay_until || signals::received() > 0) && self.sockets.begin_closing(now) {
             dispatcher.leave();
+            self.switchboard.leave();
         }
-        self.sockets.transmit(dispatcher.sessions(), now)?;
+        self.sockets.transmit(self.switchboard.sessions(), now)?;
         Ok(if flushed.is_ready() {
-            self.sockets.has_left(dispatcher.sessions(), now)
+            self.sockets.has_left(self.switchboard.sessions(), now)
         } else {
             flushed
         })

@@ -1,19 +1,30 @@
 //! The reliable sink of a tool that owns its jobs: it queues them, sends them and retries them.
 
+use std::collections::BTreeSet;
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fanpipe_net::{Attachment, Wait, WaitKind, Watch};
-use fanpipe_protocol::{Capacity, Event, Jobs, Owner, ProducerState, Room, Span};
+use fanpipe_protocol::{
+    Capacity, Event, Jobs, Load, Owner, ProducerState, QueueName, RetryPolicy, Room, Span,
+};
 
 use super::downstream::Downstream;
 use super::owned::OwnedJobs;
 use crate::config::{OwnerKind, Settings, SinkConfig};
-use crate::stage::{Feedback, Halt, QueueSink, Sink, SinkStatus, Stage};
+use crate::stage::{Feedback, Halt, QueueSink, Queues, Sink, SinkStatus, Stage};
 
 pub struct OwningSink {
-    downstream: Downstream,
+    downstream: Downstream<Owner>,
+    /// Its owner is that of the selected queue. Only a spool has more than one.
     jobs: OwnedJobs,
+    /// The other queues whose receivers hold jobs, and how many those are in all.
+    dealing: BTreeSet<QueueName>,
+    dealt_elsewhere: u64,
+    policy: RetryPolicy,
+    interval: Option<Duration>,
+    /// Whether a signal has told a spool to start no new job.
+    is_draining: bool,
     kind: OwnerKind,
     reads_ahead: bool,
     /// The value of `--max-fails`, until it has been reached.
@@ -34,11 +45,21 @@ impl OwningSink {
         Ok(Self {
             downstream,
             jobs: OwnedJobs::new(owner, &config.failures, config.when_full, config.needs_outcomes)?,
+            dealing: BTreeSet::new(),
+            dealt_elsewhere: 0,
+            policy: config.failures.policy(),
+            interval: config.interval,
+            is_draining: false,
             kind: config.owner,
             reads_ahead: config.reads_ahead,
             max_fails: config.failures.max_fails,
             congested: false,
         })
+    }
+
+    /// How many jobs the receivers of the selected queue hold.
+    fn dealt(&self) -> u64 {
+        self.jobs.owner.dispatcher().held().messages
     }
 
     fn stop_dealing(&mut self) {
@@ -100,6 +121,40 @@ impl Stage for OwningSink {
     fn attachments(&self) -> Vec<Attachment> {
         self.downstream.attachments()
     }
+
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        if self.downstream.has_queues() { Some(self) } else { None }
+    }
+}
+
+impl Queues for OwningSink {
+    fn take_due(&mut self, now: Instant, due: &mut BTreeSet<QueueName>) {
+        self.downstream.take_due(now, due);
+    }
+
+    fn select(&mut self, queue: &QueueName, now: Instant) -> Result<(), Halt> {
+        let (dealt, deadline) = (self.dealt(), self.jobs.owner.deadline());
+        self.dealing.extend((dealt > 0).then(|| self.downstream.shelf.selected().clone()));
+        let new = |dispatcher| Owner::new(dispatcher, self.policy, true).paced(self.interval);
+        self.downstream.select(queue, (&mut self.jobs.owner, deadline), new, now);
+        self.dealing.remove(queue);
+        self.dealt_elsewhere = self.dealt_elsewhere + dealt - self.dealt();
+        if self.is_draining {
+            self.jobs.owner.stop_new_jobs();
+        }
+        self.downstream.deliver(self.jobs.owner.dispatcher_mut());
+        self.jobs.advance(now)
+    }
+
+    fn has_expired(&mut self) -> bool {
+        self.downstream.has_expired(
+            self.jobs.owner.held() == Load::ZERO && self.jobs.owner.dispatcher().is_idle(),
+        )
+    }
+
+    fn forget(&mut self, queue: &QueueName) {
+        self.downstream.forget(queue);
+    }
 }
 
 impl Sink for OwningSink {
@@ -118,7 +173,10 @@ impl Sink for OwningSink {
     fn handle_event(&mut self, event: Event) -> Result<(), Halt> {
         match event {
             Event::Congested(congested) => self.congested = congested,
-            Event::Shutdown if self.kind == OwnerKind::Spool => self.jobs.owner.stop_new_jobs(),
+            Event::Shutdown if self.kind == OwnerKind::Spool => {
+                self.is_draining = true;
+                self.jobs.owner.stop_new_jobs();
+            }
             Event::Shutdown if self.kind == OwnerKind::Run => self.stop_dealing(),
             Event::Closing(ProducerState::Ended) => self.jobs.finish_run(),
             _ => {}
@@ -145,7 +203,7 @@ impl Sink for OwningSink {
     fn status(&self) -> SinkStatus {
         let dispatcher = self.jobs.owner.dispatcher();
         let (queued, mark, dealt) =
-            (self.jobs.held(), dispatcher.mark(), dispatcher.held().messages);
+            (self.jobs.held(), dispatcher.mark(), self.dealt() + self.dealt_elsewhere);
         // The jobs at a run's workers count as its own commands, which a first Ctrl-C waits for.
         let commands = if self.kind == OwnerKind::Run { dealt } else { 0 };
         let has_stopped = self.jobs.owner.has_stopped_dealing();
@@ -163,7 +221,9 @@ impl QueueSink for OwningSink {
     }
 
     fn running(&self) -> Vec<Span> {
-        self.jobs.owner.running()
+        let others =
+            self.dealing.iter().filter_map(|queue| self.downstream.shelf.others.get(queue));
+        others.chain([&self.jobs.owner]).flat_map(Owner::running).collect()
     }
 
     fn poll_progress(&mut self) -> Option<Span> {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use fanpipe_net::{
     Attachment, Endpoint, Mode, Pattern, Ports, Side, SocketOptions, Wait, Watch, frames,
 };
-use fanpipe_protocol::{Action, Frames, LinkId, ProtocolError, Sessions};
+use fanpipe_protocol::{Action, Frames, LinkId, ProtocolError, QueueName, Sessions};
 
 use crate::config::Settings;
 
@@ -45,14 +45,17 @@ pub struct SessionSockets {
 }
 
 impl SessionSockets {
-    /// In auto mode it also returns the ports for standard peers.
+    /// In auto mode it also returns the ports for standard peers. Those are in `default`, so a tool
+    /// whose `queues` leave that out has none.
     pub fn open(
         mode: Mode,
+        queues: &[QueueName],
         endpoints: &[Endpoint],
         side: Side,
         settings: &Settings,
     ) -> anyhow::Result<(Self, Option<Ports>)> {
         let limits = settings.socket_limits();
+        let mode = if QueueName::DEFAULT.is_among(queues) { mode } else { Mode::Reliable };
         let (ports, standard) = match mode {
             Mode::Auto => {
                 let [reliable, standard] = Ports::open_twins(endpoints, side, limits)?;

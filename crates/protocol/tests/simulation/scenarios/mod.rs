@@ -8,6 +8,7 @@ mod losses;
 mod output;
 mod pacing;
 mod prefetch;
+mod queues;
 mod retries;
 mod signals;
 mod turns;
