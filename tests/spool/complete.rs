@@ -93,3 +93,21 @@ fn a_sender_that_never_tells_its_end_is_judged_by_its_jobs_alone() {
     assert_eq!(listed["complete"], Value::Null);
     spool.command("wait", listed["id"].as_str().unwrap()).exits(0);
 }
+
+#[test]
+fn a_producer_expects_no_answer_from_a_forwarding_worker_that_has_left() {
+    let (spool, _device) = SpoolDevice::running("");
+    let (relay, input, output) = spool.scene.device("");
+    let command = "sh -c 'echo > started; while [ ! -e go ] && [ -e spool ]; do sleep 0.01; done; echo $1' _ {}";
+    let worker = spool
+        .scene
+        .start(format!("consumer -c {output} -n 1 --forward {} -- {command}", spool.input));
+    let producer = spool.scene.feed(format!("producer -c {input}"), "job\n");
+    eventually("the job's start", || spool.scene.path("started").exists());
+    // The relay then reads the outcome and the worker's goodbye in one turn.
+    relay.signal(Signal::STOP);
+    spool.scene.write("go", "");
+    worker.finish().exits(0);
+    relay.signal(Signal::CONT);
+    producer.finish().exits(0);
+}

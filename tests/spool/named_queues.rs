@@ -92,3 +92,23 @@ fn a_repair_keeps_the_queues() {
     let _device = spool.device("");
     assert_eq!(spool.consume("--queue a --until-done").finish().exits(0).output, "intact\n");
 }
+
+#[test]
+fn jobs_that_are_forwarded_to_the_same_spool_leave_their_submission_in_its_queue() {
+    let (spool, _device) = SpoolDevice::running("");
+    let id = submit(&spool, "a", numbers(0..10));
+    spool.consume(&format!("--queue a -n 4 --forward {}", spool.input)).finish().exits(0);
+    assert_eq!(spool.listed(&id)["queue"], "a");
+    for (flags, jobs) in [("--queue a -n 6", 4..10), ("-n 4", 0..4)] {
+        let worker = spool.consume(flags);
+        assert_eq!(sorted(&worker.finish().exits(0).output), numbers(jobs));
+    }
+}
+
+#[test]
+fn a_device_with_until_done_tells_the_workers_of_a_named_queue_before_it_leaves() {
+    let (spool, device) = SpoolDevice::running("--until-done");
+    submit(&spool, "a", "job\n");
+    assert_eq!(spool.consume("--queue a --until-done").finish().exits(0).output, "job\n");
+    device.finish().exits(0);
+}

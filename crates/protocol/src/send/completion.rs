@@ -19,13 +19,19 @@ pub(super) struct Completion {
     pub ask_at: Option<Instant>,
     /// The runs of producers upstream about which an answer has come.
     pub confirmed: VecDeque<u64>,
+    /// Whether none of the receivers that store jobs can answer. It stays as it is while none is
+    /// connected, as a spool may be restarting, or a worker may have left with its last outcome.
+    pub is_unsupported: bool,
 }
 
 impl Completion {
     /// `supported` are the extensions of the receiver that the outcome came from.
     pub fn record_outcome(&mut self, outcome: &Outcome, supported: Extensions) {
-        self.is_needed |= outcome.verdict == Verdict::Stored
-            && (outcome.jobs.extensions & supported).contains(Extensions::COMPLETION);
+        if outcome.verdict == Verdict::Stored {
+            self.is_unsupported = !supported.contains(Extensions::COMPLETION);
+            self.is_needed |=
+                (outcome.jobs.extensions & supported).contains(Extensions::COMPLETION);
+        }
     }
 
     /// Begins to ask, if there is a spool to tell. Returns whether there is.
@@ -35,6 +41,10 @@ impl Completion {
     }
 
     pub fn advance(&mut self, receivers: &Receivers, sessions: &mut Sessions, now: Instant) {
+        let mut keepers = receivers.all().filter(|receiver| receiver.workers.hands_off).peekable();
+        if keepers.peek().is_some() {
+            self.is_unsupported = !keepers.any(|it| it.extensions.contains(Extensions::COMPLETION));
+        }
         if self.ask_at.is_some_and(|due| now >= due) {
             self.ask_at = Some(now + ASKING_INTERVAL);
             ask(sessions.me().id, receivers, sessions);
@@ -48,11 +58,4 @@ pub(super) fn ask(run: u64, receivers: &Receivers, sessions: &mut Sessions) {
             sessions.send(link, &Packet::Complete(run));
         }
     }
-}
-
-/// Whether a relay can expect an answer. It is `true` while no spool is connected, as one may be
-/// restarting.
-pub(super) fn is_supported(receivers: &Receivers) -> bool {
-    let keepers = || receivers.all().filter(|receiver| receiver.workers.hands_off);
-    keepers().next().is_none() || keepers().any(|it| it.extensions.contains(Extensions::COMPLETION))
 }

@@ -257,7 +257,7 @@ impl Dispatcher {
     /// The extensions that a tool can offer its senders, if it passes their jobs on through this.
     pub fn extensions(&self) -> Extensions {
         let mut extensions = Extensions::all();
-        extensions.set(Extensions::COMPLETION, completion::is_supported(&self.receivers));
+        extensions.set(Extensions::COMPLETION, !self.completion.is_unsupported);
         extensions.set(Extensions::BLOCKS, self.receivers.for_blocks().next().is_some());
         extensions
     }

@@ -291,10 +291,9 @@ impl Spool {
         self.writing.remove(&outcome.jobs.ticket);
         self.save_outputs();
         if let Some(ending) = ending {
-            self.save(Change::Settled(span, ending, output));
-            if !outcome.jobs.place.queue.is_default() {
-                self.store_thread.send(Request::Count(outcome.jobs.place.queue.clone()));
-            }
+            let change = Change::Settled(span, ending, output);
+            self.unsaved_results += change.result_weight();
+            self.store_thread.send(Request::Settle(outcome.jobs.place.queue.clone(), change));
         }
         self.feedback.extend(has_run.then_some(Feedback::Unspooled(outcome)));
     }

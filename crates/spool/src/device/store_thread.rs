@@ -37,8 +37,9 @@ pub enum Request {
     },
     /// Whether this named queue has a worker.
     Serve(QueueName, bool),
-    /// Jobs of this named queue have ended, so it may have no more.
-    Count(QueueName),
+    /// Saves that jobs of this queue have ended. The update that has the new totals then also says
+    /// whether the queue is empty, so a device cannot leave before its workers have heard of that.
+    Settle(QueueName, Change),
 }
 
 /// What the store thread has done since its previous update.
@@ -213,7 +214,10 @@ impl StoreLoop {
             Request::Serve(queue, is_served) => {
                 self.with_reader(|it| it.set_served(queue, is_served))
             }
-            Request::Count(queue) => self.with_reader(|it| it.note_change(queue)),
+            Request::Settle(queue, change) => {
+                self.writer.add_change(change);
+                self.with_reader(|it| it.note_change(queue));
+            }
         }
     }
 

@@ -15,6 +15,9 @@ use super::submissions::{self, Id, Submission};
 use super::write::{self, execute};
 use crate::wording::counted;
 
+/// The step from one run's id to another. It changes the first digit, which users type.
+const NEXT_RUN: u64 = 0x1111_1111_1111_1111;
+
 /// How jobs stop waiting.
 pub enum Ending {
     Done,
@@ -50,7 +53,14 @@ impl<'a> Edit<'a> {
 
     /// Adds new jobs at the end of the queue. `name` is that of their sender.
     pub fn add(&mut self, jobs: &Jobs, name: &str) -> anyhow::Result<()> {
-        let (submission, mut jobs) = (self.submission_named(jobs.id.run, name)?, jobs.clone());
+        let mut jobs = jobs.clone();
+        // A submission has one queue, but `--forward` can bring a run's jobs back in another. They
+        // then form a submission of their own, of whose end no producer tells.
+        while self.submission_named(jobs.id.run, name)?.is_outside(&jobs.place.queue) {
+            jobs.id.run = jobs.id.run.wrapping_add(NEXT_RUN);
+            jobs.extensions.remove(Extensions::COMPLETION);
+        }
+        let submission = self.submission_named(jobs.id.run, name)?;
         submission.stored += jobs.len();
         submission.has_fields = jobs.has_fields;
         if jobs.extensions.contains(Extensions::COMPLETION) {

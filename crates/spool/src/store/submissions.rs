@@ -54,6 +54,11 @@ impl Submission {
         self.is_complete == Some(false)
     }
 
+    /// Whether it has stored jobs in a queue other than this one.
+    pub fn is_outside(&self, queue: &QueueName) -> bool {
+        self.stored > 0 && self.queue != *queue
+    }
+
     /// How many of its jobs were purged, or lost in a repair.
     pub fn removed(&self) -> u64 {
         let counts = [self.waiting, self.failed, self.done, self.cancelled, self.damaged];
