@@ -208,10 +208,10 @@ impl<T> Downstream<T> {
             (0, _) => self.sockets.waiting(self.standard_ports()),
             (receivers, Some(wanted)) => Some(Wait::too_few(wanted, "receivers", receivers)),
             _ if has_no_worker && !queue.is_default() => Some(for_queue()),
-_ if has_no_worker => Some(
-                WaitKind::NoWorker
-                    .because("the device has no consumer yet for the queue default; connect a `fanpipe-consumer` to it"),
-            ),
+            _ if has_no_worker => Some(WaitKind::NoWorker.because(
+                "the device has no consumer yet for the queue default; connect a \
+                 `fanpipe-consumer` to it",
+            )),
             _ => self.sockets.waiting(self.standard_ports()),
         }
     }
