@@ -112,3 +112,11 @@ fn a_device_with_until_done_tells_the_workers_of_a_named_queue_before_it_leaves(
     assert_eq!(spool.consume("--queue a --until-done").finish().exits(0).output, "job\n");
     device.finish().exits(0);
 }
+
+#[test]
+fn a_device_names_a_stored_queue_that_has_no_worker() {
+    let (spool, device) = SpoolDevice::running("");
+    let _other = spool.consume("");
+    submit(&spool, "gpu", "1\n");
+    device.await_log("no consumer serves the queue gpu");
+}

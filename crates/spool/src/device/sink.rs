@@ -207,6 +207,16 @@ impl Spool {
         Ok(())
     }
 
+    /// A named queue is not read until it has a worker, so the output never sees its jobs wait.
+    fn unserved_queue(&self) -> Option<Wait> {
+        let is_unserved = |queue: &QueueState| queue.has_waiting && !queue.is_served;
+        let mut named = self.shelf.others.iter().filter(|(name, _)| !name.is_default());
+        let (name, _) = named.find(|(_, queue)| is_unserved(queue))?;
+        Some(WaitKind::NoWorker.because(format!(
+            "no consumer serves the queue {name} yet; start a `fanpipe-consumer --queue {name}`"
+        )))
+    }
+
     fn has_too_many_results(&self) -> bool {
         self.unsaved_results >= MAX_UNSAVED_RESULTS
     }
@@ -371,7 +381,7 @@ impl Stage for Spool {
                 "{why}, so {effect}; failed jobs and results keep \
                  their space until `fanpipe spool retry`, `purge` or `delete`"
             ))),
-            None => self.output.waiting(),
+            None => self.unserved_queue().or_else(|| self.output.waiting()),
         }
     }
 
