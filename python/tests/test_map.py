@@ -26,6 +26,9 @@ os.environ["PATH"] = f"{ROOT / 'target/debug'}:{os.environ['PATH']}"
 
 import fanpipe  # noqa: E402
 
+# A test run that was started with `&` ignores SIGINT, and its scripts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def wait_for(condition):
     deadline = time.monotonic() + TIMEOUT
