@@ -84,7 +84,7 @@ def _arrivals(engine: Engine, feeder: Feeder, bar: _progress.Bar) -> Iterator[Ru
             feeder.set_dealt(record.number)
             continue
         answers = _answers(record)
-        feeder.add_answered(len(answers))
+        feeder.add_answered(len(answers), len(record.body))
         bar.add(len(answers))
         yield record.position, answers, len(record.body) + RECORD_WEIGHT
 

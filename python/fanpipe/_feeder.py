@@ -20,6 +20,9 @@ from ._watcher import Watcher
 # For each item that the workers can hold, this many may be on their way there or back.
 AHEAD = 4
 
+# Fewer are on their way if their results are likely to take more bytes than this.
+MOST_EXPECTED = 64 << 20
+
 # Small items are sent once there are this many bytes of them.
 RECORD_SIZE = 128 * 1024
 
@@ -35,6 +38,9 @@ class Feeder:
         self._sending = threading.Lock()
         self._changed = threading.Condition()
         self._read = self._answered = self._dealt = 0
+        # What the workers hold before the first answer, which is one batch for each slot.
+        self._first_dealt = 0
+        self._answer_size = 1
         self._is_paused = self._is_stopped = self._has_ended = False
         self._watcher = Watcher(self._flush)
         run = contextvars.copy_context().run
@@ -44,11 +50,14 @@ class Feeder:
     def set_dealt(self, count: int) -> None:
         with self._changed:
             self._dealt = count
+            if not self._answered:
+                self._first_dealt = count
             self._notify()
 
-    def add_answered(self, count: int) -> None:
+    def add_answered(self, count: int, size: int) -> None:
         with self._changed:
             self._answered += count
+            self._answer_size = size // count + 1
             self._notify()
 
     def set_paused(self, is_paused: bool) -> None:
@@ -73,7 +82,8 @@ class Feeder:
 
     def _room(self) -> int:
         """How many items to read now. It is whole batches, and enough to be worth a wake-up."""
-        window = AHEAD * (self._dealt + 2 * self._batch)
+        fitting = max(MOST_EXPECTED // self._answer_size, 2 * (self._first_dealt + self._batch))
+        window = min(AHEAD * (self._dealt + 2 * self._batch), fitting)
         room = window - (self._read - self._answered)
         return 0 if self._is_paused or room < window // AHEAD else room - room % self._batch
 
