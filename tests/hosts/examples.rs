@@ -21,7 +21,7 @@ const BINARY_FEED: &str = r#"fanpipe-producer -m pubsub -b 7100 --counter -i 10m
 /// For each code block: text that identifies it, the tools that the page assumes to be running, and
 /// a shell command that checks the result. The block's stdout goes to `out`, and its stderr to
 /// `log`.
-const EXAMPLES: [(&str, &str, &str); 18] = [
+const EXAMPLES: [(&str, &str, &str); 19] = [
     ("fanpipe run", "", "test -e app.log.gz && grep -q 'run: 1 done' log"),
     ("--counter -i 350ms", "", "grep -qx 2 out"),
     ("# any terminal", "", "test -e app.log.gz && grep -q 'producer: 1 done' log"),
@@ -39,6 +39,7 @@ const EXAMPLES: [(&str, &str, &str); 18] = [
     ("-m plain", "", "grep -q 'producer: 3 sent' log && (($(sort -u out | wc -l) == 3))"),
     ("-c 7100", BINARY_FEED, r#"(($(grep -cF '[{"hex":"ff01"},"some text"]' out) == 5))"#),
     ("--topic app", "while sleep 0.1; do echo again >>app.log; done &", "grep -q 'app.again' out"),
+    ("--queue gpu", "", "grep -qx 'gpu train' out && grep -qx 'any now' out"),
     ("--when-full drop", "", "grep -q 'being dropped' log"),
 ];
 

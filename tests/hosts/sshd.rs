@@ -151,7 +151,8 @@ impl Sshd {
     #[track_caller]
     pub fn await_nothing_left(&self) {
         eventually("the end of every process", || self.process_words().is_empty());
-        let left = self.scene.run("find . -type s -o -name 'fanpipe-run-*'").exits(0);
-        assert_eq!(left.output, "");
+        // After a SIGKILL a watchdog removes these, and it works in another folder.
+        let left = || self.scene.run("find . -type s -o -name 'fanpipe-run-*'").exits(0).output;
+        eventually("the removal of every socket and folder", || left().is_empty());
     }
 }

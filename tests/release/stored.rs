@@ -105,6 +105,7 @@ fn commands_leave_the_spool_of_a_released_device_alone_until_it_has_stopped() {
     scene.run("fanpipe spool retry spool").exits(2).logs("stop that device first");
     assert_eq!(scene.run(RELEASE.tool("fanpipe spool status spool")).exits(0).output, status);
     device.interrupt();
-    assert_eq!(scene.run("fanpipe spool status spool").exits(0).output, status);
+    let migrated = scene.run("fanpipe spool status spool").exits(0).output;
+    assert_eq!(migrated, status + "device stopped\n");
     scene.run(RELEASE.tool("fanpipe spool status spool")).exits(2).logs("upgrade fanpipe");
 }
