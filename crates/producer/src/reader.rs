@@ -28,6 +28,8 @@ const READ_AHEAD: usize = 2;
 pub type JobCheck = Box<dyn FnMut(&Values<'_>) -> anyhow::Result<()> + Send>;
 
 /// What the reader thread has found, in input order.
+// At most two wait at a time, so their size does not matter.
+#[allow(clippy::large_enum_variant)]
 pub enum ReadEvent {
     Jobs(Jobs),
     EmptyLines(u64),
