@@ -50,7 +50,6 @@ pub struct Capture<'a> {
 }
 
 /// What is left of a command's output once it has ended.
-#[derive(Default)]
 pub struct Rest {
     pub for_outcome: [Bytes; 2],
     pub to_forward: Held,
@@ -83,7 +82,10 @@ impl<'a> Capture<'a> {
         let (route, pending) = (self.routes[stream as usize], &mut self.pending[stream as usize]);
         match route {
             Route::Whole => pending.reserve(self.piece_size),
-            _ if pending.is_empty() => *pending = Vec::with_capacity(self.piece_size),
+            // A silent stream is read at every wake-up, and keeps its buffer meanwhile.
+            _ if pending.is_empty() && pending.capacity() != self.piece_size => {
+                *pending = Vec::with_capacity(self.piece_size);
+            }
             _ => {}
         }
         let length = rustix::io::read(pipe, spare_capacity(pending))?;

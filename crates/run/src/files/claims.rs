@@ -1,16 +1,13 @@
 //! Finds the jobs that cannot have their files, before they are sent anywhere.
 
 use std::collections::HashSet;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::ensure;
 use fanpipe_format::template::Values;
 use fanpipe_producer::JobCheck;
-use twox_hash::XxHash3_128;
 
-use super::paths::{Paths, parents};
+use super::paths::{Paths, digest, parents};
 
 /// Gives each fetched path to the first job that names it. It keeps a digest of each.
 pub struct Claims {
@@ -36,18 +33,17 @@ impl Claims {
         for path in &paths {
             for name in path.ancestors() {
                 ensure!(
-                    !self.taken.contains(&key(name)),
+                    !self.taken.contains(&digest(name)),
                     "an earlier job also fetches {name:?}{advice}"
                 );
             }
-            ensure!(!self.around.contains(&key(path)), "an earlier job fetches a part of {path:?}");
+            ensure!(
+                !self.around.contains(&digest(path)),
+                "an earlier job fetches a part of {path:?}"
+            );
         }
-        self.taken.extend(paths.iter().map(|path| key(path)));
-        self.around.extend(paths.iter().flat_map(|path| parents(path)).map(key));
+        self.taken.extend(paths.iter().map(|path| digest(path)));
+        self.around.extend(paths.iter().flat_map(|path| parents(path)).map(digest));
         Ok(())
     }
-}
-
-fn key(path: &Path) -> u128 {
-    XxHash3_128::oneshot(path.as_os_str().as_bytes())
 }

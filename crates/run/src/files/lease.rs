@@ -6,15 +6,13 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_128;
 
 use super::archive::TEMPORARY;
 use super::cleaner::{Removal, remove};
-use super::paths::parents;
+use super::paths::{digest, parents};
 
 /// Each has the absolute path of its folder.
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,19 +85,15 @@ pub fn make_lasting_parents(path: &Path) -> io::Result<()> {
 
 /// These are all in one place, so that commands find nothing extra in a copied folder.
 fn shared_leases(path: &Path) -> PathBuf {
-    format!("{TEMPORARY}leases/{}", digest(path)).into()
+    format!("{TEMPORARY}leases/{:032x}", digest(path)).into()
 }
 
 /// These are beside the path, so that they are on its disk, and are found by any way to its folder.
 fn exclusive_leases(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default();
-    path.with_file_name(format!("{TEMPORARY}lease-{}", digest(name.as_ref())))
+    path.with_file_name(format!("{TEMPORARY}lease-{:032x}", digest(name.as_ref())))
 }
 
 fn new_name_in(leases: PathBuf) -> io::Result<OsString> {
     Ok(std::path::absolute(leases)?.join(format!("{:016x}", fanpipe_os::random_id())).into())
-}
-
-fn digest(path: &Path) -> String {
-    format!("{:032x}", XxHash3_128::oneshot(path.as_os_str().as_bytes()))
 }

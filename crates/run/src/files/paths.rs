@@ -152,3 +152,8 @@ fn check(flag: &str, path: PathBuf) -> anyhow::Result<PathBuf> {
     );
     Ok(join(&path, Path::new("")))
 }
+
+/// It is the same on every host.
+pub fn digest(path: &Path) -> u128 {
+    twox_hash::XxHash3_128::oneshot(path.as_os_str().as_encoded_bytes())
+}
