@@ -1,9 +1,13 @@
-//! Peers that break the protocol.
+//! Peers that break the protocol, or are slow to follow it.
 
 use super::*;
 
 fn hello(version: u8) -> Vec<u8> {
-    let fields = [7u64, 1000, 10_000_000, 0].map(u64::to_be_bytes).concat();
+    hello_with_timeout(version, 10_000_000)
+}
+
+fn hello_with_timeout(version: u8, microseconds: u64) -> Vec<u8> {
+    let fields = [7u64, 1000, microseconds, 0].map(u64::to_be_bytes).concat();
     [&b"\x01FANPIPE"[..], &[version, 2], &fields, b"\0\0\0\x03odd"].concat()
 }
 
@@ -41,4 +45,24 @@ fn a_bad_message_costs_only_its_peer_and_one_log_line() {
     for (_, complaint) in cases {
         assert_eq!(device.log().matches(complaint).count(), 1, "{}", device.log());
     }
+}
+
+#[test]
+fn an_empty_producer_tells_its_end_to_a_receiver_that_is_in_mid_greeting() {
+    let [hello, ping, producer_state, extensions] = [1, 3, 6, 9];
+    let (scene, port, receiver) = (scene(), free_port(), socket(zmq::ROUTER));
+    receiver.bind(&tcp(port)).unwrap();
+    let producer = scene.feed(format!("producer -c {port} --linger 1m"), "");
+    let next = || receiver.recv_multipart(0).unwrap();
+    let greeting = next();
+    assert_eq!(greeting[1][0], hello);
+    let send = |packet: Vec<u8>| receiver.send_multipart([greeting[0].clone(), packet], 0).unwrap();
+
+    // This timeout promises a list of extensions, which is held back until the first heartbeat.
+    send(hello_with_timeout(1, 10_000_123));
+    assert_eq!([next()[1][0], next()[1][0]], [extensions, ping]);
+    send([&[extensions][..], &[0; 8]].concat());
+    let mut packets = std::iter::repeat_with(|| next()[1][0]);
+    assert_eq!(packets.find(|&kind| kind != ping), Some(producer_state));
+    producer.finish().exits(0);
 }

@@ -95,6 +95,11 @@ impl Switchboard {
         !self.connections.is_empty()
     }
 
+    /// Whether a peer has said `HELLO`, and has yet to say which queues it is in.
+    pub fn awaits_queues(&self) -> bool {
+        self.connections.values().any(|connection| connection.offer.is_none())
+    }
+
     /// Why a receiver has refused a queue, if one has.
     pub fn refusal(&self) -> Option<&str> {
         self.refusal.as_deref()

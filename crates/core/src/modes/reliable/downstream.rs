@@ -230,7 +230,8 @@ impl<T> Downstream<T> {
         // The named queues get no more turns, and must not keep waking the loop.
         self.switchboard.take_due(now, &mut BTreeSet::new());
         self.has_had_receiver |= dispatcher.receivers() > 0;
-        let may_get_peers = self.sockets.may_get_peers(self.standard_ports());
+        let may_get_peers =
+            self.switchboard.awaits_queues() || self.sockets.may_get_peers(self.standard_ports());
         let closing_since = *self.closing_since.get_or_insert(now);
         // A receiver with --until-done would wait for ever if it never learnt of our end. So the
         // sockets stay open for a while if a receiver may still connect.
