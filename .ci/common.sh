@@ -38,7 +38,7 @@ use_prometheus() {
 
 require_micromamba() {
     command -v micromamba >/dev/null || {
-        echo "Install micromamba first: it fetches some linters, and Rust's library for macOS." >&2
+        echo "Install micromamba first: it fetches some linters, geckodriver and Rust for macOS." >&2
         exit 2
     }
 }

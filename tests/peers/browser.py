@@ -1,14 +1,18 @@
-"""What the browser tests share: a headless Chromium, and waiting for what a page shows."""
+"""What the browser tests share: a headless Chromium or Firefox, and waiting for what it shows."""
 
+import os
 import re
 import shutil
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from selenium.common import StaleElementReferenceException
-from selenium.webdriver import ChromeOptions, ChromeService
-from selenium.webdriver.chrome.webdriver import WebDriver
+from selenium.webdriver import ChromeOptions, ChromeService, FirefoxOptions, FirefoxService, Keys
+from selenium.webdriver.chrome.webdriver import WebDriver as ChromeDriver
+from selenium.webdriver.firefox.webdriver import WebDriver as FirefoxDriver
+from selenium.webdriver.remote.webdriver import WebDriver
 from selenium.webdriver.remote.webelement import WebElement
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -16,8 +20,31 @@ T = TypeVar("T")
 
 PHONE, LAPTOP, PROJECTOR = (390, 844), (1280, 800), (1920, 1080)
 PATIENCE_SECONDS = 40
-# Chromium logs these itself, however well the page deals with them.
-NETWORK_ERRORS = "Failed to load resource|WebSocket connection to"
+# The browsers log these themselves, however well the page deals with them.
+NETWORK_ERRORS = (
+    "Failed to load resource|WebSocket connection to"
+    "|establish a connection to the server|was interrupted while the page was loading"
+)
+
+# These add to what geckodriver turns off, such as updates and telemetry.
+FIREFOX_PREFERENCES: dict[str, str | int | bool] = {
+    # The tests use addresses, so only Firefox's own services would look up a name.
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "media.gmp-manager.updateEnabled": False,
+    # Spare processes would only take time from the tests.
+    "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+    "browser.newtabpage.enabled": False,
+}
+
+
+def installed(program: str) -> str:
+    """The path of a program. Without one, Selenium would try to download the program."""
+    path = shutil.which(program)
+    assert path, f"{program} is not on PATH"
+    return path
 
 
 class Browser(WebDriver):
@@ -37,32 +64,102 @@ class Browser(WebDriver):
         """Waits until the first element that matches `selector` visibly contains `text`."""
         self.wait_for(f"{text!r} in {selector}", lambda: text in self.find(selector).text)
 
+    def retype(self, selector: str, text: str) -> None:
+        """Types over what a field holds. In Firefox, Ctrl stays down until the end of a call."""
+        self.find(selector).send_keys(Keys.CONTROL, "a")
+        self.find(selector).send_keys(text or Keys.BACKSPACE)
+
+    @abstractmethod
     def resize(self, size: tuple[int, int]) -> None:
         """Sets the size of this tab's page. A real window cannot be as narrow as a phone."""
+
+    @abstractmethod
+    def prefer(self, *, dark: bool = False, reduced_motion: bool = False) -> None:
+        """Sets what the user prefers, as a page's media queries see it."""
+
+    @abstractmethod
+    def preload(self, source: str) -> None:
+        """Runs a script before those of each page that this tab loads from now on."""
+
+    @abstractmethod
+    def console_errors(self) -> list[str]: ...
+
+
+class Chromium(Browser, ChromeDriver):
+    def __init__(self) -> None:
+        options = ChromeOptions()
+        options.binary_location = installed("chromium")
+        options.add_argument("--headless")
+        options.add_argument("--disable-background-networking")
+        options.add_argument(f"--window-size={PROJECTOR[0]},{PROJECTOR[1]}")
+        # Chromium's sandbox refuses to run as root.
+        if os.geteuid() == 0:
+            options.add_argument("--no-sandbox")
+        options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+        ChromeDriver.__init__(self, options, ChromeService(installed("chromedriver")))
+
+    def resize(self, size: tuple[int, int]) -> None:
         metrics = {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False}
         self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
 
-    def prefer(self, color_scheme: str) -> None:
-        """Makes this tab prefer "light" or "dark"."""
-        feature = {"name": "prefers-color-scheme", "value": color_scheme}
-        self.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [feature]})
+    def prefer(self, *, dark: bool = False, reduced_motion: bool = False) -> None:
+        features = [
+            {"name": "prefers-color-scheme", "value": "dark" if dark else "light"},
+            {"name": "prefers-reduced-motion", "value": "reduce" if reduced_motion else ""},
+        ]
+        self.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+    def preload(self, source: str) -> None:
+        self.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": source})
+
+    def console_errors(self) -> list[str]:
+        return [entry["message"] for entry in self.get_log("browser")]  # type: ignore[no-untyped-call]
+
+
+class Firefox(Browser, FirefoxDriver):
+    def __init__(self) -> None:
+        options = FirefoxOptions()
+        options.binary_location = installed("firefox-esr")
+        options.add_argument("--headless")
+        options.enable_bidi = True
+        for name, value in FIREFOX_PREFERENCES.items():
+            options.set_preference(name, value)
+        # `prefer` needs this access, to change preferences while Firefox runs.
+        service = FirefoxService(installed("geckodriver"), service_args=["--allow-system-access"])
+        FirefoxDriver.__init__(self, options, service)
+        self.log: list[Any] = []
+        self.script.add_console_message_handler(self.log.append)
+        self.script.add_javascript_error_handler(self.log.append)
+
+    def resize(self, size: tuple[int, int]) -> None:
+        viewport = {"width": size[0], "height": size[1]}
+        self.browsing_context.set_viewport(context=self.current_window_handle, viewport=viewport)
+
+    def prefer(self, *, dark: bool = False, reduced_motion: bool = False) -> None:
+        script = """Services.prefs.setIntPref("ui.systemUsesDarkTheme", arguments[0]);
+            Services.prefs.setIntPref("ui.prefersReducedMotion", arguments[1]);"""
+        with self.context(self.CONTEXT_CHROME):
+            self.execute_script(script, int(dark), int(reduced_motion))
+
+    def preload(self, source: str) -> None:
+        self.script.add_preload_script(f"() => {{ {source} }}")
+
+    def console_errors(self) -> list[str]:
+        return [entry.text for entry in self.log if entry.level == "error"]
+
+
+BROWSERS: dict[str, Callable[[], Browser]] = {"chromium": Chromium, "firefox": Firefox}
 
 
 @contextmanager
-def chromium(size: tuple[int, int] = LAPTOP, expected: str = "") -> Iterator[Browser]:
-    """Runs Chromium. Any error in its console fails the test, unless it matches `expected`."""
-    options = ChromeOptions()
-    for flag in ("headless", "no-sandbox", "disable-background-networking"):
-        options.add_argument(f"--{flag}")
-    options.add_argument(f"--window-size={size[0]},{size[1]}")
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with Browser(options, ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.resize(size)
+def browser(name: str, size: tuple[int, int] = LAPTOP, expected: str = "") -> Iterator[Browser]:
+    """Runs a browser. Any error in its console fails the test, unless it matches `expected`."""
+    with BROWSERS[name]() as running:
+        running.resize(size)
         try:
-            yield browser
+            yield running
         finally:
             # An error in the console usually explains a failed wait, so it is reported then too.
-            log = browser.get_log("browser")  # type: ignore[no-untyped-call]
-            logged = [entry["message"] for entry in log]
+            logged = running.console_errors()
             errors = [text for text in logged if not (expected and re.search(expected, text))]
             assert not errors, f"errors in the console: {errors}"

@@ -1,6 +1,7 @@
-//! The gateway, as pyzmq and Chromium see it. The assertions are in `gateway.py` and
+//! The gateway, as pyzmq and browsers see it. The assertions are in `gateway.py` and
 //! `gateway_page.py`.
 
+use crate::browser::browser_tests;
 use crate::script;
 use crate::support::*;
 
@@ -23,21 +24,16 @@ fn pyzmq_publishes_and_listens() {
     scene.run(format!("{} {web} {publish} {subscribe}", script("tests/peers/gateway.py"))).exits(0);
 }
 
-/// Makes a test of each named function in `gateway_page.py`. The script starts the gateway itself,
-/// since it must also stop and restart it.
-macro_rules! page_tests {
-    ($($name:ident,)*) => {$(
-        #[test]
-        fn $name() {
-            let gateway = shlex::try_quote(env!("CARGO_BIN_EXE_fanpipe-gateway")).unwrap();
-            let ports = [(); 6].map(|()| free_port().to_string()).join(" ");
-            let script = script("tests/peers/gateway_page.py");
-            Scene::new().run(format!("{script} {} {gateway} {ports}", stringify!($name))).exits(0);
-        }
-    )*};
+/// The script starts the gateway itself, since it must also stop and restart it.
+fn passes(test: &str, browser: &str) {
+    let gateway = shlex::try_quote(env!("CARGO_BIN_EXE_fanpipe-gateway")).unwrap();
+    let ports = [(); 6].map(|()| free_port().to_string()).join(" ");
+    let script = script("tests/peers/gateway_page.py");
+    Scene::new().run(format!("{script} {test} {browser} {gateway} {ports}")).exits(0);
 }
 
-page_tests! {
+browser_tests! {
+    passes:
     the_list_holds_still_while_it_is_read,
     the_choice_survives_a_request_for_the_token,
     a_queue_is_only_taken_after_a_warning,

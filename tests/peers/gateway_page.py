@@ -1,4 +1,4 @@
-"""Uses the gateway's page in Chromium: gateway_page.py TEST GATEWAY PORT..."""
+"""Uses the gateway's page in a browser: gateway_page.py TEST BROWSER GATEWAY PORT..."""
 
 import json
 import signal
@@ -8,11 +8,11 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import zmq
-from browser import LAPTOP, NETWORK_ERRORS, PHONE, chromium
+from browser import LAPTOP, NETWORK_ERRORS, PHONE, browser
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
-test, program, web, chat, jobs, work_out, work_in, node = sys.argv[1:]
+test, browser_name, program, web, chat, jobs, work_out, work_in, node = sys.argv[1:]
 SITE = f"http://127.0.0.1:{web}"
 TOKEN = "sésame 芝麻+&"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -70,12 +70,8 @@ def choose(name: str, status: str) -> None:
     page.wait_for_text("#status", status)
 
 
-def type_in(selector: str, text: str) -> None:
-    page.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, text)
-
-
 def publish(text: str) -> None:
-    type_in("#body", text)
+    page.retype("#body", text)
     page.find("#publish").click()
 
 
@@ -142,9 +138,9 @@ def the_choice_survives_a_request_for_the_token() -> None:
     publish("a job")
     page.wait_for_text("#status", "Enter the gateway's token")
     page.wait_for_text("#outcome", "Not published")
-    page.switch_to.active_element.send_keys("wrong\n")
+    page.switch_to.active_element.send_keys("wrong", Keys.ENTER)
     page.wait_for_text("#status", "token is wrong")
-    type_in("#token", TOKEN + "\n")
+    page.retype("#token", TOKEN + Keys.ENTER)
     page.wait_for_text("#status", "Jobs can only")
     assert page.find("#outcome").text == "Not published to Jobs."
     page.find("#publish").click()
@@ -191,14 +187,14 @@ def the_list_matches_the_controls() -> None:
     open_page()
     post("Chat?topic=cats", "old")
     wait_for_list("old")
-    type_in("#topic", "dogs")
+    page.retype("#topic", "dogs")
     page.wait_for_text("#status", "Watching Chat for “dogs”")
     post("Chat?topic=cats", "miaow")
     post("Chat?topic=dogs", "woof")
     wait_for_list("woof")
     choose("Symbol", "Watching Symbol")
     assert summaries() == [] and value_of("#topic") == ""
-    type_in("#topic", "dogs")
+    page.retype("#topic", "dogs")
     page.wait_for_text("#status", "no such topic")
 
 
@@ -291,7 +287,7 @@ def symbol_events_are_summarized() -> None:
 
 def a_raw_destination_takes_plain_text() -> None:
     open_page()
-    type_in("#topic", "cats")
+    page.retype("#topic", "cats")
     choose("Jobs", "only be published to")
     publish("plain  text é")
     assert pull(jobs).recv_string() == "plain  text é"
@@ -303,11 +299,11 @@ def a_reload_keeps_the_choices() -> None:
     gateway.start(JOBS + CHAT, TOKEN)
     page.get(SITE)
     page.wait_for_text("#status", "token")
-    type_in("#token", TOKEN + "\n")
+    page.retype("#token", TOKEN + Keys.ENTER)
     page.wait_for_text("#status", "Jobs")
     choose("Chat", "Watching Chat")
-    type_in("#topic", "cats")
-    type_in("#body", "a draft")
+    page.retype("#topic", "cats")
+    page.retype("#body", "a draft")
     Select(page.find("#format")).select_by_value("text")
     page.refresh()
     page.wait_for_text("#status", "Watching Chat for “cats”")
@@ -336,7 +332,7 @@ def it_works_without_websockets() -> None:
     # The gateway refuses a WebSocket on this path, as a proxy that supports none would.
     source = """WebSocket = class extends WebSocket {
         constructor() { super(`ws://${location.host}/nowhere`); } }"""
-    page.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": source})
+    page.preload(source)
     open_page()
     publish('"by event stream"')
     wait_for_list("by event stream")
@@ -352,7 +348,7 @@ def a_script_publishes_over_a_websocket() -> None:
 gateway = Gateway()
 gateway.start()
 try:
-    with chromium(expected=NETWORK_ERRORS) as page:
+    with browser(browser_name, expected=NETWORK_ERRORS) as page:
         globals()[test]()
 finally:
     gateway.kill()

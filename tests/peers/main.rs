@@ -1,5 +1,6 @@
 //! Programs that other people wrote, talking to the real binaries. `.ci/run` installs them.
 
+mod browser;
 mod gateway;
 mod map;
 mod parallel;

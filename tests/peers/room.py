@@ -1,14 +1,14 @@
-"""Uses the pages of `fanpipe demo room` in Chromium: room.py TEST JOIN-LINK TEACHER-LINK"""
+"""Uses the pages of `fanpipe demo room`: room.py TEST BROWSER JOIN-LINK TEACHER-LINK"""
 
 import subprocess
 import sys
 from itertools import product
 
-from browser import NETWORK_ERRORS, PHONE, PROJECTOR, Browser, chromium
+from browser import NETWORK_ERRORS, PHONE, PROJECTOR, Browser, browser
 from room_attendee import Attendee
 from selenium.webdriver import Keys
 
-test, join_link, teacher_link = sys.argv[1:]
+test, browser_name, join_link, teacher_link = sys.argv[1:]
 PROJECTORS = [(1280, 720), (1024, 768), PROJECTOR]
 # Many Linux systems fall back on DejaVu Sans, which is wide. The empty name is the page's choice.
 FONTS = ["DejaVu Sans", ""]
@@ -124,7 +124,8 @@ def attending(projector: Browser, phone: Browser) -> None:
     # A phone that wakes finds that the clock has jumped, and must not trust its old connection.
     phone.execute_script("""
         const [now, Socket] = [Date.now, WebSocket];
-        Date.now = () => now() + 60_000;
+        // In Firefox, a test's script has a Date of its own.
+        window.Date.now = () => now() + 60_000;
         window.WebSocket = class extends Socket {
             constructor(url) { super(url); window.reopened = this; }
         };
@@ -180,15 +181,15 @@ def hostile(projector: Browser, phone: Browser) -> None:
     name, text = "<img src=x>", "<img src=x onerror='document.title=1'>"
     join(phone, name)
     phone.find("#text").send_keys(text, Keys.ENTER)
-    for browser, selector, expected in [
+    for screen, selector, expected in [
         (phone, "#own-name", name),
         (phone, "#sender", name),
         (phone, "#job", text),
         (projector, "#people", name),
         (projector, "#messages", text),
     ]:
-        browser.wait_for_text(selector, expected)
-        assert not browser.find_all("img")
+        screen.wait_for_text(selector, expected)
+        assert not screen.find_all("img")
 
     # The widest character, a tower of accents, and writing from right to left.
     for odd in ("\ufdfd" * 20, "Z" + "\u0301" * 19, "\u05e9\u05dc\u05d5\u05dd" * 5):
@@ -214,8 +215,7 @@ def crowd(projector: Browser, phone: Browser) -> None:
 
     projector.find("#flow").click()
     projector.find("#travellers .tag")
-    reduce = {"features": [{"name": "prefers-reduced-motion", "value": "reduce"}]}
-    projector.execute_cdp_cmd("Emulation.setEmulatedMedia", reduce)
+    projector.prefer(reduced_motion=True)
     projector.wait_for("stillness", lambda: not projector.find_all("#travellers .tag"))
     projector.find("#flood").click()
     await_number(projector, "#done", int(projector.find("#done").text) + 5)
@@ -266,6 +266,9 @@ def landscape(projector: Browser, phone: Browser) -> None:
     phone.wait_for_text("#greeting", "You have left")
 
 
-with chromium(PROJECTOR) as projector, chromium(PHONE, NETWORK_ERRORS) as phone:
+with (
+    browser(browser_name, PROJECTOR) as projector,
+    browser(browser_name, PHONE, NETWORK_ERRORS) as phone,
+):
     open_projector(projector)
     globals()[test](projector, phone)

@@ -3,7 +3,7 @@
 import sys
 from io import BytesIO
 
-from browser import chromium
+from browser import browser
 from PIL import Image
 from room_attendee import Attendee
 
@@ -20,7 +20,7 @@ PACES = {
     "unlucky": None,
 }
 
-with chromium((1280, 720)) as projector:
+with browser("chromium", (1280, 720)) as projector:
     projector.get(teacher_link)
     attendees = {name: Attendee(join_link, name, seconds) for name, seconds in PACES.items()}
     projector.wait_for_text("#headcount", str(len(PACES)))
