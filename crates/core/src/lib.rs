@@ -13,6 +13,7 @@ pub mod joblog;
 pub mod modes;
 mod printer;
 mod pump;
+mod saved;
 mod stage;
 mod tool;
 
@@ -24,6 +25,7 @@ pub use fanpipe_report::Slots;
 pub use held::Held;
 pub use printer::Printer;
 pub use pump::Pump;
+pub use saved::{SavedMessages, mention_earlier_files};
 pub use stage::{
     End, Feedback, Halt, QueueSink, Queues, Sink, SinkStatus, Skipped, Source, SourceStatus, Stage,
 };

@@ -185,16 +185,24 @@ impl Endpoint {
             Address::Tcp { port, .. } if address.is_wildcard() => Address::loopback(*port),
             _ => address.clone(),
         };
-        let quoted = |address: Address| match address {
-            Address::Ipc(_) => shlex::try_quote(&address.to_string()).unwrap_or_default().into(),
-            _ => address.as_argument(),
+        match self {
+            Self::Bind(address) => Self::Connect(local(address)).flag(),
+            Self::Connect(address) if address.is_free() => Self::Bind(address.clone()).flag(),
+            Self::Connect(_) => "-b 0".into(),
+        }
+    }
+
+    /// The flag that gives a producer or a consumer this endpoint, quoted for a shell.
+    pub fn flag(&self) -> String {
+        let address = match self.address() {
+            path @ Address::Ipc(_) => {
+                shlex::try_quote(&path.to_string()).unwrap_or_default().into()
+            }
+            address => address.as_argument(),
         };
         match self {
-            Self::Bind(address) => format!("-c {}", quoted(local(address))),
-            Self::Connect(address) if address.is_free() => {
-                format!("-b {}", quoted(address.clone()))
-            }
-            Self::Connect(_) => "-b 0".into(),
+            Self::Bind(_) => format!("-b {address}"),
+            Self::Connect(_) => format!("-c {address}"),
         }
     }
 

@@ -79,6 +79,11 @@ pub fn unsent_bytes(connection: BorrowedFd<'_>) -> usize {
     if !POSIX && let Some(bytes) = native::count(connection, libc::SIOCOUTQNSD as libc::Ioctl) {
         return bytes;
     }
+    unacknowledged_bytes(connection)
+}
+
+/// Bytes that were written to a connection, and that the peer's system has not acknowledged.
+pub fn unacknowledged_bytes(connection: BorrowedFd<'_>) -> usize {
     native::send_queue(connection).unwrap_or(0)
 }
 

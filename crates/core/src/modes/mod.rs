@@ -15,11 +15,12 @@ use self::reliable::source::ReliableSource;
 use self::stock::publish::Publish;
 use self::stock::push::Push;
 use self::stock::sink::StockSink;
-use self::stock::source::StockSource;
 use crate::config::{OwnerKind, Settings, SinkConfig, SourceConfig, WhenFull};
 use crate::stage::{QueueSink, Sink, Source};
 
 pub use reliable::{is_same_failure, log_failure};
+pub use stock::drain::Drain;
+pub use stock::source::StockSource;
 
 /// Opens a source that receives on sockets.
 pub fn open_source(config: &SourceConfig, settings: &Settings) -> anyhow::Result<Box<dyn Source>> {

@@ -7,7 +7,6 @@ mod owned;
 pub mod owning_sink;
 pub mod relay_sink;
 mod rewritten;
-mod saved;
 mod sockets;
 pub mod source;
 mod standard_receivers;

@@ -3,33 +3,22 @@
 //! over a local link.
 
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use fanpipe_net::{Mode, Ports, Wait, Watch};
+use fanpipe_net::{Endpoint, Mode, Ports, Wait, Watch};
 use fanpipe_protocol::{
     Dispatcher, Event, Hello, Intake, Jobs, Load, Owner, Peer, ProducerState, Queue, Role, Room,
     Verdict,
 };
 
 use super::owned::OwnedJobs;
-use super::saved::{SavedMessages, mention_earlier_files};
 use crate::config::{Settings, SourceConfig, WhenFull};
-use crate::modes::stock::source::StockSource;
+use crate::modes::{Drain, StockSource};
+use crate::saved::{SavedMessages, mention_earlier_files};
 use crate::stage::{Halt, Skipped, Source, Stage};
 
 /// After this many batches the other senders get their turn.
 const BATCHES_PER_TURN: usize = 4;
-
-/// When the tool stops, what is on its way is read for at most this long, and up to this much. A
-/// sender that is told to stop has far less in transit.
-const LONGEST_DRAIN: Duration = Duration::from_secs(30);
-const LARGEST_DRAIN: Load = Load::new(u64::MAX, 256 << 20);
-
-/// A sender that stays connected has nothing more on its way once it has been quiet for this long.
-const QUIET_AFTER: Duration = Duration::from_secs(3);
-
-/// How often the connections are looked at meanwhile.
-const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 
 pub struct StandardInput {
     pub source: StockSource,
@@ -45,6 +34,8 @@ pub struct StandardInput {
     /// The messages that will not run, and are to be saved.
     left: Queue,
     saved: SavedMessages,
+    /// Where saved messages can be sent again.
+    endpoint: Option<Endpoint>,
     /// At a device, where messages are meant to wait: how many do so while it has workers.
     read_ahead: Option<u64>,
     /// Whether the tool has had no time to close.
@@ -57,12 +48,7 @@ pub struct StandardInput {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Open,
-    /// The senders have been told to stop, and their last messages are read until the `deadline`.
-    /// Each arrival puts that off, up to the `limit`.
-    Draining {
-        deadline: Instant,
-        limit: Instant,
-    },
+    Draining(Drain),
     Closed,
 }
 
@@ -86,7 +72,8 @@ impl StandardInput {
         )
         .paced(config.interval);
         Ok(Self {
-            saved: SavedMessages::new(ports.all.first().map(|port| &port.endpoint), settings),
+            saved: SavedMessages::new("from a standard sender".into(), settings),
+            endpoint: ports.all.first().map(|port| port.endpoint.clone()),
             source: StockSource::new(ports, settings),
             jobs: OwnedJobs::new(owner, &config.failures, config.when_full, None)?,
             is_joined: false,
@@ -144,8 +131,8 @@ impl StandardInput {
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.source.watch(watch);
-        if let State::Draining { .. } = self.state {
-            watch.deadline(Instant::now() + DRAIN_INTERVAL);
+        if let State::Draining(_) = self.state {
+            watch.deadline(Instant::now() + Drain::INTERVAL);
         }
         if self.is_joined {
             let owner = &self.jobs.owner;
@@ -187,9 +174,7 @@ impl StandardInput {
         self.source.gathers = false;
         self.is_sated = true;
         if self.state == State::Open {
-            let now = Instant::now();
-            self.state =
-                State::Draining { deadline: now + QUIET_AFTER, limit: now + LONGEST_DRAIN };
+            self.state = State::Draining(Drain::start(Instant::now()));
         }
     }
 
@@ -213,12 +198,12 @@ impl StandardInput {
     pub fn abort(&mut self, intake: &mut Intake, now: Instant) {
         self.is_aborted = true;
         if self.state != State::Closed {
-            self.state = State::Draining { deadline: now, limit: now };
+            self.state = State::Draining(Drain::at_once(now));
         }
         if let Err(Halt::Failed(error)) = self.close(intake, now) {
             log::error!("{error:#}");
         }
-        self.saved.announce();
+        self.saved.announce(|| self.endpoint.iter().map(Endpoint::flag_for_peer).collect());
     }
 
     pub fn waiting(&self) -> Option<Wait> {
@@ -265,24 +250,8 @@ impl StandardInput {
                     self.dropped += self.jobs.put(jobs);
                 }
             }
-            State::Draining { mut deadline, limit } => {
-                let Ports { all, options, .. } = &mut self.source.ports;
-                all.iter_mut().try_for_each(|port| port.turn_senders_away(options, now))?;
-                let is_connected = all.iter().any(|port| port.connections().next().is_some());
-                while let Some(jobs) =
-                    self.source.take(Room::under(LARGEST_DRAIN, self.left.load()), now)?
-                {
-                    self.left.push(jobs);
-                    deadline = limit.min(now + QUIET_AFTER);
-                }
-                self.state = State::Draining { deadline, limit };
-                if !is_connected || now >= deadline {
-                    if is_connected {
-                        log::warn!(
-                            "a standard sender was still connected; any messages on their way are lost"
-                        );
-                    }
-                    self.source.stop_intake();
+            State::Draining(ref mut drain) => {
+                if drain.advance(&mut self.source, &mut self.left, now)?.is_ready() {
                     self.state = State::Closed;
                 }
             }

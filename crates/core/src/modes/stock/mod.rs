@@ -1,5 +1,6 @@
 //! The stock modes, plain and pubsub. They use ZeroMQ's own patterns and add nothing on the wire.
 
+pub mod drain;
 pub mod publish;
 pub mod push;
 pub mod sink;

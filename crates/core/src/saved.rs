@@ -1,4 +1,4 @@
-//! Saves the messages of standard senders that a tool still holds when it ends. Nobody else has them.
+//! Saves the messages that a tool still holds when it ends, if their senders keep no copies.
 
 use std::fs::{DirBuilder, File};
 use std::io::BufWriter;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use fanpipe_format::{Encoder, Format};
-use fanpipe_net::{Endpoint, password_file};
+use fanpipe_net::password_file;
 use fanpipe_protocol::{Jobs, Queue};
 
 use crate::config::Settings;
@@ -15,16 +15,16 @@ use crate::config::Settings;
 const PREFIX: &str = "unsent-";
 
 pub struct SavedMessages {
-    /// Where they came in.
-    endpoint: Option<Endpoint>,
-    /// The other flags that a producer needs to send them.
+    /// Whose they are, such as "from a standard sender".
+    origin: String,
+    /// The flags that a producer needs to send them, wherever they go.
     flags: String,
     /// How many have been saved, and where.
     file: Option<(u64, PathBuf)>,
 }
 
 impl SavedMessages {
-    pub fn new(endpoint: Option<&Endpoint>, settings: &Settings) -> Self {
+    pub fn new(origin: String, settings: &Settings) -> Self {
         let mut flags = String::new();
         if settings.max_size > Settings::default().max_size {
             flags += &format!(" --max-size {}", settings.max_size);
@@ -32,7 +32,7 @@ impl SavedMessages {
         if let Some(path) = password_file() {
             flags += &format!(" --password-file {}", quoted(path));
         }
-        Self { endpoint: endpoint.cloned(), flags, file: None }
+        Self { origin, flags, file: None }
     }
 
     /// Writes the messages to a new file that only this user can read, and empties the queue.
@@ -41,7 +41,7 @@ impl SavedMessages {
         if count > 0 {
             all.sort_by_key(|jobs| jobs.id);
             let path = write(&all)
-                .with_context(|| format!("{count} messages from a standard sender are lost"))?;
+                .with_context(|| format!("{count} messages {} are lost", self.origin))?;
             self.file = Some((count, path));
         }
         Ok(())
@@ -51,15 +51,13 @@ impl SavedMessages {
         self.file.as_ref().map_or(0, |&(count, _)| count)
     }
 
-    /// Logs the command that sends them again.
-    pub fn announce(&self) {
-        if let Some((count, path)) = &self.file {
-            let path = quoted(path);
-            let address = self.endpoint.as_ref().map(Endpoint::flag_for_peer).unwrap_or_default();
+    /// Logs the command that sends them again. `route` gives the flags that say where to.
+    pub fn announce(&self, route: impl FnOnce() -> String) {
+        if let Self { origin, flags, file: Some((count, path)) } = self {
+            let (route, path) = (route(), quoted(path));
             log::warn!(
-                "saved {count} from a standard sender; to send those messages again, run: \
-                 fanpipe-producer --format frames {address}{} {path}",
-                self.flags
+                "saved {count} {origin}; to send those messages again, run: \
+                 fanpipe-producer --format frames {route}{flags} {path}"
             );
         }
     }
