@@ -15,22 +15,11 @@ fn saved_files(scene: &Scene) -> Vec<PathBuf> {
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
-/// Gives a shell the command on the last line of the log.
-#[track_caller]
-fn send_again(scene: &Scene, ended: &Ended) -> Tool {
-    let last_line = ended.log.lines().last().unwrap();
-    let (_, command) =
-        last_line.split_once("to send those messages again, run: ").expect(&ended.log);
-    let tools = Path::new(env!("CARGO_BIN_EXE_fanpipe")).parent().unwrap();
-    let mut shell = scene.command("/bin/sh -c");
-    Tool::start(shell.arg(format!("exec {command}")).env("PATH", tools))
-}
-
 /// Checks that the printed command gives exactly these numbers to a consumer with these flags.
 #[track_caller]
 fn assert_sends_again(scene: &Scene, ended: &Ended, flags: &str, range: Range<u32>) {
     let printer = scene.start(format!("consumer {flags} --until-done"));
-    send_again(scene, ended).finish().exits(0).counts(&format!("{} done", range.len()));
+    scene.send_again(ended).finish().exits(0).counts(&format!("{} done", range.len()));
     assert!(printer.finish().exits(0).output == numbers(range));
 }
 
@@ -50,7 +39,7 @@ fn an_interrupted_device_saves_them_in_a_private_file() {
 
     let _device = scene.start(format!("device --in {input} --out {output}"));
     let printer = scene.start(format!("consumer -c {output} --format frames -n 4"));
-    send_again(&scene, &ended).finish().exits(0).counts("4 done");
+    scene.send_again(&ended).finish().exits(0).counts("4 done");
     assert_eq!(printer.finish().exits(0).output, messages);
 }
 
@@ -129,7 +118,7 @@ fn a_sender_that_is_turned_away_keeps_the_rest_for_the_next_device() {
 
     let _device = scene.start(format!("device --in {input} --out {output}"));
     let printer = scene.start(format!("consumer -c {output}"));
-    send_again(&scene, &ended).finish().exits(0);
+    scene.send_again(&ended).finish().exits(0);
     assert!(sorted(&printer.await_lines(5001)) == numbers(0..5001));
 }
 

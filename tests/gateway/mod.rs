@@ -2,7 +2,10 @@
 
 mod config;
 mod guard;
+mod numbers;
 mod queues;
+mod resuming;
+mod saving;
 mod server;
 mod topics;
 mod websockets;
@@ -16,6 +19,8 @@ use tungstenite::WebSocket;
 use crate::support::*;
 
 const JSON: &str = "Content-Type: application/json\r\n";
+
+const RAW: &str = "<message-factory>raw</message-factory>";
 
 /// A running gateway with the one destination `D`.
 struct Gateway {
@@ -38,9 +43,15 @@ fn destination(kind: &str, publish: u16, subscribe: u16, more: &str) -> String {
 
 impl Gateway {
     fn start(config: impl AsRef<[u8]>, flags: &str) -> Self {
-        let (scene, port) = (Scene::new(), free_port());
+        let scene = Scene::new();
         scene.write("config.xml", config);
         scene.write("token", "sesame\n");
+        Self::start_in(scene, flags)
+    }
+
+    /// The scene must have a `config.xml`.
+    fn start_in(scene: Scene, flags: &str) -> Self {
+        let port = free_port();
         let tool = scene.start(format!("gateway config.xml --listen {port} {flags}"));
         tool.await_log("serving on");
         Self { scene, tool, port }
@@ -89,10 +100,25 @@ impl Gateway {
         answer
     }
 
+    /// Subscribes with a `Last-Event-ID`.
+    #[track_caller]
+    fn resume(&self, query: &str, id: &str) -> Answer {
+        let start = format!("GET /destinations/D{query}");
+        let answer = self.request(&start, &format!("Last-Event-ID: {id}\r\n"), b"");
+        assert_eq!(answer.status, 200);
+        answer
+    }
+
     fn web_socket(&self, query: &str) -> WebSocket<TcpStream> {
         tungstenite::client(format!("ws://localhost/destinations/D{query}"), self.connect())
             .unwrap()
             .0
+    }
+
+    /// Waits until the gateway has noticed that a queue's subscriber has left.
+    #[track_caller]
+    fn await_vacancy(&self) {
+        eventually("a vacancy", || self.request("HEAD /destinations/D", "", b"").status == 200);
     }
 }
 
@@ -103,11 +129,14 @@ struct Answer {
 }
 
 impl Answer {
-    fn next_event(&mut self) -> Value {
+    /// Reads up to the next field with this name, and returns its value.
+    fn next_field(&mut self, name: &str) -> String {
         let mut lines = (&mut self.body).lines().map(Result::unwrap);
-        lines
-            .find_map(|line| Some(serde_json::from_str(line.strip_prefix("data: ")?).unwrap()))
-            .unwrap()
+        lines.find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(": ")?.into())).unwrap()
+    }
+
+    fn next_event(&mut self) -> Value {
+        serde_json::from_str(&self.next_field("data")).unwrap()
     }
 
     fn text(mut self) -> String {
@@ -117,7 +146,29 @@ impl Answer {
     }
 }
 
-fn next_event(socket: &mut WebSocket<TcpStream>) -> Value {
+fn next_text(socket: &mut WebSocket<TcpStream>) -> String {
     let text = std::iter::repeat_with(|| socket.read().unwrap()).find(|message| message.is_text());
-    serde_json::from_str(text.unwrap().to_text().unwrap()).unwrap()
+    text.unwrap().to_string()
+}
+
+fn next_event(socket: &mut WebSocket<TcpStream>) -> Value {
+    serde_json::from_str(&next_text(socket)).unwrap()
+}
+
+/// Answers the ping that follows a queue's message.
+fn confirm(socket: &mut WebSocket<TcpStream>) {
+    assert!(socket.read().unwrap().is_ping());
+    socket.flush().unwrap();
+}
+
+/// Closes a WebSocket, and waits for the gateway's answer.
+fn leave(mut socket: WebSocket<TcpStream>) {
+    socket.close(None).unwrap();
+    while socket.read().is_ok() {}
+}
+
+/// A gateway whose web clients receive what they publish.
+fn start_loop(kind: &str, more: &str) -> Gateway {
+    let port = free_port();
+    Gateway::start(destination(kind, port, port, more), "")
 }

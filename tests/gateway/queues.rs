@@ -2,8 +2,6 @@
 
 use super::*;
 
-const RAW: &str = "<message-factory>raw</message-factory>";
-
 #[test]
 fn messages_wait_for_the_one_subscriber() {
     let port = free_port();
@@ -14,16 +12,8 @@ fn messages_wait_for_the_one_subscriber() {
         assert_eq!(stream.next_event()["value"], round);
         assert_eq!(gateway.request("GET /destinations/D", "", b"").status, 409);
         drop(stream);
-        // What is sent to a subscriber that is just leaving is lost, so wait until it has left.
-        let mut socket = None;
-        eventually("the next subscription", || {
-            socket = tungstenite::client("ws://localhost/destinations/D", gateway.connect()).ok();
-            socket.is_some()
-        });
-        let (mut socket, _) = socket.unwrap();
-        socket.close(None).unwrap();
-        while socket.read().is_ok() {}
-        assert_eq!(socket.get_mut().read(&mut [0]).unwrap(), 0);
+        gateway.await_vacancy();
+        leave(gateway.web_socket(""));
     }
 }
 
@@ -93,10 +83,69 @@ fn the_job_that_a_departed_reader_had_no_room_for_goes_to_the_subscriber() {
 }
 
 #[test]
-fn a_stopped_gateway_counts_what_nobody_took() {
-    let gateway = Gateway::start(destination("queue", free_port(), 0, RAW), "");
-    gateway.post("", "", "job");
-    gateway.tool.interrupt().exits(1).logs("1 left");
+fn what_a_web_socket_has_not_confirmed_goes_to_the_next_subscriber_in_order() {
+    let gateway = start_loop("queue", "");
+    (0..30).for_each(|number| gateway.post("", JSON, number.to_string()));
+
+    let mut socket = gateway.web_socket("");
+    (0..10).for_each(|number| assert_eq!(next_event(&mut socket)["value"], number));
+    confirm(&mut socket);
+    leave(socket);
+
+    // This one crashes while it handles message 19, so only that is repeated.
+    let mut socket = gateway.web_socket("");
+    socket.get_ref().set_nodelay(true).unwrap();
+    (10..20).for_each(|number| assert_eq!(next_event(&mut socket)["value"], number));
+    drop(socket);
+    gateway.await_vacancy();
+
+    gateway.post("", JSON, "30");
+    let mut socket = gateway.web_socket("");
+    (19..=30).for_each(|number| assert_eq!(next_event(&mut socket)["value"], number));
+    confirm(&mut socket);
+    leave(socket);
+    gateway.tool.interrupt().exits(0);
+}
+
+#[test]
+fn a_pong_that_answers_no_ping_confirms_nothing() {
+    let gateway = start_loop("queue", "");
+    gateway.post("", JSON, "1");
+    let mut socket = gateway.web_socket("");
+    next_event(&mut socket);
+    socket.send(tungstenite::Message::Pong(u64::MAX.to_be_bytes().to_vec().into())).unwrap();
+    leave(socket);
+    assert_eq!(next_event(&mut gateway.web_socket(""))["value"], 1);
+}
+
+#[test]
+fn a_web_socket_that_answers_no_ping_is_sent_only_so_much() {
+    let gateway = start_loop("queue", RAW);
+    let socket = gateway.web_socket("");
+    let mut connection = socket.get_ref().try_clone().unwrap();
+    let reader = std::thread::spawn(move || std::io::copy(&mut connection, &mut std::io::sink()));
+    // The outbox takes 64 of these, so it fills only if the subscriber's share is limited.
+    let job = vec![b'x'; 1 << 20];
+    let accepted =
+        (0..100).take_while(|_| gateway.request("POST /destinations/D", "", &job).status == 202);
+    assert!(accepted.count() < 100);
+    socket.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
+    assert!(reader.join().unwrap().unwrap() < 16 << 20);
+}
+
+#[test]
+fn subscribers_that_come_and_go_in_a_flood_miss_nothing() {
+    let port = free_port();
+    let gateway = Gateway::start(destination("queue", 0, port, ""), "");
+    let _sender = gateway.scene.feed(format!("producer -b {port}"), numbers(0..5000));
+    for start in (0..5000).step_by(500) {
+        let mut socket = gateway.web_socket("");
+        for number in start..start + 500 {
+            assert_eq!(next_event(&mut socket)["frames"][0], number.to_string());
+        }
+        confirm(&mut socket);
+        leave(socket);
+    }
 }
 
 #[test]
@@ -107,5 +156,5 @@ fn a_stopped_gateway_does_not_hide_what_a_stuck_reader_has_missed() {
     reader.connect(&tcp(port)).unwrap();
     (0..40).for_each(|_| gateway.post("", "", vec![0; 1 << 20]));
     reader.recv_bytes(0).unwrap();
-    gateway.tool.interrupt().exits(1);
+    gateway.tool.interrupt().exits(1).logs("too slow");
 }

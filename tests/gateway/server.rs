@@ -110,6 +110,26 @@ fn a_dropped_event_stream_loses_its_socket_without_reading_again() {
     eventually("the socket is closed", || open_files(&gateway) <= before);
 }
 
+#[test]
+fn a_client_that_closes_its_side_after_a_request_is_served() {
+    let gateway = Gateway::start(chat(), "");
+    let mut subscriber = gateway.subscribe("");
+    let mut send = |announced: usize, body: &str| {
+        let mut stream = gateway.connect();
+        let head = format!(
+            "POST /destinations/D HTTP/1.1\r\nHost: localhost\r\nContent-Length: {announced}"
+        );
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+        stream.shutdown(std::net::Shutdown::Write).unwrap();
+        let is_accepted = std::io::read_to_string(stream).unwrap().starts_with("HTTP/1.1 202");
+        assert!(!is_accepted || subscriber.next_event()["frames"][0] == body);
+        is_accepted
+    };
+    assert!(!send(100, "cut short"));
+    assert!((10..60).all(|number| send(2, &number.to_string())));
+    assert!(send(500_000, &"x".repeat(500_000)));
+}
+
 fn open_files(gateway: &Gateway) -> usize {
     std::fs::read_dir(format!("/proc/{}/fd", gateway.tool.pid())).unwrap().count()
 }

@@ -29,7 +29,7 @@ fn a_damaged_upgrade_or_a_head_request_takes_nothing_from_a_queue() {
     let version = |number| format!("{UPGRADE}{KEY}Sec-WebSocket-Version: {number}\r\n");
     for (method, headers, status) in [
         ("GET", KEY, 400),
-        ("GET", "Connection: keep-alive, Upgrade\r\n", 400),
+        ("GET", &format!("Connection: keep-alive, Upgrade\r\n{KEY}"), 400),
         ("GET", "Upgrade: websocket\r\n", 400),
         ("GET", UPGRADE, 400),
         ("GET", &version(8), 426),
@@ -45,6 +45,15 @@ fn a_damaged_upgrade_or_a_head_request_takes_nothing_from_a_queue() {
     // `curl --http2` offers this upgrade with an ordinary request.
     let offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\n";
     assert_eq!(gateway.request("GET /destinations/D", offer, b"").next_event()["value"], 1);
+}
+
+#[test]
+fn a_proxy_may_add_connection_upgrade_to_a_request_for_events() {
+    let gateway = start("topic", "");
+    let mut stream = gateway.request("GET /destinations/D", "Connection: upgrade\r\n", b"");
+    assert!(stream.head.contains("x-accel-buffering: no"));
+    gateway.post("", JSON, "1");
+    assert_eq!(stream.next_event()["value"], 1);
 }
 
 #[test]
@@ -75,15 +84,4 @@ fn a_stopping_gateway_sends_its_last_events_and_then_1001() {
     });
     gateway.tool.interrupt().exits(0);
     assert_eq!(reader.join().unwrap(), 1001);
-}
-
-#[test]
-fn a_stopping_gateway_counts_the_jobs_that_its_subscriber_has_not_read() {
-    for (read, exit_code, words) in [(3, 1, "7 unread"), (10, 0, "serving on")] {
-        let gateway = start("queue", "");
-        let mut socket = gateway.web_socket("");
-        (0..10).for_each(|number| gateway.post("", JSON, number.to_string()));
-        (0..read).for_each(|number| assert_eq!(next_event(&mut socket)["value"], number));
-        gateway.tool.interrupt().exits(exit_code).logs(words);
-    }
 }

@@ -4,7 +4,7 @@ mod tool;
 mod wait;
 
 use std::net::{TcpListener, UdpSocket};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
@@ -73,6 +73,17 @@ impl Scene {
 
     pub fn run(&self, line: impl AsRef<str>) -> Ended {
         self.feed(line, "").finish()
+    }
+
+    /// Gives a shell the command on the last line of the log, which sends saved messages again.
+    #[track_caller]
+    pub fn send_again(&self, ended: &Ended) -> Tool {
+        let last_line = ended.log.lines().last().unwrap();
+        let (_, command) =
+            last_line.split_once("to send those messages again, run: ").expect(&ended.log);
+        let tools = Path::new(env!("CARGO_BIN_EXE_fanpipe")).parent().unwrap();
+        let mut shell = self.command("/bin/sh -c");
+        Tool::start(shell.arg(format!("exec {command}")).env("PATH", tools))
     }
 
     /// Starts a device on free ports, and returns it with its input and its output.

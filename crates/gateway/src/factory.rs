@@ -7,6 +7,7 @@ use fanpipe_format::frames;
 use fanpipe_protocol::Message;
 use serde_json::{Map, Value, json};
 
+use crate::json::JsonText;
 use crate::serializer::Serializer;
 
 const BYTES: &str = "application/octet-stream";
@@ -21,7 +22,7 @@ pub struct Properties {
 }
 
 pub enum Body {
-    Value(Value),
+    Value(JsonText),
     Bytes(Bytes),
 }
 
@@ -40,8 +41,8 @@ pub trait MessageFactory: Sync {
         serializer: &dyn Serializer,
     ) -> anyhow::Result<Frames>;
 
-    /// Converts a message into the event that web subscribers get. It accepts any message.
-    fn parse(&self, message: Message<'_>, serializer: &dyn Serializer) -> Value;
+    /// Converts a message into the line of JSON that web subscribers get. It accepts any message.
+    fn parse(&self, message: Message<'_>, serializer: &dyn Serializer) -> String;
 
     /// The prefix that a message's first frame must have to match a subscriber's `topic`.
     fn prefix(&self, topic: &str) -> Result<Vec<u8>, String> {
@@ -69,28 +70,29 @@ impl MessageFactory for Enveloped {
         Ok(vec![properties.topic.clone().into(), others.into(), content_type.into(), body])
     }
 
-    fn parse(&self, message: Message<'_>, serializer: &dyn Serializer) -> Value {
+    fn parse(&self, message: Message<'_>, serializer: &dyn Serializer) -> String {
         let [topic, others, content_type, body] = Vec::from_iter(message.frames())[..] else {
             return as_bytes(message);
         };
-        let (Ok(topic), Ok(others @ Value::Object(_))) =
-            (str::from_utf8(topic), serde_json::from_slice(others))
-        else {
+        let others = JsonText::parse(others).ok().filter(JsonText::is_object);
+        let (Ok(topic), Some(others)) = (str::from_utf8(topic), others) else {
             return as_bytes(message);
         };
         let (key, body) = if content_type == BYTES.as_bytes() {
-            ("frames", json!(frames::to_json(Message::single(body))))
+            ("frames", json!(frames::to_json(Message::single(body))).into())
         } else if content_type == serializer.content_type().as_bytes() {
             match serializer.from_bytes(body) {
                 Ok(value) => ("value", value),
                 Err(error) => {
-                    return json!({"error": error.to_string(), "frames": frames::to_json(message)});
+                    let frames = frames::to_json(message);
+                    return json!({"error": error.to_string(), "frames": frames}).to_string();
                 }
             }
         } else {
             return as_bytes(message);
         };
-        Value::from_iter([("topic", topic.into()), ("properties", others), (key, body)])
+        let (topic, others, body) = (json!(topic), others.as_str(), body.as_str());
+        format!(r#"{{"topic":{topic},"properties":{others},"{key}":{body}}}"#)
     }
 }
 
@@ -115,7 +117,7 @@ impl MessageFactory for Raw {
         Ok(vec![body.serialize(serializer)?.1])
     }
 
-    fn parse(&self, message: Message<'_>, _serializer: &dyn Serializer) -> Value {
+    fn parse(&self, message: Message<'_>, _serializer: &dyn Serializer) -> String {
         as_bytes(message)
     }
 }
@@ -136,8 +138,8 @@ impl MessageFactory for Symbol {
         bail!("only a Symbol node publishes these events")
     }
 
-    fn parse(&self, message: Message<'_>, _serializer: &dyn Serializer) -> Value {
-        json!({"value": fanpipe_symbol::decode(&Vec::from_iter(message.frames()))})
+    fn parse(&self, message: Message<'_>, _serializer: &dyn Serializer) -> String {
+        json!({"value": fanpipe_symbol::decode(&Vec::from_iter(message.frames()))}).to_string()
     }
 
     fn prefix(&self, topic: &str) -> Result<Vec<u8>, String> {
@@ -149,7 +151,7 @@ impl Body {
     /// Parses a JSON body, which may start with a byte-order mark.
     pub fn from_json(bytes: &[u8]) -> serde_json::Result<Self> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        serde_json::from_slice(bytes).map(Self::Value)
+        JsonText::parse(bytes).map(Self::Value)
     }
 
     /// Returns the content type and the bytes of the body.
@@ -161,6 +163,6 @@ impl Body {
     }
 }
 
-fn as_bytes(message: Message<'_>) -> Value {
-    json!({"frames": frames::to_json(message)})
+fn as_bytes(message: Message<'_>) -> String {
+    json!({"frames": frames::to_json(message)}).to_string()
 }

@@ -2,16 +2,17 @@
 //!
 //! ```text
 //! web (async) --> Destination's outbox --> relay (the main thread) --> ZeroMQ
-//! web (async) <-- subscriber's Mailbox <-- relay                    <-- ZeroMQ
+//! web (async) <-- Topic or WebQueue    <-- relay                    <-- ZeroMQ
 //! ```
 
 pub mod amf3;
 mod config;
 mod destination;
 mod factory;
-mod mailbox;
+mod json;
 mod relay;
 mod serializer;
+mod subscribers;
 mod web;
 
 use std::path::PathBuf;
@@ -19,8 +20,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use fanpipe_core::Settings;
 use fanpipe_core::flags::{SecurityFlags, positive, size_up_to};
+use fanpipe_core::{Settings, mention_earlier_files};
 use fanpipe_net::{Address, install_credentials};
 use fanpipe_os::allow_open_files;
 use fanpipe_web::{AccessFlags, GuardedServer};
@@ -74,15 +75,8 @@ pub fn main() -> ExitCode {
         let server = GuardedServer::bind("--listen", &cli.listen, &cli.access)?;
         let relays = relay::open(&destinations, &settings)?;
         let observer = relay::Observer::open();
+        mention_earlier_files();
         let server = web::start(server, destinations, cli.max_size as usize)?;
-        let exit_code = relay::run(relays, observer, settings.linger);
-        // A second Ctrl-C asks for an end at once.
-        let unread = if fanpipe_os::signals::received() < 2 { server.shut_down() } else { 0 };
-        if unread > 0 {
-            log::warn!(
-                "{unread} unread: a queue's WebSocket subscriber may never get these messages"
-            );
-        }
-        Ok(exit_code.max(u8::from(unread > 0)))
+        Ok(relay::run(relays, observer, server, &settings))
     })
 }

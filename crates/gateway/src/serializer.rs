@@ -1,14 +1,13 @@
 //! Serializers, which convert between JSON values and the bytes of a message body.
 
-use serde_json::Value;
-
 use crate::amf3;
+use crate::json::JsonText;
 
 pub trait Serializer: Sync {
     fn content_type(&self) -> &'static str;
-    fn to_bytes(&self, value: &Value) -> anyhow::Result<Vec<u8>>;
+    fn to_bytes(&self, value: &JsonText) -> anyhow::Result<Vec<u8>>;
     #[expect(clippy::wrong_self_convention, reason = "it is the value that comes from bytes")]
-    fn from_bytes(&self, bytes: &[u8]) -> anyhow::Result<Value>;
+    fn from_bytes(&self, bytes: &[u8]) -> anyhow::Result<JsonText>;
 }
 
 pub struct Amf3;
@@ -18,12 +17,13 @@ impl Serializer for Amf3 {
         "application/x-amf"
     }
 
-    fn to_bytes(&self, value: &Value) -> anyhow::Result<Vec<u8>> {
-        Ok(amf3::encode(value)?)
+    fn to_bytes(&self, value: &JsonText) -> anyhow::Result<Vec<u8>> {
+        value.numbers().try_for_each(amf3::check_number)?;
+        Ok(amf3::encode(&serde_json::from_str(value.as_str())?)?)
     }
 
-    fn from_bytes(&self, bytes: &[u8]) -> anyhow::Result<Value> {
-        Ok(amf3::decode(bytes)?)
+    fn from_bytes(&self, bytes: &[u8]) -> anyhow::Result<JsonText> {
+        Ok(amf3::decode(bytes)?.into())
     }
 }
 
@@ -34,11 +34,11 @@ impl Serializer for Json {
         "application/json"
     }
 
-    fn to_bytes(&self, value: &Value) -> anyhow::Result<Vec<u8>> {
-        Ok(serde_json::to_vec(value)?)
+    fn to_bytes(&self, value: &JsonText) -> anyhow::Result<Vec<u8>> {
+        Ok(value.as_str().into())
     }
 
-    fn from_bytes(&self, bytes: &[u8]) -> anyhow::Result<Value> {
-        Ok(serde_json::from_slice(bytes)?)
+    fn from_bytes(&self, bytes: &[u8]) -> anyhow::Result<JsonText> {
+        Ok(JsonText::parse(bytes)?)
     }
 }

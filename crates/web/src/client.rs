@@ -1,5 +1,6 @@
 //! What the server knows about one connection: what it waits for, and until when.
 
+use std::io;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -47,26 +48,20 @@ pub(crate) struct State {
     /// How many bytes of the current request or message have arrived.
     pub received: usize,
     pub turn: Turn,
-    pub reading: Reading,
-}
-
-/// How far a WebSocket's client has read.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Reading {
-    /// Whether every message has a ping of its own, without which `reached` lags behind.
-    pub is_tracked: bool,
-    /// How many messages have been sent. Each ping carries this number.
-    pub sent: u64,
-    /// The number in the client's latest pong.
-    pub reached: u64,
+    /// How many bytes of a stream are in hyper's buffer.
+    pub unflushed: usize,
+    /// The argument of [`Client::on_orderly_close`], while such a close is still possible.
+    pub on_orderly_close: Option<Box<dyn FnOnce(usize) + Send>>,
 }
 
 impl Client {
-    /// Sends a ping with each message of this client's WebSocket. The client is then kept if it
-    /// reads one message in each timeout, and [`shut_down`](crate::Running::shut_down) counts those
-    /// that it has not read.
-    pub fn track_reading(&self) {
-        self.state().reading.is_tracked = true;
+    /// Calls `report` if the client of a response that has no end closes its connection in an
+    /// orderly way, which shows that it has read all that reached it: a socket that is closed with
+    /// unread input sends a reset. After any other end, `report` is only dropped.
+    ///
+    /// Its argument is the most bytes at the end of the response that did not reach the client.
+    pub fn on_orderly_close(&self, report: impl FnOnce(usize) + Send + 'static) {
+        self.state().on_orderly_close = Some(Box::new(report));
     }
 
     /// Closes the connection when `event` happens, even in the middle of a write.
@@ -88,7 +83,8 @@ impl Client {
             deadline: Instant::now() + limits.timeout,
             received: 0,
             turn: Turn::NotNeeded,
-            reading: Reading::default(),
+            unflushed: 0,
+            on_orderly_close: None,
         });
         let is_disconnected = watch::Sender::new(false);
         Self(Arc::new(Shared { local_ip, limits, state, is_disconnected, is_stopping }))
@@ -133,9 +129,22 @@ impl Client {
         is_expected && now >= state.deadline
     }
 
-    pub(crate) fn unread_messages(&self) -> u64 {
-        let Reading { is_tracked, sent, reached } = self.state().reading;
-        if is_tracked { sent.saturating_sub(reached) } else { 0 }
+    /// Notes the end of the client's input, at which it had `unacknowledged` bytes yet to receive.
+    pub(crate) fn note_closed(&self, unacknowledged: usize) {
+        let mut state = self.state();
+        let (report, missed) = (state.on_orderly_close.take(), state.unflushed + unacknowledged);
+        drop(state);
+        if let Some(report) = report {
+            report(missed);
+        }
+    }
+
+    /// The system reports a reset only once, and after that it looks like an orderly close. A
+    /// broken pipe is no such error, because it is the result of writing after an orderly close.
+    pub(crate) fn note_error(&self, error: &io::Error) {
+        if error.kind() != io::ErrorKind::BrokenPipe {
+            self.state().on_orderly_close = None;
+        }
     }
 
     pub(crate) fn disconnect(&self) {

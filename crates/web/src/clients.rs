@@ -44,10 +44,6 @@ impl Clients {
         clients.len() < most || subscribers.count() < most
     }
 
-    pub fn unread_messages(&self) -> u64 {
-        self.lock().values().map(Client::unread_messages).sum()
-    }
-
     /// Drops the clients that have stalled, and those whose large message keeps another waiting.
     pub fn drop_stalled(&self, now: Instant) {
         let clients = self.lock();

@@ -3,12 +3,15 @@
 use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::Shutdown;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::HttpBody;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::http::{Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use fanpipe_os::platform::unacknowledged_bytes;
+use futures_util::TryStreamExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -16,6 +19,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use socket2::SockRef;
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::client::{Client, Phase};
@@ -36,22 +40,44 @@ pub async fn serve(socket: TcpStream, client: Client, clients: Arc<Clients>, rou
     let socket = Arc::new(socket);
     let (stream, dropped) =
         MeteredStream::new(socket.clone(), client.clone(), clients.turns.clone());
-    client.while_connected(serve_requests(stream, &client, &clients, routes)).await;
+    client.while_connected(serve_requests(stream, &socket, &client, &clients, routes)).await;
     // After an upgrade, the WebSocket's task has the stream.
     dropped.await;
     client.begin(Phase::Request);
-    client.while_connected(timeout(clients.limits.turn(), drain(&socket))).await;
+    // Closing a socket with unread input resets it, and the client might then miss the answer that
+    // says why.
+    let _ = SockRef::from(&*socket).shutdown(Shutdown::Write);
+    client.while_connected(timeout(clients.limits.turn(), discard_input(&socket, &client))).await;
     client.disconnect();
 }
 
-async fn serve_requests(stream: MeteredStream, client: &Client, clients: &Clients, routes: Router) {
-    let routes = TowerToHyperService::new(routes);
+async fn serve_requests(
+    stream: MeteredStream,
+    socket: &TcpStream,
+    client: &Client,
+    clients: &Clients,
+    routes: Router,
+) {
+    let (routes, stream_begins) = (TowerToHyperService::new(routes), &Notify::new());
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(client.clone());
         let response = routes.call(request);
-        async move { Ok::<_, Infallible>(begin_response(response.await?, client, clients)) }
+        async move {
+            let response = begin_response(response.await?, client, clients);
+            if client.state().phase == Phase::Stream {
+                stream_begins.notify_one();
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
+    // A client may close its side as soon as it has sent a request, so hyper must not take that for
+    // leaving. But it is the only sign that a quiet stream's client has left.
+    let stream_is_left = async {
+        stream_begins.notified().await;
+        discard_input(socket, client).await;
+    };
     let connection = http1::Builder::new()
+        .half_close(true)
         .timer(TokioTimer::new())
         .header_read_timeout(clients.limits.timeout)
         .max_buf_size(HTTP_BUFFER)
@@ -59,8 +85,13 @@ async fn serve_requests(stream: MeteredStream, client: &Client, clients: &Client
         .serve_connection(TokioIo::new(stream), service);
     tokio::select! {
         _ = connection.with_upgrades() => {}
-        // An event stream never ends, so there is no point in waiting.
-        () = client.server_stops() => client.disconnect(),
+        () = stream_is_left => {}
+        // An event stream never ends, so only the way in which its client closes is worth a wait.
+        () = client.server_stops() => {
+            if client.state().on_orderly_close.is_none() {
+                client.disconnect();
+            }
+        }
     }
 }
 
@@ -77,20 +108,25 @@ fn begin_response(response: Response, client: &Client, clients: &Clients) -> Res
         return ([(header::CONNECTION, "close")], refusal).into_response();
     }
     client.begin(phase);
+    if phase != Phase::Stream {
+        return response;
+    }
+    let client = client.clone();
+    let count = move |bytes: &Bytes| client.state().unflushed += bytes.len();
+    let response =
+        response.map(|body| Body::from_stream(body.into_data_stream().inspect_ok(count)));
     // A stream is the last response on its connection, so that the phase need never change back.
-    let last = (phase == Phase::Stream).then_some([(header::CONNECTION, "close")]);
-    (last, response).into_response()
+    ([(header::CONNECTION, "close")], response).into_response()
 }
 
-/// Discards input until the client closes. Closing a socket with unread input resets it, and the
-/// client might then miss the answer that says why.
-async fn drain(socket: &TcpStream) {
-    let _ = SockRef::from(socket).shutdown(Shutdown::Write);
+/// Returns when the client has closed its side, or the connection has broken.
+async fn discard_input(socket: &TcpStream, client: &Client) {
     while socket.readable().await.is_ok() {
         match socket.try_read(&mut [0; 16 * 1024]) {
-            Ok(1..) => tokio::task::yield_now().await,
+            Ok(0) => return client.note_closed(unacknowledged_bytes(socket.as_fd())),
+            Ok(_) => tokio::task::yield_now().await,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Ok(0) | Err(_) => return,
+            Err(error) => return client.note_error(&error),
         }
     }
 }

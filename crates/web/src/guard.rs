@@ -81,7 +81,8 @@ impl GuardedServer {
 async fn check(State(token): State<Option<Arc<str>>>, request: Request, next: Next) -> Response {
     let origin = request.headers().get(header::ORIGIN).cloned();
     let mut response = if request.method() == Method::OPTIONS {
-        let allowed = [(header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, content-type")];
+        let allowed =
+            [(header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, content-type, last-event-id")];
         (StatusCode::NO_CONTENT, allowed).into_response()
     } else if is_page(&request) || token.is_none_or(|token| has_token(&request, &token)) {
         next.run(request).await

@@ -30,6 +30,7 @@ mod clients;
 mod connection;
 mod guard;
 mod limits;
+mod pings;
 mod responses;
 mod server;
 mod stream;

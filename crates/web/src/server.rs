@@ -27,7 +27,7 @@ use crate::limits::Limits;
 
 const BACKLOG: i32 = 1024;
 
-/// How long WebSocket clients have to read their last messages when the server shuts down.
+/// How long subscribers have to read their last messages when the server shuts down.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// A server that has its port, but does not answer yet.
@@ -41,7 +41,7 @@ pub struct Server {
 #[must_use = "the server stops when this is dropped"]
 pub struct Running {
     is_stopping: watch::Sender<bool>,
-    thread: JoinHandle<u64>,
+    thread: JoinHandle<()>,
 }
 
 impl Server {
@@ -81,12 +81,9 @@ impl Server {
 
 impl Running {
     /// Closes every connection, WebSockets with the code 1001. It waits for 2 s at most.
-    ///
-    /// Returns how many messages the [tracked](Client::track_reading) clients have left unread.
-    /// They may never get those, because a pong to a closed socket resets the connection.
-    pub fn shut_down(self) -> u64 {
+    pub fn shut_down(self) {
         self.is_stopping.send_replace(true);
-        self.thread.join().unwrap_or_default()
+        let _ = self.thread.join();
     }
 }
 
@@ -116,13 +113,12 @@ fn listen_at(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-/// Returns the number of messages that are left unread.
 async fn serve(
     mut listener: TcpListener,
     routes: Router,
     limits: Limits,
     mut stop: watch::Receiver<bool>,
-) -> u64 {
+) {
     let clients = Arc::new(Clients::new(limits));
     let mut tasks = JoinSet::new();
     let mut checks = interval(limits.turn() / 2);
@@ -143,13 +139,7 @@ async fn serve(
         }
     }
     drop(listener);
-    let all_leave = async {
-        while let Some(ended) = tasks.join_next_with_id().await {
-            clients.remove(task_of(ended));
-        }
-    };
-    let _ = timeout(GRACE, all_leave).await;
-    clients.unread_messages()
+    let _ = timeout(GRACE, async { while tasks.join_next().await.is_some() {} }).await;
 }
 
 fn task_of(ended: Result<(Id, ()), JoinError>) -> Id {

@@ -70,7 +70,8 @@ impl AsyncRead for MeteredStream {
         let count = ready!(poll_io(
             || self.socket.poll_read_ready(context),
             || self.socket.try_read(buffer.initialize_unfilled())
-        ))?;
+        ))
+        .inspect_err(|error| self.client.note_error(error))?;
         buffer.advance(count);
         self.client.note_received(count);
         Poll::Ready(Ok(()))
@@ -102,6 +103,9 @@ impl AsyncWrite for MeteredStream {
             // Only a client that reads makes room, so this is a sign of life.
             self.client.renew();
         }
+        if let Poll::Ready(Err(error)) = &written {
+            self.client.note_error(error);
+        }
         written
     }
 
@@ -109,7 +113,9 @@ impl AsyncWrite for MeteredStream {
         true
     }
 
+    /// hyper calls this once it has written all of its buffer.
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.client.state().unflushed = 0;
         Poll::Ready(Ok(()))
     }
 

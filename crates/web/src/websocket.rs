@@ -18,14 +18,11 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::client::{Client, Phase};
+use crate::pings::Pings;
 use crate::responses::error_response;
 
 /// With the default of 128 KiB per connection, these buffers would be most of the server's memory.
 const READ_BUFFER: usize = 4096;
-
-/// A ping waits behind the messages that were sent before it. So pings are also put among the
-/// messages, and a client that is behind answers them as it reads on.
-const MESSAGES_PER_PING: u64 = 16;
 
 /// The bytes of a client's ping or pong, apart from its payload.
 const CONTROL_HEADER: usize = 6;
@@ -44,9 +41,17 @@ pub enum Message {
 pub struct Upgrade {
     upgrade: WebSocketUpgrade,
     client: Client,
+    pings: Pings,
 }
 
 impl Upgrade {
+    /// Sends a ping after every message, and tells `confirm` how many messages the client has shown
+    /// that it has read, by answering those. It is dropped when no more answers can come.
+    pub fn confirming(mut self, confirm: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        self.pings.confirm = Some(Box::new(confirm));
+        self
+    }
+
     /// Accepts the WebSocket. It sends each item of `outgoing` as text, and takes the next only
     /// when there is room. It gives each message from the client to `receive`, which may return a
     /// reply.
@@ -58,13 +63,13 @@ impl Upgrade {
         outgoing: impl Stream<Item: Into<Utf8Bytes> + Send> + Send + 'static,
         receive: impl FnMut(Message) -> Option<String> + Send + 'static,
     ) -> Response {
-        let Self { upgrade, client } = self;
+        let Self { upgrade, client, pings } = self;
         let most = client.limits().max_message;
         let upgrade =
             upgrade.read_buffer_size(READ_BUFFER).max_message_size(most).max_frame_size(most);
         let outgoing = outgoing.map(|text| Frame::Text(text.into())).boxed();
         upgrade.on_upgrade(async move |socket| {
-            client.while_connected(converse(socket, &client, outgoing, receive)).await;
+            client.while_connected(converse(socket, &client, pings, outgoing, receive)).await;
         })
     }
 }
@@ -76,7 +81,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Upgrade {
         let upgrade = WebSocketUpgrade::from_request_parts(parts, state).await.map_err(refusal)?;
         let client = parts.extensions.get().cloned();
         let client = client.ok_or_else(|| StatusCode::INTERNAL_SERVER_ERROR.into_response())?;
-        Ok(Self { upgrade, client })
+        Ok(Self { upgrade, client, pings: Pings::default() })
     }
 }
 
@@ -91,16 +96,14 @@ impl<S: Send + Sync> OptionalFromRequestParts<S> for Upgrade {
     }
 }
 
-/// An offer of another protocol, such as `Upgrade: h2c`, leaves a request an ordinary one.
+/// An offer of another protocol, such as `Upgrade: h2c`, leaves a request an ordinary one. So does
+/// `Connection: upgrade` alone, which many proxies add to every request.
 fn is_meant_as_websocket(headers: &HeaderMap) -> bool {
-    let mentions = |name, word| {
-        let mut values = headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
-        values.any(|value| value.to_ascii_lowercase().contains(word))
-    };
+    let mut offers =
+        headers.get_all(header::UPGRADE).iter().filter_map(|value| value.to_str().ok());
     headers.contains_key(header::SEC_WEBSOCKET_KEY)
         || headers.contains_key(header::SEC_WEBSOCKET_VERSION)
-        || mentions(header::UPGRADE, "websocket")
-        || (mentions(header::CONNECTION, "upgrade") && !headers.contains_key(header::UPGRADE))
+        || offers.any(|offer| offer.to_ascii_lowercase().contains("websocket"))
 }
 
 fn refusal(rejection: WebSocketUpgradeRejection) -> Response {
@@ -121,24 +124,28 @@ fn refusal(rejection: WebSocketUpgradeRejection) -> Response {
 async fn converse(
     socket: WebSocket,
     client: &Client,
+    pings: Pings,
     outgoing: impl Stream<Item = Frame>,
     receive: impl FnMut(Message) -> Option<String>,
 ) {
     let (mut writer, mut reader) = socket.split();
     let (reply_sender, replies) = mpsc::channel(WAITING_REPLIES);
     let farewell = tokio::select! {
-        ended = read(&mut reader, client, receive, &reply_sender) => {
+        ended = read(&mut reader, client, &pings, receive, &reply_sender) => {
             ended.err().map(|error| close_for(&error))
         }
-        _ = write(&mut writer, client, outgoing, replies) => Some(close(close_code::NORMAL, "")),
+        // After a failed write, the client's last messages and pongs are still to be read.
+        Ok(()) = write(&mut writer, client, &pings, outgoing, replies) => Some(close(close_code::NORMAL, "")),
         () = client.server_stops() => {
             // The pongs that are still to come tell how far the client has read.
-            let pongs = read(&mut reader, client, |_| None, &reply_sender);
+            let pongs = read(&mut reader, client, &pings, |_| None, &reply_sender);
             let farewell = writer.send(close(close_code::AWAY, "the server is stopping"));
             let _ = tokio::join!(pongs, farewell);
             return;
         }
     };
+    // The client may come back as soon as it has the farewell, so its place must be free by then.
+    drop(pings);
     let _ = match farewell {
         Some(frame) => writer.send(frame).await,
         None => writer.close().await,
@@ -149,6 +156,7 @@ async fn converse(
 async fn read(
     reader: &mut SplitStream<WebSocket>,
     client: &Client,
+    pings: &Pings,
     mut receive: impl FnMut(Message) -> Option<String>,
     replies: &mpsc::Sender<String>,
 ) -> Result<(), axum::Error> {
@@ -162,9 +170,7 @@ async fn read(
             }
             Some(Frame::Pong(payload)) => {
                 note_control_frame(client, &payload);
-                if let Ok(number) = payload[..].try_into() {
-                    client.state().reading.reached = u64::from_be_bytes(number);
-                }
+                pings.note_pong(&payload);
                 continue;
             }
             Some(Frame::Close(_)) | None => return Ok(()),
@@ -187,29 +193,23 @@ fn note_control_frame(client: &Client, payload: &[u8]) {
 async fn write(
     writer: &mut SplitSink<WebSocket, Frame>,
     client: &Client,
+    pings: &Pings,
     outgoing: impl Stream<Item = Frame>,
     mut replies: mpsc::Receiver<String>,
 ) -> Result<(), axum::Error> {
     let (mut outgoing, period) = (pin!(outgoing), client.limits().keep_alive());
-    let mut pings = interval_at(Instant::now() + period, period);
-    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let messages_per_ping = if client.state().reading.is_tracked { 1 } else { MESSAGES_PER_PING };
-    let ping = |number: u64| Frame::Ping(Bytes::copy_from_slice(&number.to_be_bytes()));
-    let mut sent = 0;
+    let mut ticks = interval_at(Instant::now() + period, period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             next = outgoing.next() => {
-                let Some(frame) = next else { return Ok(()) };
-                sent += 1;
-                client.state().reading.sent = sent;
-                // The ping goes first, since a client may read no further than its last message.
-                if sent % messages_per_ping == 0 {
-                    writer.feed(ping(sent)).await?;
+                let Some(message) = next else { return Ok(()) };
+                for frame in pings.around(message) {
+                    writer.feed(frame).await?;
                 }
-                writer.feed(frame).await?;
             }
             Some(reply) = replies.recv() => writer.feed(Frame::text(reply)).await?,
-            _ = pings.tick() => writer.feed(ping(sent)).await?,
+            _ = ticks.tick() => writer.feed(pings.ping()).await?,
         }
         writer.flush().await?;
     }

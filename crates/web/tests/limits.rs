@@ -7,13 +7,13 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::routing::{get, post};
-use axum::{Extension, Router};
 use fanpipe_net::Address;
-use fanpipe_web::{Access, Client, Limits, Running, Server, Upgrade};
+use fanpipe_web::{Access, Limits, Running, Server, Upgrade};
 use futures_util::{StreamExt, stream};
 use tungstenite::WebSocket;
 use tungstenite::protocol::frame::Frame;
@@ -44,12 +44,10 @@ impl Drop for Departure {
 async fn subscribe(
     State(departures): State<Sender<()>>,
     Path(kind): Path<String>,
-    Extension(client): Extension<Client>,
     upgrade: Option<Upgrade>,
 ) -> Response {
-    if kind == "queue" {
-        client.track_reading();
-    }
+    let upgrade =
+        upgrade.map(|upgrade| if kind == "queue" { upgrade.confirming(drop) } else { upgrade });
     let count = if kind == "quiet" { 0 } else { usize::MAX };
     let messages = stream::repeat("x".repeat(100)).take(count).chain(stream::pending());
     let messages = messages.scan(Departure(departures), |_, text| std::future::ready(Some(text)));

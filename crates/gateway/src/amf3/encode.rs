@@ -139,8 +139,5 @@ impl Writer {
 
 fn double(number: &Number) -> Result<f64, Amf3Error> {
     let is_exact = |double: &f64| number.as_i128().is_none_or(|whole| *double as i128 == whole);
-    number
-        .as_f64()
-        .filter(is_exact)
-        .ok_or(Amf3Error::Unfit("a whole number this long; send it as a string"))
+    number.as_f64().filter(is_exact).ok_or_else(|| Amf3Error::Inexact(number.to_string()))
 }

@@ -3,9 +3,11 @@
 
 mod decode;
 mod encode;
+mod number;
 
 pub use decode::decode;
 pub use encode::encode;
+pub use number::check_number;
 
 const MAX_DEPTH: usize = 64;
 
@@ -48,4 +50,6 @@ pub enum Amf3Error {
     /// The JSON value cannot be represented in AMF3.
     #[error("AMF3 cannot hold {0}")]
     Unfit(&'static str),
+    #[error("AMF3 cannot hold the number {0}; send it as a string")]
+    Inexact(String),
 }

@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fanpipe_core::modes::open_source;
+use fanpipe_core::modes::{Drain, StockSource};
 use fanpipe_core::{
     Counts, Feedback, Halt, Pump, Settings, Sink, SinkStatus, Source, SourceConfig, Stage,
 };
 use fanpipe_net::{Attachment, Explainer, Watch};
+use fanpipe_os::signals;
 use fanpipe_protocol::{Jobs, Load, Queue, Role, Room, Verdict};
 
 use crate::config::Kind;
 use crate::destination::Destination;
+use crate::subscribers::queue::{Origin, WebQueue};
 
 /// The most that one destination reads from its ZeroMQ socket before the others get a turn.
 const TURN_LIMIT: Load = Load::new(256, 64 * 1024);
@@ -28,10 +30,15 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// A queue without a subscriber closes its input once nothing has arrived for this long.
 const CLOSE_AFTER: Duration = Duration::from_millis(100);
 
+/// A sender that is turned away loses its own backlog, so a stopping gateway first reads on for up
+/// to this long.
+const LAST_READING: Duration = Duration::from_secs(1);
+
 pub struct Inbound<'a> {
     settings: &'a Settings,
     pump: Pump,
-    input: Option<Box<dyn Source>>,
+    input: Option<StockSource>,
+    drain: Option<Drain>,
     subscribers: Subscribers,
     reopen_at: Instant,
     last_arrival: Instant,
@@ -45,6 +52,7 @@ impl<'a> Inbound<'a> {
             settings,
             pump: Pump::new(now),
             input: None,
+            drain: None,
             subscribers: Subscribers {
                 destination,
                 mark: TURN_LIMIT,
@@ -63,7 +71,7 @@ impl<'a> Inbound<'a> {
 
     pub fn turn(&mut self, now: Instant, accepts_input: bool) -> Result<bool, Halt> {
         let destination = &self.subscribers.destination;
-        let is_wanted = destination.config.kind == Kind::Topic || destination.has_subscribers();
+        let is_wanted = destination.queue().is_none_or(WebQueue::has_subscriber);
         if self.input.is_none() && is_wanted && now >= self.reopen_at {
             self.input = self.open_input().unwrap_or_else(|error| {
                 log::warn!("the destination {}: {error:#}", destination.config.id);
@@ -82,18 +90,18 @@ impl<'a> Inbound<'a> {
         };
         let (mut closed, mut has_arrivals) = (Closed, false);
         let input: &mut dyn Source = match &mut self.input {
-            Some(input) => &mut **input,
+            Some(input) => input,
             None => &mut closed,
         };
         let more_to_do =
             self.pump.turn(input, &mut self.subscribers, now, |_| has_arrivals = true)?;
         self.explainer.observe(input.waiting().as_ref(), now);
-        if has_arrivals || is_wanted {
+        if has_arrivals || is_wanted || !accepts_input {
             self.last_arrival = now;
         } else if now - self.last_arrival >= CLOSE_AFTER
             && self.subscribers.arrived.load().bytes < MAX_BACKLOG.bytes / 2
         {
-            self.close();
+            self.input = None;
         }
         Ok(more_to_do)
     }
@@ -102,8 +110,31 @@ impl<'a> Inbound<'a> {
         self.input.iter().for_each(|input| input.watch(watch));
     }
 
-    pub fn close(&mut self) {
-        self.input = None;
+    /// Takes a step towards closing the input, which began at `start`. A queue reads what is on its
+    /// way first, and must have no subscriber any more.
+    pub fn close(&mut self, start: Instant, now: Instant) -> Result<(), Halt> {
+        // A topic's messages are only copies.
+        self.input.take_if(|_| self.subscribers.destination.config.kind == Kind::Topic);
+        let Some(input) = &mut self.input else { return Ok(()) };
+        if signals::received() > 1 {
+            self.drain = Some(Drain::at_once(now));
+        } else if now < start + LAST_READING {
+            return self.turn(now, true).map(drop);
+        }
+        let drain = self.drain.get_or_insert(Drain::start(now));
+        if drain.advance(input, &mut self.subscribers.arrived, now)?.is_ready() {
+            self.input = None;
+        }
+        Ok(())
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.input.is_some()
+    }
+
+    /// Removes the messages that [`Self::undelivered`] counts, oldest first.
+    pub fn take_undelivered(&mut self) -> Vec<Jobs> {
+        self.subscribers.arrived.drain().collect()
     }
 
     /// How many messages have arrived that no web subscriber has been given.
@@ -119,10 +150,10 @@ impl<'a> Inbound<'a> {
         self.input.iter().flat_map(|input| input.attachments()).collect()
     }
 
-    fn open_input(&self) -> anyhow::Result<Option<Box<dyn Source>>> {
+    fn open_input(&self) -> anyhow::Result<Option<StockSource>> {
         let config = &self.subscribers.destination.config;
         let open = |endpoint| {
-            open_source(
+            StockSource::open(
                 &SourceConfig::new(config.kind.mode(), vec![endpoint], Role::Device),
                 self.settings,
             )
@@ -155,7 +186,7 @@ impl Stage for Subscribers {
         while self.destination.wants_more()
             && let Some(job) = self.arrived.take_first(1)
         {
-            self.destination.deliver(&job.batch);
+            self.destination.deliver(job.batch.clone(), Origin::ZeroMq);
             self.delivered.push_back(job);
             if now.elapsed() > MAX_TURN_TIME {
                 break;

@@ -3,21 +3,28 @@
 mod inbound;
 mod observer;
 mod outbound;
+mod unsent;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use fanpipe_core::modes::Drain;
 use fanpipe_core::{Halt, Settings};
 use fanpipe_net::Watch;
 use fanpipe_os::signals;
+use fanpipe_web::Running;
 
 use self::inbound::Inbound;
 pub use self::observer::Observer;
 use self::outbound::Outbound;
-use crate::destination::Destination;
+use crate::destination::{Destination, Subscribers};
+use crate::subscribers::queue::WebQueue;
 
 const TICK: Duration = Duration::from_millis(100);
+
+/// Even a healthy socket takes a moment to close.
+const MIN_FLUSH: Duration = Duration::from_secs(1);
 
 /// The ZeroMQ sockets of one destination.
 pub struct Relay<'a> {
@@ -37,63 +44,96 @@ pub fn open<'a>(
     destinations.iter().map(open).collect()
 }
 
-/// Relays until a signal arrives, lets the queues drain for up to `linger`, and returns the exit
-/// code.
-pub fn run(mut relays: Vec<Relay<'_>>, mut observer: Observer, linger: Duration) -> u8 {
-    let ended = serve(&mut relays, &mut observer, linger);
-    let left: u64 = relays.iter().map(Relay::undelivered).sum();
-    if left > 0 {
-        log::warn!("{left} left: these messages were accepted, but no reader received them");
+/// Relays until a signal arrives, delivers what it can, saves the rest, and returns the exit code.
+pub fn run(
+    mut relays: Vec<Relay<'_>>,
+    mut observer: Observer,
+    server: Running,
+    settings: &Settings,
+) -> u8 {
+    let served = serve(&mut relays, &mut observer, settings.linger);
+    let flushed = served.and_then(|deadline| close_outputs(&mut relays, deadline));
+    // Subscribers confirm their last messages meanwhile. A second Ctrl-C asks for an end at once.
+    if signals::received() < 2 {
+        server.shut_down();
     }
-    let exit_code = match ended {
-        Ok(()) => u8::from(left > 0),
+    let closed = close_inputs(&mut relays);
+    let exit_code = match flushed.and(closed).and_then(|()| check_haste()) {
+        Ok(()) => 0,
         Err(Halt::Failed(error) | Halt::Refused(error)) => {
             log::error!("{error:#}");
             1
         }
         Err(Halt::SecondSignal | Halt::ReaderGone) => signals::INTERRUPTED,
     };
+    let exit_code = exit_code.max(unsent::save(&mut relays, settings).into());
     observer.finish(&relays, exit_code);
     exit_code
 }
 
-fn serve(relays: &mut [Relay<'_>], observer: &mut Observer, linger: Duration) -> Result<(), Halt> {
-    let (mut deadline, mut is_closing) = (None, false);
+/// After a signal it goes on for up to `linger`, while a reader takes messages. Returns when that
+/// time is up, or would have been.
+fn serve(
+    relays: &mut [Relay<'_>],
+    observer: &mut Observer,
+    linger: Duration,
+) -> Result<Instant, Halt> {
+    let mut deadline = None;
     loop {
         let now = Instant::now();
-        match signals::received() {
-            0 => {}
-            1 => drop(deadline.get_or_insert(now + linger)),
-            _ => return Err(Halt::SecondSignal),
+        check_haste()?;
+        if signals::received() > 0 {
+            let due = *deadline.get_or_insert(now + linger);
+            if now >= due || !relays.iter().any(Relay::is_draining) {
+                return Ok(due);
+            }
         }
-        is_closing |= deadline.is_some() && !relays.iter().any(Relay::is_draining);
         let mut more_to_do = false;
         for relay in relays.iter_mut() {
-            more_to_do |= if is_closing {
-                !relay.close(now)?
-            } else {
-                relay.turn(now, deadline.is_none())?
-            };
+            more_to_do |= relay.turn(now, deadline.is_none())?;
         }
         observer.look(relays, now);
-        if is_closing && !more_to_do {
-            // The web thread may still be writing the last events.
-            std::thread::sleep(TICK);
-            return Ok(());
-        }
-        if deadline.is_some_and(|due| now >= due) {
-            return match is_closing {
-                true => Err(anyhow!("a ZeroMQ reader was too slow to receive all accepted messages before the gateway stopped").into()),
-                false => Ok(()),
-            };
-        }
-        let mut watch = Watch::until(if more_to_do && !is_closing { now } else { now + TICK });
+        let mut watch = Watch::until(if more_to_do { now } else { now + TICK });
         for relay in relays.iter() {
             relay.outbound.iter().for_each(|outbound| outbound.watch(&mut watch));
             relay.inbound.watch(&mut watch);
         }
         watch.sleep()?;
     }
+}
+
+/// Waits until ZeroMQ has written out what it was given.
+fn close_outputs(relays: &mut [Relay<'_>], deadline: Instant) -> Result<(), Halt> {
+    let deadline = deadline.max(Instant::now() + MIN_FLUSH);
+    loop {
+        let (now, mut is_closed) = (Instant::now(), true);
+        check_haste()?;
+        for outbound in relays.iter_mut().filter_map(|relay| relay.outbound.as_mut()) {
+            is_closed &= outbound.close(now)?.is_ready();
+        }
+        if is_closed {
+            // The web thread may still be writing the last events.
+            std::thread::sleep(TICK);
+            return Ok(());
+        }
+        if now >= deadline {
+            return Err(anyhow!("a ZeroMQ reader was too slow, and the messages that were already on their way to it are lost").into());
+        }
+        std::thread::sleep(Drain::INTERVAL);
+    }
+}
+
+fn close_inputs(relays: &mut [Relay<'_>]) -> Result<(), Halt> {
+    let start = Instant::now();
+    while relays.iter().any(|relay| relay.inbound.is_open()) {
+        relays.iter_mut().try_for_each(|relay| relay.inbound.close(start, Instant::now()))?;
+        std::thread::sleep(Drain::INTERVAL);
+    }
+    Ok(())
+}
+
+fn check_haste() -> Result<(), Halt> {
+    if signals::received() > 1 { Err(Halt::SecondSignal) } else { Ok(()) }
 }
 
 impl<'a> Relay<'a> {
@@ -112,20 +152,16 @@ impl<'a> Relay<'a> {
 
     /// Whether undelivered messages remain, and a reader is connected that can take them.
     fn is_draining(&self) -> bool {
-        let has_reader = self.outbound.as_ref().is_some_and(Outbound::has_reader);
-        let is_for_subscriber = self.undelivered() > 0 && self.destination.has_subscribers();
-        let is_for_reader = self.undelivered() > self.inbound.undelivered() && has_reader;
-        is_for_subscriber || is_for_reader || self.destination.has_unread()
+        let is_for_reader = |outbound: &Outbound| outbound.unsent() > 0 && outbound.has_reader();
+        match &self.destination.subscribers {
+            Subscribers::Topic(topic) => self.undelivered() > 0 || topic.has_unsent(),
+            Subscribers::Queue(queue) if queue.has_subscriber() => self.undelivered() > 0,
+            Subscribers::Queue(_) => self.outbound.as_ref().is_some_and(is_for_reader),
+        }
     }
 
     fn undelivered(&self) -> u64 {
-        let unsent = self.outbound.as_ref().map_or(0, Outbound::unsent);
-        self.destination.undelivered() + self.inbound.undelivered() + unsent
-    }
-
-    /// Starts or continues to close the sockets, and returns whether that has finished.
-    fn close(&mut self, now: Instant) -> Result<bool, Halt> {
-        self.inbound.close();
-        self.outbound.as_mut().map_or(Ok(true), |outbound| Ok(outbound.close(now)?.is_ready()))
+        let waiting = self.destination.queue().map_or(0, WebQueue::waiting);
+        waiting + self.inbound.undelivered() + self.outbound.as_ref().map_or(0, Outbound::unsent)
     }
 }

@@ -9,10 +9,11 @@ use fanpipe_core::{
     Counts, Feedback, Halt, Pump, QueueSink, Settings, Sink, SinkConfig, SinkStatus, Source, Stage,
 };
 use fanpipe_net::{Address, Attachment, Endpoint, Watch};
-use fanpipe_protocol::{Jobs, Queue, Room, Verdict};
+use fanpipe_protocol::{JobId, Jobs, Queue, Room, Verdict};
 
 use crate::config::Kind;
 use crate::destination::Destination;
+use crate::subscribers::queue::Origin;
 
 pub struct Outbound {
     pump: Pump,
@@ -76,9 +77,23 @@ impl Outbound {
         self.readers.output.waiting().is_none()
     }
 
-    /// How many messages have left the outbox and wait for a ZeroMQ reader.
+    /// How many published messages no reader has been given.
     pub fn unsent(&self) -> u64 {
-        self.readers.status().queued.messages
+        self.outbox.0.outbox().load().messages + self.readers.status().queued.messages
+    }
+
+    /// Removes those messages, oldest first.
+    pub fn take_unsent(&mut self) -> Vec<Jobs> {
+        let Readers { output, taken, .. } = &mut self.readers;
+        // Earlier outcomes are those of messages that a reader has had.
+        while output.poll_feedback().is_some() {}
+        output.cancel(JobId::default().run, u64::MAX);
+        let mut unsent = Vec::new();
+        while let Some(Feedback::Outcome(outcome)) = output.poll_feedback() {
+            unsent.push(outcome.jobs);
+        }
+        unsent.extend(taken.drain().chain(self.outbox.0.outbox().drain()));
+        unsent
     }
 }
 
@@ -117,7 +132,7 @@ impl Readers {
         let is_web_turn = self.is_web_turn;
         self.is_web_turn = !is_web_turn;
         if !self.outside_is_ready() || (is_web_turn && self.destination.wants_more()) {
-            self.destination.deliver(&job.batch);
+            self.destination.deliver(job.batch.clone(), Origin::Web);
             self.delivered = Some(job);
             return Ok(());
         }
@@ -136,7 +151,7 @@ impl Stage for Readers {
             if self.destination.config.kind == Kind::Queue {
                 self.choose_reader(jobs, now)?;
             } else {
-                self.destination.deliver(&jobs.batch);
+                self.destination.deliver(jobs.batch.clone(), Origin::Web);
                 self.output.put(jobs, now)?;
             }
         }
@@ -146,7 +161,7 @@ impl Stage for Readers {
         // message must not wait for them while the web subscriber is ready.
         if let Some(job) = self.unsent.take_if(|_| self.destination.wants_more()) {
             self.output.cancel(job.id.run, u64::MAX);
-            self.destination.deliver(&job.batch);
+            self.destination.deliver(job.batch.clone(), Origin::Web);
         }
         Ok(())
     }

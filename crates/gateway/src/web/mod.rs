@@ -2,6 +2,7 @@
 
 mod page;
 mod routes;
+mod subscribe;
 
 use std::sync::Arc;
 

@@ -1,27 +1,20 @@
 //! The HTTP handlers and their errors. A POST publishes, and a GET subscribes.
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
-use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use bytes::Bytes;
 use fanpipe_web::{Client, Limits, Message, Upgrade, error_response, error_text};
-use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::config::Kind;
+use super::subscribe;
 use crate::destination::{Destination, RequestError};
 use crate::factory::{Body, Properties};
-use crate::mailbox;
-
-/// How long a dropped event stream may take to finish the event that it is writing.
-const LAST_EVENT: Duration = Duration::from_secs(3);
+use crate::subscribers::EventId;
 
 type Parameters = Query<Vec<(String, String)>>;
 
@@ -78,33 +71,27 @@ pub async fn subscribe(
     Path(id): Path<String>,
     parameters: Parameters,
     method: Method,
+    headers: HeaderMap,
     Extension(client): Extension<Client>,
     upgrade: Option<Upgrade>,
 ) -> Result<Response, RequestError> {
     let (destination, properties) = (state.find(&id)?, properties(parameters)?);
+    let (topic, last_read) = (properties.topic.clone(), last_event_id(&headers));
     if method == Method::HEAD {
-        // Even a brief subscription would make a queue fetch messages from its senders.
-        destination.check_subscriber(&properties.topic)?;
-        return Ok(event_stream(stream::empty(), state.limits));
+        destination.check_subscriber(&topic, last_read)?;
+        return Ok(subscribe::headers_only(state.limits));
     }
-    let grace = if upgrade.is_some() { Duration::ZERO } else { LAST_EVENT };
-    let events = events(&destination, &properties.topic, &client, grace);
-    let Some(upgrade) = upgrade else { return Ok(event_stream(events?, state.limits)) };
-    let events = match events {
-        // The WebSocket is still of use for publishing.
-        Err(RequestError::CannotSubscribe) => stream::pending().right_stream(),
-        // The end of the events would close it as if all were well, but they end only for a
-        // subscriber that is dropped.
-        events => events?.chain(stream::pending()).left_stream(),
+    let Some(upgrade) = upgrade else {
+        return subscribe::event_stream(&destination, &topic, &client, last_read, state.limits);
     };
-    Ok(upgrade.serve(events, move |message| {
+    subscribe::web_socket(&Arc::clone(&destination), &topic, &client, upgrade, move |message| {
         let body = match message {
             Message::Text(text) => Body::from_json(text.as_bytes()).map_err(RequestError::from),
             Message::Binary(bytes) => Ok(Body::Bytes(bytes)),
         };
         let published = body.and_then(|body| destination.publish(&properties, body));
         published.err().map(|error| websocket_error(&error))
-    }))
+    })
 }
 
 pub async fn unknown_path() -> RequestError {
@@ -129,38 +116,9 @@ pub async fn unknown_method() -> Response {
     error_response(StatusCode::METHOD_NOT_ALLOWED, "POST publishes, and GET subscribes")
 }
 
-/// Subscribes `client` for as long as the returned stream lives. If it is dropped for being slow,
-/// it is disconnected after `grace`.
-fn events(
-    destination: &Arc<Destination>,
-    topic: &str,
-    client: &Client,
-    grace: Duration,
-) -> Result<impl Stream<Item = mailbox::Event> + use<>, RequestError> {
-    let subscription = destination.subscribe(topic)?;
-    let mailbox = Arc::clone(&subscription.mailbox);
-    match destination.config.kind {
-        Kind::Queue => client.track_reading(),
-        Kind::Topic => client.disconnect_when(async move {
-            mailbox.closed().await;
-            tokio::time::sleep(grace).await;
-        }),
-    }
-    Ok(stream::unfold(subscription, async |subscription| {
-        Some((subscription.next().await?, subscription))
-    }))
-}
-
-fn event_stream(
-    events: impl Stream<Item = mailbox::Event> + Send + 'static,
-    limits: Limits,
-) -> Response {
-    let events = events.map(|event| Event::default().data(event.as_str()));
-    // Some clients show nothing, not even the headers, before the first bytes.
-    let events = stream::once(async { Event::default().comment("subscribed") }).chain(events);
-    Sse::new(events.map(Ok::<_, Infallible>))
-        .keep_alive(KeepAlive::new().interval(limits.keep_alive()))
-        .into_response()
+fn last_event_id(headers: &HeaderMap) -> Option<EventId> {
+    let id = headers.get("last-event-id").filter(|id| !id.is_empty())?;
+    Some(EventId::parse(id.to_str().unwrap_or_default()))
 }
 
 fn properties(Query(parameters): Parameters) -> Result<Properties, RequestError> {

@@ -1,16 +1,11 @@
-//! The events that wait for one web subscriber.
+//! The events that wait for one subscriber of a topic.
 
-use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
 
-use axum::extract::ws::Utf8Bytes;
 use tokio::sync::Notify;
 
-/// An event is one line of JSON. All subscribers share one copy of it.
-pub type Event = Utf8Bytes;
-
-/// An estimate of the bytes of memory that an event needs in addition to its text.
-const OVERHEAD: usize = 200;
+use super::Event;
+use super::line::{Line, Size};
 
 #[derive(Default)]
 pub struct Mailbox {
@@ -22,25 +17,24 @@ pub struct Mailbox {
 
 #[derive(Default)]
 struct Contents {
-    events: VecDeque<Event>,
-    weight: usize,
+    events: Line<Event>,
     is_closed: bool,
+}
+
+impl Size for Event {
+    fn size(&self) -> usize {
+        self.text.len()
+    }
 }
 
 impl Mailbox {
     /// The approximate memory that the waiting events take, in bytes.
     pub fn weight(&self) -> usize {
-        self.lock().weight
-    }
-
-    pub fn len(&self) -> usize {
-        self.lock().events.len()
+        self.lock().events.weight()
     }
 
     pub fn push(&self, event: Event) {
-        let mut contents = self.lock();
-        contents.weight += event.len() + OVERHEAD;
-        contents.events.push_back(event);
+        self.lock().events.push_back(event);
         self.changed.notify_waiters();
     }
 
@@ -50,17 +44,13 @@ impl Mailbox {
         self.changed.notify_waiters();
     }
 
-    pub fn pop(&self) -> Option<Event> {
-        let mut contents = self.lock();
-        contents.events.pop_front().inspect(|event| contents.weight -= event.len() + OVERHEAD)
-    }
-
     /// Waits for the next event. Returns `None` once the mailbox is closed.
     pub async fn next(&self) -> Option<Event> {
         loop {
             // Register for notification before looking, so that no change is missed.
             let changed = self.changed.notified();
-            match self.pop() {
+            let event = self.lock().events.pop_front();
+            match event {
                 None if !self.lock().is_closed => changed.await,
                 event => return event,
             }
