@@ -25,15 +25,15 @@ use_node_packages() {
     PATH=$root/tests/peers/node_modules/.bin:$PATH
 }
 
-# Debian's package is only unpacked, because installing it would start a service. The package in
-# conda-forge lacks promtool.
-use_prometheus() {
-    local folder=$root/target/prometheus
-    if [[ ! -x $folder/usr/bin/promtool ]]; then
+# Puts the programs of a Debian package on PATH. It is only unpacked, because installing it would
+# start a service.
+use_debian_package() {
+    local folder=$root/target/$1
+    if [[ ! -f $folder/unpacked ]]; then
         mkdir -p "$folder"
-        (cd "$folder" && apt-get download -qq prometheus && dpkg-deb -x prometheus_*.deb . && rm ./*.deb)
+        (cd "$folder" && apt-get download -qq "$1" && dpkg-deb -x "$1"_*.deb . && rm ./*.deb && touch unpacked)
     fi
-    PATH=$folder/usr/bin:$PATH
+    PATH=$folder/usr/bin:$folder/usr/sbin:$PATH
 }
 
 require_micromamba() {

@@ -3,6 +3,7 @@
 mod browser;
 mod gateway;
 mod map;
+mod nginx;
 mod parallel;
 mod persistent;
 mod prometheus;
