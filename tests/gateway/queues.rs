@@ -158,3 +158,21 @@ fn a_stopped_gateway_does_not_hide_what_a_stuck_reader_has_missed() {
     reader.recv_bytes(0).unwrap();
     gateway.tool.interrupt().exits(1).logs("too slow");
 }
+
+#[test]
+fn a_sender_that_already_waits_is_not_dialled_at_the_start() {
+    let port = free_port();
+    let sender = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    sender.set_nonblocking(true).unwrap();
+    let gateway = Gateway::start(destination("queue", 0, port, ""), "");
+    gateway.tool.interrupt().exits(0);
+    assert!(sender.accept().is_err());
+
+    // An address that cannot be bound is still reported at the start.
+    gateway.scene.write("config.xml", destination("queue", 0, port, "").replace("localhost", "*"));
+    gateway
+        .scene
+        .run(format!("gateway config.xml --listen {}", free_port()))
+        .exits(2)
+        .logs("already in use");
+}

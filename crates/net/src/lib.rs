@@ -32,7 +32,7 @@ pub use ipc::remove_if_dead;
 pub use mode::Mode;
 pub use monitored::Connection;
 pub use options::{DEFAULT_HWM, Pattern, SocketLimits, SocketOptions};
-pub use port::Port;
+pub use port::{Port, check_endpoint};
 pub use ports::{Ports, Side};
 pub use security::credentials::CredentialFiles;
 pub use security::files::{generate_keys, read_secret};

@@ -116,7 +116,7 @@ fn bind_ipc(path: &str) -> anyhow::Result<Socket> {
 }
 
 /// Returns the socket, and the host as a number or `*`.
-fn bind_tcp(host: &str, port: u16) -> anyhow::Result<(Socket, String)> {
+pub(super) fn bind_tcp(host: &str, port: u16) -> anyhow::Result<(Socket, String)> {
     let open = |ip: IpAddr| {
         Socket::new(Domain::for_address((ip, port).into()), Type::STREAM, None)
             .map(|socket| (socket, ip))

@@ -497,6 +497,19 @@ impl Port {
     }
 }
 
+/// Reports what would keep a port from opening, as far as that is possible without meeting a peer.
+/// A socket that is opened only to be closed again could be sent messages, and would lose them.
+pub fn check_endpoint(endpoint: &Endpoint) -> anyhow::Result<()> {
+    let checked = match (endpoint, endpoint.address()) {
+        (_, Address::Ipc(path)) => socket2::SockAddr::unix(path).map(drop).map_err(Into::into),
+        (Endpoint::Connect(_), Address::Tcp { host, .. }) => crate::resolve(host).map(drop),
+        (Endpoint::Bind(_), address @ Address::Tcp { host, port }) => {
+            crate::listener::bind_tcp(host, *port).map(|_| credentials::warn_if_exposed(address))
+        }
+    };
+    checked.with_context(|| cannot_open(endpoint))
+}
+
 fn cannot_open(endpoint: &Endpoint) -> String {
     match endpoint {
         Endpoint::Bind(address) => format!("cannot bind {address}"),

@@ -8,7 +8,7 @@ use fanpipe_core::modes::{Drain, StockSource};
 use fanpipe_core::{
     Counts, Feedback, Halt, Pump, Settings, Sink, SinkStatus, Source, SourceConfig, Stage,
 };
-use fanpipe_net::{Attachment, Explainer, Watch};
+use fanpipe_net::{Attachment, Explainer, Watch, check_endpoint};
 use fanpipe_os::signals;
 use fanpipe_protocol::{Jobs, Load, Queue, Role, Room, Verdict};
 
@@ -63,9 +63,11 @@ impl<'a> Inbound<'a> {
             last_arrival: now,
             explainer: Explainer::default(),
         };
-        // A queue needs no input until it has a subscriber. The input is still opened here, and
-        // closed at once, so that a bad address is reported at start-up.
-        inbound.input = inbound.open_input()?.filter(|_| kind == Kind::Topic);
+        match (kind, &inbound.subscribers.destination.config.outside) {
+            // A queue needs no input until it has a subscriber, but a bad address is reported now.
+            (Kind::Queue, Some(endpoint)) => check_endpoint(endpoint)?,
+            _ => inbound.input = inbound.open_input()?,
+        }
         Ok(inbound)
     }
 
