@@ -142,7 +142,9 @@ class Firefox(Browser, FirefoxDriver):
             self.execute_script(script, int(dark), int(reduced_motion))
 
     def preload(self, source: str) -> None:
-        self.script.add_preload_script(f"() => {{ {source} }}")
+        self.script.add_preload_script(
+            f"() => {{ {source} }}", contexts=[self.current_window_handle]
+        )
 
     def console_errors(self) -> list[str]:
         return [entry.text for entry in self.log if entry.level == "error"]

@@ -1,6 +1,6 @@
 //! What the tests of pages share. `browser.py` drives the browsers.
 
-/// Makes a test in each browser for each named function of a script. The test calls
+/// Makes a test in each browser for each named part of a script, such as a function. It calls
 /// `$passes(function, browser)`, and is named like `room::invitation::firefox`.
 macro_rules! browser_tests {
     ($passes:ident: $($function:ident),* $(,)?) => {$(

@@ -1,5 +1,5 @@
 //! The gateway, as pyzmq and browsers see it. The assertions are in `gateway.py` and
-//! `gateway_page.py`.
+//! `gateway_page_*.py`.
 
 use crate::browser::browser_tests;
 use crate::script;
@@ -25,28 +25,19 @@ fn pyzmq_publishes_and_listens() {
 }
 
 /// The script starts the gateway itself, since it must also stop and restart it.
-fn passes(test: &str, browser: &str) {
+fn passes(group: &str, browser: &str) {
     let gateway = shlex::try_quote(env!("CARGO_BIN_EXE_fanpipe-gateway")).unwrap();
     let ports = [(); 6].map(|()| free_port().to_string()).join(" ");
     let script = script("tests/peers/gateway_page.py");
-    Scene::new().run(format!("{script} {test} {browser} {gateway} {ports}")).exits(0);
+    Scene::new().run(format!("{script} {group} {browser} {gateway} {ports}")).exits(0);
 }
 
 browser_tests! {
     passes:
-    the_list_holds_still_while_it_is_read,
-    the_choice_survives_a_request_for_the_token,
-    a_queue_is_only_taken_after_a_warning,
-    a_restart_never_leads_to_another_destination,
-    the_list_matches_the_controls,
-    it_reconnects_and_marks_the_gap,
-    publishing_shows_progress_and_its_outcome,
-    seven_tabs_can_watch_and_publish,
-    what_is_published_appears_as_text,
-    symbol_events_are_summarized,
-    a_raw_destination_takes_plain_text,
-    a_reload_keeps_the_choices,
-    it_suits_a_thumb_and_a_keyboard,
-    it_works_without_websockets,
-    a_script_publishes_over_a_websocket,
+    controls,
+    list,
+    messages,
+    queues,
+    screens,
+    status,
 }

@@ -1,7 +1,7 @@
 // The requests that the page makes of the gateway.
 
 /* global state */
-/* exported Failure, listDestinations, sendMessage, subscribe */
+/* exported Failure, listDestinations, sendMessage, isRefused, subscribe */
 
 const TIMEOUT_SECONDS = 10;
 
@@ -75,6 +75,18 @@ async function sendMessage({ id, topic, body, format }) {
 }
 
 /**
+ * Asks whether a subscription would be refused. This takes nothing from a queue.
+ * @param {string} id
+ * @param {string} topic
+ */
+async function isRefused(id, topic) {
+  return request(urlOf(id, topic), { method: "HEAD" }).then(
+    () => false,
+    () => true,
+  );
+}
+
+/**
  * Listens to a destination until the subscription ends. A WebSocket comes first, because an event
  * stream occupies one of the six connections that all tabs share. But a WebSocket does not tell why
  * it failed, so an event stream is tried next: it either gives the reason or works.
@@ -94,20 +106,15 @@ async function subscribe(id, topic, listener) {
  */
 function readWebSocket(url, { onOpen, onMessage, signal }) {
   const socket = new WebSocket(url.href.replace(/^http/, "ws"));
-  const leave = () => socket.close();
   let hasOpened = false;
-  signal.addEventListener("abort", leave);
+  signal.addEventListener("abort", () => socket.close());
   socket.onmessage = ({ data }) => onMessage(data);
   socket.onopen = () => {
     hasOpened = true;
+    state.lastEventId = "";
     onOpen();
   };
-  return new Promise((resolve) => {
-    socket.onclose = () => {
-      signal.removeEventListener("abort", leave);
-      resolve(hasOpened);
-    };
-  });
+  return new Promise((resolve) => (socket.onclose = () => resolve(hasOpened)));
 }
 
 /**
@@ -115,13 +122,21 @@ function readWebSocket(url, { onOpen, onMessage, signal }) {
  * @param {Listener} listener
  */
 async function readEventStream(url, { onOpen, onMessage, signal }) {
-  const { body } = await request(url, { signal });
+  const { body } = await request(url, { signal, headers: { "last-event-id": state.lastEventId } });
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   onOpen();
   let unread = "";
   for (let part; (part = (await reader?.read())?.value) !== undefined; ) {
-    const lines = (unread + part).split("\n");
-    unread = lines.pop() ?? "";
-    for (const line of lines) if (line.startsWith("data: ")) onMessage(line.slice("data: ".length));
+    const events = (unread + part).split("\n\n");
+    unread = events.pop() ?? "";
+    for (const event of events) {
+      const lines = event.split("\n");
+      /** @type {(name: string) => string | undefined} */
+      const field = (name) => lines.find((line) => line.startsWith(name))?.slice(name.length);
+      state.lastEventId = field("id: ") ?? state.lastEventId;
+      // The only named event says that some are missing, for which the list already has a mark.
+      const data = field("data: ");
+      if (data && !field("event: ")) onMessage(data);
+    }
   }
 }

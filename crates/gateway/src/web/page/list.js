@@ -1,50 +1,82 @@
-// The list of messages, which holds still while someone reads it.
+// The list of messages. It holds still while someone reads it, and it shows the newest messages
+// first when it cannot draw them all.
 
-/* global state, update, describeMessage, asText */
-/* exported element, create, renderList, showNewest */
+/* global state, update, chosen, matchesTopic, element, create, createRow */
+/* exported renderList, showNewest, counted */
 
-const MAX_SUMMARY_LENGTH = 400;
-const MAX_FIELD_LENGTH = 100_000;
-const MAX_FIELDS = 1000;
-
-/** @param {string} id */
-const element = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
+/** A row is slow to draw, so the rest wait for a later frame, if there is time for them then. */
+const ROWS_PER_FRAME = 20;
 
 const messages = element("messages");
-const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
 /** @type {Map<Entry, HTMLElement>} */
 const rows = new Map();
 
-/**
- * Strings become text nodes here, so nothing that a user wrote is ever read as HTML.
- * @param {string} tag
- * @param {string} className
- * @param {(Node | string)[]} children
- */
-function create(tag, className, ...children) {
-  const created = Object.assign(document.createElement(tag), className ? { className } : {});
-  created.append(...children);
-  return created;
-}
-
+/** @returns {number} How many of the list's messages have no row. */
 function renderList() {
-  if (!state.shown.length || !isBeingRead()) state.shown = [...state.entries];
+  const isHeld = state.shown.length > 0 && isBeingRead();
+  if (!isHeld) Object.assign(state, { shown: entriesToShow(), unseen: 0 });
   const shown = new Set(state.shown);
   for (const [entry, row] of rows) {
     if (shown.has(entry)) continue;
     row.remove();
     rows.delete(entry);
   }
-  for (const entry of shown) {
-    if (rows.has(entry)) continue;
-    const row = createRow(entry);
-    rows.set(entry, row);
-    messages.prepend(row);
+
+  const missing = (isHeld ? belowTheScreen() : state.shown).filter((entry) => !rows.has(entry));
+  for (const entry of missing.slice(0, ROWS_PER_FRAME)) rows.set(entry, createRow(entry));
+  if (missing.length > ROWS_PER_FRAME) update();
+  return placeRows();
+}
+
+/** The entries of the chosen topic, newest first. */
+function entriesToShow() {
+  const destination = chosen();
+  const topic = destination?.type === "topic" && destination.subscribe ? state.choices.topic : "";
+  const entries = state.entries.filter((each) => each.kind === "gap" || matchesTopic(each, topic));
+  // A gap is worth marking only after a message.
+  const isWorthShowing = (/** @type {Entry} */ { kind }, /** @type {number} */ at) =>
+    kind !== "gap" || (at > 0 && entries[at - 1].kind !== "gap");
+  return entries.filter(isWorthShowing).reverse();
+}
+
+/** The entries whose rows can be added without moving any that is being read. */
+function belowTheScreen() {
+  const { bottom } = messages.getBoundingClientRect();
+  const inSight = state.shown.map(
+    (entry) => (rows.get(entry)?.getBoundingClientRect().top ?? bottom) < bottom,
+  );
+  return state.shown.slice(inSight.lastIndexOf(true) + 1);
+}
+
+/** Puts the new rows in their places, with a note wherever some are missing, and counts those. */
+function placeRows() {
+  for (const note of messages.querySelectorAll(".skipped")) note.remove();
+  let next = messages.firstElementChild;
+  let [skipped, total] = [0, 0];
+  const noteSkipped = () => {
+    const text = `${counted(skipped)} skipped to keep up.`;
+    if (skipped) messages.insertBefore(create("li", "gap skipped", text), next);
+    [skipped, total] = [0, total + skipped];
+  };
+  for (const entry of state.shown) {
+    const row = rows.get(entry);
+    if (!row) {
+      if (entry.kind !== "gap") skipped += 1;
+      continue;
+    }
+    noteSkipped();
+    if (row === next) next = row.nextElementSibling;
+    else messages.insertBefore(row, next);
   }
-  const waiting = state.entryCount - (state.shown.at(-1)?.number ?? state.entryCount);
-  element("newest").hidden = !waiting;
-  element("newest").textContent = `↑ ${waiting.toLocaleString()} new`;
+  noteSkipped();
+  return total;
+}
+
+/** @param {number} count */
+function counted(count) {
+  const noun = chosen()?.type === "queue" ? "job" : "message";
+  return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 function isBeingRead() {
@@ -63,36 +95,3 @@ function showNewest() {
   messages.scrollTop = 0;
   update();
 }
-
-/** @param {Entry} entry */
-function createRow({ kind, text, time }) {
-  const stamp = create("time", "", clock.format(time));
-  if (kind === "gap") return create("li", kind, stamp, text);
-
-  /** @type {Description} */
-  const { tag, summary, fields } =
-    kind === "sent"
-      ? { tag: "sent", summary: text, fields: [["body", text]] }
-      : describeMessage(text, kind === "symbol");
-  const heading = create("summary", "", stamp);
-  if (tag) heading.append(create("span", "tag", shorten(tag, MAX_SUMMARY_LENGTH)));
-  heading.append(create("span", "summary", shorten(summary, MAX_SUMMARY_LENGTH)));
-  const details = create("details", "", heading);
-  // Few rows are ever unfolded, so their fields are made only then.
-  details.addEventListener("toggle", () => details.append(createFields(fields)), { once: true });
-  return create("li", kind, details);
-}
-
-/** @param {Description["fields"]} fields */
-function createFields(fields) {
-  const list = create("dl", "");
-  for (const [name, value] of fields.slice(0, MAX_FIELDS)) {
-    const text = shorten(asText(value, 2), MAX_FIELD_LENGTH);
-    list.append(create("dt", "", name), create("dd", "", text));
-  }
-  if (fields.length > MAX_FIELDS) list.append(create("dt", "", "…"), create("dd", ""));
-  return list;
-}
-
-/** @type {(text: string, length: number) => string} */
-const shorten = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);

@@ -1,18 +1,46 @@
 // What each control does.
 
-/* global state, update, restoreChoices, clearList, watch, stopWatching, publish */
+/* global state, update, restoreChoices, clearList, watch, publish */
 /* global element, showNewest, isWatching, chosen */
 
 /** The pause in typing after which the page subscribes to the new topic. */
 const TYPING_MS = 250;
+/** A second tap on a button within this time is part of a double tap. */
+const DOUBLE_TAP_MS = 500;
+
+/** @type {{target: EventTarget | null, timeStamp: number} | undefined} */
+let lastTap;
+
+/**
+ * Makes a double click, a double tap or a held key press a button once.
+ * @param {MouseEvent} event
+ */
+function ignoreRepeatedTap(event) {
+  const { target, timeStamp, detail } = event;
+  const isSoon = detail > 1 || timeStamp - (lastTap?.timeStamp ?? 0) < DOUBLE_TAP_MS;
+  if (target instanceof HTMLButtonElement && target === lastTap?.target && isSoon) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  lastTap = { target, timeStamp };
+}
+
+document.addEventListener("click", ignoreRepeatedTap, { capture: true });
+document.addEventListener("keydown", (event) => {
+  // A held key can wait longer than a double tap before it repeats.
+  if (event.repeat && event.key === "Enter" && lastTap) lastTap.timeStamp = event.timeStamp;
+}, { capture: true });
+// After an edit, the same button does something new.
+document.addEventListener("input", () => (lastTap = undefined));
 
 /** @param {string} topic */
 function chooseTopic(topic, delayMs = 0) {
   update({ choices: { topic } });
   // On a queue the topic only labels what is published.
   if (chosen()?.type === "queue") return;
-  watch({ delayMs });
-  clearList();
+  watch({ delayMs, cause: "Topic changed" });
+  // The list follows the topic even while it is being read.
+  update({ shown: [] });
 }
 
 element("destination").onchange = () => {
@@ -30,14 +58,13 @@ element("topics").onclick = ({ target }) => {
 
 element("watch").onclick = () => {
   update({ choices: { stopped: isWatching() } });
-  if (state.choices.stopped) stopWatching("stopped");
-  else watch();
+  watch();
 };
 element("take").onclick = () => watch({ mayTakeJobs: true });
 
-element("token").oninput = () => update({ choices: { token: element("token").value } });
 element("login").onsubmit = (event) => {
   event.preventDefault();
+  update({ choices: { token: element("token").value } });
   watch();
 };
 

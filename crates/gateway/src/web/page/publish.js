@@ -1,7 +1,6 @@
 // Publishes the message in the form, and says what became of it.
 
-/* global state, update, chosen, chosenFormat, addEntry, Failure, sendMessage */
-/* global watch, stopWatching */
+/* global state, update, chosen, chosenFormat, addEntry, Failure, sendMessage, watch */
 /* exported publish */
 
 async function publish() {
@@ -9,7 +8,7 @@ async function publish() {
   if (!destination?.publish || state.isPublishing) return;
   const { id, type, factory } = destination;
   const { topic, body } = state.choices;
-  const list = state.entries;
+  const [format, list, time] = [chosenFormat(), state.entries, new Date().toLocaleTimeString()];
   // A raw message has no topic, so the filter applies to its body.
   const isRaw = factory === "raw";
   const passesFilter = !isRaw || body.startsWith(topic);
@@ -17,18 +16,19 @@ async function publish() {
 
   update({ isPublishing: true, outcome: { tone: "plain", text: `Publishing to ${id}…` } });
   try {
-    await sendMessage({ id, topic: isRaw ? "" : topic, body, format: chosenFormat() });
-    const text = `Published to ${id} at ${new Date().toLocaleTimeString()}.`;
-    update({ outcome: { tone: "good", text } });
-    // If the controls have changed meanwhile, the list is now another destination's or topic's.
-    if (!comesBack && state.entries === list) addEntry("sent", body);
-    if (state.phase === "needs-token") watch();
+    await sendMessage({ id, topic: isRaw ? "" : topic, body, format });
+    update({ outcome: { tone: "good", text: `Published to ${id} at ${time}.` } });
+    // If the controls have changed meanwhile, the list is now another destination's.
+    if (!comesBack && state.entries === list) addEntry("sent", body, { topic, format });
   } catch (error) {
     const { status, message } = Failure.from(error);
-    const fate = status ? `Not published to ${id}.` : `The message may not have reached ${id}.`;
-    // A problem with the token is told in the status line, which changes once it is solved.
-    update({ outcome: { tone: "bad", text: status === 401 ? fate : `${fate} ${message}` } });
-    if (status === 401) stopWatching("needs-token", message);
+    // The status line tells of an outage or a bad token, because it changes once they are over.
+    // A proxy gives 502 or 504 when it does not know what the gateway did.
+    const text = [undefined, 502, 504].includes(status)
+      ? `The message of ${time} got no answer, and may not have reached ${id}.`
+      : `Not published to ${id} at ${time}.${status === 401 ? "" : ` ${message}`}`;
+    update({ outcome: { tone: "bad", text } });
+    if (status === 401) watch();
   } finally {
     update({ isPublishing: false });
   }

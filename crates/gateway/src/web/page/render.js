@@ -1,6 +1,6 @@
 // Makes the page match the state.
 
-/* global MAX_ENTRIES, state, chosen, chosenFormat, element, create, renderList */
+/* global MAX_ENTRIES, state, chosen, chosenFormat, element, create, renderList, counted */
 /* exported render, isWatching */
 
 function render() {
@@ -19,15 +19,17 @@ function render() {
   renderTopics(canFilter ? destination.topics : []);
 
   renderNotice("status", describePhase());
+  element("status").dataset.phase = phase;
   set("watch", "hidden", !destination?.subscribe || phase.startsWith("needs-"));
   set("watch", "textContent", isWatching() ? "Stop" : "Watch");
-  set("token", "value", choices.token);
   const asksForToken = phase === "needs-token" && element("login").hidden;
   set("login", "hidden", phase !== "needs-token");
   set("warning", "hidden", phase !== "needs-consent");
   set("limit", "textContent", String(MAX_ENTRIES));
 
-  renderList();
+  set("shortfall", "textContent", describeShortfall(renderList()));
+  set("newest", "hidden", !state.unseen);
+  set("newest", "textContent", `↑ ${state.unseen.toLocaleString()} new`);
   set("empty", "hidden", state.shown.length > 0 || !["live", "publish-only"].includes(phase));
   set("empty", "textContent", phase === "live" ? "No messages yet." : "Nothing sent yet.");
 
@@ -38,12 +40,26 @@ function render() {
   element("publish").setAttribute("aria-disabled", String(state.isPublishing));
   renderNotice("outcome", state.outcome);
 
-  if (asksForToken) element("token").focus();
+  // The question can come at any time, and what someone is typing must not end up in the token.
+  if (asksForToken && !hadFocus?.matches("textarea, input")) element("token").focus();
   else if (hadFocus?.closest("[hidden]")) element("messages").focus();
 }
 
 function isWatching() {
-  return ["connecting", "live", "retrying"].includes(state.phase);
+  return !state.choices.stopped && ["connecting", "live", "retrying"].includes(state.phase);
+}
+
+/**
+ * Says what the list lacks. That matters most on a queue, whose jobs no other program gets.
+ * @param {number} skipped
+ */
+function describeShortfall(skipped) {
+  const lost = chosen()?.type === "queue" ? state.dropped : 0;
+  const sentences = [
+    skipped && `${counted(skipped)} skipped to keep up.`,
+    lost && `${counted(lost)} taken and gone for good: the page keeps only the latest.`,
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
 
 /** @returns {Notice} */

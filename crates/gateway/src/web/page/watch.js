@@ -1,73 +1,111 @@
-// Keeps the subscription in step with the controls, and renews it when it breaks.
+// Keeps the subscription in step with the controls, and the status in step with the gateway.
 
-/* global state, update, chosen, addEntry, Failure, listDestinations, subscribe */
-/* exported watch, stopWatching */
+/* global state, update, pause, chosen, addEntry */
+/* global Failure, listDestinations, isRefused, subscribe */
+/* exported watch */
 
-const RETRY_MS = 1000;
+/** How often the page asks after the gateway while it has no subscription, and while it has one. */
+const [CHECK_MS, LIVE_CHECK_MS] = [1000, 5000];
 
 let watching = new AbortController();
 
 /**
- * Ends the subscription, if there is one.
- * @param {Phase} phase
+ * Starts again with whatever the controls name, and goes on until the next call. Even with nothing
+ * to watch it keeps asking the gateway, so that an outage shows and an error does not outlast its
+ * cause.
+ * @param {{mayTakeJobs?: boolean, delayMs?: number, cause?: string}} options
  */
-function stopWatching(phase, problem = "") {
+async function watch({ mayTakeJobs = false, delayMs = 0, cause = "Stopped watching" } = {}) {
   watching.abort();
-  if (state.phase === "live" && state.entries.length) {
-    addEntry("gap", "Stopped watching. Messages may be missing here.");
+  leave("connecting", cause);
+  // A queue's jobs must not be missed, but what a topic had while nobody watched is of no interest.
+  if (chosen()?.type !== "queue") update({ lastEventId: "" });
+  const { signal } = (watching = new AbortController());
+  for (;;) {
+    if (delayMs) await pause(delayMs);
+    try {
+      await watchOnce(mayTakeJobs, signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      const { status = 500, message } = Failure.from(error);
+      const phase = status === 401 ? "needs-token" : status < 500 ? "refused" : "retrying";
+      leave(phase, "Connection lost", message);
+    }
+    // Consent covers one attempt, since nobody may be looking when a later one succeeds.
+    mayTakeJobs = false;
+    delayMs = CHECK_MS;
   }
+}
+
+/**
+ * Goes on to another phase. If that ends a subscription, the list gets a mark with the cause.
+ * @param {Phase} phase
+ * @param {string} cause
+ */
+function leave(phase, cause, problem = "") {
+  if (state.phase === "live") addEntry("gap", `${cause}. Messages may be missing here.`);
   update({ phase, problem });
 }
 
 /**
- * Watches whatever the controls name, until that takes something that only the user can do.
- * @param {{mayTakeJobs?: boolean, delayMs?: number}} options
- */
-async function watch({ mayTakeJobs = false, delayMs = 0 } = {}) {
-  stopWatching("connecting");
-  const { signal } = (watching = new AbortController());
-  for (;;) {
-    if (delayMs) await new Promise((resolve) => setTimeout(resolve, delayMs));
-    try {
-      return stopWatching(await watchOnce(mayTakeJobs, signal));
-    } catch (error) {
-      if (signal.aborted) return;
-      const { status, message } = Failure.from(error);
-      if (status === 401) return stopWatching("needs-token", message);
-      if (status && status < 500) return stopWatching("refused", message);
-      if (state.phase === "live") addEntry("gap", "Connection lost. Messages may be missing here.");
-      update({ phase: "retrying", problem: message });
-    }
-    // Consent covers one attempt, since nobody may be looking when a later one succeeds.
-    mayTakeJobs = false;
-    delayMs = RETRY_MS;
-  }
-}
-
-/**
- * Returns the reason if there is nothing to watch. Otherwise it watches, and throws when that ends.
+ * Returns if there is nothing to watch. Otherwise it watches, and throws when that ends.
  * @param {boolean} mayTakeJobs
  * @param {AbortSignal} signal
- * @returns {Promise<Phase>}
  */
 async function watchOnce(mayTakeJobs, signal) {
   signal.throwIfAborted();
   // The list is read every time, because after a restart a topic's name may belong to a queue.
   const destinations = await listDestinations();
   signal.throwIfAborted();
-  const id = state.choices.destination || destinations[0].id;
-  update({ destinations, choices: { destination: id } });
+  if (!state.choices.destination) update({ choices: { destination: destinations[0].id } });
+  update({ destinations });
+  // What became of a message before an outage is worth keeping, but it is no longer news.
+  if (state.phase === "retrying" && state.outcome) state.outcome.tone = "plain";
 
-  const destination = chosen();
+  const [id, destination] = [state.choices.destination, chosen()];
   if (!destination) throw new Failure(`The gateway does not serve ${id}.`);
-  if (!destination.subscribe) return "publish-only";
-  if (state.choices.stopped) return "stopped";
-  if (destination.type === "queue" && !mayTakeJobs) return "needs-consent";
+  if (!destination.subscribe) return update({ phase: "publish-only" });
+  if (state.choices.stopped) return update({ phase: "stopped" });
+  const topic = destination.type === "queue" ? "" : state.choices.topic;
+  if (state.phase === "refused" && (await isRefused(id, topic))) return;
+  signal.throwIfAborted();
+  if (destination.type === "queue" && !mayTakeJobs) return update({ phase: "needs-consent" });
+  await listen(destination, topic, signal);
+}
 
-  await subscribe(id, destination.type === "queue" ? "" : state.choices.topic, {
-    onOpen: () => update({ phase: "live" }),
-    onMessage: (json) => addEntry(destination.factory === "symbol" ? "symbol" : "received", json),
-    signal,
-  });
-  throw new Failure("The connection was lost.");
+/**
+ * Adds what arrives to the list, and throws when the subscription ends.
+ * @param {Destination} destination
+ * @param {string} topic
+ * @param {AbortSignal} signal
+ */
+async function listen({ id, factory }, topic, signal) {
+  const subscription = new AbortController();
+  const end = () => subscription.abort();
+  signal.addEventListener("abort", end);
+  try {
+    const reading = subscribe(id, topic, {
+      onOpen: () => update({ phase: "live" }),
+      onMessage: (json) => addEntry(factory === "symbol" ? "symbol" : "received", json, { topic }),
+      signal: subscription.signal,
+    });
+    await Promise.race([reading, checkUntilGone(subscription.signal)]);
+    throw new Failure("The connection was lost.");
+  } finally {
+    signal.removeEventListener("abort", end);
+    end();
+  }
+}
+
+/**
+ * Throws once the gateway does not answer. A subscription alone would just fall silent if the
+ * gateway hung or the network went away.
+ * @param {AbortSignal} signal
+ */
+async function checkUntilGone(signal) {
+  for (;;) {
+    await pause(LIVE_CHECK_MS);
+    signal.throwIfAborted();
+    await listDestinations();
+  }
 }
