@@ -51,3 +51,10 @@ def check_short_screens_show_publish() -> None:
         page.resize(size)
         assert all(map(is_in_view, ["#body", "#publish", "#status"])), size
         assert size[1] < 300 or all(map(is_in_view, ["#destination", "#take", "#outcome"])), size
+
+    page.resize(PHONE)
+    choose("Chat", "Watching Chat")
+    page.find("#topic").click()
+    for size in (320, 240), (844, 170):
+        page.resize(size)
+        assert is_in_view("#topic"), size
