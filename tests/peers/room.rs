@@ -18,12 +18,13 @@ fn passes(test: &str, browser: &str) {
 browser_tests! {
     passes:
     invitation,
+    joining,
     attending,
+    fates,
     modes,
     hostile,
     crowd,
-    wrong_links,
+    removal,
     double_taps,
-    refusal,
-    landscape,
+    small_screens,
 }

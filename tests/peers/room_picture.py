@@ -6,6 +6,7 @@ from io import BytesIO
 from browser import browser
 from PIL import Image
 from room_attendee import Attendee
+from room_gestures import speed_up
 
 join_link, teacher_link, path = sys.argv[1:]
 # How long each attendee takes over a job. The last one finishes none, and then crashes.
@@ -24,9 +25,7 @@ with browser("chromium", (1280, 720)) as projector:
     projector.get(teacher_link)
     attendees = {name: Attendee(join_link, name, seconds) for name, seconds in PACES.items()}
     projector.wait_for_text("#headcount", str(len(PACES)))
-    for rate in (2, 3, 5):
-        projector.find("#faster").click()
-        projector.wait_for_text("#rate", f"{rate} a second")
+    speed_up(projector, 5)
     projector.find("#flow").click()
 
     def await_done(count: int) -> None:
@@ -35,9 +34,9 @@ with browser("chromium", (1280, 720)) as projector:
     await_done(35)
     attendees["unlucky"].send(type="crash")
     await_done(75)
-    attendees["chatty"].send(type="send", text="Hello from the back row")
+    attendees["chatty"].say("Hello from the back row")
     await_done(80)
-    attendees["keen"].send(type="send", text="Who gets this one?")
+    attendees["keen"].say("Who gets this one?")
     await_done(84)
     picture = Image.open(BytesIO(projector.get_screenshot_as_png()))
     # A palette makes the file several times smaller.

@@ -6,20 +6,21 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::person::{Job, Person};
+use super::ledger::{Deal, Job, Party};
 use super::session::Session;
 use super::state::{Classroom, PersonId, Refusal, SharedClassroom};
 
 /// The page is sent this many jobs of a pile.
 const PILE_SHOWN: usize = 12;
 
+/// A page begins with `Hello`. No request does a second thing if it is repeated.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Request {
+    Hello { token: String },
     Join { name: String },
-    Resume { token: String },
     Done { job: u64 },
-    Send { text: String },
+    Send { text: String, key: String },
     Crash,
     Restart,
     Leave,
@@ -27,22 +28,26 @@ pub enum Request {
 
 pub struct Attendee {
     room: Arc<SharedClassroom>,
+    /// The browser's secret, by which all its tabs and connections are the same person.
+    token: Option<String>,
+    /// The person that this page has last shown.
     person: Option<PersonId>,
-    /// What the page must be told before its next state.
-    notice: Option<Value>,
 }
 
 impl Attendee {
     pub fn new(room: Arc<SharedClassroom>) -> Self {
-        Self { room, person: None, notice: None }
+        Self { room, token: None, person: None }
     }
 
-    fn attach(&mut self, room: &mut Classroom, id: PersonId) {
-        if let Some(person) = room.people.get_mut(&id) {
-            person.pages += 1;
-            self.person = Some(id);
-            self.notice = Some(json!({"type": "welcome", "token": person.token}));
+    /// Finds the person with this page's token, who may have joined from another page.
+    fn identify(&mut self, room: &mut Classroom) -> Option<PersonId> {
+        if let Some(id) = self.person.filter(|id| room.people.contains_key(id)) {
+            return Some(id);
         }
+        let id = room.with_token(self.token.as_ref()?)?;
+        room.people.get_mut(&id)?.pages += 1;
+        self.person = Some(id);
+        self.person
     }
 }
 
@@ -54,38 +59,28 @@ impl Session for Attendee {
     fn handle(&mut self, request: Request) -> Result<(), Refusal> {
         let shared = Arc::clone(&self.room);
         let (mut room, now) = (shared.lock(), Instant::now());
-        match (request, self.person) {
+        match (request, self.identify(&mut room)) {
+            (Request::Hello { token }, None) => self.token = Some(token),
             (Request::Join { name }, None) => {
-                let id = room.join(&name, now)?;
-                self.attach(&mut room, id);
+                room.join(&name, self.token.as_ref().ok_or("Reload the page.")?, now)?;
             }
-            (Request::Resume { token }, None) => match room.with_token(&token) {
-                Some(id) => self.attach(&mut room, id),
-                None => self.notice = Some(json!({"type": "unknown"})),
-            },
-            (Request::Join { .. } | Request::Resume { .. }, _) => {
-                return Err("You have joined already.");
-            }
+            (Request::Hello { .. } | Request::Join { .. }, Some(_)) | (Request::Leave, None) => {}
             (_, None) => return Err("Join the room first."),
-            (Request::Done { job }, Some(id)) => room.finish(id, job),
-            (Request::Send { text }, Some(id)) => room.send(id, &text, now)?,
+            (Request::Done { job }, Some(id)) => room.ledger.finish(Party::Person(id), job),
+            (Request::Send { text, key }, Some(id)) => room.send(id, &text, key, now)?,
             (Request::Crash, Some(id)) => room.crash(id),
             (Request::Restart, Some(id)) => room.restart(id),
-            (Request::Leave, Some(id)) => {
-                room.remove(id);
-                (self.person, self.notice) =
-                    (None, Some(json!({"type": "gone", "removed": false})));
-            }
+            (Request::Leave, Some(id)) => room.leave(id),
         }
         Ok(())
     }
 
     fn view(&mut self) -> Option<Value> {
-        self.notice.take().or_else(|| {
-            let room = self.room.lock();
-            let state = room.people.get(&self.person?).map(|person| state(&room, person));
-            self.person.take_if(|_| state.is_none());
-            state.or(Some(json!({"type": "gone", "removed": true})))
+        let shared = Arc::clone(&self.room);
+        let mut room = shared.lock();
+        Some(match self.identify(&mut room) {
+            Some(id) => state(&room, id),
+            None => json!({"type": "outside", "removed": room.was_removed(self.token.as_ref()?)}),
         })
     }
 }
@@ -100,22 +95,32 @@ impl Drop for Attendee {
     }
 }
 
-fn state(room: &Classroom, person @ Person { work, .. }: &Person) -> Value {
-    let job = |job: &Job| json!({"id": job.id, "from": job.from, "from_name": job.from_name, "text": job.text});
+fn state(room @ Classroom { ledger, .. }: &Classroom, id: PersonId) -> Value {
+    let (person, me) = (&room.people[&id], Party::Person(id));
+    let account = ledger.account(me);
+    let mut held = ledger.held_by(me).map(|(&Deal { id, from, .. }, job)| {
+        json!({"id": id, "from": room.tag(from), "from_name": room.name(from), "text": job.text})
+    });
+    let message = |job: &Job| {
+        let to = job.last_deal.map(|it| json!({"tag": room.tag(it.to), "name": room.name(it.to)}));
+        json!({"text": job.text, "fate": job.fate.word(), "to": to})
+    };
     json!({
         "type": "state",
-        "tag": person.tag.to_string(),
+        "tag": room.tag(me),
         "name": person.name,
         "mode": room.setup.mode.to_string(),
         "mark": room.setup.mark,
         "round": room.setup.round,
         "crashed": person.is_crashed,
-        "hand": work.jobs.front().map(job),
-        "pile": Vec::from_iter(work.jobs.iter().skip(1).take(PILE_SHOWN).map(job)),
-        "pile_size": person.pile_size(),
-        "done": work.done,
-        "lost": work.lost,
-        "sent": work.outbox.sent,
-        "last_crash": work.last_crash.map(|it| json!({"lost": it.lost, "returned": it.returned})),
+        "hand": held.next(),
+        "pile": Vec::from_iter(held.take(PILE_SHOWN)),
+        "pile_size": account.pile_size(),
+        "done": account.done,
+        "lost": account.lost,
+        "sent": account.sent,
+        "messages": Vec::from_iter(ledger.latest_from(me).map(message)),
+        "last_key": person.last_message.as_ref().map(|(_, key)| key),
+        "last_crash": account.last_crash.map(|it| json!({"lost": it.lost, "returned": it.returned})),
     })
 }

@@ -33,7 +33,7 @@ pub fn all(room: &Classroom) -> Vec<(&'static str, String)> {
     vec![
         ("the device", format!("fanpipe-device {}", device_flags(room.setup)).trim_end().into()),
         ("the flow", counter("job", flow_interval(room))),
-        ("a flood", format!("{} -n {}", counter("flood", FLOOD_INTERVAL), room.flood_size())),
+        ("the flood", counter("flood", FLOOD_INTERVAL)),
         ("each person", format!("fanpipe-consumer {receiver}--delay 3s")),
         ("a message", format!("fanpipe-producer {sender} --message hello")),
         ("a crash", "kill -KILL PID".into()),

@@ -46,18 +46,20 @@ impl Device {
         Ok(device)
     }
 
-    pub fn advance(&mut self, now: Instant) -> anyhow::Result<()> {
+    /// Returns whether it has reported again.
+    pub fn advance(&mut self, now: Instant) -> anyhow::Result<bool> {
         self.process.poll(now)?;
         ensure!(self.process.is_running, "the room's device has stopped");
+        let mut has_reported = false;
         for event in self.listener.listen(now)? {
             match event {
                 ListenerEvent::Local(report) if report.pid == self.process.pid() => {
-                    self.report = report
+                    (self.report, has_reported) = (report, true)
                 }
                 _ => {}
             }
         }
-        Ok(())
+        Ok(has_reported)
     }
 
     /// How many consumers are connected to it.

@@ -75,7 +75,7 @@ impl Links {
 }
 
 /// 128 random bits, in hex.
-pub fn secret() -> String {
+fn secret() -> String {
     format!("{:016x}{:016x}", random_id(), random_id())
 }
 

@@ -5,11 +5,13 @@
 //! ```
 //!
 //! The `Classroom` is plain data behind a lock. The web thread changes it as people ask, and the
-//! `Pipeline` makes its ZeroMQ sockets match it. Only the device decides who gets a job.
+//! `Pipeline` makes its ZeroMQ sockets match it. Only the device decides who gets a job, and the
+//! `Ledger` in the `Classroom` records what becomes of each.
 
 mod attendee;
 mod commands;
 mod device;
+mod ledger;
 mod links;
 mod pages;
 mod person;
@@ -17,6 +19,7 @@ mod pipeline;
 mod session;
 mod state;
 mod teacher;
+mod typed;
 mod web;
 
 use std::io::{self, Write};

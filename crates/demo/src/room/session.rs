@@ -28,9 +28,33 @@ pub trait Session: Send + 'static {
     fn view(&mut self) -> Option<Value>;
 }
 
+/// A session, and how many requests it has carried out or refused.
+struct Conversation<S> {
+    session: S,
+    handled: u64,
+}
+
+impl<S: Session> Conversation<S> {
+    fn handle(&mut self, message: Message) -> Result<(), Refusal> {
+        self.handled += 1;
+        let request = match message {
+            Message::Text(text) => serde_json::from_str(&text).ok(),
+            Message::Binary(_) => None,
+        };
+        self.session.handle(request.ok_or("The room does not understand that request.")?)
+    }
+
+    /// The count tells the page which of its requests this view already reflects.
+    fn view(&mut self) -> Option<Value> {
+        let mut view = self.session.view()?;
+        view["handled"] = self.handled.into();
+        Some(view)
+    }
+}
+
 /// A page that reads slowly only misses views, since the next one is made when it has room.
 pub fn serve<S: Session>(upgrade: Upgrade, session: S) -> Response {
-    let session = Arc::new(Mutex::new(session));
+    let session = Arc::new(Mutex::new(Conversation { session, handled: 0 }));
     let views = stream::unfold((session.clone(), None), async |(session, mut shown)| {
         let since = Instant::now();
         let next = loop {
@@ -47,13 +71,7 @@ pub fn serve<S: Session>(upgrade: Upgrade, session: S) -> Response {
         Some((next, (session, shown)))
     });
     upgrade.serve(views, move |message| {
-        let request = match message {
-            Message::Text(text) => serde_json::from_str(&text).ok(),
-            Message::Binary(_) => None,
-        };
-        let result = request
-            .ok_or("The room does not understand that request.")
-            .and_then(|request| session.lock().expect("no holder panics").handle(request));
+        let result = session.lock().expect("no holder panics").handle(message);
         wake();
         result.err().map(|error| json!({"type": "error", "error": error}).to_string())
     })

@@ -9,14 +9,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::commands;
+use super::ledger::{Deal, Party};
 use super::links::Links;
-use super::person::{Outbox, Person};
-use super::pipeline::{FLOOD, FLOW};
 use super::session::Session;
-use super::state::{Classroom, Move, Refusal, Setup, SharedClassroom};
+use super::state::{Classroom, PersonId, Refusal, Setup, SharedClassroom};
 
 const RATES: RangeInclusive<f64> = 0.1..=50.0;
 const MARKS: RangeInclusive<u64> = 1..=1000;
+const MESSAGES_SHOWN: usize = 3;
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -24,7 +24,7 @@ pub enum Request {
     Flow { on: bool },
     Rate { per_second: f64 },
     Mark { mark: u64 },
-    Flood,
+    Flood { on: bool },
     Mode { mode: ModeName },
     Remove { tag: String },
     Reset,
@@ -75,7 +75,7 @@ impl Session for Teacher {
             Request::Flow { on } => room.is_flowing = on,
             Request::Rate { per_second } if RATES.contains(&per_second) => room.rate = per_second,
             Request::Rate { .. } => return Err("The rate is from 0.1 to 50 jobs a second."),
-            Request::Flood => room.traffic.flood_left += room.flood_size(),
+            Request::Flood { on } => room.is_flooding = on,
             Request::Remove { tag } => {
                 let id = tag.parse().ok().and_then(|tag| room.with_tag(tag));
                 room.remove(id.ok_or("Nobody has that tag.")?);
@@ -89,41 +89,71 @@ impl Session for Teacher {
     }
 }
 
-fn state(room @ Classroom { setup, traffic, .. }: &Classroom) -> Value {
-    let mut people = Vec::from_iter(room.people.values());
-    people.sort_by_key(|person| person.tag);
-    let senders = people.iter().filter(|person| person.work.outbox.sent > 0);
-    let producers =
-        [producer(FLOW, &traffic.flow, 0), producer(FLOOD, &traffic.flood, traffic.flood_left)]
-            .into_iter()
-            .chain(senders.map(|it| producer([&it.tag.to_string(), &it.name], &it.work.outbox, 0)));
-    let delivery = |Move { id, from, to, text }: &Move| json!({"id": id, "from": from, "to": to.to_string(), "text": text});
+fn state(room @ Classroom { setup, ledger, device_queue, .. }: &Classroom) -> Value {
+    let mut people = Vec::from_iter(room.people.keys().copied());
+    people.sort_by_key(|id| room.people[id].tag);
+    let senders = people.iter().map(|&id| Party::Person(id));
+    let senders = senders.filter(|&party| ledger.account(party).sent > 0);
+    let producers = [Party::Flow, Party::Flood].into_iter().chain(senders);
     let command = |(what, command)| json!({"what": what, "command": command});
+    let totals = ledger.totals();
+    // Jobs stay in socket buffers only while the device's queue is full.
+    let in_sockets = match *device_queue >= setup.mark {
+        true => totals.on_the_way.saturating_sub(*device_queue),
+        false => 0,
+    };
     json!({
         "type": "state",
         "mode": setup.mode.to_string(),
         "round": setup.round,
         "mark": setup.mark,
         "flow": room.is_flowing,
+        "flood": room.is_flooding,
         "rate": room.rate,
-        "producers": Vec::from_iter(producers),
-        "device": {"queue": traffic.device_queue, "in_sockets": traffic.in_sockets},
-        "people": Vec::from_iter(people.iter().copied().map(person)),
-        "done": traffic.done,
-        "lost": traffic.crashes.lost + traffic.lost_on_the_way,
-        "returned": traffic.crashes.returned,
-        "moves": Vec::from_iter(traffic.moves.iter().map(delivery)),
+        "producers": Vec::from_iter(producers.map(|party| producer(room, party))),
+        "device": {"queue": device_queue, "in_sockets": in_sockets},
+        "people": Vec::from_iter(people.iter().map(|&id| person(room, id))),
+        "sent": totals.sent,
+        "waiting": totals.queued + totals.on_the_way,
+        "held": totals.held,
+        "done": totals.done,
+        "lost": totals.lost,
+        "returned": totals.returned,
+        "moves": Vec::from_iter(ledger.deals().map(|deal| delivery(room, deal))),
+        "messages": messages(room),
         "commands": Vec::from_iter(commands::all(room).into_iter().map(command)),
     })
 }
 
-/// `unmade` counts the jobs that are still to be put into the outbox.
-fn producer([tag, name]: [&str; 2], outbox: &Outbox, unmade: u64) -> Value {
-    let unsent = outbox.unsent.len() as u64 + unmade;
-    json!({"tag": tag, "name": name, "queue": outbox.queue, "sent": outbox.sent, "unsent": unsent})
+fn delivery(room: &Classroom, deal: &Deal) -> Value {
+    json!({"id": deal.id, "from": room.tag(deal.from), "to": room.tag(deal.to)})
 }
 
-fn person(person @ Person { work, .. }: &Person) -> Value {
+/// The messages of the people in the room that were dealt last, with the newest last.
+fn messages(room: &Classroom) -> Vec<Value> {
+    let jobs = room.people.keys().flat_map(|&id| room.ledger.latest_from(Party::Person(id)));
+    let mut dealt = Vec::from_iter(jobs.filter_map(|job| Some((job.last_deal?, job))));
+    dealt.sort_by_key(|(deal, _)| deal.id);
+    let shown = dealt[dealt.len().saturating_sub(MESSAGES_SHOWN)..].iter().map(|(deal, job)| {
+        let (from, to) = (room.tag(deal.from), room.tag(deal.to));
+        json!({"from": from, "to": to, "text": job.text, "fate": job.fate.word()})
+    });
+    shown.collect()
+}
+
+fn producer(room: &Classroom, party: Party) -> Value {
+    let account = room.ledger.account(party);
+    json!({
+        "tag": room.tag(party),
+        "name": room.name(party),
+        "queue": account.queue,
+        "sent": account.sent,
+        "unsent": account.unsent.len(),
+    })
+}
+
+fn person(room: &Classroom, id: PersonId) -> Value {
+    let (person, account) = (&room.people[&id], room.ledger.account(Party::Person(id)));
     let status = match (person.is_crashed, person.pages) {
         (true, _) => "crashed",
         (false, 0) => "away",
@@ -133,10 +163,10 @@ fn person(person @ Person { work, .. }: &Person) -> Value {
         "tag": person.tag.to_string(),
         "name": person.name,
         "status": status,
-        "holding": !work.jobs.is_empty(),
-        "pile": person.pile_size(),
-        "dealt": work.dealt,
-        "done": work.done,
-        "lost": work.lost,
+        "holding": !account.held.is_empty(),
+        "pile": account.pile_size(),
+        "dealt": account.dealt,
+        "done": account.done,
+        "lost": account.lost,
     })
 }

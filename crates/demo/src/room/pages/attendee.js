@@ -1,92 +1,106 @@
 // The attendee's page: one consumer, as the server reports it.
 /* global query, write, show, drawList, drawTag, drawGauge, plural, confirmed, stored, store */
-/* global withoutBounce, connect */
+/* global connect, notify */
 
 /**
- * @typedef {{id: number, from: string, from_name: string, text: string}} Job
+ * A text is null once the teacher has removed its sender.
+ * @typedef {{id: number, from: string, from_name: string, text: string | null}} Job
+ * @typedef {{text: string, fate: Fate, to: {tag: string, name: string} | null}} Message
  * @typedef {{lost: number, returned: number}} Crash
- * @typedef {{tag: string, name: string, mode: Mode, mark: number, crashed: boolean,
+ * @typedef {{tag: string, name: string, mode: Mode, mark: number, round: number, crashed: boolean,
  *   hand: Job | null, pile: Job[], pile_size: number, done: number, lost: number, sent: number,
- *   last_crash: Crash | null}} Consumer
+ *   messages: Message[], last_key: string | null, last_crash: Crash | null}} Consumer
  */
 
+const MODES = { plain: "plain mode", auto: "auto mode" };
 const MEANINGS = {
-  plain: "Jobs come to you in turn, whether or not you are ready.",
-  auto: "You get your next job only when you have finished this one.",
+  plain: "Jobs come to you in turn, ready or not.",
+  auto: "You get a job only when you are free.",
 };
+const WELCOME = "Your phone becomes a consumer. Jobs will arrive, and you tap Done to finish each.";
+const ERASED = "(removed)";
+const NEWS_SHOWN_MS = 6_000;
+/** The sizes that are tried for the job in hand, in rem. The first is only for short texts. */
+const TEXT_SIZES = [2.4, 1.5, 1.25, 1.1, 1, 0.9, 0.8];
+const SHORT_TEXT = 12;
 
-/** A finger that bounces is quicker than this, and one that taps on purpose is slower. */
-const BOUNCE_MS = 200;
+const TOKEN = `${location.pathname} token`;
+const ROUND = `${location.pathname} round`;
 
 const state = {
+  /** Whether the server has said who this is, on the present connection. */
   isConnected: false,
-  /** Tells the server who this is, after a reload or a lost connection. */
-  token: stored("localStorage", location.pathname),
-  greeting: "Your phone becomes a consumer. Jobs will arrive, and you tap Done to finish each.",
+  /** It is empty until the server has said that this is nobody. */
+  greeting: "",
   /** @type {Consumer | null} */
   me: null,
-  /** The request that the server has yet to act on. A second tap must not repeat it. */
-  pending: "",
-  /** The text last sent, which stays in its field until the server has counted it. */
-  posted: "",
+  /** The round that this person has last seen, or 0. */
+  round: Number(stored("localStorage", ROUND)),
+  /** The message last sent, which stays in its field until the server has it. Its key lets the
+   * server recognise it, if it is sent again after a lost connection. */
+  draft: { text: "", key: "" },
 };
 
 const nameField = /** @type {HTMLInputElement} */ (query("#name"));
 const textField = /** @type {HTMLInputElement} */ (query("#text"));
 
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** The secret exists before Join is tapped, so a second tab or a second try is the same person. */
+let token = stored("localStorage", TOKEN) || randomKey();
+store("localStorage", TOKEN, token);
+
 const send = connect(location.pathname, (message) => {
-  switch (message.type) {
-    case "open":
-      state.isConnected = true;
-      if (state.token) send({ type: "resume", token: state.token });
-      break;
-    case "closed":
-      state.isConnected = false;
-      state.pending = "";
-      break;
-    case "error":
-      state.pending = "";
-      // The count of an earlier message may arrive just before or after this one's refusal.
-      textField.value ||= state.posted;
-      state.posted = "";
-      break;
-    case "welcome":
-      becomes(message.token);
-      break;
-    case "unknown":
-      becomes("");
-      break;
-    case "gone":
-      state.greeting = message.removed ? "The teacher has removed you." : "You have left the room.";
-      becomes("");
-      break;
-    case "state":
-      if (state.me && message.sent > state.me.sent && textField.value === state.posted) {
-        textField.value = "";
-      }
-      if (message.hand?.id !== state.me?.hand?.id) state.pending = "";
-      state.me = message;
-  }
+  if (message.type === "open") sayHello();
+  if (message.type === "closed") state.isConnected = false;
+  if (message.type === "outside") becomeNobody(message.removed);
+  if (message.type === "state") update(message);
   render();
 });
 
-/** @param {string} token Empty for nobody. */
-function becomes(token) {
-  state.token = token;
-  state.pending = "";
-  if (!token) [state.me, state.posted] = [null, ""];
-  store("localStorage", location.pathname, token);
+/** Two tabs that opened at the same moment have each stored a token, and the later one counts. */
+function sayHello() {
+  token = stored("localStorage", TOKEN) || token;
+  send({ type: "hello", token });
 }
 
-/** @param {object} request */
-function sendOnce(request) {
-  if (state.pending !== JSON.stringify(request)) send(request);
-  state.pending = JSON.stringify(request);
+/** @param {boolean} wasRemoved */
+function becomeNobody(wasRemoved) {
+  if (state.me) {
+    textField.value = "";
+    for (const typed of document.querySelectorAll(".typed")) typed.textContent = "";
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  }
+  if (wasRemoved) state.greeting = "The teacher has removed you.";
+  else if (state.me) state.greeting = "You have left the room.";
+  state.greeting ||= WELCOME;
+  [state.me, state.isConnected] = [null, true];
+  noteRound(0);
+}
+
+/** @param {Consumer} me */
+function update(me) {
+  if (me.last_key === state.draft.key) {
+    if (textField.value === state.draft.text) textField.value = "";
+    state.draft = { text: "", key: "" };
+  }
+  if (state.round && me.round !== state.round) {
+    notify(`New round, in ${MODES[me.mode]}. Jobs and counts start from zero.`, NEWS_SHOWN_MS);
+  }
+  nameField.value = "";
+  [state.me, state.isConnected] = [me, true];
+  noteRound(me.round);
+}
+
+/** @param {number} round */
+function noteRound(round) {
+  if (round !== state.round) store("localStorage", ROUND, String(round));
+  state.round = round;
 }
 
 function render() {
   const { me, isConnected } = state;
-  show("#join", !state.token);
+  show("#join", !me && state.greeting);
   show("#consumer", me);
   write("#greeting", state.greeting);
   const isWorking = isConnected && !me?.crashed;
@@ -105,57 +119,81 @@ function render() {
 
   drawTag(query("#tag"), me.tag);
   write("#own-name", me.name);
-  write("#counts", `${me.done} done · ${me.sent} sent · ${me.lost} lost`);
-  write("#mode", me.mode === "plain" ? "Plain mode." : "Auto mode.");
+  write("#counts", `${me.done} done · ${me.lost} lost · ${me.sent} sent`);
+  write("#mode", `Round ${me.round}, ${MODES[me.mode]}.`);
   write("#meaning", MEANINGS[me.mode]);
+  drawList("#sent", me.messages, drawMessage);
   show("#work", !me.crashed);
   show("#crashed", me.crashed);
-  write("#cost", describeCrash(me.last_crash));
+  write("#cost", describeCrash(me.last_crash, me.mode));
 
   write("#pile-size", me.pile_size ? `${plural(me.pile_size, "job")} piled up` : "No pile");
   write("#mark", `${me.pile_size > me.mark ? "past the mark of" : "the mark is"} ${me.mark}`);
   drawGauge(query("#gauge"), me.pile_size, me.mark);
   drawList("#pile", me.pile, (row, job) => {
     drawTag(query(".tag", row), job.from);
-    write(".typed", job.text, row);
+    write(".typed", job.text ?? ERASED, row);
   });
   drawHand(me.hand);
+}
+
+/** @param {HTMLElement} row @param {Message} message */
+function drawMessage(row, { text, fate, to }) {
+  const holder = fate === "waiting" ? null : to;
+  const words = {
+    waiting: to ? "waiting again" : "waiting",
+    held: "now with",
+    done: "done by",
+    lost: to ? "lost by" : "lost on the way",
+    cleared: "ended by the new round",
+  };
+  row.dataset.fate = fate;
+  write("q", text, row);
+  write(".fate", words[fate], row);
+  write(".name", holder?.name ?? "", row);
+  show(".tag", holder, row);
+  if (holder) drawTag(query(".tag", row), holder.tag);
 }
 
 /** @param {Job | null} job */
 function drawHand(job) {
   query("#hand").classList.toggle("empty", !job);
   show("#sender", job);
-  write("#job", job?.text ?? "Waiting for your turn…");
-  query("#job").classList.toggle("long", (job?.text.length ?? 0) > 12);
-  if (!job) return;
-  drawTag(query("#sender .tag"), job.from);
-  write("#sender .typed", job.from_name);
+  write("#sender .typed", job?.from_name ?? "");
+  if (job) drawTag(query("#sender .tag"), job.from);
+  const [box, text] = [query("#job"), job ? (job.text ?? ERASED) : "Waiting for your turn…"];
+  write("#job", text);
+  for (const size of TEXT_SIZES.slice(text.length > SHORT_TEXT ? 1 : 0)) {
+    box.style.fontSize = `${size}rem`;
+    if (box.scrollHeight <= box.clientHeight) break;
+  }
 }
 
-/** @param {Crash | null} crash */
-function describeCrash(crash) {
-  if (crash?.lost) return `That lost ${plural(crash.lost, "job")}, which nobody will do now.`;
-  if (crash?.returned) return `Nothing was lost: ${plural(crash.returned, "job")} went back.`;
-  return "You held no job, so nothing was lost.";
+/** @param {Crash | null} crash @param {Mode} mode */
+function describeCrash(crash, mode) {
+  if (crash?.returned) return `The crash lost nothing: ${plural(crash.returned, "job")} went back.`;
+  if (!crash?.lost) return "You held no job.";
+  const lost = `That lost ${plural(crash.lost, "job")}`;
+  if (mode === "auto") return `${lost}: its sender has left, so it could not go back.`;
+  return `${lost}, which nobody will do now.`;
 }
 
 query("#join").onsubmit = (event) => {
   event.preventDefault();
-  sendOnce({ type: "join", name: nameField.value });
+  sayHello();
+  send({ type: "join", name: nameField.value });
 };
 query("#send").onsubmit = (event) => {
   event.preventDefault();
-  state.posted = textField.value;
-  send({ type: "send", text: state.posted });
+  const text = textField.value;
+  if (text !== state.draft.text) state.draft = { text, key: randomKey() };
+  if (text) send({ type: "send", ...state.draft });
 };
-query("#done").onclick = withoutBounce(BOUNCE_MS, () =>
-  sendOnce({ type: "done", job: state.me?.hand?.id }),
-);
+query("#done").onclick = () => send({ type: "done", job: state.me?.hand?.id });
 query("#restart").onclick = () => send({ type: "restart" });
 for (const type of ["crash", "leave"]) {
   query(`#${type}`).onclick = async () => {
     if (await confirmed(`#ask-${type}`)) send({ type });
   };
 }
-render();
+onresize = render;

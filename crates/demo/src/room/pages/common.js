@@ -1,8 +1,8 @@
 // The drawing that both pages share.
 /* exported query, write, show, drawList, drawTag, drawGauge, plural, confirmed, stored, store */
-/* exported withoutBounce */
 
 /** @typedef {"plain" | "auto"} Mode */
+/** @typedef {"waiting" | "held" | "done" | "lost" | "cleared"} Fate */
 
 /** @type {(selector: string, within?: ParentNode) => HTMLElement} */
 const query = (selector, within = document) =>
@@ -40,7 +40,8 @@ function drawList(selector, items, draw) {
 function drawTag(element, tag) {
   if (element.dataset.tag === tag) return;
   // Steps of the golden angle keep the hues of neighbouring numbers far apart.
-  const colour = { P: "#f4f7fc", F: "#7cc4ff" }[tag] ?? `hsl(${Number(tag) * 137.5 - 110} 85% 72%)`;
+  const numbered = `hsl(${Number(tag) * 137.5 - 110} 85% 72%)`;
+  const colour = { P: "#f4f7fc", F: "#7cc4ff", "?": "#b0bdd4" }[tag] ?? numbered;
   element.style.setProperty("--colour", colour);
   element.dataset.tag = element.textContent = tag;
 }
@@ -65,19 +66,6 @@ function confirmed(selector) {
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
-}
-
-/**
- * Makes a handler that ignores an event which comes too soon after the last one that it acted on.
- * @param {number} milliseconds @param {() => void} act @returns {(event: Event) => void}
- */
-function withoutBounce(milliseconds, act) {
-  let last = -Infinity;
-  return ({ timeStamp }) => {
-    if (timeStamp - last < milliseconds) return;
-    last = timeStamp;
-    act();
-  };
 }
 
 /** @typedef {"localStorage" | "sessionStorage"} Place */

@@ -17,13 +17,13 @@ macro_rules! page {
 pub const ATTENDEE: &str = page!(
     "attendee.html",
     styles: ["common.css", "attendee.css"],
-    scripts: ["common.js", "connection.js", "attendee.js"]
+    scripts: ["common.js", "taps.js", "connection.js", "attendee.js"]
 );
 
 pub const TEACHER: &str = page!(
     "teacher.html",
     styles: ["common.css", "teacher.css", "pipeline.css"],
-    scripts: ["common.js", "connection.js", "pipeline.js", "wires.js", "teacher.js"]
+    scripts: ["common.js", "taps.js", "connection.js", "pipeline.js", "wires.js", "teacher.js"]
 );
 
 pub const WRONG_LINK: &str =

@@ -6,11 +6,12 @@
  * @typedef {{tag: string, name: string, queue: number, sent: number, unsent: number}} Producer
  * @typedef {{tag: string, name: string, status: "here" | "away" | "crashed", holding: boolean,
  *   pile: number, dealt: number, done: number, lost: number}} Person
- * @typedef {{id: number, from: string, to: string, text: string}} Move
- * @typedef {{mode: Mode, round: number, flow: boolean, rate: number, mark: number,
+ * @typedef {{id: number, from: string, to: string}} Move
+ * @typedef {{from: string, to: string, text: string, fate: Fate}} Message
+ * @typedef {{mode: Mode, round: number, flow: boolean, flood: boolean, rate: number, mark: number,
  *   producers: Producer[], device: {queue: number, in_sockets: number}, people: Person[],
- *   done: number, lost: number, returned: number, moves: Move[],
- *   commands: {what: string, command: string}[]}} Classroom
+ *   sent: number, waiting: number, held: number, done: number, lost: number, returned: number,
+ *   moves: Move[], messages: Message[], commands: {what: string, command: string}[]}} Classroom
  */
 
 const MOST_PRODUCERS = 5;
@@ -30,12 +31,12 @@ function drawCard(card, { tag, name }, size, mark, note) {
   drawTag(query(".tag", card), tag);
   drawGauge(query(".gauge", card), size, mark);
   write(".name", name, card);
-  write(".size", size, card);
+  write(".size", size < 1000 ? size : `${Math.floor(size / 1000)}k`, card);
   write(".note", note, card);
 }
 
-/** @param {Classroom} room @param {Move[]} messages What people have sent lately, oldest first. */
-function drawProducers({ producers, mark }, messages) {
+/** @param {Classroom} room */
+function drawProducers({ producers, mark, messages }) {
   // The flow and the flood come first, and always stay. The other places go to the latest senders.
   const senders = messages.map(({ from }) => from);
   const others = producers.slice(2);
@@ -62,8 +63,8 @@ function drawPeople({ people, mark, moves }) {
   const isCrowd = people.length > CROWD;
   const dealt = people.reduce((sum, person) => sum + person.dealt, 0);
   write("#headcount", describeHeadcount(people));
-  const legend = `Bar: pile, with the mark at ${mark} · %: share of jobs dealt · Ring: busy`;
-  write("#legend", people.length ? legend : "");
+  const legend = `Bar: pile, mark at ${mark} · %: share of jobs · Ring: busy`;
+  write("#legend", people.length ? `${legend} · Click a card to remove someone` : "");
   query("#pipeline").classList.toggle("crowded", people.length > 6);
   query("#people").classList.toggle("dense", isCrowd);
   arrange(people.length, isCrowd ? CARD.dense : CARD.roomy);
@@ -84,9 +85,9 @@ function drawPeople({ people, mark, moves }) {
   // A crowd's names are too small for the back row, so the one that matters is repeated.
   const [slowest] = [...people].sort((a, b) => b.pile - a.pile);
   show("#largest", slowest?.pile);
+  write("#largest .typed", slowest?.name ?? "");
   if (!slowest) return;
   drawTag(query("#largest .tag"), slowest.tag);
-  write("#largest .typed", slowest.name);
   write("#largest b", slowest.pile);
 }
 

@@ -1,30 +1,26 @@
 // The teacher's page: the room as the server reports it, and the controls.
 /* global query, write, show, drawList, drawTag, confirmed, stored, store, connect */
-/* global drawProducers, drawDevice, drawPeople, drawWires, animateMoves, withoutBounce */
+/* global drawProducers, drawDevice, drawPeople, drawWires, animateMoves */
 
 /** @typedef {{join: string, qr: string[], loopback: boolean}} Link */
 
 const MEANINGS = {
   plain: "Everyone gets a job in turn, ready or not.",
-  auto: "A job goes to whoever is free, and is kept until it is done.",
+  auto: "The default: a job goes to whoever is free, and is kept until it is done.",
 };
 const RATES = [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 30, 50];
 const MARKS = [1, 2, 5, 10, 20, 50, 100, 1000];
 /** The button that each key presses. */
 const KEYS = new Map([["s", "#flow"], ["f", "#flood"], ["c", "#explain"], ["j", "#invite"]]);
-/** A double click on one of these would send two floods, or start the flow and stop it again. */
-const STARTERS = ["#flow", "#flood"];
-const DOUBLE_CLICK_MS = 500;
 const STRIP_LENGTH = 24;
-const MOST_MESSAGES = 3;
+/** About this many characters of messages fit side by side. */
+const MESSAGES_LENGTH = 90;
 
 const state = {
   isConnected: false,
   isInviting: false,
   /** @type {Classroom | null} */
   room: null,
-  /** People's own latest messages. A flood soon pushes them out of `room.moves`. @type {Move[]} */
-  messages: [],
   /** The latest deliveries, until they have been set travelling. @type {Move[]} */
   freshMoves: [],
 };
@@ -54,12 +50,13 @@ function receive(message) {
 function update(room) {
   const before = state.room;
   const moves = room.moves.filter(({ id }) => id > (before?.moves.at(-1)?.id ?? -1));
-  const isPresent = (/** @type {Move} */ move) => room.people.some(({ tag }) => tag === move.from);
-  const earlier = room.round === before?.round ? state.messages : [];
-  // Removing a person also takes what they wrote off the screen.
-  state.messages = [...earlier, ...moves].filter(isPresent).slice(-MOST_MESSAGES);
+  // A reload leaves the code as it was. A new tab shows it, unless the room is under way.
+  if (!before) {
+    const choice = stored("sessionStorage", INVITING);
+    invite(choice ? choice === "true" : !room.flow && !room.flood);
+  }
   // The code stays up after the first person has joined, since the others are still scanning it.
-  if (!room.people.length && before?.people.length !== 0) state.isInviting = true;
+  if (!room.people.length && before?.people.length) invite(true);
   if (before && moves.length) state.freshMoves = moves;
   state.room = room;
 }
@@ -68,17 +65,25 @@ function render() {
   const { room, isInviting } = state;
   if (!room) return;
   show("#room", true);
-  write("#mode", room.mode === "plain" ? "Plain mode" : "Auto mode (the default)");
+  write("#mode", room.mode === "plain" ? "Plain mode" : "Auto mode");
   write("#meaning", MEANINGS[room.mode]);
+  write("#sent", room.sent);
+  write("#unfinished", room.waiting + room.held);
   write("#done", room.done);
   write("#returned", room.returned);
   write("#lost", room.lost);
   show("#returns", room.returned);
   query("#losses").classList.toggle("some", room.lost > 0);
 
-  drawList("#messages", state.messages, (item, move) => {
-    drawEnds(item, move);
-    write(".typed", move.text, item);
+  const messages = room.messages.filter((_, index, all) => {
+    const length = all.slice(index).reduce((sum, { text }) => sum + [...text].length, 0);
+    return length <= MESSAGES_LENGTH;
+  });
+  drawList("#messages", messages, (item, message) => {
+    drawEnds(item, message);
+    item.dataset.fate = message.fate;
+    write(".typed", message.text, item);
+    write(".fate", message.fate === "held" ? "" : message.fate, item);
   });
   query("#strip").style.setProperty("--length", String(STRIP_LENGTH));
   drawList("#strip", room.moves.slice(-STRIP_LENGTH), drawEnds);
@@ -87,7 +92,7 @@ function render() {
   query("#pipeline").classList.toggle("inviting", isInviting);
   show("#invitation", isInviting);
   for (const part of ["#senders", "#middle", "#pipeline svg"]) show(part, !isInviting);
-  drawProducers(room, state.messages);
+  drawProducers(room);
   drawDevice(room);
   drawPeople(room);
   drawWires();
@@ -95,16 +100,18 @@ function render() {
   if (!isInviting) animateMoves(moves);
 }
 
-/** @param {HTMLElement} item @param {Move} move */
+/** @param {HTMLElement} item @param {Move | Message} ends */
 function drawEnds(item, { from, to }) {
   drawTag(query(".from", item), from);
   drawTag(query(".to", item), to);
 }
 
 /** @param {Classroom} room */
-function drawControls({ flow, rate, mark, mode, commands }) {
+function drawControls({ flow, flood, rate, mark, mode, commands }) {
   query("#controls").toggleAttribute("disabled", !state.isConnected);
   write("#flow", flow ? "Stop flow" : "Start flow");
+  write("#flood", flood ? "Stop flood" : "Start flood");
+  query("#flood").classList.toggle("danger", flood);
   write("#rate", `${rate} a second`);
   write("#mark", `mark ${mark}`);
   query("#plain").setAttribute("aria-pressed", String(mode === "plain"));
@@ -138,18 +145,20 @@ function drawLink({ join, qr, loopback }) {
 /** @param {boolean} isInviting */
 function invite(isInviting) {
   state.isInviting = isInviting;
+  store("sessionStorage", INVITING, String(isInviting));
   render();
 }
 
 const secret = takeSecret();
+const INVITING = `${secret} inviting`;
 const send = secret ? connect(`/teacher/${secret}`, receive) : () => {};
 if (!secret) write("#notice", "Open the teacher's link that fanpipe demo room printed.");
 
 /** What each control asks of the server, if anything.
- * @type {Record<string, (room: Classroom) => object | false>} */
+ * @type {Record<string, (room: Classroom) => Record<string, unknown> | false>} */
 const REQUESTS = {
   "#flow": ({ flow }) => ({ type: "flow", on: !flow }),
-  "#flood": () => ({ type: "flood" }),
+  "#flood": ({ flood }) => ({ type: "flood", on: !flood }),
   "#slower": ({ rate }) => ({ type: "rate", per_second: below(rate, RATES) }),
   "#faster": ({ rate }) => ({ type: "rate", per_second: above(rate, RATES) }),
   "#lower": ({ mark }) => below(mark, MARKS) < mark && { type: "mark", mark: below(mark, MARKS) },
@@ -164,12 +173,12 @@ const above = (value, steps) => steps.find((step) => step > value) ?? value;
 const below = (value, steps) => steps.filter((step) => step < value).at(-1) ?? value;
 
 for (const [button, requestFor] of Object.entries(REQUESTS)) {
-  const isStarter = STARTERS.includes(button);
-  query(button).onclick = withoutBounce(isStarter ? DOUBLE_CLICK_MS : 0, () => {
+  query(button).onclick = () => {
     const request = state.room && requestFor(state.room);
-    if (request) send(request);
-    if (isStarter) invite(false);
-  });
+    if (!request) return;
+    send(request);
+    if (request.on) invite(false);
+  };
 }
 query("#invite").onclick = () => invite(!state.isInviting);
 query("#explain").onclick = () => confirmed("#terminals");
@@ -180,6 +189,7 @@ query("#people").onclick = async ({ target }) => {
   drawTag(query("#ask .tag"), person.tag);
   write("#ask .typed", person.name);
   if (await confirmed("#ask")) send({ type: "remove", tag: person.tag });
+  write("#ask .typed", "");
 };
 onkeydown = ({ key, ctrlKey, metaKey, altKey, repeat }) => {
   const button = KEYS.get(key.toLowerCase());

@@ -7,12 +7,10 @@ use fanpipe_core::{Feedback, Halt, Pump, Settings, Sink, SinkStatus, Source, Sou
 use fanpipe_net::{Endpoint, Mode, Watch};
 use fanpipe_protocol::{Jobs, Role, Room, Verdict};
 
-use crate::room::person::{Job, Person};
-use crate::room::state::{Classroom, Move, PersonId, Setup};
-
-/// In plain mode the socket is read as jobs arrive, so that a pile shows all that has been dealt to
-/// its owner. Only beyond this many are they left in the socket's buffers.
-pub const MAX_PILE: usize = 2000;
+use super::job_id;
+use crate::room::ledger::{Ledger, Party};
+use crate::room::person::Person;
+use crate::room::state::{Classroom, PersonId, Setup};
 
 pub struct Consumer {
     source: Box<dyn Source>,
@@ -34,18 +32,16 @@ impl Consumer {
         Ok(Self { source, pump: Pump::new(Instant::now()), crashes: person.crashes })
     }
 
-    /// Reports the finished jobs, and takes new ones. Returns how many it has taken.
+    /// Reports the finished jobs, and takes new ones.
     pub fn turn(
         &mut self,
         classroom: &mut Classroom,
         id: PersonId,
         now: Instant,
-    ) -> Result<u64, Halt> {
-        let mut taken = 0;
-        self.pump.turn(&mut *self.source, &mut Pile { classroom, id }, now, |jobs| {
-            taken += jobs.len()
-        })?;
-        Ok(taken)
+    ) -> Result<(), Halt> {
+        let (mode, ledger) = (classroom.setup.mode, &mut classroom.ledger);
+        let mut pile = Pile { ledger, owner: Party::Person(id), mode };
+        self.pump.turn(&mut *self.source, &mut pile, now, |_| {}).map(drop)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -55,45 +51,36 @@ impl Consumer {
 
 /// The jobs that a person holds.
 struct Pile<'a> {
-    classroom: &'a mut Classroom,
-    id: PersonId,
+    ledger: &'a mut Ledger,
+    owner: Party,
+    mode: Mode,
 }
 
 impl Stage for Pile<'_> {}
 
 impl Sink for Pile<'_> {
     fn room(&self) -> Room {
-        // In auto mode a consumer asks for a job only when its hand is empty.
-        let most = if self.classroom.setup.mode == Mode::Auto { 1 } else { MAX_PILE };
-        let held =
-            self.classroom.people.get(&self.id).map_or(most, |person| person.work.jobs.len());
-        Room::UNLIMITED.at_most(most.saturating_sub(held) as u64)
+        match self.mode {
+            // The socket is read as jobs arrive, so that a pile shows all that its owner was dealt.
+            Mode::Plain => Room::UNLIMITED,
+            // A consumer asks for a job only when its hand is empty.
+            _ => Room::UNLIMITED.at_most(self.ledger.account(self.owner).held.is_empty().into()),
+        }
     }
 
     fn put(&mut self, mut jobs: Jobs, _now: Instant) -> Result<(), Halt> {
-        std::iter::from_fn(|| jobs.take_first(1))
-            .for_each(|job| hand_over(job, self.classroom, self.id));
+        while let Some(job) = jobs.take_first(1) {
+            self.ledger.deal(job_id(job.batch.first()), self.owner, job);
+        }
         Ok(())
     }
 
     fn poll_feedback(&mut self) -> Option<Feedback> {
-        let job = self.classroom.people.get_mut(&self.id)?.work.finished.pop()?;
-        Some(Feedback::Outcome(job.original.ended(Verdict::Done)))
+        let job = self.ledger.account_mut(self.owner).unreported.pop()?;
+        Some(Feedback::Outcome(job.ended(Verdict::Done)))
     }
 
     fn status(&self) -> SinkStatus {
         SinkStatus::default()
     }
-}
-
-fn hand_over(original: Jobs, classroom: &mut Classroom, to: PersonId) {
-    let mut frames = original.batch.first().frames().map(String::from_utf8_lossy);
-    let [from, from_name, text] = [(); 3].map(|()| frames.next().unwrap_or_default().into_owned());
-    drop(frames);
-    let id = classroom.new_id();
-    let Some(Person { tag, work, .. }) = classroom.people.get_mut(&to) else { return };
-    let new = Move { id, from: from.clone(), to: *tag, text: text.clone() };
-    work.jobs.push_back(Job { id, from, from_name, text, original });
-    work.dealt += 1;
-    classroom.record_move(new);
 }

@@ -2,6 +2,7 @@
 
 mod consumer;
 mod producer;
+mod transit;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -9,21 +10,15 @@ use std::time::{Duration, Instant};
 use anyhow::anyhow;
 use fanpipe_core::Halt;
 use fanpipe_net::{Mode, Watch};
+use fanpipe_protocol::Message;
 
 use self::consumer::Consumer;
 use self::producer::Producer;
+use self::transit::Transit;
 use super::commands::{FLOOD_INTERVAL, flow_interval};
 use super::device::Device;
-use super::person::Outbox;
+use super::ledger::{JobId, Ledger, Party};
 use super::state::{Classroom, PersonId, Setup};
-
-/// The tags and names of the teacher's two producers.
-pub const FLOW: [&str; 2] = ["P", "flow"];
-pub const FLOOD: [&str; 2] = ["F", "flood"];
-
-/// A job that one side has counted is counted by the other within this time, unless it is stuck or
-/// lost.
-const SETTLING_TIME: Duration = Duration::from_millis(500);
 
 /// New sockets are opened at most this often, however quickly people crash and restart.
 const OPENING_INTERVAL: Duration = Duration::from_millis(50);
@@ -42,15 +37,12 @@ pub struct Pipeline {
     /// Whether all the people have connected. Until then the first of them would get every job.
     has_begun: bool,
     next_opening: Instant,
-    /// How many jobs have left the producers, and how many have reached the people.
-    sent: u64,
-    received: u64,
-    /// `sent` and the device's own count of sent jobs, as they were at that time.
-    earlier: (u64, u64, Instant),
+    transit: Transit,
 }
 
 /// A producer of numbered jobs.
 struct Counter {
+    party: Party,
     producer: Producer,
     /// When it last made a job.
     last: Instant,
@@ -61,22 +53,20 @@ struct Counter {
 impl Pipeline {
     pub fn start(setup: Setup) -> anyhow::Result<Self> {
         let (device, now) = (Device::start(setup)?, Instant::now());
-        let counter = |[tag, name]: [&str; 2]| {
-            let producer = Producer::open(tag, name, setup, &device.for_producers)?;
-            anyhow::Ok(Counter { producer, last: now, due: None })
+        let counter = |party, label| {
+            let producer = Producer::open(party, label, setup, &device.for_producers)?;
+            anyhow::Ok(Counter { party, producer, last: now, due: None })
         };
         Ok(Self {
             setup,
             consumers: BTreeMap::new(),
             producers: BTreeMap::new(),
-            flow: counter(FLOW)?,
-            flood: counter(FLOOD)?,
+            flow: counter(Party::Flow, "flow")?,
+            flood: counter(Party::Flood, "flood")?,
             device,
             has_begun: false,
             next_opening: now,
-            sent: 0,
-            received: 0,
-            earlier: (0, 0, now),
+            transit: Transit::default(),
         })
     }
 
@@ -86,7 +76,7 @@ impl Pipeline {
         if room.setup != self.setup {
             return Ok(());
         }
-        self.device.advance(now)?;
+        let has_reported = self.device.advance(now)?;
         self.close_sockets(room);
         if now >= self.next_opening {
             self.next_opening = now + OPENING_INTERVAL;
@@ -101,7 +91,10 @@ impl Pipeline {
             Halt::Failed(error) | Halt::Refused(error) => error,
             Halt::ReaderGone | Halt::SecondSignal => anyhow!("the room was stopped"),
         })?;
-        self.compare_counts(room, now);
+        if has_reported && self.setup.mode == Mode::Plain {
+            room.device_queue = self.device.report.figures.queue;
+            self.transit.check(&mut room.ledger, room.device_queue);
+        }
         Ok(())
     }
 
@@ -129,9 +122,9 @@ impl Pipeline {
             if !person.is_crashed && !self.consumers.contains_key(&id) {
                 self.consumers.insert(id, Consumer::open(person, self.setup, for_consumers)?);
             }
-            if !person.work.outbox.unsent.is_empty() && !self.producers.contains_key(&id) {
-                let tag = person.tag.to_string();
-                let producer = Producer::open(&tag, &person.name, self.setup, for_producers)?;
+            let party = Party::Person(id);
+            if !room.ledger.account(party).unsent.is_empty() && !self.producers.contains_key(&id) {
+                let producer = Producer::open(party, &room.tag(party), self.setup, for_producers)?;
                 self.producers.insert(id, producer);
             }
         }
@@ -140,61 +133,32 @@ impl Pipeline {
 
     fn move_jobs(&mut self, room: &mut Classroom, now: Instant) -> Result<(), Halt> {
         for (&id, consumer) in &mut self.consumers {
-            self.received += consumer.turn(room, id, now)?;
+            consumer.turn(room, id, now)?;
         }
         let flow = (self.has_begun && room.is_flowing).then(|| flow_interval(room));
-        let traffic = &mut room.traffic;
-        let flood = (self.has_begun && traffic.flood_left > 0).then_some(FLOOD_INTERVAL);
-        self.flow.count("job", flow, &mut traffic.flow, now);
-        traffic.flood_left -= u64::from(self.flood.count("flood", flood, &mut traffic.flood, now));
-
-        self.sent += self.flow.producer.turn(&mut traffic.flow, now)?;
-        self.sent += self.flood.producer.turn(&mut traffic.flood, now)?;
-        for (id, producer) in &mut self.producers {
-            if let Some(person) = room.people.get_mut(id) {
-                self.sent += producer.turn(&mut person.work.outbox, now)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Finds the jobs that are in no tool's queue. Only plain mode has any: they wait in socket
-    /// buffers, or were sent to a consumer just as it crashed.
-    fn compare_counts(&mut self, room: &mut Classroom, now: Instant) {
-        let (figures, (sent, dealt, then)) = (&self.device.report.figures, self.earlier);
-        if self.setup.mode != Mode::Plain {
-            return;
-        }
-        room.traffic.device_queue = figures.queue;
-        if now - then >= SETTLING_TIME {
-            room.traffic.in_sockets = sent.saturating_sub(figures.taken);
-            if room.people.values().all(|person| person.work.jobs.len() < consumer::MAX_PILE) {
-                // Newer jobs can hide a loss for a while, so the highest count is the right one.
-                let lost = &mut room.traffic.lost_on_the_way;
-                *lost = dealt.saturating_sub(self.received).max(*lost);
-            }
-            self.earlier = (self.sent, figures.sent, now);
-        }
+        let flood = (self.has_begun && room.is_flooding).then_some(FLOOD_INTERVAL);
+        self.flow.count("job", flow, &mut room.ledger, now);
+        self.flood.count("flood", flood, &mut room.ledger, now);
+        let counters = [&mut self.flow.producer, &mut self.flood.producer];
+        let mut producers = counters.into_iter().chain(self.producers.values_mut());
+        producers.try_for_each(|producer| producer.turn(&mut room.ledger, now))
     }
 }
 
 impl Counter {
-    /// Makes a job every `interval`, and returns whether it has made one now. It waits while its
-    /// queue is full.
-    fn count(
-        &mut self,
-        word: &str,
-        interval: Option<Duration>,
-        outbox: &mut Outbox,
-        now: Instant,
-    ) -> bool {
-        let interval = interval.filter(|_| outbox.unsent.is_empty());
-        let is_due = interval.is_some_and(|interval| now >= self.last + interval);
-        if is_due {
-            outbox.unsent.push_back(format!("{word} {}", outbox.sent));
+    /// Makes a job every `interval`. It waits while its queue is full.
+    fn count(&mut self, word: &str, interval: Option<Duration>, ledger: &mut Ledger, now: Instant) {
+        let interval = interval.filter(|_| !ledger.is_blocked(self.party));
+        if interval.is_some_and(|interval| now >= self.last + interval) {
+            ledger.send(self.party, format!("{word} {}", ledger.account(self.party).sent));
             self.last = now;
         }
         self.due = interval.map(|interval| self.last + interval);
-        is_due
     }
+}
+
+/// The job that a message stands for. One that is not from this room gets 0, which no job has.
+fn job_id(message: Message<'_>) -> JobId {
+    let id = message.frames().next().and_then(|frame| frame.try_into().ok());
+    id.map_or(0, JobId::from_be_bytes)
 }

@@ -3,30 +3,34 @@
 use std::time::Instant;
 
 use fanpipe_core::modes::open_sink;
-use fanpipe_core::{Halt, Pump, Settings, Sink, SinkConfig, Source, Stage};
+use fanpipe_core::{Feedback, Halt, Pump, Settings, Sink, SinkConfig, Source, Stage};
 use fanpipe_net::{Endpoint, Mode, Watch};
 use fanpipe_os::random_id;
-use fanpipe_protocol::{BatchBuilder, JobId, Jobs, Room};
+use fanpipe_protocol::{BatchBuilder, JobId, Jobs, Room, Verdict};
 
-use crate::room::person::Outbox;
+use super::job_id;
+use crate::room::ledger::{Ledger, Party};
 use crate::room::state::Setup;
 
-/// Its messages have three frames: its tag, its name and the text.
 pub struct Producer {
     sink: Box<dyn Sink>,
     pump: Pump,
-    /// The tag and the name.
-    sender: [String; 2],
+    sender: Party,
     mark: u64,
     next_id: JobId,
-    /// Whether texts wait for the room that the last turn has made.
+    /// Whether jobs wait for the room that the last turn has made.
     more_to_do: bool,
 }
 
 impl Producer {
-    pub fn open(tag: &str, name: &str, setup: Setup, device: &Endpoint) -> anyhow::Result<Self> {
+    pub fn open(
+        sender: Party,
+        label: &str,
+        setup: Setup,
+        device: &Endpoint,
+    ) -> anyhow::Result<Self> {
         let settings = Settings {
-            name: Some(format!("producer-{tag}")),
+            name: Some(format!("producer-{label}")),
             // A reliable sink's mark would count the jobs in people's hands too, so a few sleeping
             // phones could stop the room. `turn` applies the mark to the waiting jobs alone.
             hwm: (setup.mode == Mode::Plain).then_some(setup.mark),
@@ -38,24 +42,18 @@ impl Producer {
         };
         let (sink, pump) = (open_sink(&config, &settings)?, Pump::new(Instant::now()));
         let next_id = JobId::first_of(random_id());
-        Ok(Self {
-            sink,
-            pump,
-            sender: [tag.into(), name.into()],
-            mark: setup.mark,
-            next_id,
-            more_to_do: false,
-        })
+        Ok(Self { sink, pump, sender, mark: setup.mark, next_id, more_to_do: false })
     }
 
-    /// Sends what it can of the outbox. Returns how many jobs it has given to ZeroMQ in plain mode.
-    pub fn turn(&mut self, outbox: &mut Outbox, now: Instant) -> Result<u64, Halt> {
-        let (free, before) = (self.mark.saturating_sub(self.queue()), self.pump.counts.sent);
-        let mut texts = Texts { outbox, sender: &self.sender, next_id: &mut self.next_id, free };
-        self.more_to_do = self.pump.turn(&mut texts, &mut *self.sink, now, |_| {})?;
-        self.more_to_do &= !outbox.unsent.is_empty();
-        outbox.queue = self.queue();
-        Ok(self.pump.counts.sent - before)
+    /// Sends what it can of its owner's unsent jobs.
+    pub fn turn(&mut self, ledger: &mut Ledger, now: Instant) -> Result<(), Halt> {
+        let free = self.mark.saturating_sub(self.queue());
+        let mut unsent = Unsent { ledger, sender: self.sender, next_id: &mut self.next_id, free };
+        self.more_to_do = self.pump.turn(&mut unsent, &mut *self.sink, now, |_| {})?;
+        let account = ledger.account_mut(self.sender);
+        self.more_to_do &= !account.unsent.is_empty();
+        account.queue = self.queue();
+        Ok(())
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -71,27 +69,33 @@ impl Producer {
     }
 }
 
-/// The texts in an outbox, as jobs.
-struct Texts<'a> {
-    outbox: &'a mut Outbox,
-    sender: &'a [String; 2],
+/// The jobs that a sender has yet to put in its producer's queue.
+struct Unsent<'a> {
+    ledger: &'a mut Ledger,
+    sender: Party,
     next_id: &'a mut JobId,
     /// How many more the producer's queue may hold.
     free: u64,
 }
 
-impl Stage for Texts<'_> {}
+impl Stage for Unsent<'_> {}
 
-impl Source for Texts<'_> {
+impl Source for Unsent<'_> {
     fn take(&mut self, room: Room, _now: Instant) -> Result<Option<Jobs>, Halt> {
         let fits = !room.at_most(self.free).is_none();
-        let Some(text) = fits.then(|| self.outbox.unsent.pop_front()).flatten() else {
-            return Ok(None);
-        };
+        let unsent = &mut self.ledger.account_mut(self.sender).unsent;
+        let Some(job) = fits.then(|| unsent.pop_front()).flatten() else { return Ok(None) };
         let mut batch = BatchBuilder::default();
-        batch.push(self.sender.iter().chain([&text]));
-        self.outbox.sent += 1;
+        batch.push([job.to_be_bytes()]);
         self.free -= 1;
         Ok(Some(Jobs::numbered(batch.finish(), self.next_id)))
+    }
+
+    fn handle_feedback(&mut self, feedback: Feedback) {
+        if let Feedback::Outcome(outcome) = feedback
+            && outcome.verdict == Verdict::Sent
+        {
+            outcome.jobs.batch.iter().for_each(|message| self.ledger.let_go(job_id(message)));
+        }
     }
 }

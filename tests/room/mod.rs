@@ -1,5 +1,7 @@
 //! `fanpipe demo room`, through the messages that its pages send and get.
 
+mod counts;
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
@@ -17,7 +19,10 @@ struct Room {
     teacher_path: String,
 }
 
-struct Page(WebSocket<TcpStream>);
+struct Page {
+    socket: WebSocket<TcpStream>,
+    requests: u64,
+}
 
 impl Room {
     fn open() -> Self {
@@ -44,15 +49,23 @@ impl Room {
 
     fn try_page(&self, path: &str) -> Option<Page> {
         let url = format!("ws://{}{path}/socket", self.address);
-        Some(Page(tungstenite::client(url, self.connect()).ok()?.0))
+        Some(Page { socket: tungstenite::client(url, self.connect()).ok()?.0, requests: 0 })
     }
 
     fn teacher(&self) -> Page {
         self.try_page(&self.teacher_path).unwrap()
     }
 
+    /// A page in a new browser.
     fn visitor(&self) -> Page {
-        self.try_page(&self.join_path).unwrap()
+        self.tab(&fastrand::u64(..).to_string())
+    }
+
+    /// A page in the browser that has this token.
+    fn tab(&self, token: &str) -> Page {
+        let mut page = self.try_page(&self.join_path).unwrap();
+        page.send(json!({"type": "hello", "token": token}));
+        page
     }
 
     fn join(&self, name: &str) -> Page {
@@ -82,14 +95,23 @@ impl Room {
 
 impl Page {
     fn send(&mut self, request: Value) {
-        self.0.send(request.to_string().into()).unwrap();
+        self.socket.send(request.to_string().into()).unwrap();
+        self.requests += 1;
+    }
+
+    /// Returns the first view that reflects the request.
+    #[track_caller]
+    fn ask(&mut self, request: Value) -> Value {
+        self.send(request);
+        let requests = self.requests;
+        self.until(|view| view["handled"] == requests)
     }
 
     #[track_caller]
     fn until(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
         let mut found = Value::Null;
         eventually("a message", || {
-            let message = self.0.read().unwrap();
+            let message = self.socket.read().unwrap();
             found = serde_json::from_slice(&message.into_data()).unwrap_or_default();
             is_wanted(&found)
         });
@@ -110,6 +132,11 @@ impl Page {
         self.send(json!({"type": "done", "job": job["id"]}));
         job
     }
+}
+
+/// The request to send a new message.
+fn message(text: &str) -> Value {
+    json!({"type": "send", "text": text, "key": fastrand::u64(..).to_string()})
 }
 
 fn count(value: &Value) -> u64 {
@@ -189,9 +216,9 @@ fn a_message_gets_its_turn_in_the_middle_of_a_flood() {
     let (mut person, mut teacher) = (room.join("<b>Ada</b>"), room.teacher());
     teacher.send(json!({"type": "mode", "mode": "auto"}));
     teacher.send(json!({"type": "mark", "mark": 50}));
-    teacher.send(json!({"type": "flood"}));
+    teacher.send(json!({"type": "flood", "on": true}));
     teacher.until(|state| state["producers"][1]["queue"] == 50);
-    person.send(json!({"type": "send", "text": "$(hello) 'you'"}));
+    person.send(message("$(hello) 'you'"));
     let state = teacher.until(|state| state["producers"][2]["queue"] == 1);
     assert!(!state["commands"].to_string().contains("Ada"));
 
@@ -209,33 +236,36 @@ fn with_nobody_there_the_device_fills_up_to_its_mark() {
     let room = Room::open();
     let mut teacher = room.teacher();
     teacher.send(json!({"type": "mark", "mark": 7}));
-    teacher.send(json!({"type": "flood"}));
-    teacher.until(|state| state["device"] == json!({"queue": 7, "in_sockets": 93}));
+    teacher.send(json!({"type": "flood", "on": true}));
+    teacher.until(|state| count(&state["sent"]) > 20);
+    teacher.send(json!({"type": "flood", "on": false}));
+    let state = teacher.until(|state| {
+        let in_sockets = count(&state["sent"]) - 7;
+        state["flood"] == false && state["device"] == json!({"queue": 7, "in_sockets": in_sockets})
+    });
+    let sent = count(&state["sent"]);
     room.join("Late");
-    teacher.until(|state| state["people"][0]["dealt"] == 100 && state["lost"] == 0);
+    teacher.until(|state| state["people"][0]["dealt"] == sent && state["lost"] == 0);
 }
 
 #[test]
 fn a_page_comes_back_as_the_same_person_until_the_teacher_removes_them() {
     let room = Room::open();
-    let mut page = room.visitor();
-    page.send(json!({"type": "join", "name": "  Ada "}));
-    let resume =
-        json!({"type": "resume", "token": page.until(|it| it["type"] == "welcome")["token"]});
-    drop(page);
+    for name in ["  Ada ", "Again"] {
+        assert_eq!(room.tab("secret").ask(json!({"type": "join", "name": name}))["name"], "Ada");
+    }
     let mut teacher = room.start_flow("plain");
     teacher.until(|state| {
         state["people"][0]["status"] == "away" && count(&state["people"][0]["pile"]) > 0
     });
 
-    let mut page = room.visitor();
-    page.send(resume.clone());
+    let mut page = room.tab("secret");
     let state = page.until(|message| message["type"] == "state");
     assert_eq!((&state["name"], &state["hand"]["text"]), (&json!("Ada"), &json!("job 0")));
     teacher.send(json!({"type": "remove", "tag": "1"}));
-    page.until(|message| *message == json!({"type": "gone", "removed": true}));
-    page.send(resume);
-    page.until(|message| message["type"] == "unknown");
+    for mut page in [page, room.tab("secret")] {
+        page.until(|view| view["type"] == "outside" && view["removed"] == true);
+    }
 }
 
 #[test]
@@ -249,7 +279,7 @@ fn the_join_link_gives_no_control() {
         assert!(room.try_page(&path).is_none());
     }
     assert!(room.try_page("/teacher").is_none());
-    room.join("Ada").is_refused(json!({"type": "flood"}), "does not understand");
+    room.join("Ada").is_refused(json!({"type": "flood", "on": true}), "does not understand");
     assert_ne!(Room::open().join_path, room.join_path);
 }
 
@@ -258,13 +288,12 @@ fn names_messages_and_settings_have_limits() {
     let room = Room::open();
     let mut page = room.visitor();
     page.is_refused(json!({"type": "crash"}), "Join the room first");
-    for name in [" ", "\u{200b} \u{202e}", "a\nb", "\x1b[2J", &"é".repeat(21)] {
+    for name in [" ", "\u{200b} \u{202e}", "\u{3164}", "a\nb", "\x1b[2J", &"é".repeat(21)] {
         page.is_refused(json!({"type": "join", "name": name}), "1 to 20");
     }
     let mut page = room.join(&"é".repeat(20));
-    page.is_refused(json!({"type": "join", "name": "Again"}), "already");
-    page.is_refused(json!({"type": "send", "text": "x".repeat(81)}), "1 to 80");
-    (0..5).for_each(|_| page.send(json!({"type": "send", "text": "hi"})));
+    page.is_refused(message(&"x".repeat(81)), "1 to 80");
+    (0..5).for_each(|_| page.send(message("hi")));
     page.until(|message| message["error"] == "One message a second, please.");
 
     let mut teacher = room.teacher();
@@ -283,7 +312,7 @@ fn a_full_room_takes_turns_and_everyone_can_send() {
 
     let mut teacher = room.start_flow("plain");
     teacher.until(|state| count(&state["producers"][0]["sent"]) > 0);
-    pages.iter_mut().for_each(|page| page.send(json!({"type": "send", "text": "hi"})));
+    pages.iter_mut().for_each(|page| page.send(message("hi")));
     teacher.until(|state| each(state, "producers", "sent").len() == 152);
     let dealt = each(&settle(&mut teacher), "people", "dealt");
     let (least, most) = (dealt.iter().min().unwrap(), dealt.iter().max().unwrap());
@@ -313,7 +342,7 @@ fn a_signal_ends_the_room_with_its_device() {
     let top = room.scene.run("fanpipe top --once --json").exits(0).output;
     assert!(top.contains(r#""room""#), "{top}");
     room.tool.interrupt().exits(0);
-    let close = std::iter::repeat_with(|| page.0.read().unwrap()).find(|it| it.is_close());
+    let close = std::iter::repeat_with(|| page.socket.read().unwrap()).find(|it| it.is_close());
     assert!(
         matches!(close, Some(tungstenite::Message::Close(Some(it))) if u16::from(it.code) == 1001)
     );
@@ -327,7 +356,7 @@ fn a_low_limit_on_open_files_makes_the_room_smaller() {
     room.tool.await_log("holds 6 people");
     let mut pages = ["A", "🙂", "C", "D", "E", "F"].map(|name| room.join(name));
     room.visitor().is_refused(json!({"type": "join", "name": "Late"}), "full");
-    pages.iter_mut().for_each(|page| page.send(json!({"type": "send", "text": "hi"})));
+    pages.iter_mut().for_each(|page| page.send(message("hi")));
     room.teacher().until(|state| each(state, "people", "dealt").iter().sum::<u64>() == 6);
 }
 
@@ -338,10 +367,10 @@ fn someone_who_leaves_loses_their_waiting_message_and_their_tag_stays_unused() {
     teacher.send(json!({"type": "mode", "mode": "auto"}));
     person.until(|state| state["mode"] == "auto");
     person.send(json!({"type": "crash"}));
-    person.send(json!({"type": "send", "text": "hi"}));
+    person.send(message("hi"));
     teacher.until(|state| state["producers"][2]["queue"] == 1);
     person.send(json!({"type": "leave"}));
-    person.until(|message| message["type"] == "gone");
+    person.until(|message| message["type"] == "outside");
     room.join("Bo");
     teacher.until(|state| state["lost"] == 1 && state["people"][0]["tag"] == "2");
 }
