@@ -17,7 +17,7 @@ use super::paths::{digest, parents};
 /// Each has the absolute path of its folder.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Lease {
-    /// For a copy or a parent folder. The last host to end its lease removes the path.
+    /// For a copy or a parent folder. A host that ends its lease and finds no other removes the path.
     Shared(OsString),
     /// For what one attempt makes at a fetched path. The next attempt revokes it.
     Exclusive(OsString),
@@ -41,24 +41,35 @@ impl Lease {
         self.folder().exists()
     }
 
-    /// Removes `path`, unless it has become somebody else's.
+    /// Removes `path`, unless it has become somebody else's. The worker may be killed at any step, and
+    /// its cleaner then calls this again. So the right to remove the path goes only after the path.
     pub fn end(&self, path: &Path, removal: Removal) -> io::Result<()> {
         let (own, all) = (self.folder(), self.folder().with_file_name(""));
         match self {
             Self::Shared(_) => {
-                let [was_held, was_last] = [own, &all].map(|it| fs::remove_dir(it).is_ok());
+                let _ = fs::remove_dir(own);
+                if fs::read_dir(&all).is_ok_and(|mut leases| leases.next().is_none()) {
+                    match remove(path, removal) {
+                        Err(error) if removal == Removal::Whole => return Err(error),
+                        // A folder that is not empty has become the user's.
+                        _ => drop(fs::remove_dir(&all)),
+                    }
+                }
                 let _ = all.parent().map(fs::remove_dir);
-                if was_held && was_last { remove(path, removal) } else { Ok(()) }
             }
             Self::Exclusive(_) => {
-                // This fails once the lease is revoked. A check before it would leave a gap, in
-                // which the host could stand still for any time.
-                let moved = fs::rename(path, own.join("removed"));
-                remove(own, Removal::Whole)?;
+                let removed = own.join("removed");
+                remove(&removed, Removal::Whole)?;
+                // This finds nothing once the lease is revoked. A check before it would leave a gap,
+                // in which the host could stand still for any time.
+                match fs::rename(path, removed) {
+                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                    _ => remove(own, Removal::Whole)?,
+                }
                 let _ = fs::remove_dir(all);
-                moved.or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) })
             }
         }
+        Ok(())
     }
 
     fn folder(&self) -> &Path {
@@ -96,4 +107,39 @@ fn exclusive_leases(path: &Path) -> PathBuf {
 
 fn new_name_in(leases: PathBuf) -> io::Result<OsString> {
     Ok(std::path::absolute(leases)?.join(format!("{:016x}", fanpipe_os::random_id())).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Ends a lease in a folder that has these paths, and returns the names that are left there.
+    fn left_after(lease: fn(OsString) -> Lease, paths: &[&str]) -> Vec<OsString> {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path| root.path().join(path);
+        paths.iter().for_each(|path| fs::create_dir_all(at(*path)).unwrap());
+        lease(at("leases/all/own").into()).end(&at("path"), Removal::Whole).unwrap();
+        root.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect()
+    }
+
+    #[test]
+    fn an_end_that_was_interrupted_at_any_step_can_be_repeated() {
+        for paths in
+            [&["path", "leases/all/own"][..], &["path", "leases/all"], &["leases/all"], &["leases"]]
+        {
+            assert!(left_after(Lease::Shared, paths).is_empty(), "{paths:?}");
+        }
+        // A command that is being killed has made the path again.
+        let paths = ["path/new", "leases/all/own/removed/old"];
+        assert_eq!(left_after(Lease::Exclusive, &paths), ["leases"]);
+    }
+
+    #[test]
+    fn a_path_stays_if_its_lease_is_revoked_or_another_host_has_one() {
+        for lease in [Lease::Shared, Lease::Exclusive] {
+            for paths in [&["path"][..], &["path", "leases/all/other"]] {
+                assert!(left_after(lease, paths).contains(&"path".into()), "{paths:?}");
+            }
+        }
+    }
 }
