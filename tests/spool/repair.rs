@@ -151,6 +151,22 @@ fn a_rebuild_keeps_names_ids_reasons_and_results_and_every_damaged_file() {
 }
 
 #[test]
+fn jobs_keep_their_queue_and_their_columns_if_their_submission_is_lost() {
+    let (spool, device) = SpoolDevice::running("");
+    spool.produce("--queue gpu --format csv", "\"a\tb\"\n").finish().exits(0);
+    device.interrupt().exits(0);
+    // The second repair reads what the first has written.
+    for _ in 0..2 {
+        spool.sql("DELETE FROM submissions");
+        assert!(spool.repair().contains(NOTHING_LOST));
+        assert_eq!(spool.list()[0]["queue"], "gpu");
+    }
+    let _device = spool.device("");
+    let worker = spool.consume("--queue gpu -n 1 --columns -- echo {1}");
+    assert_eq!(worker.finish().exits(0).output, "a\tb\n");
+}
+
+#[test]
 fn a_cut_tail_loses_only_the_batches_in_it() {
     let (whole, device) = SpoolDevice::running("");
     let first = long_jobs("first", 10, 100);

@@ -167,7 +167,14 @@ impl Draft<'_> {
             }
         }
         if kept > 0 {
-            write::batch(self.sql, first, id, batch)?;
+            let (sql, submission) = (self.sql, &mut self.tally(id.run).before);
+            // The submission's own row is lost. A batch of an earlier format has neither value.
+            if submission.stored == 0 {
+                submission.has_fields = row.get(8).unwrap_or_default();
+                submission.queue =
+                    row.get(9).and_then(|name: String| name.parse().ok()).unwrap_or_default();
+            }
+            write::batch(sql, first, id, batch, submission)?;
             self.weight += batch.load().bytes;
             let last_position = id.position.saturating_add(batch.len() - 1);
             self.tally(id.run).cover(first..end, last_position);

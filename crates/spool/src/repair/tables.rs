@@ -11,10 +11,14 @@ pub const TOTALS: Table = Table {
     columns: &[Count, Count, Count, Integer, Optional(&Integer), Optional(&Count)],
 };
 
+#[rustfmt::skip]
 pub const BATCHES: Table = Table {
     name: "batches",
     is_index: false,
-    columns: &[Key, Count, Integer, Integer, Integer, Optional(&Count), Count, Blob],
+    columns: &[
+        Key, Count, Integer, Integer, Integer, Optional(&Count), Count, Blob, Added(&Count),
+        Added(&Text),
+    ],
 };
 
 pub const SPANS: Table = Table {

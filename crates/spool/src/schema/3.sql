@@ -45,3 +45,7 @@ CREATE TABLE queue_producers (
     producer INTEGER NOT NULL,
     standing INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Copies of its submission's columns. Only a repair reads them, if that row is lost.
+ALTER TABLE batches ADD COLUMN has_fields INTEGER;
+ALTER TABLE batches ADD COLUMN queue TEXT;

@@ -277,7 +277,7 @@ impl<'a> Edit<'a> {
 
     fn add_batch(&mut self, first: u64, Jobs { batch, id, .. }: &Jobs) -> rusqlite::Result<()> {
         self.totals.weight += batch.load().bytes;
-        write::batch(self.sql, first, *id, batch)
+        write::batch(self.sql, first, *id, batch, self.submission(id.run)?)
     }
 
     fn remove_batch(&mut self, header: &Header) -> rusqlite::Result<()> {

@@ -5,6 +5,7 @@ use fanpipe_protocol::{Batch, JobId, Layout, Span};
 use rusqlite::{Connection, Params};
 
 use super::rows::Totals;
+use super::submissions::Submission;
 
 pub fn totals(sql: &Connection, totals: Totals) -> rusqlite::Result<()> {
     let Totals { next, waiting, failed, weight, producer } = totals;
@@ -17,17 +18,25 @@ pub fn totals(sql: &Connection, totals: Totals) -> rusqlite::Result<()> {
 }
 
 /// `first` and `id` are the number and the id of the batch's first job.
-pub fn batch(sql: &Connection, first: u64, id: JobId, batch: &Batch) -> rusqlite::Result<()> {
+pub fn batch(
+    sql: &Connection,
+    first: u64,
+    id: JobId,
+    batch: &Batch,
+    submission: &Submission,
+) -> rusqlite::Result<()> {
     let delimiter = match batch.layout() {
         Layout::Delimited(delimiter) => Some(delimiter),
         Layout::Framed => None,
     };
     let (weight, bytes) = (batch.load().bytes, &batch.bytes()[..]);
     let (run, position) = (id.run.cast_signed(), id.position.cast_signed());
+    let (count, checksum) = (batch.len(), crc32fast::hash(bytes));
+    let (has_fields, queue) = (submission.has_fields, submission.queue.as_str());
     execute(
         sql,
-        "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (first, batch.len(), weight, run, position, delimiter, crc32fast::hash(bytes), bytes),
+        "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (first, count, weight, run, position, delimiter, checksum, bytes, has_fields, queue),
     )
 }
 
