@@ -183,6 +183,26 @@ fn output_flags_work_with_a_device_or_a_worker_that_has_no_extensions() {
 }
 
 #[test]
+fn each_job_gets_its_own_file_from_a_batch_worker() {
+    let test = |scene: &Scene, producer: String, consumer: String| {
+        let _worker = scene.start(format!("{consumer} --batch 10 -- echo {{}}"));
+        scene.feed(format!("{producer} --stdout {{}}.txt"), numbers(0..20)).finish().exits(0);
+        (0..20).for_each(|job| assert_eq!(scene.read(&format!("{job}.txt")), format!("{job}\n")));
+    };
+    let (scene, port) = (Scene::in_mode("reliable"), free_port());
+    test(&scene, format!("producer -b {port}"), RELEASE.tool(format!("consumer -c {port}")));
+    in_every_mix(|[device, consumer]| {
+        let scene = Scene::in_mode("reliable");
+        let (_device, input, output) = start_device(&scene, device);
+        test(
+            &scene,
+            format!("producer -c {input}"),
+            consumer.tool(format!("consumer -c {output}")),
+        );
+    });
+}
+
+#[test]
 fn a_block_waits_for_a_worker_that_takes_it() {
     let bytes = "a\r\n\n".repeat(20) + "last";
     for device in [None, Some(&*TODAY)] {

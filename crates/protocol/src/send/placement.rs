@@ -112,7 +112,9 @@ impl Share {
 /// keeps batches whole and lets a large job through.
 pub(super) fn cut_batch(jobs: &mut Jobs, share: Share, receiver: &Receiver) -> Option<Jobs> {
     let history = &jobs.history;
-    let goes_singly = history.runs_alone() || (history.is_suspect() && receiver.is_worker());
+    let goes_singly = history.runs_alone()
+        || (history.is_suspect() && receiver.is_worker())
+        || receiver.may_mix_output_of(jobs);
     let share = match goes_singly {
         true => 1,
         false if receiver.workers.takes_runs => share.run,

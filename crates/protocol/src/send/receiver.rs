@@ -26,6 +26,7 @@ pub(super) struct Receiver {
     pub hands_back: bool,
     /// How many suspects this worker holds.
     pub suspects: u64,
+    /// Whether it gets no other job until it has ended those that it holds.
     holds_isolated_job: bool,
 }
 
@@ -62,6 +63,12 @@ impl Receiver {
         self.extensions.contains(Extensions::BLOCKS)
     }
 
+    /// Whether it might run these jobs in one command, although each needs its own output. Nothing
+    /// tells which receivers would, so all that lack the extension get one such job at a time.
+    pub fn may_mix_output_of(&self, jobs: &Jobs) -> bool {
+        (jobs.extensions - self.extensions).contains(Extensions::OUTPUT_FILE)
+    }
+
     /// Whether it may be sent an ordinary job now.
     pub fn is_free(&self) -> bool {
         self.is_ready() && !self.is_draining
@@ -81,7 +88,8 @@ impl Receiver {
 
     /// `sent` is their load on the wire.
     pub fn record_sent(&mut self, jobs: Jobs, sent: Load) {
-        self.holds_isolated_job |= jobs.history.runs_alone() && self.is_worker();
+        self.holds_isolated_job |=
+            (jobs.history.runs_alone() && self.is_worker()) || self.may_mix_output_of(&jobs);
         self.suspects += self.count_suspects(&jobs);
         self.credit.spend(sent);
         self.in_flight.push(jobs);
