@@ -44,9 +44,28 @@ fn a_second_job_with_the_same_path_fails_without_running_even_on_resume() {
     let flags = "--stdout 'out/{/}' --joblog log --resume --failed failed";
     for counts in ["1 done, 2 failed", "0 done, 2 failed, 1 skipped as done before"] {
         let ended = start(&scene, flags, "a/x\nb/x\nc/x.part\n").finish().exits(1);
-        ended.logs("an earlier job has the same --stdout file, \"out/x\"").counts(counts);
+        ended.logs("an earlier job also writes \"out/x\"").counts(counts);
         assert_eq!([scene.read("out/x"), scene.read("runs")], ["a/x\n", "a/x\n"]);
         assert_eq!(scene.read("failed"), "b/x\nc/x.part\n");
+    }
+}
+
+#[test]
+fn a_fetched_path_and_a_file_of_output_never_overlap() {
+    for (stdout, fetch, cause) in [
+        ("a", "b", r#"an earlier job also writes "a""#),
+        ("$/a", "b", "an earlier job also writes"),
+        ("a/log", "b", r#""a/log" is within a path that an earlier job writes"#),
+        ("b", "logs", r#"an earlier job writes a part of "logs""#),
+        ("b", "logs/1", r#"an earlier job also writes "logs/1""#),
+        ("b", "b", r#"it would write both "b" and "b""#),
+        ("b/log", "b", r#"it would write both "b" and "b/log""#),
+    ] {
+        let scene = scene_with("");
+        let stdout = stdout.replace('$', scene.path("").canonicalize().unwrap().to_str().unwrap());
+        let line = "fanpipe run --columns --stdout {1} --fetch {2} -- mkdir {2}";
+        let ended = scene.feed(line, format!("logs/1\ta\n{stdout}\t{fetch}\n")).finish();
+        ended.exits(1).logs(cause).counts("1 done, 1 failed");
     }
 }
 

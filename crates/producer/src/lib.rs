@@ -1,5 +1,6 @@
 //! `fanpipe-producer`: reads files, stdin or a counter, and sends the messages to sockets.
 
+mod claims;
 mod cli;
 mod config;
 mod decoders;

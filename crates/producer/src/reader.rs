@@ -1,6 +1,7 @@
 //! The thread that reads the input, a little ahead of the sending.
 
 use std::io::{self, BufReader, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,17 +16,19 @@ use fanpipe_format::{BlockCutter, Piece};
 use fanpipe_os::{process_id, wake};
 use fanpipe_protocol::{Batch, BatchBuilder, Extensions, JobId, Jobs, Message, Room, Ticket};
 
+use crate::claims::Claims;
 use crate::config::{Config, InputConfig};
 use crate::decoders::Decoders;
 use crate::lists::{self, List};
 use crate::origin::{self, InputFile, Origin};
-use crate::results::{Claims, OutputPaths};
+use crate::results::OutputPaths;
 
 /// How many events may wait between the reader thread and the main thread, unless they are blocks.
 const READ_AHEAD: usize = 2;
 
-/// Sees every job of the input, in order. An error makes the job fail without running.
-pub type JobCheck = Box<dyn FnMut(&Values<'_>) -> anyhow::Result<()> + Send>;
+/// Sees every job of the input, in order, and returns the paths that the job will write on this
+/// machine. An error makes the job fail without running.
+pub type JobCheck = Box<dyn FnMut(&Values<'_>) -> anyhow::Result<Vec<PathBuf>> + Send>;
 
 /// What the reader thread has found, in input order.
 // At most two wait at a time, so their size does not matter.
@@ -61,8 +64,8 @@ impl ReaderThread {
         let topic_size =
             topic.as_ref().map_or(0, |topic| Message::size_of(&[topic.as_slice(), b""]));
         let cutter = block.map(|size| BlockCutter::new(size, format, max_size)).transpose()?;
-        if let Some(mut claims) = OutputPaths::new(&config.results)?.map(Claims::new) {
-            checks.push(Box::new(move |job| claims.claim(job)));
+        if let Some(paths) = OutputPaths::new(&config.results)? {
+            checks.push(Box::new(move |job| paths.written_by(job)));
         }
         let mut read_loop = ReadLoop {
             sender,
@@ -74,6 +77,7 @@ impl ReaderThread {
             wants_output: config.results.output_flag().is_some(),
             extensions: config.results.extensions(),
             checks,
+            claims: Claims::new(),
             has_fields: config.input.has_fields(),
             done_before,
             next_id: JobId::first_of(process_id()),
@@ -110,6 +114,7 @@ struct ReadLoop {
     wants_output: bool,
     extensions: Extensions,
     checks: Vec<JobCheck>,
+    claims: Claims,
     has_fields: bool,
     done_before: Option<Successes>,
     next_id: JobId,
@@ -226,9 +231,15 @@ impl ReadLoop {
         if self.checks.is_empty() {
             return None;
         }
-        Values::of(jobs, 0).zip(0..).find_map(|(job, index)| {
-            Some((index, self.checks.iter_mut().find_map(|check| check(&job).err())?))
-        })
+        Values::of(jobs, 0).zip(0..).find_map(|(job, index)| Some((index, self.check(&job).err()?)))
+    }
+
+    fn check(&mut self, job: &Values<'_>) -> anyhow::Result<()> {
+        let mut written = Vec::new();
+        for check in &mut self.checks {
+            written.extend(check(job)?);
+        }
+        self.claims.claim(&written)
     }
 
     /// Sends on the jobs that `--resume` does not skip.

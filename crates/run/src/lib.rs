@@ -34,10 +34,11 @@ use fanpipe_consumer::Preview;
 use fanpipe_core::{Pipeline, run_tool};
 use fanpipe_format::Format;
 use fanpipe_os::terminal::stdout_may_reach_terminal;
+use fanpipe_producer::JobCheck;
 use fanpipe_report::Kind;
 
 use crate::dry_run::DryRun;
-use crate::files::{Claims, Paths, Server};
+use crate::files::{Paths, Server};
 use crate::flags::RunConfig;
 use crate::pool::Pool;
 use crate::sink::RunSink;
@@ -67,12 +68,8 @@ fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
     let is_table = matches!(producer.input.format, Format::Csv { .. }) || command.has_lists;
     let paths = config.worker.files.as_ref().map(Paths::new).transpose()?.map(Arc::new);
     paths.iter().try_for_each(|paths| paths.find_once())?;
-    let mut checks = Vec::from_iter(paths.clone().map(Claims::check));
+    let checks = Vec::from_iter(paths.clone().map(|paths| job_check(paths, config.is_dry_run)));
     if config.is_dry_run {
-        // A real run looks for each file only when its job starts.
-        if let Some(paths) = paths.clone() {
-            checks.push(Box::new(move |job| paths.find_copies(job)));
-        }
         return Ok(Pipeline {
             sink: Box::new(DryRun::new(preview, paths, is_table, &producer.tool.settings)?),
             source: fanpipe_producer::read_only_source(producer, checks)?,
@@ -94,5 +91,17 @@ fn build(config: &RunConfig, socket: PathBuf) -> anyhow::Result<Pipeline> {
         sink: Box::new(RunSink::new(pipeline.sink, pool, files, is_table.then_some(preview))),
         show_progress: !is_piped && !producer.input.is_typed(),
         ..pipeline
+    })
+}
+
+/// Finds the jobs that cannot have their files, before they are sent anywhere.
+fn job_check(paths: Arc<Paths>, is_dry_run: bool) -> JobCheck {
+    Box::new(move |job| {
+        paths.copies(job)?;
+        // A real run looks for each file only when its job starts.
+        if is_dry_run {
+            paths.find_copies(job)?;
+        }
+        paths.fetches(job)
     })
 }

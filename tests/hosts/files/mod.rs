@@ -122,7 +122,7 @@ fn a_job_that_cannot_have_its_files_fails_by_name_wherever_it_runs() {
             .logs(r#"cannot fetch "out/lazy": the command has not made it"#)
             .logs(r#"the absolute path "/etc/passwd""#)
             .logs(".. could lead out")
-            .logs(r#"an earlier job also fetches "out/good""#);
+            .logs(r#"an earlier job also writes "out/good""#);
         assert_eq!(site.sh("ls -A out; wc -l <failed"), "good\n5\n");
     }
 }
@@ -132,7 +132,7 @@ fn a_resumed_run_does_not_overwrite_the_file_of_a_job_that_it_skips() {
     let site = Site::new("");
     for _ in 0..2 {
         let flags = "--on a --joblog log --resume --fetch out/{/} -- job {} ::: a/x b/x";
-        site.run(flags, "echo $1 >out/x").exits(1).logs("an earlier job also fetches");
+        site.run(flags, "echo $1 >out/x").exits(1).logs("an earlier job also writes");
         assert_eq!(site.sh("cat out/x"), "a/x\n");
     }
 }
@@ -176,7 +176,7 @@ fn a_forgotten_placeholder_or_copy_is_suggested() {
     let site = Site::new("touch work.sh; chmod 755 work.sh");
     site.run("--on a --fetch out -- job ::: 1 2", "touch out")
         .exits(1)
-        .logs("use a placeholder, as in --fetch 'out/{/.}.res'");
+        .logs("use a placeholder such as {#}");
     site.run("--on a --fetch {} -- ./work.sh ::: 1", "").exits(2).logs("add --copy work.sh");
 }
 

@@ -11,7 +11,7 @@ use fanpipe_format::template::Values;
 use fanpipe_protocol::{Jobs, Outcome, Stream, Verdict};
 use rustix::fs::OFlags;
 
-use super::paths::{NOWHERE, OutputPaths, part_of};
+use super::paths::{NOWHERE, OutputPaths, distinct, part_of};
 
 /// The files of one attempt. They are open only for each write, because any number of failed jobs may
 /// be waiting for their next attempt.
@@ -25,16 +25,10 @@ impl JobFiles {
     pub fn create(paths: &OutputPaths, jobs: &Jobs) -> anyhow::Result<Self> {
         let paths = paths.of(&Values::of(jobs, 0).next().context("there is no job")?)?;
         let files = Self { paths };
-        for path in files.distinct() {
+        for path in distinct(&files.paths) {
             create_part(path).with_context(|| cannot_write(path))?;
         }
         Ok(files)
-    }
-
-    fn distinct(&self) -> impl Iterator<Item = &PathBuf> {
-        let [stdout, stderr] = &self.paths;
-        let paths = stdout.iter().chain(stderr.iter().filter(move |_| stderr != stdout));
-        paths.filter(|path| *path != Path::new(NOWHERE))
     }
 
     /// If this stream has a file, moves the bytes there.
@@ -67,7 +61,7 @@ impl JobFiles {
             for (stream, bytes) in Stream::BOTH.into_iter().zip(detail.output_mut()) {
                 own.take(stream, bytes)?;
             }
-            for path in own.distinct().filter(|_| *verdict == Verdict::Done) {
+            for path in distinct(&own.paths).filter(|_| *verdict == Verdict::Done) {
                 fs::rename(part_of(path), path)
                     .with_context(|| format!("cannot write {path:?}"))?;
             }

@@ -20,7 +20,7 @@ use fanpipe_protocol::Event;
 
 use self::collector::{Collector, Item, Progress};
 use self::output::Entry;
-pub use self::paths::{Claims, NOWHERE, OutputPaths};
+pub use self::paths::{NOWHERE, OutputPaths};
 use crate::config::ResultConfig;
 
 /// After a second signal, the output of the unfinished jobs gets this long to be printed.

@@ -1,18 +1,14 @@
 //! `--stdout` and `--stderr`: which files a job's output goes to, and whether it may have them.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use fanpipe_format::template::{Braces, Template, Values};
 
 use crate::config::ResultConfig;
-
-pub const FLAGS: [&str; 2] = ["--stdout", "--stderr"];
 
 /// Every job may have this path, which discards the stream.
 pub const NOWHERE: &str = "/dev/null";
@@ -49,56 +45,27 @@ impl OutputPaths {
         });
         Ok([stdout?, stderr?])
     }
+
+    /// Every name that the job's files will have. It fails if one of them cannot be written.
+    pub fn written_by(&self, job: &Values<'_>) -> anyhow::Result<Vec<PathBuf>> {
+        let paths = self.of(job)?;
+        let names = Vec::from_iter(distinct(&paths).flat_map(|path| [path.clone(), part_of(path)]));
+        for name in &names {
+            check_name(name).with_context(|| format!("cannot write {name:?}"))?;
+        }
+        Ok(names)
+    }
+}
+
+/// The files among the paths for stdout and stderr, each once.
+pub fn distinct([stdout, stderr]: &[Option<PathBuf>; 2]) -> impl Iterator<Item = &PathBuf> {
+    let paths = stdout.iter().chain(stderr.iter().filter(move |_| stderr != stdout));
+    paths.filter(|path| *path != Path::new(NOWHERE))
 }
 
 /// The name that a file has until its job has succeeded.
 pub fn part_of(path: &Path) -> PathBuf {
     [path.as_os_str(), OsStr::new(".part")].join(OsStr::new("")).into()
-}
-
-/// Gives each path to the first job that names it. It keeps 16 bytes of a digest for each.
-pub struct Claims {
-    paths: OutputPaths,
-    taken: HashSet<[u64; 2]>,
-    hashers: [RandomState; 2],
-}
-
-impl Claims {
-    pub fn new(paths: OutputPaths) -> Self {
-        Self { paths, taken: HashSet::new(), hashers: Default::default() }
-    }
-
-    pub fn claim(&mut self, job: &Values<'_>) -> anyhow::Result<()> {
-        let paths = self.paths.of(job)?;
-        let mut keys = Vec::new();
-        let named = paths.iter().zip(FLAGS).filter_map(|(path, flag)| Some((path.as_ref()?, flag)));
-        for (path, flag) in named.filter(|(path, _)| *path != Path::new(NOWHERE)) {
-            for name in [path.clone(), part_of(path)] {
-                let key = self.key_of(&name);
-                ensure!(
-                    !self.taken.contains(&key),
-                    "an earlier job has the same {flag} file, {name:?}"
-                );
-                check_name(&name)
-                    .map_err(|error| error.context(format!("cannot write {name:?}")))?;
-                keys.push(key);
-            }
-        }
-        self.taken.extend(keys);
-        Ok(())
-    }
-
-    /// `out/a/../x` and `out/x` are taken for the same file.
-    fn key_of(&self, path: &Path) -> [u64; 2] {
-        let mut parts = Vec::new();
-        for part in path.components() {
-            match (part, parts.last()) {
-                (Component::ParentDir, Some(Component::Normal(_))) => drop(parts.pop()),
-                _ => parts.push(part),
-            }
-        }
-        self.hashers.each_ref().map(|hasher| hasher.hash_one(&parts))
-    }
 }
 
 /// Finds, before a job runs, the faults of a path that concern only that job.

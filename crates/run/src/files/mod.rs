@@ -2,7 +2,7 @@
 //!
 //! ```text
 //!       run                               remote worker
-//! Paths, Claims, Server  <-- Channel -->  HostFiles, WorkFolder
+//!     Paths, Server      <-- Channel -->  HostFiles, WorkFolder
 //! ```
 //!
 //! A host never names a path. It asks for a numbered `--copy` of a job that it holds, or offers that
@@ -12,7 +12,6 @@
 
 mod archive;
 mod channel;
-mod claims;
 mod cleaner;
 mod delivery;
 mod folder;
@@ -24,7 +23,6 @@ mod paths;
 mod server;
 
 pub use self::channel::Channels;
-pub use self::claims::Claims;
 pub use self::cleaner::{Cleaner, Removal, clean_up_at_end_of_stdin};
 pub use self::host::{HostFiles, send_once};
 pub use self::local::LocalFiles;

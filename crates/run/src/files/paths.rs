@@ -63,11 +63,6 @@ impl Paths {
         find_all_here(&self.copies(job)?)
     }
 
-    /// Whether every job would fetch the same path.
-    pub fn has_fixed_fetch(&self) -> bool {
-        self.fetch.iter().any(Template::is_literal)
-    }
-
     /// What is sent for this job alone. A host asks for these by their places in the list.
     pub fn copies(&self, job: &Values<'_>) -> anyhow::Result<Vec<PathBuf>> {
         fill("--copy", &self.copy, job)
