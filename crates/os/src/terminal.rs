@@ -179,6 +179,12 @@ pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }
 
+/// For an error in writing a job's output to stderr. Nobody has to read that, but output that a full
+/// disk has lost is not delivered.
+pub fn ignore_unless_out_of_space(error: io::Error) -> io::Result<()> {
+    if is_out_of_space(&error) { Err(error) } else { Ok(()) }
+}
+
 /// Whether this process has a controlling terminal, which its children could try to use.
 pub fn has_terminal() -> bool {
     File::open("/dev/tty").is_ok()

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use fanpipe_core::Held;
 use fanpipe_os::platform::widen_pipe;
-use fanpipe_os::terminal::is_out_of_space;
+use fanpipe_os::terminal::ignore_unless_out_of_space;
 use fanpipe_os::wake;
 use fanpipe_protocol::{Extensions, FIRST_OUTPUT_CREDIT, Jobs, LARGEST_PIECE, Stream};
 use rustix::buffer::spare_capacity;
@@ -160,8 +160,7 @@ impl<'a> Capture<'a> {
         if !stdout.is_empty() || !stderr.is_empty() {
             let mut out = io::stdout().lock();
             print(stdout, &mut out)?;
-            // Nobody has to read stderr, but output that a full disk has lost is not delivered.
-            print(stderr, &mut io::stderr()).err().filter(is_out_of_space).map_or(Ok(()), Err)?;
+            print(stderr, &mut io::stderr()).or_else(ignore_unless_out_of_space)?;
         }
         Ok(Rest { for_outcome: Stream::BOTH.map(|stream| self.take_pending(stream)), to_forward })
     }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
-use fanpipe_os::terminal::{is_out_of_space, show_output, unbuffered_stdout};
+use fanpipe_os::terminal::{ignore_unless_out_of_space, show_output, unbuffered_stdout};
 use fanpipe_protocol::{JobId, Jobs, Stream};
 use rustix::fs::fstat;
 
@@ -115,9 +115,7 @@ impl Streams {
             Stream::Stdout => write(stdout),
             Stream::Stderr => {
                 let mut stderr = BufWriter::new(io::stderr().lock());
-                // Nobody has to read stderr, but output that a full disk has lost is not delivered.
-                let written = write(&mut stderr).and_then(|()| stderr.flush());
-                written.or_else(|error| if is_out_of_space(&error) { Err(error) } else { Ok(()) })
+                write(&mut stderr).and_then(|()| stderr.flush()).or_else(ignore_unless_out_of_space)
             }
         };
         if is_on_screen { show_output(leaves_line_open, write_out) } else { write_out() }
