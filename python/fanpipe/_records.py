@@ -37,7 +37,7 @@ class Record(NamedTuple):
     kind: int
     position: int
     number: int
-    """How many jobs an answer covers, or which attempt a request is."""
+    """How many jobs an answer covers, or which try a request is."""
     body: bytes
 
 

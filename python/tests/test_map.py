@@ -260,6 +260,19 @@ class Failures(Case):
         self.assert_failed(results.pop(1), 1, "exit status 0")
         self.assertEqual(results, [1, 2])
 
+    def test_a_killed_worker_uses_up_no_try(self):
+        runs = self.folder / "runs"
+
+        def work(_):
+            with open(runs, "ab", buffering=0) as file:
+                file.write(b"x")
+                if file.tell() == 1:
+                    os.kill(os.getppid(), signal.SIGKILL)
+                    time.sleep(TIMEOUT)
+                raise KeyError(file.tell())
+
+        self.assertEqual(repr(outcomes(work, [0], tries=2)), "[KeyError(3)]")
+
     def test_a_killed_worker_loses_and_repeats_no_result(self):
         mark = self.folder / "killed"
 

@@ -275,13 +275,16 @@ fn put_jobs(out: &mut Vec<u8>, jobs: &Jobs) {
         out.put_u64(owner);
         out.put_u64(micros);
     }
+    if jobs.extensions.contains(Extensions::FAILURES) {
+        out.put_u32(jobs.history.failures);
+    }
 }
 
 fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
     let (flags, delimiter) = (input.try_get_u8()?, input.try_get_u8()?);
     let layout = if flags & FRAMED != 0 { Layout::Framed } else { Layout::Delimited(delimiter) };
     let id = JobId { run: input.try_get_u64()?, position: input.try_get_u64()? };
-    let history = History {
+    let mut history = History {
         attempt: input.try_get_u32()?,
         avoid: get_ids(input, MOST_AVOIDED)?,
         losses: match (flags & ALONE, flags & SUSPECT) {
@@ -296,6 +299,9 @@ fn get_jobs(input: &mut Bytes, body: Bytes) -> Result<Jobs, ProtocolError> {
         true => Stamp { owner: input.try_get_u64()?, micros: input.try_get_u64()? },
         false => Stamp::default(),
     };
+    if extensions.contains(Extensions::FAILURES) {
+        history.failures = input.try_get_u32()?;
+    }
     let batch = Batch::parse(body, layout).ok_or(ProtocolError::Truncated)?;
     if batch.is_empty() || (history.runs_alone() && batch.len() > 1) {
         return Err(ProtocolError::Bad("a batch with the wrong number of jobs"));

@@ -25,5 +25,7 @@ bitflags! {
         /// A job's producer will say when its input has ended, and a spool confirms that. Only a spool
         /// and the devices before it announce this.
         const COMPLETION = 1 << 7;
+        /// A job says how many times it has failed. Its attempts also count the workers that were lost.
+        const FAILURES = 1 << 8;
     }
 }

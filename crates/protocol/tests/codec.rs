@@ -41,7 +41,8 @@ fn jobs() -> impl Strategy<Value = Jobs> {
                 (true, 1) => History::ALONE_AFTER,
                 (true, _) => History::SUSPECT_AFTER,
             };
-            let history = History { attempt, avoid, losses, failures: 0 };
+            let failures = if run & Extensions::FAILURES.bits() == 0 { 0 } else { !attempt };
+            let history = History { attempt, avoid, losses, failures };
             let (needs_outcome, in_long_backlog) =
                 (wants_output || run % 2 == 0, position % 2 == 0);
             Jobs {

@@ -363,7 +363,7 @@ impl Owner {
             Verdict::Done | Verdict::Sent | Verdict::Stored | Verdict::Dropped => false,
             Verdict::Returned | Verdict::Interrupted => true,
             Verdict::Failed(_) => {
-                history.failures += 1;
+                history.failures = history.failures.saturating_add(1);
                 history.failures < self.tries
             }
             Verdict::WorkerLost => {

@@ -17,7 +17,7 @@ use fanpipe_core::{End, Feedback, Halt, Source, SourceStatus, Stage};
 use fanpipe_os::signals::{self, INTERRUPTED};
 use fanpipe_os::{process_id, start_thread, wake};
 use fanpipe_protocol::{
-    Batch, Capacity, Event, JobId, Jobs, Layout, Outcome, Queue, Room, Ticket, Verdict,
+    Batch, Capacity, Event, Extensions, JobId, Jobs, Layout, Outcome, Queue, Room, Ticket, Verdict,
 };
 
 /// While the caller leaves this many bytes of results unread, no new job starts.
@@ -166,7 +166,9 @@ impl Source for Caller {
             self.has_ended = batch.is_empty();
             let ticket = Ticket { lane: 0, index: self.next_id.position };
             let jobs = Jobs::numbered(batch, &mut self.next_id);
-            self.read_ahead.push(Jobs { ticket, wants_output: true, ..jobs });
+            // A slot must know an item's last try, as only then is its exception a result.
+            let extensions = Extensions::FAILURES;
+            self.read_ahead.push(Jobs { ticket, wants_output: true, extensions, ..jobs });
         }
         Ok(self.read_ahead.take(room))
     }

@@ -20,7 +20,7 @@ const HEADER: u64 = 32;
 pub enum Kind {
     /// The body is the function, and all else that a program needs.
     Setup,
-    /// The first job's position, and the number of their attempt. The body is their framed batch. From
+    /// The first job's position, and which of their tries this is. The body is their framed batch. From
     /// the caller of `fanpipe.map` it has no numbers, and an empty one ends the input.
     Jobs,
     /// The program should give back the jobs that it has not started.
@@ -62,7 +62,7 @@ impl Record {
     }
 
     pub(super) fn request(jobs: &Jobs) -> Self {
-        let numbers = [jobs.id.position, jobs.history.attempt.into()];
+        let numbers = [jobs.id.position, u64::from(jobs.history.failures) + 1];
         Self { kind: Kind::Jobs, numbers, body: jobs.batch.bytes().clone() }
     }
 
