@@ -38,7 +38,7 @@ pub(crate) enum Phase {
 pub(crate) enum Turn {
     NotNeeded,
     Awaited,
-    SinkStatus { since: Instant, _permit: OwnedSemaphorePermit },
+    Held { since: Instant, _permit: OwnedSemaphorePermit },
 }
 
 pub(crate) struct State {

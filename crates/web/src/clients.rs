@@ -55,7 +55,7 @@ impl Clients {
             let state = client.state();
             match state.turn {
                 Turn::Awaited => waiting += 1,
-                Turn::SinkStatus { since, .. } if now >= since + self.limits.turn() => {
+                Turn::Held { since, .. } if now >= since + self.limits.turn() => {
                     overdue.push((state.deadline, client));
                 }
                 _ => {}

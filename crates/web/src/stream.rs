@@ -45,7 +45,7 @@ impl MeteredStream {
     /// Is ready when more may be read: at once for a small message, and otherwise in its turn.
     fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut state = self.client.state();
-        if state.received < SMALL_MESSAGE || matches!(state.turn, Turn::SinkStatus { .. }) {
+        if state.received < SMALL_MESSAGE || matches!(state.turn, Turn::Held { .. }) {
             self.next_turn = None;
             return Poll::Ready(Ok(()));
         }
@@ -53,7 +53,7 @@ impl MeteredStream {
         let turn = self.next_turn.get_or_insert_with(|| self.turns.clone().acquire_owned().boxed());
         let permit = ready!(turn.poll_unpin(context)).map_err(io::Error::other)?;
         self.next_turn = None;
-        state.turn = Turn::SinkStatus { since: Instant::now(), _permit: permit };
+        state.turn = Turn::Held { since: Instant::now(), _permit: permit };
         drop(state);
         self.client.renew();
         Poll::Ready(Ok(()))
