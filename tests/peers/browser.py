@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import subprocess
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 from selenium.common import StaleElementReferenceException
@@ -45,6 +47,14 @@ def installed(program: str) -> str:
     path = shutil.which(program)
     assert path, f"{program} is not on PATH"
     return path
+
+
+@cache
+def mortal_group() -> int:
+    """A process group that is killed when this script ends, even if the script itself is killed."""
+    # The pipe's other end stays open for as long as this process lives.
+    lifeline, _ = os.pipe()
+    return subprocess.Popen(["sh", "-c", "cat; kill -KILL 0"], stdin=lifeline, process_group=0).pid
 
 
 class Browser(WebDriver):
@@ -96,7 +106,9 @@ class Chromium(Browser, ChromeDriver):
         if os.geteuid() == 0:
             options.add_argument("--no-sandbox")
         options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-        ChromeDriver.__init__(self, options, ChromeService(installed("chromedriver")))
+        group = {"process_group": mortal_group()}
+        service = ChromeService(installed("chromedriver"), popen_kw=group)
+        ChromeDriver.__init__(self, options, service)
 
     def resize(self, size: tuple[int, int]) -> None:
         metrics = {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False}
@@ -125,7 +137,8 @@ class Firefox(Browser, FirefoxDriver):
         for name, value in FIREFOX_PREFERENCES.items():
             options.set_preference(name, value)
         # `prefer` needs this access, to change preferences while Firefox runs.
-        service = FirefoxService(installed("geckodriver"), service_args=["--allow-system-access"])
+        flags, group = ["--allow-system-access"], {"process_group": mortal_group()}
+        service = FirefoxService(installed("geckodriver"), service_args=flags, popen_kw=group)
         FirefoxDriver.__init__(self, options, service)
         self.log: list[Any] = []
         self.script.add_console_message_handler(self.log.append)

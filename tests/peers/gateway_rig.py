@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.request import Request, urlopen
 
 import zmq
-from browser import NETWORK_ERRORS, browser
+from browser import NETWORK_ERRORS, browser, mortal_group
 from selenium.webdriver.support.select import Select
 
 browser_name, program, web, chat, jobs, work_out, work_in, node = sys.argv[2:]
@@ -40,7 +40,9 @@ class Gateway:
         Path("token").write_text(token, encoding="utf-8")
         flags = ["--listen", web, *(["--token-file", "token"] if token else [])]
         command = [program, "config.xml", *flags]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, process_group=mortal_group()
+        )
         assert any("serving on" in line for line in self.process.stderr or [])
 
     def kill(self) -> None:
