@@ -108,6 +108,25 @@ fn what_a_web_socket_has_not_confirmed_goes_to_the_next_subscriber_in_order() {
 }
 
 #[test]
+fn a_web_socket_that_asks_to_be_closed_confirms_all_that_it_was_sent() {
+    let port = free_port();
+    let gateway = Gateway::start(destination("queue", 0, port, ""), "");
+    let mut sender = gateway.scene.start(format!("producer -b {port}"));
+    let mut socket = gateway.web_socket("");
+    sender.write(&numbers(0..2000));
+    assert_eq!(next_event(&mut socket)["frames"][0], "0");
+    socket.send("".into()).unwrap();
+    let rest = Vec::from_iter(std::iter::from_fn(|| socket.read().ok()));
+    let Some(tungstenite::Message::Close(Some(farewell))) = rest.last() else { panic!("{rest:?}") };
+    assert_eq!(u16::from(farewell.code), 1000);
+
+    let mut socket = gateway.web_socket("");
+    sender.write("2000\n");
+    let read = 1 + rest.iter().filter(|message| message.is_text()).count();
+    assert_eq!(next_event(&mut socket)["frames"][0], read.to_string());
+}
+
+#[test]
 fn a_pong_that_answers_no_ping_confirms_nothing() {
     let gateway = start_loop("queue", "");
     gateway.post("", JSON, "1");

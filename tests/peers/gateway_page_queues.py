@@ -1,5 +1,6 @@
 """How the gateway's page takes a queue's jobs."""
 
+import json
 from urllib.request import urlopen
 
 from gateway_rig import (
@@ -77,3 +78,25 @@ def check_it_counts_the_jobs_that_it_took_and_did_not_keep() -> None:
     wait_for_list(*map(str, range(529, 29, -1)))
     page.wait_for_text("#shortfall", "30 jobs taken and gone for good")
     assert page.find("#shortfall").text.startswith("30 jobs")
+
+
+def check_stopping_in_a_flood_loses_no_job_and_repeats_none() -> None:
+    open_page()
+    choose("Work", "Not watching")
+    take_jobs()
+    page.wait_for_text("#status", "Taking")
+    # The requests block the script, so the browser confirms jobs that the page has yet to see.
+    page.execute_script("""for (let number = 0; number < 50; number++) {
+            const request = new XMLHttpRequest();
+            request.open("POST", "destinations/Work", false);
+            request.send(number);
+        }
+        document.getElementById("watch").click();""")
+    page.wait_for_text("#status", "Not watching")
+    post("Work", "50")
+    with urlopen(f"{SITE}/destinations/Work") as events:
+        event = next(line for line in events if line.startswith(b"data: "))
+    first_left = int(json.loads(event.removeprefix(b"data: "))["frames"][0])
+    assert first_left > 0
+    wait_for_list(*map(str, reversed(range(first_left))))
+    page.wait_for_text("li", "Stopped watching")

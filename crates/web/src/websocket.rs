@@ -35,6 +35,13 @@ pub enum Message {
     Binary(Bytes),
 }
 
+enum Ending {
+    /// The client has closed the WebSocket, or broken it.
+    ByClient(Result<(), axum::Error>),
+    /// The server closes it with this frame.
+    ByServer(Frame),
+}
+
 /// Extracts a valid request for a WebSocket, and answers any other with 400 or 426.
 ///
 /// `Option<Upgrade>` is `None` for an ordinary request, but still refuses a damaged upgrade.
@@ -130,26 +137,31 @@ async fn converse(
 ) {
     let (mut writer, mut reader) = socket.split();
     let (reply_sender, replies) = mpsc::channel(WAITING_REPLIES);
-    let farewell = tokio::select! {
-        ended = read(&mut reader, client, &pings, receive, &reply_sender) => {
-            ended.err().map(|error| close_for(&error))
-        }
+    let ending = tokio::select! {
+        ended = read(&mut reader, client, &pings, receive, &reply_sender) => Ending::ByClient(ended),
         // After a failed write, the client's last messages and pongs are still to be read.
-        Ok(()) = write(&mut writer, client, &pings, outgoing, replies) => Some(close(close_code::NORMAL, "")),
+        Ok(()) = write(&mut writer, client, &pings, outgoing, replies) => {
+            Ending::ByServer(close(close_code::NORMAL, ""))
+        }
         () = client.server_stops() => {
+            Ending::ByServer(close(close_code::AWAY, "the server is stopping"))
+        }
+    };
+    match ending {
+        Ending::ByServer(farewell) => {
             // The pongs that are still to come tell how far the client has read.
             let pongs = read(&mut reader, client, &pings, |_| None, &reply_sender);
-            let farewell = writer.send(close(close_code::AWAY, "the server is stopping"));
-            let _ = tokio::join!(pongs, farewell);
-            return;
+            let _ = tokio::join!(pongs, writer.send(farewell));
         }
-    };
-    // The client may come back as soon as it has the farewell, so its place must be free by then.
-    drop(pings);
-    let _ = match farewell {
-        Some(frame) => writer.send(frame).await,
-        None => writer.close().await,
-    };
+        Ending::ByClient(ended) => {
+            // The client may come back as soon as it has the answer, so its place must be free.
+            drop(pings);
+            let _ = match ended {
+                Ok(()) => writer.close().await,
+                Err(error) => writer.send(close_for(&error)).await,
+            };
+        }
+    }
 }
 
 /// Returns when the client closes the WebSocket.
@@ -202,14 +214,16 @@ async fn write(
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
+            // A reply that is waiting must not be lost to the end of `outgoing`.
+            biased;
+            Some(reply) = replies.recv() => writer.feed(Frame::text(reply)).await?,
+            _ = ticks.tick() => writer.feed(pings.ping()).await?,
             next = outgoing.next() => {
                 let Some(message) = next else { return Ok(()) };
                 for frame in pings.around(message) {
                     writer.feed(frame).await?;
                 }
             }
-            Some(reply) = replies.recv() => writer.feed(Frame::text(reply)).await?,
-            _ = ticks.tick() => writer.feed(pings.ping()).await?,
         }
         writer.flush().await?;
     }

@@ -25,7 +25,7 @@ pub fn web_socket(
     topic: &str,
     client: &Client,
     upgrade: Upgrade,
-    receive: impl FnMut(Message) -> Option<String> + Send + 'static,
+    mut receive: impl FnMut(Message) -> Option<String> + Send + 'static,
 ) -> Result<Response, RequestError> {
     let prefix = match destination.check_subscriber(topic, None) {
         // The WebSocket is still of use for publishing.
@@ -34,20 +34,29 @@ pub fn web_socket(
         }
         prefix => prefix?,
     };
-    let (upgrade, events) = match &destination.subscribers {
+    Ok(match &destination.subscribers {
         Subscribers::Topic(topic) => {
             let events = topic_events(topic.subscribe(prefix, None), client, Duration::ZERO);
             // The end of the events would close it as if all were well, but they end only for a
             // subscriber that is dropped.
-            (upgrade, events.chain(stream::pending()).left_stream())
+            upgrade.serve(events.map(|event| event.text).chain(stream::pending()), receive)
         }
         Subscribers::Queue(queue) => {
             let subscription = Arc::new(queue.subscribe(Transport::WebSocket, None));
-            let events = queue_events(Arc::clone(&subscription));
-            (upgrade.confirming(move |count| subscription.confirm(count)), events.right_stream())
+            let (events, end) = stream::abortable(queue_events(Arc::clone(&subscription)));
+            // A browser that closes a WebSocket discards the messages that its script has yet to
+            // see, although it has answered their pings. So a client can ask the gateway to close.
+            let receive = move |message| match message {
+                Message::Text(text) if text.is_empty() => {
+                    end.abort();
+                    None
+                }
+                message => receive(message),
+            };
+            let upgrade = upgrade.confirming(move |count| subscription.confirm(count));
+            upgrade.serve(events.map(|event| event.text), receive)
         }
-    };
-    Ok(upgrade.serve(events.map(|event| event.text), receive))
+    })
 }
 
 /// Subscribes with server-sent events. A client that resumes gives the event that it read last.

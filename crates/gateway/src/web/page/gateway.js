@@ -7,7 +7,8 @@ const TIMEOUT_SECONDS = 10;
 
 /**
  * @typedef {object} Listener
- * @property {() => void} onOpen
+ * @property {(askToClose?: () => void) => void} onOpen A WebSocket gives a function that asks a
+ *   queue to end the subscription.
  * @property {(json: string) => void} onMessage
  * @property {AbortSignal} signal Ends the subscription.
  */
@@ -112,7 +113,7 @@ function readWebSocket(url, { onOpen, onMessage, signal }) {
   socket.onopen = () => {
     hasOpened = true;
     state.lastEventId = "";
-    onOpen();
+    onOpen(() => socket.send(""));
   };
   return new Promise((resolve) => (socket.onclose = () => resolve(hasOpened)));
 }

@@ -1,6 +1,6 @@
 // What each control does.
 
-/* global state, update, restoreChoices, clearList, watch, publish */
+/* global state, update, restoreChoices, clearList, watch, setStopped, publish */
 /* global element, showNewest, isWatching, chosen */
 
 /** The pause in typing after which the page subscribes to the new topic. */
@@ -56,10 +56,7 @@ element("topics").onclick = ({ target }) => {
   chooseTopic(target.textContent === state.choices.topic ? "" : (target.textContent ?? ""));
 };
 
-element("watch").onclick = () => {
-  update({ choices: { stopped: isWatching() } });
-  watch();
-};
+element("watch").onclick = () => setStopped(isWatching());
 element("take").onclick = () => watch({ mayTakeJobs: true });
 
 element("login").onsubmit = (event) => {

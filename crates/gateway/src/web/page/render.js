@@ -46,7 +46,8 @@ function render() {
 }
 
 function isWatching() {
-  return !state.choices.stopped && ["connecting", "live", "retrying"].includes(state.phase);
+  const { phase, choices } = state;
+  return phase === "live" || (!choices.stopped && ["connecting", "retrying"].includes(phase));
 }
 
 /**

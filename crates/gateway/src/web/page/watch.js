@@ -2,12 +2,26 @@
 
 /* global state, update, pause, chosen, addEntry */
 /* global Failure, listDestinations, isRefused, subscribe */
-/* exported watch */
+/* exported watch, setStopped */
 
 /** How often the page asks after the gateway while it has no subscription, and while it has one. */
 const [CHECK_MS, LIVE_CHECK_MS] = [1000, 5000];
+const STOPPED = "Stopped watching";
 
 let watching = new AbortController();
+/** @type {(() => void) | undefined} That of the latest subscription. */
+let askToClose;
+
+/**
+ * The browser confirms a queue's jobs before the page sees them, and would discard those if the
+ * page closed the WebSocket. So the gateway closes it, and the page watches until then.
+ * @param {boolean} stopped
+ */
+function setStopped(stopped) {
+  update({ choices: { stopped } });
+  if (state.phase === "live" && chosen()?.type === "queue" && askToClose) askToClose();
+  else watch();
+}
 
 /**
  * Starts again with whatever the controls name, and goes on until the next call. Even with nothing
@@ -15,7 +29,7 @@ let watching = new AbortController();
  * cause.
  * @param {{mayTakeJobs?: boolean, delayMs?: number, cause?: string}} options
  */
-async function watch({ mayTakeJobs = false, delayMs = 0, cause = "Stopped watching" } = {}) {
+async function watch({ mayTakeJobs = false, delayMs = 0, cause = STOPPED } = {}) {
   watching.abort();
   leave("connecting", cause);
   // A queue's jobs must not be missed, but what a topic had while nobody watched is of no interest.
@@ -48,7 +62,7 @@ function leave(phase, cause, problem = "") {
 }
 
 /**
- * Returns if there is nothing to watch. Otherwise it watches, and throws when that ends.
+ * Returns if there is nothing to watch. Otherwise it watches until that ends.
  * @param {boolean} mayTakeJobs
  * @param {AbortSignal} signal
  */
@@ -74,7 +88,7 @@ async function watchOnce(mayTakeJobs, signal) {
 }
 
 /**
- * Adds what arrives to the list, and throws when the subscription ends.
+ * Adds what arrives to the list, and throws if the subscription ends unasked.
  * @param {Destination} destination
  * @param {string} topic
  * @param {AbortSignal} signal
@@ -85,12 +99,17 @@ async function listen({ id, factory }, topic, signal) {
   signal.addEventListener("abort", end);
   try {
     const reading = subscribe(id, topic, {
-      onOpen: () => update({ phase: "live" }),
+      onOpen: (ask) => {
+        askToClose = ask;
+        update({ phase: "live" });
+      },
       onMessage: (json) => addEntry(factory === "symbol" ? "symbol" : "received", json, { topic }),
       signal: subscription.signal,
     });
     await Promise.race([reading, checkUntilGone(subscription.signal)]);
-    throw new Failure("The connection was lost.");
+    signal.throwIfAborted();
+    if (!state.choices.stopped) throw new Failure("The connection was lost.");
+    leave("stopped", STOPPED);
   } finally {
     signal.removeEventListener("abort", end);
     end();
