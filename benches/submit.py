@@ -1,6 +1,6 @@
 """A reliable sender that puts each job in a packet of its own, which a producer need not do.
 
-It follows docs/protocol.md, and exits once a spool has stored every job.
+It follows docs/reference/protocol.md, and exits once a spool has stored every job.
 """
 
 import argparse

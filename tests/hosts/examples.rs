@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::support::*;
 
-const PAGES: [&str; 2] = [include_str!("../../README.md"), include_str!("../../docs/guide.md")];
+const PAGES: [&str; 2] =
+    [include_str!("../../README.md"), include_str!("../../docs/pipelines/guide.md")];
 
 /// `.ci/run` runs these blocks itself.
 const LEFT_TO_CI: [&str; 2] = ["cargo install", "bin-scripts/demo"];

@@ -19,7 +19,7 @@ struct Site {
 
 /// The text of the docs between `start` and `end`.
 fn documented(start: &str, end: &str) -> &'static str {
-    let (_, rest) = include_str!("../../docs/gateway.md").split_once(start).unwrap();
+    let (_, rest) = include_str!("../../docs/feeds/gateway.md").split_once(start).unwrap();
     rest.split_once(end).unwrap().0
 }
 

@@ -1,10 +1,10 @@
-//! The examples of docs/parallel.md, beside the real GNU parallel and xargs.
+//! The examples of docs/jobs/parallel.md, beside the real GNU parallel and xargs.
 
 use std::path::Path;
 
 use crate::support::*;
 
-const PAGE: &str = include_str!("../../docs/parallel.md");
+const PAGE: &str = include_str!("../../docs/jobs/parallel.md");
 
 /// Runs a line of shell in an empty folder, which is also its home, and returns its stdout.
 fn output_of(line: &str) -> String {

@@ -7,7 +7,7 @@ use crate::support::*;
 
 /// The block of YAML in the docs that begins with `start`.
 fn documented(start: &str) -> &'static str {
-    let mut blocks = include_str!("../../docs/top.md").split("```yaml\n");
+    let mut blocks = include_str!("../../docs/operating/top.md").split("```yaml\n");
     blocks.find(|block| block.starts_with(start)).unwrap().split("```").next().unwrap()
 }
 

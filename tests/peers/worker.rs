@@ -1,4 +1,4 @@
-//! The example worker in Python, which shows that `docs/protocol.md` is enough to write a worker.
+//! The example worker in Python, which shows that `docs/reference/protocol.md` is enough to write a worker.
 
 use crate::script;
 use crate::support::*;

@@ -1,4 +1,4 @@
-//! Reliable mode, as `docs/protocol.md` specifies it. There are no sockets here and no clock: the
+//! Reliable mode, as `docs/reference/protocol.md` specifies it. There are no sockets here and no clock: the
 //! caller carries the packets and tells the time.
 //!
 //! ```text

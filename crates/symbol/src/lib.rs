@@ -1,4 +1,4 @@
-//! Reads the events that a Symbol blockchain node publishes. `docs/symbol.md` lists their keys.
+//! Reads the events that a Symbol blockchain node publishes. `docs/feeds/symbol.md` lists their keys.
 
 mod address;
 mod entity;

@@ -64,7 +64,7 @@ pub fn lines(board: &Board) -> Vec<String> {
     cells.iter().zip(&rows).map(line).collect()
 }
 
-/// An object for each job, the longest first. `docs/top.md` lists the keys.
+/// An object for each job, the longest first. `docs/operating/top.md` lists the keys.
 pub fn json_lines(board: &Board) -> Vec<String> {
     let object = |row: &Row<'_>| {
         json!({

@@ -1,4 +1,4 @@
-//! `--json`: the state of all tools as one line of JSON, for scripts. `docs/top.md` lists the keys.
+//! `--json`: the state of all tools as one line of JSON, for scripts. `docs/operating/top.md` lists the keys.
 
 use fanpipe_net::Attachment;
 use fanpipe_report::{Figures, Kind, SpoolCounts};

@@ -1,5 +1,5 @@
 //! Converts between JSON and a single AMF3 value with no envelope. Types that JSON lacks become
-//! tagged objects, which `docs/gateway.md` lists.
+//! tagged objects, which `docs/feeds/gateway.md` lists.
 
 mod decode;
 mod encode;

@@ -1,4 +1,4 @@
-//! Writes the metrics in Prometheus's text format. `docs/top.md` lists them.
+//! Writes the metrics in Prometheus's text format. `docs/operating/top.md` lists them.
 
 use std::collections::BTreeMap;
 

@@ -91,7 +91,7 @@ function describeSymbol({ text }) {
   return { topic, tag: name ?? "not decoded", format: "json", body, summary, fields: [] };
 }
 
-/** @param {Map<string, string>} event One of those that docs/symbol.md lists. */
+/** @param {Map<string, string>} event One of those that docs/feeds/symbol.md lists. */
 function summarizeSymbol(event) {
   /** @type {(label: string, text?: string) => string} */
   const part = (label, text) => (text && text !== "0" ? `${label} ${text}` : "");
