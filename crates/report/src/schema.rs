@@ -97,6 +97,9 @@ impl Slots {
 }
 
 /// The job, or the first job of the batch, that one slot is working on.
+///
+/// For a persistent program it is the first job that has no answer, once the program has been
+/// silent for a moment. Its time counts from the last answer, as `--timeout` does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunningJob {
@@ -133,6 +136,7 @@ pub struct Figures {
     /// How many messages have recently succeeded or failed per second.
     pub rate: f64,
     /// Taken from the source, and not handed back.
+    /// In plain mode, more messages may wait unseen in the tool's socket.
     pub taken: u64,
     /// Printed, or processed with success.
     pub done: u64,

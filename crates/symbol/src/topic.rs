@@ -1,4 +1,7 @@
 //! The topic is the first frame of a message, and says what the other frames contain.
+//!
+//! An unconfirmed payment to an alias arrives only on the topic of the alias, and not on that of
+//! the account behind it.
 
 use crate::address::Address;
 

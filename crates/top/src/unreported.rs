@@ -1,6 +1,11 @@
 //! Finds the peers that reporting tools are connected to, but that send no reports themselves.
 //!
 //! Each group of such peers gets a *stand-in*: a made-up [`Tool`] that is laid out like any other.
+//!
+//! Its count of messages is an estimate, which includes those that still wait in a socket and those
+//! of tools that have left the screen. A peer that connects to two tools is counted at each, and a
+//! device that does not report appears as a consumer and as a producer. The two ends of a
+//! connection through NAT cannot be matched, so each counts the other as such a peer.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};

@@ -1,4 +1,7 @@
 //! The jobs that have been read for delivery. They leave in turns, one lane after another.
+//!
+//! Jobs that wait out a `--retry-delay` count towards the output's `--hwm`. If they fill it, no
+//! lane gets a turn until one of them ends.
 
 use std::collections::{HashMap, VecDeque};
 

@@ -1,4 +1,11 @@
 //! The table `submissions`, which has a row for each run of a producer.
+//!
+//! A submission is all the jobs whose ids share a run. So all that standard senders or pubsub
+//! producers send during one run of the device is one submission. The jobs that a worker with
+//! `--forward` makes from one job are a submission too, with a turn of its own under `--fair`.
+//!
+//! A row takes about 100 bytes that `--spool-max` does not count, as does each batch. Names,
+//! reasons and counts have no checksum, so a changed byte in those can go unnoticed.
 
 use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
