@@ -3,6 +3,9 @@
 //!
 //! A peer's first ten bytes are the ZMTP signature, and libzmq writes the length of the socket's
 //! routing id into them. fanpipe marks its connections with lengths that nobody else uses.
+//! That departs from RFC 37, which calls those bytes padding and tells peers not to interpret them.
+//! A standard program is affected only if its routing id has one of the two lengths. A connection
+//! that does not begin with a signature is closed.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter};

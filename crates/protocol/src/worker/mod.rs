@@ -3,6 +3,10 @@
 //!
 //! The [`Scheduler`] decides, and an [`Executor`] runs the jobs. The consumer's executor starts
 //! processes, and the simulation's lets virtual time pass.
+//!
+//! Quick jobs go to a persistent program in a *stream*, without waiting for their answers. The
+//! scheduler *recalls* a stream that takes too long, and the jobs that the program gives back
+//! return to their owner.
 
 mod backlog;
 mod backoff;
