@@ -1,12 +1,15 @@
-//! The examples of the README and the guide, as they stand there. They use the default ports, so
-//! each runs in a network namespace of its own.
+//! The examples in `PAGES`, as they stand there. They use the default ports, so each runs in a
+//! network namespace of its own.
 
 use std::path::Path;
 
 use crate::support::*;
 
-const PAGES: [&str; 2] =
-    [include_str!("../../README.md"), include_str!("../../docs/pipelines/guide.md")];
+const PAGES: [&str; 3] = [
+    include_str!("../../README.md"),
+    include_str!("../../docs/pipelines/guide.md"),
+    include_str!("../../docs/feeds/zeromq.md"),
+];
 
 /// `.ci/run` runs these blocks itself.
 const LEFT_TO_CI: [&str; 2] = ["cargo install", "bin-scripts/demo"];
@@ -22,7 +25,7 @@ const BINARY_FEED: &str = r#"fanpipe-producer -m pubsub -b 7100 --counter -i 10m
 /// For each code block: text that identifies it, the tools that the page assumes to be running, and
 /// a shell command that checks the result. The block's stdout goes to `out`, and its stderr to
 /// `log`.
-const EXAMPLES: [(&str, &str, &str); 19] = [
+const EXAMPLES: [(&str, &str, &str); 18] = [
     ("fanpipe run", "", "test -e app.log.gz && grep -q 'run: 1 done' log"),
     ("--counter -i 350ms", "", "grep -qx 2 out"),
     ("# any terminal", "", "test -e app.log.gz && grep -q 'producer: 1 done' log"),
@@ -33,7 +36,6 @@ const EXAMPLES: [(&str, &str, &str); 19] = [
     ("wc -l <", JOBS, "grep -qx 1 out"),
     ("-k > checksums", "", "grep -q 'producer: .* done' log && grep -q /app.log checksums"),
     ("--tries 3", WORKER, "grep -qx absent failed.txt && grep -q '1 done, 1 failed' log"),
-    ("fanpipe-producer failed.txt", WORKER, "grep -q '0 done, 1 failed' log"),
     ("--resume", WORKER, "(($(wc -l <jobs.log) == 2))"),
     ("--forward 7002", "", "grep -q ' docs/a' out && grep -q ' crates/b' out"),
     ("stage()", "", "grep -qx 'exit 0' log && grep -q ' docs/a' sums && grep -q ' crates/b' sums"),

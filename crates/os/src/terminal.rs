@@ -201,6 +201,9 @@ pub struct TerminalStop {
 
 /// Looks for such processes in and below the groups that the children `jobs` lead. The system stops
 /// a whole group, so the leaders usually tell. `is_thorough` searches the other processes too.
+///
+/// That search finds nothing on macOS, and misses a set-user-ID program. Such a prompt goes
+/// unnoticed if a wrapper such as `timeout` has moved it to another group.
 pub fn find_terminal_stops(jobs: &[Pid], is_thorough: bool) -> Vec<TerminalStop> {
     let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     let leaders = jobs.iter().filter_map(|&job| {

@@ -12,6 +12,9 @@ pub fn distinct(mut topics: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
 }
 
 /// Adds or removes one subscription, on the present sockets and on any that replace them.
+///
+/// libzmq sends a cancellation only for the last subscription to a topic. Until then, a publisher
+/// that was already connected still counts the subscribers that have left this device.
 pub fn change_subscription(ports: &mut Ports, topic: Vec<u8>, subscribe: bool) {
     for port in &ports.all {
         // These fail only on a socket that is not a SUB.
@@ -31,6 +34,9 @@ pub fn change_subscription(ports: &mut Ports, topic: Vec<u8>, subscribe: bool) {
 
 /// Sends a new publisher the duplicate subscriptions too. libzmq sends each topic only once, but
 /// the publisher's `--wait-for` should count every subscriber behind a device.
+///
+/// The socket's other publishers get the duplicates too, so their counts can be too high. A topic
+/// that has no subscriber never counts.
 pub fn repeat_shared_subscriptions(socket: &zmq::Socket, topics: &[Vec<u8>]) {
     let mut seen = HashSet::new();
     for topic in topics.iter().filter(|topic| !seen.insert(*topic)) {
