@@ -88,12 +88,14 @@ def map(
         jobs: How many processes work on each machine. The default is one for each core.
         on: The ssh hosts to work on, each as "HOST" or "SLOTS/HOST". ":" is this machine.
         batch: The function gets a list of up to this many items, and returns as many results.
+            The list is shorter if items come slowly, or take more than about 4 MiB together.
         tries: How many runs a failing item gets in all.
         timeout: The seconds after which a call is ended, and its item fails with a `JobError`.
+            Loading does not count.
         ordered: Whether results come in the order of the items, and not as soon as they can.
         errors: Whether a failed item's exception is raised, or returned in place of its result.
         progress: Whether to show a bar. The default is to do so in a terminal or a notebook.
-        ssh: The command to use in place of ssh, such as "ssh -p 2222".
+        ssh: The command to use in place of ssh, such as "ssh -p 2222". FANPIPE_SSH sets it too.
         python: The interpreter on the hosts. The default is "python3".
     """
     # Every worker imports this module too, and should not pay for these.

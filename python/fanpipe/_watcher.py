@@ -1,4 +1,8 @@
-"""Attends to what must not wait behind a slow call."""
+"""Attends to what must not wait behind a slow call.
+
+The answers of the quick calls before it are thus written within about 20 ms. No thread can run
+during C code that keeps the interpreter's lock, so they then wait for that code.
+"""
 
 import contextlib
 import threading

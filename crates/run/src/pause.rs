@@ -1,4 +1,7 @@
 //! Pauses every worker when Ctrl-Z pauses the run. The terminal's key reaches none of them.
+//!
+//! If a link drops during the pause, that host's commands are killed once its sshd notices, and
+//! they run again when the run is resumed.
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;

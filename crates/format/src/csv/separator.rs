@@ -1,4 +1,7 @@
 //! Finds out which character separates the fields.
+//!
+//! A `sep=` line decides, and otherwise the first row does. There a tab wins over the others.
+//! Between commas and semicolons, the one that the second row has equally often wins.
 
 use anyhow::bail;
 

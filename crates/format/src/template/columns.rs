@@ -1,4 +1,8 @@
 //! A job's columns: the values of a JSON object, or else its frames or its tab-separated parts.
+//!
+//! A number is a position. It is taken as a key, as in `{2024}`, only if the object has fewer
+//! columns. Standard sockets carry only a job's frames, so behind them a CSV row of a single field
+//! is split at tabs like any other line, unless the table has a header.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -1,4 +1,7 @@
 //! The files of `--stdout` and `--stderr`. Each has the name `PATH.part` until its job has succeeded.
+//!
+//! A file gets its name before its job is logged, so one under its own name is whole even if the
+//! producer is killed. It is not synced to disk, as that would take longer than a short job does.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};

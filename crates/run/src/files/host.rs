@@ -1,4 +1,6 @@
 //! A remote worker's side: gets the files of each job, and sends back what the job has made.
+//!
+//! Copying is part of a job's start, so `--interval` spaces the starts of the copying.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufWriter, ErrorKind, Write};
