@@ -1,4 +1,4 @@
-//! The error messages for a mistyped command line.
+//! The help, and the error messages for a mistyped command line.
 
 use crate::support::*;
 
@@ -46,6 +46,60 @@ fn help_is_grouped_and_has_examples() {
             assert!(help.contains(part), "{help}");
         }
         assert_eq!(help.contains("--when-full"), tool != "consumer");
+    }
+}
+
+/// The long flags that a help text describes.
+fn flags_in(help: &str) -> Vec<&str> {
+    let entries =
+        help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
+    let flags = entries.filter_map(|line| line.split([' ', '.']).find(|it| it.starts_with("--")));
+    flags.collect()
+}
+
+#[test]
+fn short_help_fits_on_a_screen_and_long_help_has_the_rest() {
+    let scene = Scene::new();
+    for (command, everyday, rare) in [
+        ("producer", "--connect --counter --keep-order --tries", "--hwm --block --key"),
+        ("device", "--in --out --spool --password-file", "--in-mode --fair --key"),
+        ("consumer", "--connect --jobs --mode --until-done", "--decode --batch --key"),
+        ("gateway", "--listen --token-file", "--hwm --key"),
+        ("fanpipe", "--version", ""),
+        ("fanpipe run", "--jobs --on --keep-order --joblog --resume", "--copy --ssh --key"),
+        ("fanpipe top", "--jobs --json --metrics", "--token-file --key"),
+        ("fanpipe spool", "", ""),
+        ("fanpipe demo", "--listen", ""),
+    ] {
+        let [short, long] =
+            ["-h", "--help"].map(|flag| scene.run(format!("{command} {flag}")).exits(0).output);
+        assert!(short.lines().count() <= 35, "{short}");
+        assert!(short.lines().all(|line| line.chars().count() <= 100), "{short}");
+        assert!(short.contains("\nExample: "), "{short}");
+        assert!(short.lines().last().unwrap().contains("--help"), "{short}");
+
+        let (in_short, in_long) = (flags_in(&short), flags_in(&long));
+        for flag in everyday.split_whitespace() {
+            assert!(in_short.contains(&flag) && in_long.contains(&flag), "{command} {flag}");
+        }
+        for flag in rare.split_whitespace() {
+            assert!(!in_short.contains(&flag) && in_long.contains(&flag), "{command} {flag}");
+        }
+    }
+}
+
+#[test]
+fn man_pages_and_completions_have_the_flags_that_short_help_leaves_out() {
+    let scene = Scene::new();
+    scene.run("fanpipe man pages").exits(0);
+    let script = scene.run("fanpipe completions bash").exits(0).output;
+    for command in ["producer", "device", "consumer", "gateway", "fanpipe run", "fanpipe top"] {
+        let name = command.trim_start_matches("fanpipe ");
+        let page = scene.read(&format!("pages/fanpipe-{name}.1")).replace(r"\-", "-");
+        for flag in flags_in(&scene.run(format!("{command} --help")).output) {
+            assert!(page.contains(flag) && script.contains(flag), "{command} {flag}");
+        }
+        assert!(page.contains("Encrypt with this secret key"), "{page}");
     }
 }
 

@@ -11,7 +11,7 @@ const TOOLS: [&str; 5] = ["producer", "device", "consumer", "gateway", "fanpipe"
 const CHANGED_DEFAULTS: [[&str; 2]; 2] =
     [["plain", "auto"], ["1000; reliable: no limit", "no limit; plain and pubsub: 1000"]];
 
-/// What `-h` says about one flag or positional argument.
+/// What `--help` says about one flag or positional argument.
 #[derive(Debug, Default)]
 struct Argument {
     /// Such as `-m` and `--mode`.
@@ -41,7 +41,13 @@ impl Argument {
     }
 
     fn choices(&self) -> Vec<&str> {
-        self.note("possible values").map_or(Vec::new(), |list| list.split(", ").collect())
+        // Choices that have descriptions are listed as `- name: description`.
+        match self.description.split_once("Possible values:") {
+            Some((_, list)) => {
+                list.split(" - ").filter_map(|it| Some(it.split_once(':')?.0)).collect()
+            }
+            None => self.note("possible values").map_or(Vec::new(), |it| it.split(", ").collect()),
+        }
     }
 
     fn needs_a_value(&self) -> bool {
@@ -49,7 +55,7 @@ impl Argument {
     }
 }
 
-/// The short help of one command or subcommand.
+/// The help of one command or subcommand.
 #[derive(Default)]
 struct Help {
     /// By long name or, if they are positional, by position.
@@ -60,13 +66,11 @@ struct Help {
 impl Help {
     fn of(version: &Version, command: &str) -> Self {
         let scene = Scene::new();
-        let text = scene.run(version.tool(format!("{command} -h"))).exits(0).output;
+        let text = scene.run(version.tool(format!("{command} --help"))).exits(0).output;
 
         let mut help = Self::default();
-        for section in text.split("\n\n").filter(|section| !section.starts_with("Examples:")) {
-            let mut lines = section.lines();
-            let heading = lines.next().unwrap();
-            for (position, entry) in entries(lines).iter().enumerate() {
+        for (heading, entries) in sections(&text) {
+            for (position, entry) in entries.iter().enumerate() {
                 let argument = Argument::parse(entry);
                 if heading == "Commands:" {
                     help.subcommands.push(argument.value);
@@ -82,17 +86,21 @@ impl Help {
     }
 }
 
-/// Joins each entry's lines. An entry starts within the first eight columns, and the rest of it is
-/// indented further.
-fn entries<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut entries: Vec<String> = Vec::new();
-    for line in lines {
-        match entries.last_mut() {
-            Some(entry) if line.starts_with("        ") => entry.push_str(line),
-            _ => entries.push(line.into()),
+/// Each heading with its entries. An entry starts within the first eight columns, and the rest of it
+/// is indented further.
+fn sections(help: &str) -> Vec<(&str, Vec<String>)> {
+    let mut sections: Vec<(&str, Vec<String>)> = Vec::new();
+    for line in help.lines().filter(|line| !line.trim().is_empty()) {
+        match sections.last_mut() {
+            Some((_, entries)) if line.starts_with(' ') => match entries.last_mut() {
+                Some(entry) if line.starts_with("        ") => entry.push_str(line),
+                _ => entries.push(line.into()),
+            },
+            _ => sections.push((line, Vec::new())),
         }
     }
-    entries
+    sections.retain(|(heading, _)| *heading != "Examples:");
+    sections
 }
 
 /// Calls `test` with each argument of each command and subcommand in the release.

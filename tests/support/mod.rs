@@ -41,6 +41,7 @@ impl Scene {
         command
             .env("FANPIPE_MODE", self.mode)
             .env_remove("RUST_LOG")
+            .env_remove("COLUMNS")
             .env_remove("FANPIPE_PASSWORD_FILE");
         command.env("XDG_STATE_HOME", self.path("state"));
         command.env("FANPIPE_RUN_DIR", self.path("run")).env_remove("FANPIPE_REPORT");

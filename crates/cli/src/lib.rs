@@ -11,7 +11,20 @@ use clap_complete::Shell;
 
 const NAME: &str = "fanpipe";
 
-const SEE_ALSO: &str = "The pipeline itself is made of fanpipe-producer, fanpipe-device and fanpipe-consumer.\nfanpipe-gateway serves ZeroMQ sockets to the web.";
+const SEE_ALSO: &str = "\
+To build a pipeline, use fanpipe-producer, fanpipe-device and fanpipe-consumer.
+fanpipe-gateway serves ZeroMQ sockets to the web.
+
+Example: fanpipe run -- echo hello {} ::: a b c
+
+Use `fanpipe COMMAND -h` to see a command's everyday flags, and --help to see them all.";
+
+const SPOOL_HELP: &str = "\
+A spool is the folder in which `fanpipe-device --spool DIR` keeps its queue.
+
+Example: fanpipe spool list queue
+
+Use `fanpipe spool COMMAND --help` to see a command's arguments.";
 
 /// Run jobs, watch pipelines, look after them, and learn how they work.
 #[derive(Parser)]
@@ -34,22 +47,29 @@ enum Cli {
 enum Other {
     /// Show the running tools, their queues, and who gets which message
     Top(fanpipe_top::Flags),
-    /// Run a lesson on the real tools
+    /// Run a lesson that shows how pipelines behave
     Demo(fanpipe_demo::Flags),
     /// Look into a device's spool, fetch results, cancel or retry jobs, and repair it
-    #[command(subcommand, disable_help_subcommand = true)]
+    #[command(subcommand, disable_help_subcommand = true, after_help = SPOOL_HELP)]
     Spool(fanpipe_spool::Command),
     /// Write a secret key to FILE, and its public key to FILE.pub
-    Keygen { file: PathBuf },
+    Keygen {
+        /// The file for the secret key
+        file: PathBuf,
+    },
     /// Print a script that completes the flags of all the tools
     Completions {
+        /// The shell that will load the script
         shell: Shell,
         /// Complete only this tool, for shells that load one file for each command
         #[arg(value_parser = tool_names())]
         tool: Option<String>,
     },
     /// Write the man pages of all the tools into a folder
-    Man { folder: PathBuf },
+    Man {
+        /// The folder, which is created if necessary
+        folder: PathBuf,
+    },
 }
 
 /// Runs the subcommand that the command line names.
@@ -120,7 +140,13 @@ fn print_completions(shell: Shell, only: Option<&str>) -> anyhow::Result<()> {
 }
 
 fn write_man_pages(folder: &Path) -> anyhow::Result<()> {
+    let write = |tool| clap_mangen::generate_to(with_all_flags(tool), folder);
     std::fs::create_dir_all(folder)
-        .and_then(|()| tools().try_for_each(|tool| clap_mangen::generate_to(tool, folder)))
+        .and_then(|()| tools().try_for_each(write))
         .with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+/// clap_mangen would leave out the description of each flag that `-h` does not show.
+fn with_all_flags(command: Command) -> Command {
+    command.mut_args(|arg| arg.hide_short_help(false)).mut_subcommands(with_all_flags)
 }

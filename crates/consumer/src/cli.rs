@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::{Args, Parser};
-use fanpipe_core::flags::{CommonFlags, FormatFlags, ReceiverFlags, duration, positive};
+use fanpipe_core::flags::{CommonFlags, FormatFlags, ReceiverFlags, duration, everyday, positive};
 use fanpipe_format::template::Braces;
 use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_protocol::QueueName;
@@ -12,14 +12,29 @@ use fanpipe_protocol::QueueName;
 use crate::config::{CommandConfig, Config};
 use crate::decode::Feed;
 
-const EXAMPLES: &str = r#"Placeholders, in any argument of COMMAND:
+const EVERYDAY: &[&str] =
+    &["jobs", "timeout", "forward", "connect", "bind", "mode", "count", "until-done"];
+
+const SHORT_HELP: &str = "\
+In COMMAND, {} stands for the message. With no placeholder, the message goes to its stdin.
+An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.
+
+Example: fanpipe-consumer -j 4 -- gzip -9kf -- {}
+
+Use --help to see all the flags, and more examples.";
+
+const LONG_HELP: &str = r#"Placeholders, in any argument of COMMAND:
   {}  the message       {/}   its file name    {//}  its folder
   {.} without extension {/.}  its file name without extension
   {1} {name} {1/.}  with --columns: a column, or a part of it
-With none of those, the message is the command's stdin. No shell is started.
-  {%} the slot's number {#}   the job's position in the input
-A command gets FANPIPE_SLOT, FANPIPE_JOB_ID and FANPIPE_ATTEMPT. Plain and pubsub mode
-have neither the last two nor {#}.
+Without any of those, the command gets the message on its stdin. No shell is started.
+
+There are two more placeholders, and three environment variables:
+  {%} or FANPIPE_SLOT  the number of the slot, from 1 up to -j
+  {#}                  the job's position in the input
+  FANPIPE_JOB_ID       the job's id, which is the same for each try
+  FANPIPE_ATTEMPT      the number of this attempt, from 1
+Plain and pubsub mode have only the slot.
 
 Examples:
   fanpipe-consumer                                   print what the device on 9999 deals out
@@ -36,33 +51,36 @@ An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ip
 
 /// Print the messages from a pipeline, or run a command for each.
 #[derive(Parser)]
-#[command(name = "fanpipe-consumer", version, after_help = EXAMPLES)]
+#[command(name = "fanpipe-consumer", version)]
+#[command(after_help = SHORT_HELP, after_long_help = LONG_HELP)]
+#[command(mut_args(everyday(EVERYDAY)))]
 #[command(mut_arg("format", FormatFlags::without_csv))]
 pub struct Cli {
     #[command(flatten)]
     command: CommandFlags,
 
-    /// Send the output here instead of printing it; repeatable
+    /// Send the output to a next stage instead of printing it; repeatable
     #[arg(long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Work")]
     forward: Vec<Address>,
 
-    /// Take one message at a time, this long each, as a stand-in for work
+    /// Pretend to work: take one message at a time, and spend this long on each
     #[arg(long, value_name = "DUR", value_parser = duration, conflicts_with_all = ["jobs", "batch"], help_heading = "Work")]
     delay: Option<Duration>,
 
-    /// Connect here; repeatable [default: 9999]
+    /// Connect to a device or a producer; repeatable [default: 9999]
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT), help_heading = "Connection")]
     connect: Vec<Address>,
 
-    /// Bind here; repeatable
+    /// Listen for producers, so that no device is needed; repeatable
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT), help_heading = "Connection")]
     bind: Vec<Address>,
 
-    /// Serve this queue; repeatable, and the first that has a job goes first [default: default]
+    /// Take jobs from this queue; repeatable, with the most urgent queue first [default: default]
     #[arg(long, value_name = "NAME", help_heading = "Connection")]
     queue: Vec<QueueName>,
 
-    /// pubsub: subscribe to this prefix, or hex:BYTES; repeatable [default: everything]
+    /// In pubsub mode, subscribe to the topics that start with T, which is text or hex:BYTES;
+    /// repeatable [default: everything]
     #[arg(long, value_name = "T", help_heading = "Connection")]
     topic: Vec<String>,
 
@@ -115,7 +133,7 @@ pub struct CommandFlags {
     #[arg(short, long, value_name = "N", value_parser = positive, requires = "command", help_heading = "Work")]
     jobs: Option<u64>,
 
-    /// End a command, and all that it started, after this long
+    /// End a command and its child processes after this long, such as 30s
     #[arg(long, value_name = "DUR", value_parser = duration, requires = "command", help_heading = "Work")]
     timeout: Option<Duration>,
 
@@ -127,11 +145,13 @@ pub struct CommandFlags {
     #[arg(long, requires = "command", conflicts_with = "stdin", help_heading = "Work")]
     columns: bool,
 
-    /// Give one command up to N of the jobs that are waiting; they succeed or fail together, except with --persistent [default: 1]
+    /// Give one command up to N waiting jobs [default: 1]
+    ///
+    /// The jobs succeed or fail together, except with --persistent.
     #[arg(long, value_name = "N", value_parser = positive, requires = "command", help_heading = "Work")]
     batch: Option<u64>,
 
-    /// Start the command once for each slot, and exchange jobs and results with it as lines of JSON
+    /// Keep the command running, and exchange jobs and results with it as lines of JSON
     #[arg(long, requires = "command", conflicts_with = "columns", help_heading = "Work")]
     persistent: bool,
 }

@@ -16,8 +16,15 @@ use clap::{Args, ValueEnum};
 use fanpipe_net::Address;
 use runner::{Interruption, Runner};
 
+const SHORT_HELP: &str = "\
+Example: fanpipe demo crash
+
+Use --help to see what each lesson shows.";
+
 #[derive(Args)]
+#[command(after_help = SHORT_HELP, after_long_help = "Example: fanpipe demo crash")]
 pub struct Flags {
+    /// The lesson to run
     #[arg(ignore_case = true, default_value = "round-robin")]
     lesson: Lesson,
 

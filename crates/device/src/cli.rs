@@ -4,13 +4,25 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
-use fanpipe_core::flags::{CommonFlags, ReceiverFlags, SenderFlags, duration, mode, size_up_to};
+use fanpipe_core::flags::{
+    CommonFlags, ReceiverFlags, SenderFlags, duration, everyday, mode, size_up_to,
+};
 use fanpipe_core::{SinkConfig, SourceConfig, ToolConfig};
 use fanpipe_net::{Address, Endpoint, Mode};
 use fanpipe_protocol::Role;
 use fanpipe_spool::SpoolConfig;
 
-const EXAMPLES: &str = "\
+const EVERYDAY: &[&str] =
+    &["in", "out", "mode", "spool", "keep-results", "tries", "until-done", "password-file"];
+
+const SHORT_HELP: &str = "\
+An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.
+
+Example: fanpipe-device --spool queue --tries 3
+
+Use --help to see all the flags, and more examples.";
+
+const LONG_HELP: &str = "\
 Examples:
   fanpipe-device                                producers connect to 9998, consumers to 9999
   fanpipe-device --in '*:9998' --out '*:9999'   let other machines in
@@ -19,17 +31,22 @@ Examples:
   fanpipe-device --tries 3                      retry the failed jobs of standard PUSH senders
   fanpipe-device --spool queue                  keep jobs on disk, so that producers can leave
 
+The device owns the jobs in its spool, and those from senders that wait for no confirmation.
+--tries, --retry-delay, --failed, --joblog and --interval apply only to those jobs.
+
 An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.";
 
 /// Join many producers to many consumers, so that either can come and go.
 #[derive(Parser)]
-#[command(name = "fanpipe-device", version, after_help = EXAMPLES, next_help_heading = "Connection")]
+#[command(name = "fanpipe-device", version, next_help_heading = "Connection")]
+#[command(after_help = SHORT_HELP, after_long_help = LONG_HELP)]
+#[command(mut_args(everyday(EVERYDAY)))]
 pub struct Cli {
-    /// Bind here for producers; repeatable [default: 9998]
+    /// Listen here for producers; repeatable [default: 9998]
     #[arg(long = "in", value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT))]
     in_bind: Vec<Address>,
 
-    /// Bind here for consumers; repeatable [default: 9999]
+    /// Listen here for consumers; repeatable [default: 9999]
     #[arg(long = "out", value_name = "ENDPOINT", value_parser = Address::parser(Address::OUT_PORT))]
     out_bind: Vec<Address>,
 
@@ -53,7 +70,7 @@ pub struct Cli {
     #[arg(long, value_name = "DIR", help_heading = "Queue")]
     spool: Option<PathBuf>,
 
-    /// Take nothing in while the spool holds this much [default: until the disk is full]
+    /// Accept no jobs while the spool holds this much [default: until the disk is full]
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), requires = "spool", help_heading = "Queue")]
     spool_max: Option<u64>,
 
@@ -61,15 +78,15 @@ pub struct Cli {
     #[arg(long, requires = "spool", help_heading = "Queue")]
     keep_results: bool,
 
-    /// Take turns among the spool's submissions [default: first in, first out]
+    /// Let the spool's submissions take turns; each run of a producer is one [default: first in, first out]
     #[arg(long, requires = "spool", help_heading = "Queue")]
     fair: bool,
 
-    /// Leave this long between the starts of the jobs that it owns, such as 100ms
+    /// Leave this long between the starts of jobs, such as 100ms
     #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Queue")]
     interval: Option<Duration>,
 
-    /// Append a line of JSON to this file for each job that it owns, when the job has ended
+    /// Append a line of JSON to FILE for each finished job that the device owns
     #[arg(long, value_name = "FILE", help_heading = "Outcomes")]
     joblog: Option<PathBuf>,
 

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use fanpipe_core::flags::{SecurityFlags, positive, size_up_to};
+use fanpipe_core::flags::{SecurityFlags, everyday, positive, size_up_to};
 use fanpipe_core::{Settings, mention_earlier_files};
 use fanpipe_net::{Address, install_credentials};
 use fanpipe_os::allow_open_files;
@@ -28,7 +28,14 @@ use fanpipe_web::{AccessFlags, GuardedServer};
 
 use crate::destination::Destination;
 
-const EXAMPLES: &str = "\
+const EVERYDAY: &[&str] = &["listen", "token-file", "allow-origin", "allow-host"];
+
+const SHORT_HELP: &str = "\
+Example: fanpipe-gateway messaging-config.xml    # then open http://localhost:8080
+
+Use --help to see all the flags, and more examples.";
+
+const LONG_HELP: &str = "\
 Examples:
   fanpipe-gateway messaging-config.xml          then open http://localhost:8080
   curl --json '{\"price\": 3}' localhost:8080/destinations/Prices
@@ -38,12 +45,14 @@ The security flags apply to the ZeroMQ sockets.";
 
 /// Let browsers and curl publish and subscribe to ZeroMQ sockets.
 #[derive(Parser)]
-#[command(name = "fanpipe-gateway", version, after_help = EXAMPLES)]
+#[command(name = "fanpipe-gateway", version)]
+#[command(after_help = SHORT_HELP, after_long_help = LONG_HELP)]
+#[command(mut_args(everyday(EVERYDAY)))]
 pub struct Cli {
-    /// WebORB's messaging-config.xml, or any XML with such destinations
+    /// An XML file that lists the destinations, such as WebORB's messaging-config.xml
     config: PathBuf,
 
-    /// PORT on loopback, HOST:PORT or '*:PORT'
+    /// Serve web clients at PORT (on loopback), HOST:PORT or '*:PORT'
     #[arg(long, value_name = "ADDRESS", default_value = "8080", value_parser = Address::parser(8080))]
     listen: Address,
 
@@ -51,7 +60,7 @@ pub struct Cli {
     #[arg(long, value_name = "N", default_value = "1000", value_parser = positive)]
     hwm: u64,
 
-    /// The largest body from a web client, and the largest message from a ZeroMQ peer
+    /// The size of the largest message from a web client or a ZeroMQ peer
     #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size_up_to(64 << 20))]
     max_size: u64,
 

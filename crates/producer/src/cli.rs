@@ -9,7 +9,7 @@ use clap::error::ErrorKind;
 use clap::{Args, Parser};
 use fanpipe_core::SinkConfig;
 use fanpipe_core::flags::{
-    CommonFlags, FormatFlags, SenderFlags, duration, output_file, positive, size_up_to,
+    CommonFlags, FormatFlags, SenderFlags, duration, everyday, output_file, positive, size_up_to,
 };
 use fanpipe_format::Format;
 use fanpipe_net::{Address, Endpoint};
@@ -17,7 +17,27 @@ use fanpipe_protocol::QueueName;
 
 use crate::config::{Config, InputConfig, ResultConfig};
 
-const EXAMPLES: &str = "\
+const EVERYDAY: &[&str] = &[
+    "message",
+    "counter",
+    "interval",
+    "connect",
+    "bind",
+    "mode",
+    "results",
+    "keep-order",
+    "tries",
+    "count",
+];
+
+const SHORT_HELP: &str = "\
+An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ipc://PATH.
+
+Example: fanpipe-producer -k jobs.txt
+
+Use --help to see all the flags, and more examples.";
+
+const LONG_HELP: &str = "\
 Examples:
   fanpipe-producer jobs.txt                       send each line to the device on 9998, and wait
   fanpipe-producer --counter -i 350ms             send 0, 1, 2, ... at a pace you can watch
@@ -31,24 +51,26 @@ An ENDPOINT is PORT (on loopback), HOST, HOST:PORT, '*:PORT', '[::1]:PORT' or ip
 
 /// Send lines, or a counter, into a pipeline.
 #[derive(Parser)]
-#[command(name = "fanpipe-producer", version, after_help = EXAMPLES)]
+#[command(name = "fanpipe-producer", version)]
+#[command(after_help = SHORT_HELP, after_long_help = LONG_HELP)]
+#[command(mut_args(everyday(EVERYDAY)))]
 pub struct Cli {
     #[command(flatten)]
     input: InputFlags,
 
-    /// Put T in front of each message, as a frame of its own
+    /// Give each message this topic, as a first frame that subscribers can select
     #[arg(long, value_name = "T", conflicts_with = "block", help_heading = "Messages")]
     topic: Option<OsString>,
 
-    /// Also print each message as it is taken in
+    /// Also print each message when it is read
     #[arg(long, help_heading = "Messages")]
     echo: bool,
 
-    /// Connect here; repeatable [default: 9998]
+    /// Connect to a device or a consumer; repeatable [default: 9998]
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
     connect: Vec<Address>,
 
-    /// Bind here; repeatable
+    /// Listen for consumers, so that no device is needed; repeatable
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Connection")]
     bind: Vec<Address>,
 
@@ -86,11 +108,11 @@ impl Cli {
 /// The flags that say where the messages come from.
 #[derive(Args)]
 pub struct InputFlags {
-    /// Files to send; - or none means stdin
+    /// Files with one job on each line; stdin is read if you give none, or -
     #[arg(value_name = "FILE", conflicts_with_all = ["message", "counter"])]
     files: Vec<PathBuf>,
 
-    /// Send this and leave stdin alone; repeatable
+    /// Send this text instead of reading stdin; repeatable
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Messages")]
     message: Vec<OsString>,
 
@@ -102,18 +124,18 @@ pub struct InputFlags {
     )]
     counter: bool,
 
-    /// Make each job about SIZE bytes of whole lines, unchanged, for the command's stdin
+    /// Cut the input into blocks of whole lines, about SIZE each; a command gets one on its stdin
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), conflicts_with_all = ["message", "counter", "format", "header"], help_heading = "Messages")]
     block: Option<u64>,
 
-    /// Leave this long between messages, or between the starts of jobs, such as 350ms
+    /// Leave this long between messages or job starts, such as 350ms
     #[arg(short, long, value_name = "DUR", value_parser = duration, help_heading = "Messages")]
     interval: Option<Duration>,
 
     #[command(flatten)]
     format: FormatFlags,
 
-    /// csv: the first row names the columns, and each row is sent as a JSON object
+    /// With --format csv, take the columns' names from the first row, and send each row as JSON
     #[arg(long, help_heading = "Format")]
     header: bool,
 }
@@ -147,11 +169,11 @@ impl InputFlags {
 /// The flags that say what is done with the jobs' outcomes.
 #[derive(Args)]
 pub struct ResultFlags {
-    /// Print each job's stdout and stderr here, whole and once
+    /// Print each job's stdout and stderr here, instead of at its worker
     #[arg(long, help_heading = "Outcomes")]
     results: bool,
 
-    /// The same, in input order
+    /// Like --results, in the order of the input
     #[arg(short, long, help_heading = "Outcomes")]
     keep_order: bool,
 
@@ -167,15 +189,15 @@ pub struct ResultFlags {
     #[arg(long, value_name = "PATH", value_parser = output_file(), help_heading = "Outcomes")]
     stdout: Option<PathBuf>,
 
-    /// The same for stderr, such as 'logs/{#}.log'; the same PATH for both gives one file
+    /// Write each job's stderr to its own file, which may be the same as that of --stdout
     #[arg(long, value_name = "PATH", value_parser = output_file(), help_heading = "Outcomes")]
     stderr: Option<PathBuf>,
 
-    /// Once N jobs have failed for good, let the running ones finish and exit 1
+    /// Once N jobs have failed their last try, let the running ones finish and exit 1
     #[arg(long, value_name = "N", value_parser = positive, help_heading = "Outcomes")]
     max_fails: Option<u64>,
 
-    /// Append a row of JSON to FILE for each finished job
+    /// Append a line of JSON to FILE for each finished job
     #[arg(long, value_name = "FILE", value_parser = output_file(), help_heading = "Outcomes")]
     joblog: Option<PathBuf>,
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use clap::Args;
 use fanpipe_consumer::{CommandConfig, CommandFlags};
-use fanpipe_core::flags::{FailureFlags, ToolFlags, duration};
+use fanpipe_core::flags::{FailureFlags, ToolFlags, duration, everyday};
 use fanpipe_core::{OwnerKind, Settings, SinkConfig};
 use fanpipe_format::Format;
 use fanpipe_format::template::Braces;
@@ -22,7 +22,27 @@ use crate::{lists, variables};
 const USAGE: &str = "fanpipe run [OPTIONS] [FILE]... -- COMMAND [ARG]...
        fanpipe run [OPTIONS] -- COMMAND [ARG]... ::: WORD... [::: WORD...]...";
 
-const EXAMPLES: &str = "\
+const EVERYDAY: &[&str] = &[
+    "dry-run",
+    "jobs",
+    "timeout",
+    "on",
+    "keep-order",
+    "tag",
+    "joblog",
+    "resume",
+    "tries",
+    "failed",
+];
+
+const SHORT_HELP: &str = "\
+In COMMAND, {} stands for the job, which is a line of input or a word after :::.
+
+Example: find . -name '*.log' | fanpipe run -- gzip -9kf -- {}
+
+Use --help to see all the flags, and more examples.";
+
+const LONG_HELP: &str = "\
 Each line of input is a job. In COMMAND, {} is the job, {.} {/} {//} {/.} are parts of it as a
 path, {#} is its number and {%} its slot. No shell is started.
 
@@ -38,8 +58,10 @@ Examples:
   fanpipe run --on a,b,c -k --persistent in.jsonl -- python -m fanpipe model:score";
 
 #[derive(Args)]
-#[command(override_usage = USAGE, after_help = EXAMPLES)]
-#[command(mut_arg("command", |arg| arg.required(true)))]
+#[command(override_usage = USAGE)]
+#[command(after_help = SHORT_HELP, after_long_help = LONG_HELP)]
+#[command(mut_args(everyday(EVERYDAY)))]
+#[command(mut_arg("command", |arg| arg.required(true).help("The command to run for each job, and its arguments")))]
 #[command(mut_arg("results", |arg| arg.hide(true)))]
 #[command(mut_arg("keep_order", |arg| arg.help("Print the jobs' output in input order")))]
 #[command(mut_arg("tag", |arg| arg.help("Put the job and a tab before each line of its output")))]
@@ -60,12 +82,15 @@ pub struct Flags {
     #[command(flatten)]
     hosts: HostFlags,
 
-    /// Send this file or folder to the hosts: for each job if it has a placeholder, or else once;
-    /// repeatable
+    /// Send this file or folder to the hosts; repeatable
+    ///
+    /// A PATH with a placeholder is sent for each job, and any other is sent once.
     #[arg(long, value_name = "PATH", conflicts_with = "bind", help_heading = "Hosts")]
     copy: Vec<OsString>,
 
-    /// Bring this file or folder back when a job has succeeded; it takes placeholders; repeatable
+    /// Bring this file or folder back when a job has succeeded; repeatable
+    ///
+    /// PATH may have placeholders.
     #[arg(long, value_name = "PATH", conflicts_with = "bind", help_heading = "Hosts")]
     fetch: Vec<OsString>,
 
@@ -73,7 +98,7 @@ pub struct Flags {
     #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Hosts")]
     env: Vec<OsString>,
 
-    /// Also let in workers that people start by hand
+    /// Also listen here for workers that people start by hand; repeatable
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(Address::IN_PORT), help_heading = "Hosts")]
     bind: Vec<Address>,
 
@@ -94,12 +119,14 @@ pub struct Flags {
 /// The flags that say where commands run.
 #[derive(Args)]
 pub struct HostFlags {
-    /// Start a worker on this host through ssh; repeatable, or a list with commas. This machine is
-    /// then used only if : is listed too
+    /// Run the jobs on these hosts through ssh, such as a,b,c
+    ///
+    /// Repeatable. 4/HOST runs four jobs at once there. To use this machine too, list it as a
+    /// colon, as in a,b,:
     #[arg(long, value_name = "[SLOTS/]HOST", value_delimiter = ',', help_heading = "Hosts")]
     pub on: Vec<String>,
 
-    /// The same, with one host on each line of FILE, and # before a comment
+    /// Like --on, with one host on each line of FILE; # starts a comment
     #[arg(long, value_name = "FILE", help_heading = "Hosts")]
     pub hosts: Option<PathBuf>,
 
@@ -114,8 +141,9 @@ pub struct HostFlags {
     )]
     pub ssh: String,
 
-    /// Where remote commands run [default: the same path as here]. With --copy or --fetch, they
-    /// get a private folder instead
+    /// The folder in which remote commands run [default: the same path as here]
+    ///
+    /// With --copy or --fetch, the default is a private folder.
     #[arg(long, value_name = "DIR", help_heading = "Hosts")]
     pub workdir: Option<PathBuf>,
 

@@ -17,7 +17,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use fanpipe_core::flags::SecurityFlags;
+use fanpipe_core::flags::{SecurityFlags, everyday};
 use fanpipe_net::Address;
 use fanpipe_os::signals;
 use fanpipe_report::Listener;
@@ -35,10 +35,28 @@ const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(1);
 /// The first snapshot waits this long at most for tools to report.
 const FIRST_SNAPSHOT_TIMEOUT: Duration = Duration::from_millis(1500);
 
+const EVERYDAY: &[&str] = &["bind", "json", "once", "jobs", "metrics"];
+
+const SHORT_HELP: &str = "\
+Example: fanpipe top --jobs
+
+Use --help to see all the flags.";
+
+const LONG_HELP: &str = "\
+The flags for web clients apply to --metrics, and the security flags to --bind.
+
+Examples:
+  fanpipe top                    watch the tools on this machine; q quits
+  fanpipe top --jobs             find the job that has run longest
+  fanpipe top --once --json      take one snapshot for a script
+  fanpipe top --metrics 9996     serve http://localhost:9996/metrics";
+
 #[derive(Args)]
+#[command(after_help = SHORT_HELP, after_long_help = LONG_HELP)]
+#[command(mut_args(everyday(EVERYDAY)))]
 #[command(mut_group("AccessFlags", |group| group.requires("metrics")))]
 pub struct Flags {
-    /// Also show the tools that --report to this address, such as '*:9997'; repeatable
+    /// Also show tools that --report here, such as '*:9997'; repeatable
     #[arg(short, long, value_name = "ENDPOINT", value_parser = Address::parser(fanpipe_report::PORT))]
     bind: Vec<Address>,
 

@@ -25,11 +25,11 @@ pub struct AccessFlags {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 
-    /// Let pages from here send requests, such as https://app.example; repeatable
+    /// Admit web pages from this site, such as https://app.example; repeatable
     #[arg(long, value_name = "ORIGIN", value_parser = parse_origin)]
     allow_origin: Vec<String>,
 
-    /// Answer to this host name too; repeatable
+    /// Let clients reach this server by this host name too; repeatable
     #[arg(long, value_name = "NAME", value_parser = parse_host)]
     allow_host: Vec<String>,
 }

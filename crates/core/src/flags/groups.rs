@@ -21,19 +21,19 @@ const LARGEST_SOCKET_BUFFER: u64 = 1 << 30;
 /// The flags of the producer, the device, the consumer and `fanpipe run` alike.
 #[derive(Args, Clone, Debug)]
 pub struct ToolFlags {
-    /// A peer that is silent for this long has gone
+    /// Give up on a peer that has been silent for this long
     #[arg(long, value_name = "DUR", value_parser = peer_timeout, default_value = duration_text(Settings::default().peer_timeout), help_heading = "Connection")]
     peer_timeout: Duration,
 
-    /// High-water mark: the most messages in this tool's queue [default: no limit; plain and pubsub: 1000]
+    /// The most messages that this tool's queue may hold (its high-water mark) [default: no limit; plain and pubsub: 1000]
     #[arg(long, value_name = "N", value_parser = positive, help_heading = "Queue")]
     hwm: Option<u64>,
 
-    /// The same in bytes
+    /// The most bytes that this tool's queue may hold
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(u64::MAX), default_value = size_text(Settings::default().hwm_bytes), help_heading = "Queue")]
     hwm_bytes: u64,
 
-    /// The largest message; a larger one is dropped
+    /// The size of the largest message that this tool accepts
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(LARGEST_MESSAGE), default_value = size_text(Settings::default().max_size), help_heading = "Queue")]
     max_size: u64,
 
@@ -41,19 +41,19 @@ pub struct ToolFlags {
     #[arg(short = 'n', long, value_name = "N", help_heading = "Stopping")]
     count: Option<u64>,
 
-    /// What logs and `fanpipe top` call this tool
+    /// This tool's name in logs and in `fanpipe top`
     #[arg(long, help_heading = "Logging")]
     name: Option<String>,
 
-    /// Also report to the `fanpipe top --bind` on this host
+    /// Also show this tool in the `fanpipe top --bind` that runs on HOST; repeatable
     #[arg(long, value_name = "HOST", env = "FANPIPE_REPORT", hide_env_values = true, value_parser = Address::parser(PORT), help_heading = "Logging")]
     report: Vec<Address>,
 
-    /// Also log each peer that comes and goes
+    /// Also log each peer that comes or goes, and begin each line with the time
     #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
     verbose: u8,
 
-    /// Log only warnings and errors; twice, only errors
+    /// Log only warnings and errors; -qq logs only errors
     #[arg(short, long, action = ArgAction::Count, help_heading = "Logging")]
     quiet: u8,
 
@@ -86,9 +86,11 @@ impl ToolFlags {
 /// The flags of the three tools that people connect by hand.
 #[derive(Args, Clone, Debug)]
 pub struct CommonFlags {
-    /// auto confirms every job with fanpipe's tools, and speaks standard PUSH/PULL with other
-    /// programs; plain is standard PUSH/PULL only, pubsub is PUB/SUB, and reliable admits only
-    /// peers that confirm
+    /// How messages are delivered
+    ///
+    /// auto confirms every job between fanpipe's tools, and speaks standard PUSH/PULL with other
+    /// ZeroMQ programs. plain speaks only standard PUSH/PULL, and confirms nothing. pubsub gives
+    /// each message to every subscriber. reliable is like auto, but admits only peers that confirm.
     #[arg(
         short,
         long,
@@ -105,11 +107,11 @@ pub struct CommonFlags {
     #[arg(long, value_name = "DUR", value_parser = duration, help_heading = "Connection")]
     connect_timeout: Option<Duration>,
 
-    /// The kernel's buffer for each connection
+    /// The size of the kernel's buffer for each connection
     #[arg(long, value_name = "SIZE", value_parser = size_up_to(LARGEST_SOCKET_BUFFER), help_heading = "Queue")]
     socket_buffer: Option<u64>,
 
-    /// How long to keep handing on the queue after Ctrl-C
+    /// After Ctrl-C, keep working through the queue for up to this long
     #[arg(long, value_name = "DUR", value_parser = duration, default_value = duration_text(Settings::default().linger), help_heading = "Stopping")]
     linger: Duration,
 
@@ -144,7 +146,7 @@ pub struct SecurityFlags {
     #[arg(long, value_name = "FILE")]
     server_key: Option<PathBuf>,
 
-    /// On a bind, admit only the holders of the public keys in FILE
+    /// Let only the holders of the public keys in FILE connect to this tool
     #[arg(long, value_name = "FILE")]
     authorized_keys: Option<PathBuf>,
 }
@@ -159,11 +161,11 @@ impl SecurityFlags {
 /// The flags of the tools that send: the producer and the device.
 #[derive(Args, Clone, Debug)]
 pub struct SenderFlags {
-    /// Send nothing until N receivers (pubsub: N subscriptions) are there
+    /// Send nothing until there are N receivers, or in pubsub mode N subscriptions
     #[arg(long, value_name = "N", help_heading = "Connection")]
     wait_for: Option<u64>,
 
-    /// What becomes of a new message at the mark
+    /// When the queue is full, wait for room (block) or discard new messages (drop)
     #[arg(
         long,
         value_name = "ACTION",
@@ -188,7 +190,7 @@ impl SenderFlags {
 /// The flags that say what the owner of a job does when it fails.
 #[derive(Args, Clone, Debug)]
 pub struct FailureFlags {
-    /// How many runs a failing job gets in all [default: 1]
+    /// Run a failing job up to N times in all [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Outcomes")]
     tries: Option<u32>,
 
@@ -215,7 +217,7 @@ pub struct ReceiverFlags {
     #[arg(long, value_name = "DUR", value_parser = duration, help_heading = "Stopping")]
     pub idle_timeout: Option<Duration>,
 
-    /// Stop once N producers have been seen and all have ended [default N: 1]
+    /// Stop when all producers have ended, once at least N have been seen [default N: 1]
     #[arg(long, value_name = "N", value_parser = positive, num_args = 0..=1, default_missing_value = "1", help_heading = "Stopping")]
     pub until_done: Option<u64>,
 }
@@ -228,11 +230,11 @@ pub struct FormatFlags {
     #[arg(long, ignore_case = true, conflicts_with_all = ["delimiter", "null"])]
     format: Option<FormatName>,
 
-    /// A message is exactly the bytes up to this one, such as ',' or '\n'
+    /// Each message ends with this byte, such as ',' or '\n'
     #[arg(long, value_name = "BYTE", value_parser = byte, conflicts_with = "null")]
     delimiter: Option<u8>,
 
-    /// The same as --delimiter '\0', to pair with find -print0
+    /// Each message ends with a zero byte, as with find -print0 and xargs -0
     #[arg(short = '0')]
     null: bool,
 }

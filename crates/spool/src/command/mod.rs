@@ -25,11 +25,15 @@ use crate::store::submissions::{self, Submission, Unknown};
 #[derive(Subcommand)]
 pub enum Command {
     /// Count the waiting, failed and running jobs, and say whether a device is running
-    Status { dir: PathBuf },
+    Status {
+        /// The spool's folder
+        dir: PathBuf,
+    },
     /// Show a line for each submission, which is what one run of a producer stored
     List {
+        /// The spool's folder
         dir: PathBuf,
-        /// Print JSON lines
+        /// Print each line as a JSON object
         #[arg(long)]
         json: bool,
     },
@@ -49,7 +53,7 @@ pub enum Command {
         #[arg(long)]
         kill: bool,
     },
-    /// Wait until a submission has no unfinished job; exit 0 if it is complete and all are done
+    /// Wait for a submission's jobs to end; exit 0 only if all were stored and succeeded
     Wait(Target),
     /// Print the stdout and stderr of a submission's jobs, in input order
     Results(Target),
@@ -67,13 +71,17 @@ pub enum Command {
     Retry(Scope),
     /// Delete the failed jobs; waiting ones stay
     Purge(Scope),
-    /// Rebuild a damaged spool from all that is intact; stop its device first
-    Repair { dir: PathBuf },
+    /// Save all that is intact in a damaged spool; stop its device first
+    Repair {
+        /// The spool's folder
+        dir: PathBuf,
+    },
 }
 
 /// A whole spool, or one submission in it.
 #[derive(Args)]
 pub struct Scope {
+    /// The spool's folder
     dir: PathBuf,
     /// Only the submission with this name, or whose id starts like this
     id: Option<String>,
@@ -82,6 +90,7 @@ pub struct Scope {
 /// One submission in a spool.
 #[derive(Args)]
 pub struct Target {
+    /// The spool's folder
     dir: PathBuf,
     /// The submission's name, its id, or the start of its id
     id: String,
