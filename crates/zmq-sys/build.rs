@@ -6,9 +6,10 @@ use std::{env, fs};
 
 use zeromq_src::{Build, LibLocation};
 
-/// Without the first, libzmq's timers follow the wall clock. The second makes libzmq, and nothing
+/// The first lets the compiler inline libzmq's small functions, which it calls for every message.
+/// Without the second, libzmq's timers follow the wall clock. The third makes libzmq, and nothing
 /// else in the process, call `src/accept.rs`.
-const FLAGS: &str = "-DHAVE_CLOCK_GETTIME -Daccept=fanpipe_accept";
+const FLAGS: &str = "-fno-semantic-interposition -DHAVE_CLOCK_GETTIME -Daccept=fanpipe_accept";
 
 /// These keep libzmq's descriptors from leaking into commands. An eventfd also takes one descriptor
 /// for each socket, where a socket pair takes two. The last two lead to `src/epoll.rs`.

@@ -40,8 +40,9 @@ impl Format {
     }
 }
 
-/// How much is read at once, and so the usual size of a batch.
-pub(crate) const BLOCK: usize = 256 * 1024;
+/// How much is read at once, and so the usual size of a batch. Each batch wakes a dozen threads on
+/// its way, and a larger one would no longer stay in the processor's cache.
+pub(crate) const BLOCK: usize = 512 * 1024;
 
 /// What comes next in the input.
 #[derive(Debug)]

@@ -7,6 +7,7 @@ mod encoder;
 pub mod frames;
 mod kind;
 mod lines;
+mod pool;
 pub mod template;
 mod text_file;
 

@@ -1,15 +1,17 @@
 //! Cuts a stream of bytes at its delimiters into batches of messages, in bounded memory.
 
 use std::collections::VecDeque;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Cursor, Read};
 use std::sync::Once;
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use fanpipe_protocol::{Batch, BatchBuilder, Layout, Message};
 use memchr::{memchr, memchr2, memmem, memrchr};
 
 use crate::frames;
 use crate::kind::{BLOCK, Format, Piece};
+use crate::pool::Pool;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -18,12 +20,15 @@ const JSON_GROWTH: u64 = 6;
 
 /// An iterator that yields messages as soon as they have been read. It ends after the first error.
 pub struct LineDecoder<'a> {
-    input: Box<dyn BufRead + Send + 'a>,
+    input: Box<dyn Read + Send + 'a>,
     format: Format,
     max_size: u64,
     lines_read: u64,
-    /// The start of a line whose end has not been read.
-    partial: Vec<u8>,
+    /// The input is read straight into this, and a full one becomes a batch without being copied.
+    buffer: Vec<u8>,
+    /// How much of the buffer holds the start of a line whose end has not been read.
+    partial: usize,
+    pool: Pool,
     /// Whether the rest of the current line is being thrown away.
     skipping: bool,
     ready: VecDeque<anyhow::Result<Piece>>,
@@ -38,22 +43,27 @@ impl<'a> LineDecoder<'a> {
         format: Format,
         max_size: u64,
     ) -> std::io::Result<Self> {
-        let mut input: Box<dyn BufRead + Send> = Box::new(BufReader::with_capacity(BLOCK, input));
+        let mut input = BufReader::with_capacity(BLOCK, input);
         let (is_text, start) = (!matches!(format, Format::Delimited(_)), input.fill_buf()?);
         let is_utf16 = matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+        let may_have_mark = is_text && start.first() >= Some(&0xfe);
         let looks_binary = is_text && !is_utf16 && memchr(0, start).is_some();
+        // The later blocks should not be copied through that buffer.
+        let input = Cursor::new(start.to_vec()).chain(input.into_inner());
         // The transcoder waits for three bytes, which would hold back a first line such as "1\n".
         // So it only sees input that could start with a byte-order mark.
-        if is_text && start.first() >= Some(&0xfe) {
-            let text = encoding_rs_io::DecodeReaderBytes::new(input);
-            input = Box::new(BufReader::with_capacity(BLOCK, text));
-        }
+        let input: Box<dyn Read + Send> = match may_have_mark {
+            true => Box::new(encoding_rs_io::DecodeReaderBytes::new(input)),
+            false => Box::new(input),
+        };
         Ok(Self {
             input,
             format,
             max_size,
             lines_read: 0,
-            partial: Vec::new(),
+            buffer: Vec::new(),
+            partial: 0,
+            pool: Pool::new(),
             skipping: false,
             ready: VecDeque::new(),
             ended: false,
@@ -62,42 +72,60 @@ impl<'a> LineDecoder<'a> {
     }
 
     fn read_block(&mut self) -> anyhow::Result<()> {
-        let delimiter = self.format.delimiter();
-        let block = self.input.fill_buf()?;
-        if block.is_empty() {
-            self.ended = true;
-            // The transcoder leaves the byte-order mark in a UTF-16 file that holds nothing else.
-            let only_a_mark = self.lines_read == 0
-                && self.format == Format::Lines
-                && matches!(self.partial[..], [0xff, 0xfe] | [0xfe, 0xff]);
-            if self.partial.is_empty() || only_a_mark {
-                return Ok(());
-            }
-            self.check_line_ends()?;
-            self.partial.push(delimiter);
-            return self.decode_partial();
+        let (delimiter, start) = (self.format.delimiter(), self.partial);
+        self.buffer.resize(BLOCK.max(start + BLOCK / 2), 0);
+        let length = self.input.read(&mut self.buffer[start..])?;
+        if length == 0 {
+            return self.finish();
         }
-
-        let line_end =
-            if self.skipping { memchr(delimiter, block) } else { memrchr(delimiter, block) };
-        let used = line_end.map_or(block.len(), |end| end + 1);
-        if !self.skipping {
-            self.partial.extend_from_slice(&block[..used]);
-        }
-        self.input.consume(used);
-
+        self.partial += length;
         if self.skipping {
-            self.skipping = line_end.is_none();
-        } else if line_end.is_some() {
-            self.decode_partial()?;
-        } else if self.partial.len() as u64 > self.longest_line() {
+            let end = memchr(delimiter, &self.buffer[..length]);
+            self.skipping = end.is_none();
+            self.take_start(end.map_or(length, |end| end + 1));
+        }
+        if let Some(end) = memrchr(delimiter, &self.buffer[start..self.partial]) {
+            let lines = self.take_start(start + end + 1);
+            self.decode(lines)?;
+        } else if self.partial as u64 > self.longest_line() {
             self.check_line_ends()?;
-            self.partial = Vec::new();
-            self.skipping = true;
+            (self.buffer, self.partial, self.skipping) = (Vec::new(), 0, true);
             self.lines_read += 1;
             self.ready.push_back(Ok(Piece::Oversize { line: self.lines_read }));
         }
         Ok(())
+    }
+
+    /// Decodes a last line that lacks its delimiter.
+    fn finish(&mut self) -> anyhow::Result<()> {
+        self.ended = true;
+        // The transcoder leaves the byte-order mark in a UTF-16 file that holds nothing else.
+        let only_a_mark = self.lines_read == 0
+            && self.format == Format::Lines
+            && matches!(self.buffer[..self.partial], [0xff, 0xfe] | [0xfe, 0xff]);
+        if self.partial == 0 || only_a_mark {
+            return Ok(());
+        }
+        self.check_line_ends()?;
+        self.buffer[self.partial] = self.format.delimiter();
+        self.partial += 1;
+        let line = self.take_start(self.partial);
+        self.decode(line)
+    }
+
+    /// Removes this many bytes from the start of the buffer.
+    fn take_start(&mut self, length: usize) -> Bytes {
+        let rest = length..self.partial;
+        self.partial = rest.len();
+        // No high-water mark would count the unused part of a buffer.
+        if length < self.buffer.len() / 8 * 7 {
+            let start = Bytes::copy_from_slice(&self.buffer[..length]);
+            self.buffer.copy_within(rest, 0);
+            return start;
+        }
+        let mut next = self.pool.take();
+        next.splice(..rest.len().min(next.len()), self.buffer[rest].iter().copied());
+        self.pool.lend(std::mem::replace(&mut self.buffer, next), length)
     }
 
     /// Refuses input that has come this far with carriage returns and without a line feed. A return
@@ -105,7 +133,7 @@ impl<'a> LineDecoder<'a> {
     fn check_line_ends(&self) -> anyhow::Result<()> {
         let is_first_line = self.lines_read == 0 && self.format == Format::Lines;
         ensure!(
-            !is_first_line || !self.partial.trim_ascii_end().contains(&b'\r'),
+            !is_first_line || !self.buffer[..self.partial].trim_ascii_end().contains(&b'\r'),
             "its lines end with a carriage return alone; use --delimiter '\\r', or save it with LF \
              or CRLF line ends"
         );
@@ -118,11 +146,9 @@ impl<'a> LineDecoder<'a> {
         self.max_size * growth + 64
     }
 
-    /// Decodes `partial`, which now ends with a delimiter.
-    fn decode_partial(&mut self) -> anyhow::Result<()> {
-        let mut bytes = std::mem::take(&mut self.partial);
-        bytes.shrink_to_fit();
-        let lines = Batch::parse(bytes.into(), Layout::Delimited(self.format.delimiter()))
+    /// Decodes bytes that end with a delimiter.
+    fn decode(&mut self, bytes: Bytes) -> anyhow::Result<()> {
+        let lines = Batch::parse(bytes, Layout::Delimited(self.format.delimiter()))
             .expect("the bytes end with a delimiter");
         if self.lines_read == 0 && self.format == Format::Lines && lines.bytes().contains(&0) {
             static WARNED: Once = Once::new();
@@ -245,6 +271,17 @@ mod tests {
             }
         }
         messages
+    }
+
+    #[test]
+    fn lines_survive_the_reuse_of_buffers() {
+        let lengths = (0..4000).map(|line| if line == 2000 { 3 * BLOCK } else { line % 1500 + 1 });
+        let lines = Vec::from_iter(lengths.zip((b'a'..=b'z').cycle()).map(|(n, it)| vec![it; n]));
+        let text = lines.join(&b'\n');
+        for step in [BLOCK as u64 / 3, u64::MAX] {
+            let decoded = decode(Trickle(&text, step), Format::Lines, 1 << 30);
+            assert!(decoded.concat() == lines, "in reads of {step} bytes");
+        }
     }
 
     proptest! {

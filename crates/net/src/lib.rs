@@ -24,6 +24,7 @@ mod target;
 mod twin;
 mod waiting;
 mod watch;
+mod watched;
 mod wiring;
 
 pub use address::{Address, Endpoint, make_private, resolve};

@@ -8,6 +8,7 @@ use zmq::SocketEvent;
 use crate::context::{CONTEXT, explain};
 use crate::security::refusal::Refusal;
 use crate::watch::Watch;
+use crate::watched::WatchedSocket;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
@@ -24,7 +25,7 @@ pub enum Event {
     Gone,
 }
 
-pub struct Monitor(zmq::Socket);
+pub struct Monitor(WatchedSocket);
 
 impl Monitor {
     pub fn attach(socket: &zmq::Socket) -> anyhow::Result<Self> {
@@ -35,12 +36,15 @@ impl Monitor {
         // A full monitor would block libzmq's I/O thread. Every turn of the loop empties it.
         events.set_rcvhwm(0)?;
         events.connect(&address)?;
-        Ok(Self(events))
+        Ok(Self(WatchedSocket::new(events)?))
     }
 
     pub fn next(&self) -> Option<Event> {
+        if self.0.take_idle() {
+            return None;
+        }
         loop {
-            let frames = self.0.recv_multipart(zmq::DONTWAIT).ok()?;
+            let frames = self.0.get().recv_multipart(zmq::DONTWAIT).ok()?;
             let (kind, value) = frames.first()?.split_first_chunk()?;
             let value = u32::from_ne_bytes(value.try_into().ok()?);
             let descriptor = value.cast_signed();

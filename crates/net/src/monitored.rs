@@ -16,6 +16,7 @@ use crate::monitor::Monitor;
 use crate::options::SocketOptions;
 use crate::raw;
 use crate::target::Route;
+use crate::watched::WatchedSocket;
 
 /// These settings detect a vanished host within half a minute.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
@@ -40,7 +41,7 @@ impl Connection {
 
 /// A socket, with what its monitor has told us. Reconnecting replaces all of it.
 pub struct MonitoredSocket {
-    pub socket: zmq::Socket,
+    pub socket: WatchedSocket,
     pub monitor: Option<Monitor>,
     /// What the socket has been told to dial.
     pub route: Option<Route>,
@@ -59,7 +60,7 @@ impl MonitoredSocket {
         let socket = options.socket(binds)?;
         let monitor = Some(Monitor::attach(&socket)?);
         Ok(Self {
-            socket,
+            socket: WatchedSocket::new(socket)?,
             monitor,
             route: None,
             connections: HashMap::new(),
@@ -71,8 +72,8 @@ impl MonitoredSocket {
     }
 
     pub fn dial(&mut self, route: Route) -> zmq::Result<()> {
-        self.socket.set_ipv6(route.is_ipv6)?;
-        self.socket.connect(&route.address)?;
+        self.socket.get().set_ipv6(route.is_ipv6)?;
+        self.socket.get().connect(&route.address)?;
         self.route = Some(route);
         Ok(())
     }
@@ -88,21 +89,21 @@ impl MonitoredSocket {
     pub fn bind_tcp(&mut self, host: &str, port: u16) -> anyhow::Result<Address> {
         // libzmq binds no names. With IPv6 on, `*` takes both families.
         let host = if host == "*" { host.to_owned() } else { resolve(host)?[0].to_string() };
-        self.socket.set_ipv6(host.contains([':', '*']))?;
+        self.socket.get().set_ipv6(host.contains([':', '*']))?;
         self.bind(&Address::Tcp { host: host.clone(), port })?;
-        let bound = self.socket.get_last_endpoint()?.unwrap_or_default();
+        let bound = self.socket.get().get_last_endpoint()?.unwrap_or_default();
         let port = bound.rsplit(':').next().unwrap_or_default().parse()?;
         Ok(Address::Tcp { host, port })
     }
 
     pub fn bind(&mut self, address: &Address) -> anyhow::Result<()> {
-        raw::bind(&mut self.socket, &address.to_string()).map_err(explain_bind_error)
+        raw::bind(self.socket.get_mut(), &address.to_string()).map_err(explain_bind_error)
     }
 
     /// Takes connections from a [`Listener`](crate::listener::Listener) in place of binding.
     pub fn accept_from(&mut self, channel: UnixDatagram, address: &Address) -> anyhow::Result<()> {
         // libzmq closes the descriptor, and uses the address only to tell which transport it is.
-        raw::set_number(&mut self.socket, zmq_sys::ZMQ_USE_FD, channel.into_raw_fd())?;
+        raw::set_number(self.socket.get_mut(), zmq_sys::ZMQ_USE_FD, channel.into_raw_fd())?;
         match address {
             Address::Tcp { port, .. } => self.bind(&Address::loopback(*port)),
             Address::Ipc(_) => self.bind(address),
@@ -126,7 +127,7 @@ impl Drop for MonitoredSocket {
     fn drop(&mut self) {
         // An event for a monitor that nobody reads would block libzmq's I/O thread for ever.
         if self.monitor.is_some() {
-            raw::stop_monitor(&mut self.socket);
+            raw::stop_monitor(self.socket.get_mut());
         }
     }
 }

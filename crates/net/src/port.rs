@@ -65,6 +65,7 @@ pub struct Port {
     is_retrying: bool,
     /// Whether the peer has hung up on a standard twin, whose turn is therefore about to end.
     is_refused: bool,
+    is_idle: bool,
     file: Option<SocketFile>,
     _reserved: EndpointFiles,
 }
@@ -124,6 +125,7 @@ impl Port {
             has_had_peer: false,
             is_retrying: false,
             is_refused: false,
+            is_idle: false,
             file: None,
             _reserved: reserved,
         })
@@ -172,11 +174,11 @@ impl Port {
     }
 
     pub fn socket(&self) -> &zmq::Socket {
-        &self.current.socket
+        self.current.socket.get()
     }
 
     pub fn socket_mut(&mut self) -> &mut zmq::Socket {
-        &mut self.current.socket
+        self.current.socket.get_mut()
     }
 
     pub fn peers(&self) -> usize {
@@ -201,7 +203,9 @@ impl Port {
         self.current.connections.get(&descriptor).copied()
     }
 
-    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+    /// Watches the monitor, and the socket for these `events`.
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, events: Option<zmq::PollEvents>) {
+        events.into_iter().for_each(|events| watch.socket(&self.current.socket, events));
         match &self.current.monitor {
             _ if self.is_retrying && has_many_endpoints() => {
                 watch.deadline(Instant::now() + SLOW_LOOK);
@@ -219,12 +223,15 @@ impl Port {
             file.restore(now, address.is_private(), || self.current.bind(address))?;
         }
         let mut changes = Changes::default();
+        self.is_idle = self.current.socket.take_idle();
         while let Some(event) = self.current.monitor.as_ref().and_then(Monitor::next) {
+            // A peer's last messages may have come since the sleep, and must be read with its end.
+            self.is_idle = false;
             self.note(event, now, &mut changes);
         }
         if changes.arrivals > 0 {
             // Makes the socket adopt the new peer now; a send would do so only once a millisecond.
-            let _ = self.socket().get_events();
+            self.current.socket.events();
         }
         self.take_turns(options)?;
         if self.current.hang_up_at.is_some_and(|due| now >= due) {
@@ -336,12 +343,17 @@ impl Port {
 
     /// Whether a peer would take a message now.
     pub fn has_room(&self) -> bool {
-        self.peers() > 0
-            && self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLOUT))
+        self.peers() > 0 && self.current.socket.events().contains(zmq::POLLOUT)
     }
 
     pub fn has_input(&self) -> bool {
-        self.socket().get_events().is_ok_and(|events| events.contains(zmq::POLLIN))
+        self.current.socket.events().contains(zmq::POLLIN)
+    }
+
+    /// Whether the sleep before the last `advance` has shown that there is nothing to receive. Unlike
+    /// `has_input`, this costs no system call.
+    pub fn is_idle(&self) -> bool {
+        self.is_idle
     }
 
     fn is_resting(&self) -> bool {
@@ -355,11 +367,11 @@ impl Port {
             && let Some(route) = target.route()?
         {
             if has_many_endpoints() {
-                self.current.socket.set_reconnect_ivl_max(SLOW_RETRY.as_millis() as i32)?;
+                self.socket().set_reconnect_ivl_max(SLOW_RETRY.as_millis() as i32)?;
             }
             if let Some(Twin::Standard(_)) = self.twin {
-                mark(&self.current.socket, PROBE_MARK)?;
-                self.current.socket.set_handshake_ivl(LONGEST_PROBE.as_millis() as i32)?;
+                mark(self.current.socket.get(), PROBE_MARK)?;
+                self.socket().set_handshake_ivl(LONGEST_PROBE.as_millis() as i32)?;
             }
             self.current.dial(route)?;
         }
@@ -393,7 +405,7 @@ impl Port {
                 (self.is_retrying, self.failures) = (false, None);
             }
             (false, Turn::Trial(route), None) => {
-                self.current.socket.set_reconnect_ivl(NO_RETRY_MS)?;
+                self.socket().set_reconnect_ivl(NO_RETRY_MS)?;
                 self.current.dial(route)?;
             }
             (false, Turn::Trial(_), Some(_)) if self.current.peers > 0 => {
@@ -460,6 +472,8 @@ impl Port {
         options: &SocketOptions,
         now: Instant,
     ) -> anyhow::Result<()> {
+        // The first call after a sleep may rely on what that has shown. The second one must not.
+        self.advance(options, now)?;
         let copy = |connection: &Connection| {
             Some((
                 *connection,

@@ -141,10 +141,7 @@ impl Ports {
         interest: impl Fn(&Port) -> Option<zmq::PollEvents>,
     ) {
         for port in &self.all {
-            port.watch(watch);
-            if let Some(events) = interest(port) {
-                watch.socket(port.socket(), events);
-            }
+            port.watch(watch, interest(port));
         }
     }
 }

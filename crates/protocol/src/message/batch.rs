@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::frames::{FRAME_HEADER, frame_header};
+use super::weigh::weigh;
 use crate::{Load, Message, Room};
 
 /// How the messages of a batch are arranged in its buffer.
@@ -27,6 +28,10 @@ impl Batch {
     /// Wraps `bytes` as a batch. Returns `None` unless they hold only whole messages in that
     /// layout.
     pub fn parse(bytes: Bytes, layout: Layout) -> Option<Self> {
+        if let Layout::Delimited(delimiter) = layout {
+            let is_whole = bytes.last().is_none_or(|&last| last == delimiter);
+            return is_whole.then(|| Self { load: weigh(&bytes, delimiter), bytes, layout });
+        }
         let mut messages = Messages { rest: &bytes, layout };
         let load =
             messages.by_ref().fold(Load::ZERO, |sum, message| sum + Load::of_one(message.size()));

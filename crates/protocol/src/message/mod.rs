@@ -16,6 +16,7 @@ mod jobs;
 mod outcome;
 mod queue;
 mod room;
+mod weigh;
 
 pub use batch::{Batch, BatchBuilder, Layout};
 pub use block::Block;

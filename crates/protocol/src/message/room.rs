@@ -3,7 +3,7 @@
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 /// Each message weighs at least this much, so that a limit in bytes also bounds their number.
-const LEAST_WEIGHT: u64 = 64;
+pub(super) const LEAST_WEIGHT: u64 = 64;
 
 /// An amount of messages: their number and their weight. It describes both what a queue holds and
 /// its limit, the high-water mark. Arithmetic saturates instead of overflowing.

@@ -15,6 +15,7 @@ mod receiver;
 mod receivers;
 mod retry_delay;
 mod standard;
+mod stream;
 
 pub use dispatcher::Dispatcher;
 pub use owner::{Owner, RetryPolicy};

@@ -7,6 +7,7 @@ use super::cancelled::Cancelled;
 use super::pacer::Pacer;
 use super::placement::Suspects;
 use super::retry_delay::RetryDelay;
+use super::stream::StreamMeter;
 use crate::flow::WINDOW;
 use crate::packet::MOST_AVOIDED;
 use crate::{Dispatcher, Event, History, Jobs, Load, Outcome, Queue, Room, Span, Verdict};
@@ -59,6 +60,7 @@ pub struct Owner {
     retries: Queue,
     delayed: RetryDelay,
     cancelled: Cancelled,
+    stream: StreamMeter,
     /// The mean weight of the jobs that were put last, which turns credit in bytes into jobs.
     usual_weight: u64,
     /// How many more jobs may fail for good before the dealing stops, if there is a limit.
@@ -81,6 +83,7 @@ impl Owner {
             retries: Queue::default(),
             delayed: RetryDelay::new(retries.delay),
             cancelled: Cancelled::default(),
+            stream: StreamMeter::default(),
             usual_weight: u64::MAX,
             failures_left: retries.max_failures,
             state: State::Open,
@@ -116,7 +119,10 @@ impl Owner {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        self.delayed.deadline().into_iter().fold(self.dispatcher.deadline(), Instant::min)
+        [self.delayed.deadline(), self.stream.until]
+            .into_iter()
+            .flatten()
+            .fold(self.dispatcher.deadline(), Instant::min)
     }
 
     /// The next jobs whose history has changed, with the history that they should start from if
@@ -140,9 +146,11 @@ impl Owner {
         Room::under(self.dispatcher.mark(), self.held())
     }
 
-    /// How much more is worth reading ahead. Blocks are large, and a queue of them gains nothing.
+    /// How much more is worth reading ahead. A queue of blocks gains nothing, and nor does one behind
+    /// a fast stream.
     pub fn read_ahead(&self) -> Room {
-        match self.fresh.front().is_some_and(|jobs| jobs.batch.starts_with_block()) {
+        let has_blocks = self.fresh.front().is_some_and(|jobs| jobs.batch.starts_with_block());
+        match has_blocks || self.stream.until.is_some() {
             true => Room::under(Load::new(u64::MAX, WINDOW), self.fresh.load()),
             false => Room::UNLIMITED,
         }
@@ -240,6 +248,7 @@ impl Owner {
     pub fn advance(&mut self, now: Instant) {
         // The outcomes are read before a parked job goes out, as they may stop the dealing.
         self.dispatcher.read_sessions(now);
+        self.stream.advance(now);
         self.retry_or_settle();
         while let Some(jobs) = self.delayed.pop_due(now) {
             self.retries.push(jobs);
@@ -279,8 +288,10 @@ impl Owner {
             let Some(mut jobs) = queue.take_first(u64::MAX) else { break };
             jobs.in_long_backlog = in_long_backlog;
             jobs.may_stop_run |= self.failures_left.is_some();
-            let before = jobs.span();
+            let (before, weight) = (jobs.span(), jobs.batch.load().bytes);
             self.dispatcher.deal(&mut jobs);
+            self.stream
+                .record_dealt(weight - jobs.batch.load().bytes, self.dispatcher.sessions().now());
             let dealt = Span { count: before.count - jobs.len(), ..before }.after_run();
             self.journal.iter_mut().for_each(|journal| journal.push_back(dealt.clone()));
             queue.push_front(jobs);

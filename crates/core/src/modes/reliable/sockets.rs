@@ -95,7 +95,7 @@ impl SessionSockets {
                 }
                 _ => {}
             }
-            if self.read_port(port, sessions, now)? {
+            if self.ports.all[port].is_idle() || self.read_port(port, sessions, now)? {
                 let on_port = |link: &mut _| self.routes.get(link).is_none_or(|to| to.port == port);
                 self.broken.extract_if(.., on_port).for_each(|link| sessions.closed(link));
             }

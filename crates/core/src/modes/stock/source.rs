@@ -79,7 +79,7 @@ impl StockSource {
     fn receive(&mut self, limit: Load) -> zmq::Result<Batch> {
         // Without a look at every socket, libzmq checks only every 100 messages whether an idle sender
         // has sent one.
-        if self.ports.all.iter().filter(|port| port.has_input()).count() == 0 {
+        if self.ports.all.iter().filter(|port| !port.is_idle() && port.has_input()).count() == 0 {
             return Ok(BatchBuilder::default().finish());
         }
         let mut batch = BatchBuilder::with_capacity(2 * limit.bytes as usize);

@@ -11,6 +11,7 @@ mod prefetch;
 mod queues;
 mod retries;
 mod signals;
+mod streams;
 mod turns;
 
 use std::ops::Range;
