@@ -35,7 +35,9 @@ fn read_gap(stream: &mut Answer) {
 #[test]
 fn a_topic_resumes_with_the_matching_events_that_were_missed() {
     let gateway = start_loop("topic", "");
+    let mut witness = gateway.subscribe("?topic=a");
     post_all(&gateway, "?topic=a", 0..2);
+    read_all(&mut witness, 0..2);
     // The first id comes before any event.
     let first = gateway.subscribe("?topic=a").next_field("id");
     post_all(&gateway, "?topic=a", 2..5);
