@@ -66,6 +66,15 @@ def check_an_outage_shows_with_nothing_to_watch() -> None:
     page.find("#outcome[data-tone=plain]")
     assert "cannot be reached" not in page.find("body").text
 
+    # An outage can be so short that only the message meets it.
+    page.execute_script("""const real = window.fetch.bind(window);
+        window.fetch = (url, options) =>
+            options.method === "POST" ? Promise.reject(new TypeError()) : real(url, options);""")
+    choose("Work", "Work")
+    choose("Jobs", "only be published to")
+    publish("another job")
+    page.wait_for_text("#outcome[data-tone=plain]", "got no answer")
+
 
 def check_a_hung_gateway_is_noticed() -> None:
     # This makes the page's timeout of 10 s, and its pauses, five times shorter.

@@ -1,5 +1,7 @@
-"""Uses the pages of `fanpipe demo room`: room.py TEST BROWSER JOIN-LINK TEACHER-LINK"""
+"""Uses the pages of `fanpipe demo room`: room.py TEST BROWSER JOIN-LINK TEACHER-LINK ROOM-PID"""
 
+import os
+import signal
 import subprocess
 import sys
 from itertools import product
@@ -7,10 +9,20 @@ from itertools import product
 from browser import NETWORK_ERRORS, PHONE, PROJECTOR, Browser, browser
 from link import Link
 from room_attendee import Attendee
-from room_gestures import crash, double_tap, enter, join, on_purpose, say, speed_up, tap
+from room_gestures import (
+    crash,
+    double_tap,
+    enter,
+    join,
+    on_purpose,
+    say,
+    second_tap_counts,
+    speed_up,
+    tap,
+)
 from selenium.webdriver import ActionChains
 
-test, browser_name, join_link, teacher_link = sys.argv[1:]
+test, browser_name, join_link, teacher_link, room_pid = sys.argv[1:]
 PROJECTORS = [(1280, 720), (1024, 768), PROJECTOR]
 # Many Linux systems fall back on DejaVu Sans, which is wide. The empty name is the page's choice.
 FONTS = ["DejaVu Sans", ""]
@@ -72,6 +84,23 @@ def await_totals(projector: Browser, **totals: int) -> None:
         return {name: int(projector.find(f"#{name}").text or 0) for name in totals}
 
     projector.wait_for(str(totals), lambda: shown() == totals)
+
+
+def await_no_dialog(screen: Browser) -> None:
+    screen.wait_for("the dialog to close", lambda: not screen.find_all("dialog[open]"))
+
+
+def give_ada_a_job(projector: Browser, phone: Browser, sender_name: str, text: str) -> Attendee:
+    """Ada joins on the phone, in auto mode. The sender has crashed, so the job must go to her."""
+    tap(projector, "#auto")
+    projector.wait_for_text("#mode", "Auto")
+    join(phone, join_link, "Ada")
+    sender = Attendee(join_link, sender_name, None)
+    sender.send(type="crash")
+    projector.wait_for_text("#headcount", "1 crashed")
+    sender.say(text)
+    phone.wait_for_text("#job", text)
+    return sender
 
 
 def set_look(screen: Browser, font: str, size: tuple[int, int]) -> None:
@@ -182,7 +211,7 @@ def joining(projector: Browser, phone: Browser) -> None:
     enter(phone, "#name", "\u3164\u200b\u2800")
     phone.wait_for_text("#notice", "visible characters")
 
-    # The room gets the second tab's Join, and neither tab gets an answer.
+    # The room gets a Join from each tab before either tab has an answer.
     phone.switch_to.new_window("tab")
     phone.get(link.url)
     phone.wait_for_text("#greeting", "Your phone")
@@ -192,25 +221,29 @@ def joining(projector: Browser, phone: Browser) -> None:
     second_tab = phone.current_window_handle
     phone.switch_to.window(first_tab)
     enter(phone, "#name", "Twin")
-    link.cut()
+    phone.find("body.unanswered")
     link.mend()
     for tab in (first_tab, second_tab):
         phone.switch_to.window(tab)
+        phone.find("body:not(.unanswered)")
         phone.wait_for_text("#own-name", "Ada")
+    assert projector.find("#headcount").text == "1 consumer"
+
+    # The answer to a Join is lost with the link.
+    tap(phone, "#leave", "[value=leave]")
+    phone.wait_for_text("#greeting", "You have left")
+    link.hold(requests=False)
+    enter(phone, "#name", "Bo")
+    projector.wait_for_text("#people", "Bo")
+    link.cut()
+    link.mend()
+    phone.wait_for_text("#own-name", "Bo")
     assert projector.find("#headcount").text == "1 consumer"
 
 
 def fates(projector: Browser, phone: Browser) -> None:
-    tap(projector, "#auto")
-    projector.wait_for_text("#mode", "Auto")
-    join(phone, join_link, "Ada")
-
     # Ada's hand is full, with a job whose sender leaves. So her own message has to wait.
-    leaver = Attendee(join_link, "Leaver", None)
-    leaver.send(type="crash")
-    projector.wait_for_text("#headcount", "1 crashed")
-    leaver.say("orphan")
-    phone.wait_for_text("#job", "orphan")
+    leaver = give_ada_a_job(projector, phone, "Leaver", "orphan")
     leaver.send(type="leave")
     phone.wait_for_text("#sender", "someone who left")
     say(phone, "first")
@@ -237,7 +270,7 @@ def fates(projector: Browser, phone: Browser) -> None:
     tap(projector, "#plain")
     await_totals(projector, sent=0, unfinished=0, done=0, lost=0)
     phone.get(join_link)
-    phone.wait_for_text("#notice", "New round, in plain mode")
+    phone.wait_for_text(".news", "plain mode. Jobs and counts start from zero")
     await_fate(phone, "second", "ended by the new round")
 
     bo.send(type="leave")
@@ -338,24 +371,22 @@ def removal(projector: Browser, phone: Browser) -> None:
         screen.wait_for("erasure", lambda: "Rude" not in screen.execute_script(script))
 
     # The rude person holds Ada's message, and she holds theirs.
-    tap(projector, "#auto")
-    projector.wait_for_text("#mode", "Auto")
-    join(phone, join_link, "Ada")
-    rude = Attendee(join_link, "Rude name", None)
-    rude.send(type="crash")
-    projector.wait_for_text("#headcount", "1 crashed")
-    rude.say("Rude text")
-    phone.wait_for_text("#job", "Rude text")
+    rude = give_ada_a_job(projector, phone, "Rude name", "Rude text")
     rude.send(type="restart")
     say(phone, "hello")
     await_fate(phone, "Rude name")
     tap(projector, f"#people [data-owner='{rude.tag}']", "[value=remove]")
-    phone.wait_for_text("#job", "(removed)")
+    phone.wait_for_text("#job", "(text erased)")
     assert_gone(phone)
     assert_gone(projector)
 
-    # A phone that is out of reach when its owner is removed learns of it later.
+    # The question goes when its person does.
+    tap(projector, "#people .card")
+    projector.wait_for_text("#ask", "Ada")
     tap(phone, "#leave", "[value=leave]")
+    await_no_dialog(projector)
+
+    # A phone that is out of reach when its owner is removed learns of it later.
     link = Link(join_link)
     join(phone, link.url, "Rude again")
     say(phone, "Rude text")
@@ -371,6 +402,30 @@ def removal(projector: Browser, phone: Browser) -> None:
     assert_gone(projector)
 
 
+def outages(projector: Browser, phone: Browser) -> None:
+    # The teacher's page is on the phone too, whose console may tell of network errors.
+    Attendee(join_link, "Bo")
+    for url, button in [(join_link, "#leave"), (teacher_link, "#people .card")]:
+        link = Link(url)
+        if url == join_link:
+            join(phone, link.url, "Ada")
+        else:
+            phone.resize(PROJECTORS[0])
+            phone.get(link.url)
+        tap(phone, button)
+        phone.find("dialog[open]")
+        link.cut()
+        await_no_dialog(phone)
+        phone.find(f":is(:disabled, [inert] *):is({button})")
+
+    # Nobody is invited to join a room that has ended.
+    phone.get(join_link)
+    phone.wait_for_text("#greeting", "Your phone")
+    os.kill(int(room_pid), signal.SIGINT)
+    phone.wait_for_text("#notice", "The room has ended")
+    assert not phone.find("#join").is_displayed()
+
+
 def double_taps(projector: Browser, phone: Browser) -> None:
     link = Link(join_link)
     phone.get(link.url)
@@ -378,14 +433,25 @@ def double_taps(projector: Browser, phone: Browser) -> None:
     phone.find("#name").send_keys("Ada")
     double_tap(phone, "#enter", ("#own-name", "Ada"))
 
-    # On a slow link people tap again, and again after the link has dropped.
-    link.hold(requests=False)
+    # A message that is lost with the link stays in its field, and can be sent again.
+    link.hold()
     enter(phone, "#text", "once")
-    tap(phone, "#post")
+    link.cut()
+    phone.wait_for_text("#notice", "Reconnecting")
+    link.mend()
+    phone.wait_for("a connection", phone.find("#post").is_enabled)
+    assert value(phone, "#text") == "once"
+    assert "0 sent" in phone.find("#counts").text
+
+    # On a slow link people tap again.
+    link.hold(requests=False)
+    tap(phone, "#post", "#post")
     link.mend()
     phone.wait_for("an empty field", lambda: not value(phone, "#text"))
     tap(phone, "#post", "#post")
     assert not phone.find("#notice").text
+
+    # If only the answer is lost, the field is emptied, so that nobody sends the message again.
     link.hold(requests=False)
     enter(phone, "#text", "twice")
     await_totals(projector, sent=2)
@@ -408,17 +474,20 @@ def double_taps(projector: Browser, phone: Browser) -> None:
     phone.wait_for_text("#counts", "3 sent")
     assert value(phone, "#text") == "fourth"
 
+
+def double_clicks(projector: Browser, phone: Browser) -> None:
+    join(phone, join_link, "Ada")
     for button, effect in {
         "#flow": ("#flow", "Stop"),
         "#flood": ("#flood", "Stop"),
-        "#faster": ("#rate", "2 a second"),
-        "#higher": ("#mark", "20"),
-        "#reset": ("#mark", "20"),
+        "#reset": ("#mark", "10"),
         "#explain": ("#commands", "fanpipe"),
-        "#terminals button": ("#mark", "20"),
+        "#terminals button": ("#mark", "10"),
     }.items():
         double_tap(projector, button, effect)
-    phone.wait_for_text("#mode", "Round 3,")
+    phone.wait_for_text("#mode", "Round 2,")
+    assert second_tap_counts(projector, "#faster", ("#rate", "2 a second"), 150)
+    projector.wait_for_text("#rate", "3 a second")
 
     for number in range(11):
         Attendee(join_link, f"Person {number}")
@@ -430,10 +499,19 @@ def double_taps(projector: Browser, phone: Browser) -> None:
     mouse.w3c_actions.pointer_action.move_to_location(x, y).double_click()  # type: ignore[no-untyped-call]
     on_purpose(projector, mouse.perform)
     assert projector.find("#ask").is_displayed()
+    # Some systems accept a much slower double click.
+    slow = {"clientX": x, "clientY": y, "detail": 2, "bubbles": True, "cancelable": True}
+    click = "arguments[0].dispatchEvent(new MouseEvent('click', arguments[1]))"
+    remove = projector.find("[value=remove]")
+    on_purpose(projector, lambda: projector.execute_script(click, remove, slow))
+    assert projector.find("#ask").is_displayed()
 
 
 def small_screens(projector: Browser, phone: Browser) -> None:
     join(phone, join_link, "Ada with a long name")
+    say(phone, "the first of three")
+    phone.wait_for_text("#job", "the first")
+    tap(phone, "#done")
     sentence = "Whoever gets this message, would you mind waving to me in the very back row now"
     for text in (sentence, "W" * 79):
         say(phone, text)
@@ -444,6 +522,9 @@ def small_screens(projector: Browser, phone: Browser) -> None:
             assert not phone.execute_script(OVERFLOWING, parts), (font, size)
             assert not phone.execute_script(UNREADABLE), (font, size, text)
         tap(phone, "#done")
+    for size in [(320, 568), (844, 330)]:
+        set_look(phone, FONTS[0], size)
+        assert not phone.execute_script(OVERFLOWING, "#sent li"), size
     crash(phone)
     for size in [(320, 568), (568, 280)]:
         set_look(phone, FONTS[0], size)

@@ -12,7 +12,7 @@ fn passes(test: &str, browser: &str) {
         room.output().split_whitespace().find(|word| word.contains(route)).unwrap().to_owned()
     });
     let script = script("tests/peers/room.py");
-    scene.run(format!("{script} {test} {browser} {join} {teacher}")).exits(0);
+    scene.run(format!("{script} {test} {browser} {join} {teacher} {}", room.pid())).exits(0);
 }
 
 browser_tests! {
@@ -25,6 +25,8 @@ browser_tests! {
     hostile,
     crowd,
     removal,
+    outages,
     double_taps,
+    double_clicks,
     small_screens,
 }

@@ -10,13 +10,13 @@ DOUBLE_TAP_SECONDS = 0.5
 MESSAGE_INTERVAL_SECONDS = 1
 RATES = (2, 3, 5, 10)
 
-# Taps again in the place of the last tap, as if 300 ms after it, however slow the test is. Returns
-# whether that has reached the page's controls.
+# Taps again in the place of the last tap, as if so many ms after it, however slow the test is.
+# Returns whether that has reached the page's controls.
 SECOND_TAP = """
     const { clientX, clientY, timeStamp } = window.lastClick;
     const place = { clientX, clientY, detail: 2, bubbles: true, cancelable: true };
     const tap = new MouseEvent("click", place);
-    Object.defineProperty(tap, "timeStamp", { value: timeStamp + 300 });
+    Object.defineProperty(tap, "timeStamp", { value: timeStamp + arguments[0] });
     let hasArrived = false;
     document.addEventListener("click", () => (hasArrived = true), { capture: true, once: true });
     const isAllowed = document.elementFromPoint(clientX, clientY).dispatchEvent(tap);
@@ -38,12 +38,16 @@ def tap(screen: Browser, *selectors: str) -> None:
         on_purpose(screen, screen.find(selector).click)
 
 
-def double_tap(screen: Browser, selector: str, effect: tuple[str, str]) -> None:
+def second_tap_counts(screen: Browser, selector: str, effect: tuple[str, str], ms: int) -> bool:
     """Taps again once an element shows the text that is the first tap's effect."""
     screen.execute_script("addEventListener('click', (it) => (window.lastClick = it), true)")
     tap(screen, selector)
     screen.wait_for_text(*effect)
-    assert not screen.execute_script(SECOND_TAP), selector
+    return bool(screen.execute_script(SECOND_TAP, ms))
+
+
+def double_tap(screen: Browser, selector: str, effect: tuple[str, str]) -> None:
+    assert not second_tap_counts(screen, selector, effect, 300), selector
 
 
 def enter(phone: Browser, field: str, text: str) -> None:

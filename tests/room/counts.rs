@@ -8,7 +8,7 @@ use super::{Page, Room, count, each, message};
 use crate::support::*;
 
 const SEEDS: u64 = 3;
-const STEPS: usize = 60;
+const STEPS: usize = 80;
 const MOST_PEOPLE: usize = 5;
 
 struct Lesson {
@@ -17,13 +17,14 @@ struct Lesson {
     random: fastrand::Rng,
     /// The pages of the people who are there, by name. A name is also its owner's token.
     phones: BTreeMap<String, Page>,
-    /// The sender of each message that was accepted, by its text.
+    /// The sender of each message that was accepted in this round, by its text.
     senders: BTreeMap<String, String>,
     /// Who finished each job, by its text.
     finishers: BTreeMap<String, String>,
     /// How many jobs were finished after their texts had been erased.
     erased_done: usize,
-    removed: BTreeSet<String>,
+    /// The names of those who have left or were removed.
+    gone: BTreeSet<String>,
 }
 
 impl Lesson {
@@ -36,7 +37,7 @@ impl Lesson {
     fn ask(&mut self, name: &str, request: Value) -> Value {
         let view = self.phones.get_mut(name).unwrap().ask(request);
         let shown = view.to_string();
-        assert!(view["type"] == "outside" || !self.removed.iter().any(|it| shown.contains(it)));
+        assert!(view["type"] == "outside" || !self.gone.iter().any(|it| shown.contains(it)));
         view
     }
 
@@ -81,6 +82,32 @@ impl Lesson {
         }
     }
 
+    /// Checks what the phone says of a crash against the jobs that it showed just before.
+    fn crash(&mut self, name: &str) {
+        let (before, after) = (self.phone(name), self.ask(name, json!({"type": "crash"})));
+        if before["crashed"] == true {
+            return assert_eq!(after["last_crash"], before["last_crash"]);
+        }
+        let [lost, returned] = ["lost", "returned"].map(|key| count(&after["last_crash"][key]));
+        assert_eq!(after["lost"], count(&before["lost"]) + lost);
+        let hand = &before["hand"];
+        if before["mode"] == "plain" {
+            // More jobs may have arrived in between.
+            let held = u64::from(hand.is_object()) + count(&before["pile_size"]);
+            assert!(lost >= held && returned == 0, "{before} {after}");
+        } else if hand.is_object() {
+            let sender_has_left = hand["text"].is_null();
+            assert_eq!([lost, returned], if sender_has_left { [1, 0] } else { [0, 1] }, "{before}");
+        }
+    }
+
+    fn start_round(&mut self, request: Value) {
+        self.teacher.ask(request);
+        self.senders.clear();
+        self.finishers.clear();
+        self.erased_done = 0;
+    }
+
     fn step(&mut self, step: usize) {
         let has_space = self.phones.len() < MOST_PEOPLE;
         let name = self.random.choice(self.phones.keys()).cloned();
@@ -90,19 +117,21 @@ impl Lesson {
         match self.random.u8(..16) {
             0..5 => self.send(&name, step),
             5..8 => self.work(&name, 1),
-            8..10 => drop(self.ask(&name, json!({"type": "crash"}))),
+            8..10 => self.crash(&name),
             10 => drop(self.ask(&name, json!({"type": "restart"}))),
             11 => self.join(name),
             12 => drop(self.teacher.ask(json!({"type": "flow", "on": self.random.bool()}))),
-            13 => {
-                let tag = self.phone(&name)["tag"].take();
-                self.teacher.ask(json!({"type": "remove", "tag": tag}));
+            way => {
+                if way == 13 {
+                    let state = self.projector();
+                    let mut people = state["people"].as_array().unwrap().iter();
+                    let id = &people.find(|it| it["name"] == name).unwrap()["id"];
+                    self.teacher.ask(json!({"type": "remove", "id": id}));
+                } else {
+                    self.ask(&name, json!({"type": "leave"}));
+                }
                 self.phones.remove(&name);
-                self.removed.insert(name);
-            }
-            _ => {
-                self.ask(&name, json!({"type": "leave"}));
-                self.phones.remove(&name);
+                self.gone.insert(name);
             }
         }
     }
@@ -121,6 +150,7 @@ impl Lesson {
     }
 }
 
+/// The lesson begins in the other mode, and its third round is played to the end.
 fn play(mode: &str, seed: u64) {
     let room = Room::open();
     let mut lesson = Lesson {
@@ -131,11 +161,16 @@ fn play(mode: &str, seed: u64) {
         senders: BTreeMap::new(),
         finishers: BTreeMap::new(),
         erased_done: 0,
-        removed: BTreeSet::new(),
+        gone: BTreeSet::new(),
     };
-    lesson.teacher.ask(json!({"type": "mode", "mode": mode}));
+    let other_mode = if mode == "plain" { "auto" } else { "plain" };
     for step in 0..STEPS {
-        lesson.step(step);
+        match step {
+            0 => lesson.start_round(json!({"type": "mode", "mode": other_mode})),
+            20 => lesson.start_round(json!({"type": "mode", "mode": mode})),
+            30 => lesson.start_round(json!({"type": "reset"})),
+            _ => lesson.step(step),
+        }
         if step % 10 == 0 {
             lesson.projector();
         }
@@ -148,7 +183,11 @@ fn play(mode: &str, seed: u64) {
         let phone = lesson.phone(&name);
         assert_eq!(phone["sent"], lesson.senders.values().filter(|&it| *it == name).count());
         for message in phone["messages"].as_array().unwrap() {
-            match lesson.finishers.get(message["text"].as_str().unwrap()) {
+            let text = message["text"].as_str().unwrap();
+            match lesson.finishers.get(text) {
+                None if !lesson.senders.contains_key(text) => {
+                    assert_eq!(message["fate"], "cleared");
+                }
                 Some(finisher) => {
                     let is_there = lesson.phones.contains_key(finisher);
                     assert_eq!(message["fate"], "done");

@@ -185,9 +185,8 @@ fn in_auto_mode_there_is_no_pile_and_no_number_of_crashes_loses_a_job() {
     let room = Room::open();
     let mut person = room.join("Clumsy");
     let mut teacher = room.start_flow("auto");
-    let state = teacher.until(|state| {
-        state["producers"][0]["queue"] == 10 && state["producers"][0]["unsent"] == 1
-    });
+    let state = teacher
+        .until(|state| state["producers"][0]["queue"] == 10 && state["producers"][0]["sent"] == 12);
     assert_eq!(
         (each(&state, "people", "pile"), each(&state, "people", "dealt")),
         (vec![0], vec![1])
@@ -240,7 +239,7 @@ fn with_nobody_there_the_device_fills_up_to_its_mark() {
     teacher.until(|state| count(&state["sent"]) > 20);
     teacher.send(json!({"type": "flood", "on": false}));
     let state = teacher.until(|state| {
-        let in_sockets = count(&state["sent"]) - 7;
+        let in_sockets = count(&state["sent"]).saturating_sub(7);
         state["flood"] == false && state["device"] == json!({"queue": 7, "in_sockets": in_sockets})
     });
     let sent = count(&state["sent"]);
@@ -255,17 +254,43 @@ fn a_page_comes_back_as_the_same_person_until_the_teacher_removes_them() {
         assert_eq!(room.tab("secret").ask(json!({"type": "join", "name": name}))["name"], "Ada");
     }
     let mut teacher = room.start_flow("plain");
-    teacher.until(|state| {
+    let seen = teacher.until(|state| {
         state["people"][0]["status"] == "away" && count(&state["people"][0]["pile"]) > 0
     });
 
     let mut page = room.tab("secret");
     let state = page.until(|message| message["type"] == "state");
     assert_eq!((&state["name"], &state["hand"]["text"]), (&json!("Ada"), &json!("job 0")));
-    teacher.send(json!({"type": "remove", "tag": "1"}));
+    let removal = json!({"type": "remove", "id": seen["people"][0]["id"]});
+    teacher.send(removal.clone());
     for mut page in [page, room.tab("secret")] {
-        page.until(|view| view["type"] == "outside" && view["removed"] == true);
+        page.until(|view| view["reason"] == "The teacher has removed you.");
     }
+    room.join("Bo");
+    assert_eq!(teacher.ask(removal)["people"][0]["name"], "Bo");
+}
+
+#[test]
+fn a_text_goes_with_its_sender_and_its_job_cannot_go_back() {
+    let room = Room::open();
+    room.teacher().ask(json!({"type": "mode", "mode": "auto"}));
+    let (mut holder, mut sender) = (room.join("Ada"), room.join("Bo"));
+    sender.send(json!({"type": "crash"}));
+    sender.send(message("rude"));
+    holder.until(|state| state["hand"]["text"] == "rude");
+    assert_eq!(sender.ask(json!({"type": "leave"}))["reason"], Value::Null);
+    assert_eq!(holder.until(|state| state["hand"]["from"] == "?")["hand"]["text"], Value::Null);
+    let state = holder.ask(json!({"type": "crash"}));
+    assert_eq!(state["last_crash"], json!({"lost": 1, "returned": 0}));
+}
+
+#[test]
+fn a_message_that_a_round_has_ended_is_still_shown_after_the_next() {
+    let room = Room::open();
+    let (mut person, mut teacher) = (room.join("Ada"), room.teacher());
+    person.ask(message("hi"));
+    (0..2).for_each(|_| teacher.send(json!({"type": "reset"})));
+    assert_eq!(person.until(|state| state["round"] == 3)["messages"][0]["fate"], "cleared");
 }
 
 #[test]
@@ -299,7 +324,6 @@ fn names_messages_and_settings_have_limits() {
     let mut teacher = room.teacher();
     teacher.is_refused(json!({"type": "rate", "per_second": 0}), "0.1 to 50");
     teacher.is_refused(json!({"type": "mark", "mark": 0}), "1 to 1000");
-    teacher.is_refused(json!({"type": "remove", "tag": "99"}), "Nobody");
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl Session for Attendee {
         let mut room = shared.lock();
         Some(match self.identify(&mut room) {
             Some(id) => state(&room, id),
-            None => json!({"type": "outside", "removed": room.was_removed(self.token.as_ref()?)}),
+            None => json!({"type": "outside", "reason": room.why_expelled(self.token.as_ref()?)}),
         })
     }
 }

@@ -39,13 +39,13 @@ pub enum Fate {
     Lost,
     /// It was on the way and has not arrived. It counts as lost unless it turns up after all.
     Missing,
-    /// It was unfinished when the previous round ended, and does not count in this one.
+    /// It was unfinished when an earlier round ended, and does not count in this one.
     Cleared,
 }
 
 pub struct Job {
     pub sender: Party,
-    /// It is `None` once the teacher has removed the sender.
+    /// It is `None` once the sender has left.
     pub text: Option<String>,
     pub fate: Fate,
     pub last_deal: Option<Deal>,
@@ -191,9 +191,14 @@ impl Ledger {
         self.jobs.iter().filter(|(_, job)| job.fate == Fate::OnTheWay).map(|(&id, _)| id)
     }
 
+    /// Whether everyone has to wait for some jobs to end.
+    pub fn is_full(&self) -> bool {
+        self.jobs.len() >= MAX_JOBS
+    }
+
     /// Whether this sender has to wait before it sends another job.
     pub fn is_blocked(&self, sender: Party) -> bool {
-        !self.account(sender).unsent.is_empty() || self.jobs.len() >= MAX_JOBS
+        !self.account(sender).unsent.is_empty() || self.is_full()
     }
 
     /// Makes a job, for the sender's producer to take.
@@ -265,10 +270,12 @@ impl Ledger {
         account.last_crash = Some(crash);
     }
 
-    /// Ends someone's consumer and their producer. The jobs that wait in the producer are lost.
+    /// Ends someone's consumer and their producer. The jobs that wait in the producer are lost. The
+    /// others go on without their texts, so that nobody can leave a rude one behind.
     pub fn leave(&mut self, party: Party, producers_keep_jobs: bool) {
         let account = self.accounts.remove(&party).unwrap_or_default();
         self.release(account.held, producers_keep_jobs);
+        self.jobs.values_mut().filter(|job| job.sender == party).for_each(|job| job.text = None);
         let sent = self.jobs.iter().filter(|(_, job)| job.sender == party);
         for (id, fate) in Vec::from_iter(sent.map(|(&id, job)| (id, job.fate))) {
             match fate {
@@ -278,15 +285,10 @@ impl Ledger {
         }
     }
 
-    /// Erases all that someone has written. The jobs themselves go on.
-    pub fn erase_texts(&mut self, sender: Party) {
-        self.jobs.values_mut().filter(|job| job.sender == sender).for_each(|job| job.text = None);
-    }
-
-    /// Starts from zero. Senders can still see which of their latest jobs this has cut short.
+    /// Starts from zero. Senders can still see which of their latest jobs were cut short.
     pub fn start_round(&mut self) {
         let mut jobs = std::mem::take(&mut self.jobs);
-        jobs.retain(|_, job| matches!(job.fate, Fate::Queued | Fate::OnTheWay | Fate::Held));
+        jobs.retain(|_, job| !matches!(job.fate, Fate::Done | Fate::Lost | Fate::Missing));
         for account in self.accounts.values_mut() {
             for id in std::mem::take(account).latest {
                 if let Some(job) = jobs.remove(&id) {

@@ -64,7 +64,7 @@ impl Links {
         };
         format!(
             "join     {}\nteacher  {}/teacher/{}\n\n\
-             Open the teacher's link on the projector. It shows the join link as a QR code.\n\
+             Open the teacher's link, and only then connect the projector. The page shows a QR code.\n\
              The teacher's link controls the room, so keep this terminal out of sight.\n\
              {reach}Ctrl-C ends the room.\n",
             self.join(),

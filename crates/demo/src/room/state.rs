@@ -71,8 +71,8 @@ pub struct Classroom {
     last_id: PersonId,
     last_tag: u32,
     recent_joins: VecDeque<Instant>,
-    /// The tokens of the people that the teacher has removed last, so that their pages can say so.
-    removed: VecDeque<String>,
+    /// The tokens of the latest people who were made to leave, each with a sentence that says why.
+    expelled: VecDeque<(String, &'static str)>,
 }
 
 impl Classroom {
@@ -89,7 +89,7 @@ impl Classroom {
             last_id: 0,
             last_tag: 0,
             recent_joins: VecDeque::new(),
-            removed: VecDeque::new(),
+            expelled: VecDeque::new(),
         }
     }
 
@@ -106,16 +106,20 @@ impl Classroom {
                 .iter()
                 .filter(|(_, it)| it.pages == 0 && now - it.last_seen > LONG_AWAY);
             let (&id, _) = away.min_by_key(|(_, it)| it.last_seen).ok_or("The room is full.")?;
-            self.leave(id);
+            self.expel(
+                id,
+                "The room was full, so your place went to someone else while you were away.",
+            );
         }
         // A tag that has just become free comes last, as the projector may still show its old owner.
         let mut tags = (self.last_tag + 1..=MAX_PEOPLE as u32).chain(1..);
-        self.last_tag = tags.find(|&tag| self.with_tag(tag).is_none()).unwrap_or_default();
+        self.last_tag =
+            tags.find(|&tag| self.people.values().all(|it| it.tag != tag)).unwrap_or_default();
         self.last_id += 1;
         self.people.insert(self.last_id, Person::new(self.last_tag, name, token, now));
         self.ledger.account_mut(Party::Person(self.last_id));
         self.recent_joins.push_back(now);
-        self.removed.retain(|it| !is_same_secret(token, it));
+        self.expelled.retain(|(it, _)| !is_same_secret(token, it));
         Ok(self.last_id)
     }
 
@@ -123,12 +127,8 @@ impl Classroom {
         self.people.iter().find(|(_, it)| is_same_secret(token, &it.token)).map(|(&id, _)| id)
     }
 
-    pub fn with_tag(&self, tag: u32) -> Option<PersonId> {
-        self.people.iter().find(|(_, it)| it.tag == tag).map(|(&id, _)| id)
-    }
-
-    pub fn was_removed(&self, token: &str) -> bool {
-        self.removed.iter().any(|it| is_same_secret(token, it))
+    pub fn why_expelled(&self, token: &str) -> Option<&'static str> {
+        self.expelled.iter().find(|(it, _)| is_same_secret(token, it)).map(|&(_, reason)| reason)
     }
 
     /// Someone who has left has no tag, since theirs may go to a newcomer.
@@ -155,12 +155,11 @@ impl Classroom {
         self.ledger.leave(Party::Person(id), self.setup.mode == Mode::Auto);
     }
 
-    /// Makes a person leave, and erases what they wrote.
-    pub fn remove(&mut self, id: PersonId) {
-        self.removed.extend(self.people.get(&id).map(|person| person.token.clone()));
-        self.removed.drain(..self.removed.len().saturating_sub(MAX_PEOPLE));
+    /// Makes a person leave, if they are still there. Their page will show the reason.
+    pub fn expel(&mut self, id: PersonId, reason: &'static str) {
+        self.expelled.extend(self.people.get(&id).map(|person| (person.token.clone(), reason)));
+        self.expelled.drain(..self.expelled.len().saturating_sub(MAX_PEOPLE));
         self.leave(id);
-        self.ledger.erase_texts(Party::Person(id));
     }
 
     /// Ends a person's consumer without a goodbye.
@@ -192,6 +191,9 @@ impl Classroom {
             Some((time, _)) if now - *time < MESSAGE_INTERVAL => {
                 return Err("One message a second, please.");
             }
+            _ if self.ledger.is_full() => {
+                return Err("The room has too many unfinished jobs, so you have to wait.");
+            }
             _ if self.ledger.is_blocked(Party::Person(id)) => {
                 return Err("Your producer's queue is full, so you have to wait.");
             }
@@ -222,8 +224,19 @@ mod tests {
             room.people.get_mut(&id).unwrap().pages = usize::from(id != 7);
         }
         assert_eq!(room.join("Bo", "token", now), Err("The room is full."));
-        let newcomer = room.join("Bo", "token", now + 2 * LONG_AWAY).unwrap();
+        let newcomer = room.join("Bo", "other", now + 2 * LONG_AWAY).unwrap();
         assert_eq!((room.people[&newcomer].tag, room.people.contains_key(&7)), (7, false));
+        assert!(room.why_expelled("token").unwrap().contains("while you were away"));
+    }
+
+    #[test]
+    fn a_sender_is_told_when_the_room_has_too_many_jobs() {
+        let (mut room, now) = (Classroom::new(MAX_PEOPLE), Instant::now());
+        let id = room.join("Ada", "token", now).unwrap();
+        while !room.ledger.is_full() {
+            room.ledger.send(Party::Flood, String::new());
+        }
+        assert!(room.send(id, "hi", "key".into(), now).unwrap_err().contains("unfinished jobs"));
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub enum Request {
     Mark { mark: u64 },
     Flood { on: bool },
     Mode { mode: ModeName },
-    Remove { tag: String },
+    Remove { id: PersonId },
     Reset,
 }
 
@@ -76,10 +76,7 @@ impl Session for Teacher {
             Request::Rate { per_second } if RATES.contains(&per_second) => room.rate = per_second,
             Request::Rate { .. } => return Err("The rate is from 0.1 to 50 jobs a second."),
             Request::Flood { on } => room.is_flooding = on,
-            Request::Remove { tag } => {
-                let id = tag.parse().ok().and_then(|tag| room.with_tag(tag));
-                room.remove(id.ok_or("Nobody has that tag.")?);
-            }
+            Request::Remove { id } => room.expel(id, "The teacher has removed you."),
         }
         Ok(())
     }
@@ -110,6 +107,7 @@ fn state(room @ Classroom { setup, ledger, device_queue, .. }: &Classroom) -> Va
         "flow": room.is_flowing,
         "flood": room.is_flooding,
         "rate": room.rate,
+        "full": ledger.is_full(),
         "producers": Vec::from_iter(producers.map(|party| producer(room, party))),
         "device": {"queue": device_queue, "in_sockets": in_sockets},
         "people": Vec::from_iter(people.iter().map(|&id| person(room, id))),
@@ -148,7 +146,6 @@ fn producer(room: &Classroom, party: Party) -> Value {
         "name": room.name(party),
         "queue": account.queue,
         "sent": account.sent,
-        "unsent": account.unsent.len(),
     })
 }
 
@@ -160,6 +157,7 @@ fn person(room: &Classroom, id: PersonId) -> Value {
         (false, _) => "here",
     };
     json!({
+        "id": id,
         "tag": person.tag.to_string(),
         "name": person.name,
         "status": status,

@@ -1,9 +1,9 @@
 // The attendee's page: one consumer, as the server reports it.
 /* global query, write, show, drawList, drawTag, drawGauge, plural, confirmed, stored, store */
-/* global connect, notify */
+/* global dismiss, connect */
 
 /**
- * A text is null once the teacher has removed its sender.
+ * A text is null once its sender has left.
  * @typedef {{id: number, from: string, from_name: string, text: string | null}} Job
  * @typedef {{text: string, fate: Fate, to: {tag: string, name: string} | null}} Message
  * @typedef {{lost: number, returned: number}} Crash
@@ -18,7 +18,8 @@ const MEANINGS = {
   auto: "You get a job only when you are free.",
 };
 const WELCOME = "Your phone becomes a consumer. Jobs will arrive, and you tap Done to finish each.";
-const ERASED = "(removed)";
+const ERASED = "(text erased)";
+const NEWS = "Jobs and counts start from zero.";
 const NEWS_SHOWN_MS = 6_000;
 /** The sizes that are tried for the job in hand, in rem. The first is only for short texts. */
 const TEXT_SIZES = [2.4, 1.5, 1.25, 1.1, 1, 0.9, 0.8];
@@ -30,12 +31,14 @@ const ROUND = `${location.pathname} round`;
 const state = {
   /** Whether the server has said who this is, on the present connection. */
   isConnected: false,
-  /** It is empty until the server has said that this is nobody. */
+  /** It is empty until the server has said that this is nobody, and once the room has ended. */
   greeting: "",
   /** @type {Consumer | null} */
   me: null,
   /** The round that this person has last seen, or 0. */
   round: Number(stored("localStorage", ROUND)),
+  /** It runs while a new round is news, and is otherwise 0. */
+  newsTimer: 0,
   /** The message last sent, which stays in its field until the server has it. Its key lets the
    * server recognise it, if it is sent again after a lost connection. */
   draft: { text: "", key: "" },
@@ -53,7 +56,8 @@ store("localStorage", TOKEN, token);
 const send = connect(location.pathname, (message) => {
   if (message.type === "open") sayHello();
   if (message.type === "closed") state.isConnected = false;
-  if (message.type === "outside") becomeNobody(message.removed);
+  if (message.hasEnded) state.greeting = "";
+  if (message.type === "outside") becomeNobody(message.reason);
   if (message.type === "state") update(message);
   render();
 });
@@ -64,14 +68,13 @@ function sayHello() {
   send({ type: "hello", token });
 }
 
-/** @param {boolean} wasRemoved */
-function becomeNobody(wasRemoved) {
+/** @param {string | null} reason Why this person was made to leave. */
+function becomeNobody(reason) {
   if (state.me) {
     textField.value = "";
     for (const typed of document.querySelectorAll(".typed")) typed.textContent = "";
-    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   }
-  if (wasRemoved) state.greeting = "The teacher has removed you.";
+  if (reason) state.greeting = reason;
   else if (state.me) state.greeting = "You have left the room.";
   state.greeting ||= WELCOME;
   [state.me, state.isConnected] = [null, true];
@@ -84,12 +87,18 @@ function update(me) {
     if (textField.value === state.draft.text) textField.value = "";
     state.draft = { text: "", key: "" };
   }
-  if (state.round && me.round !== state.round) {
-    notify(`New round, in ${MODES[me.mode]}. Jobs and counts start from zero.`, NEWS_SHOWN_MS);
-  }
+  if (state.round && me.round !== state.round) announceRound();
   nameField.value = "";
   [state.me, state.isConnected] = [me, true];
   noteRound(me.round);
+}
+
+function announceRound() {
+  clearTimeout(state.newsTimer);
+  state.newsTimer = setTimeout(() => {
+    state.newsTimer = 0;
+    render();
+  }, NEWS_SHOWN_MS);
 }
 
 /** @param {number} round */
@@ -115,13 +124,16 @@ function render() {
   for (const [button, isEnabled] of Object.entries(enabled)) {
     query(button).toggleAttribute("disabled", !isEnabled);
   }
+  // A dialog must not ask for an answer that could not be sent.
+  if (!me || !isConnected) ["#ask-crash", "#ask-leave"].forEach(dismiss);
   if (!me) return;
 
   drawTag(query("#tag"), me.tag);
   write("#own-name", me.name);
   write("#counts", `${me.done} done · ${me.lost} lost · ${me.sent} sent`);
   write("#mode", `Round ${me.round}, ${MODES[me.mode]}.`);
-  write("#meaning", MEANINGS[me.mode]);
+  write("#meaning", state.newsTimer ? NEWS : MEANINGS[me.mode]);
+  query(".explanation").classList.toggle("news", state.newsTimer > 0);
   drawList("#sent", me.messages, drawMessage);
   show("#work", !me.crashed);
   show("#crashed", me.crashed);

@@ -1,5 +1,6 @@
 // The drawing that both pages share.
-/* exported query, write, show, drawList, drawTag, drawGauge, plural, confirmed, stored, store */
+/* exported query, write, show, drawList, drawTag, drawGauge, plural, stored, store */
+/* exported confirmed, dismiss */
 
 /** @typedef {"plain" | "auto"} Mode */
 /** @typedef {"waiting" | "held" | "done" | "lost" | "cleared"} Fate */
@@ -66,6 +67,11 @@ function confirmed(selector) {
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+}
+
+/** Closes a dialog without an answer. @param {string} selector */
+function dismiss(selector) {
+  /** @type {HTMLDialogElement} */ (query(selector)).close();
 }
 
 /** @typedef {"localStorage" | "sessionStorage"} Place */

@@ -1,6 +1,6 @@
 // A WebSocket to the room that reconnects by itself, and the notice that tells of trouble.
 /* global write */
-/* exported connect, notify */
+/* exported connect */
 
 /** The server speaks every five seconds, so a longer silence means that the connection is dead. */
 const SILENCE_MS = 12_000;
@@ -19,7 +19,7 @@ function notify(text, milliseconds) {
 /**
  * @param {string} path
  * @param {(message: any) => void} receive Gets the server's messages, and also `{type: "open"}`
- *   and `{type: "closed"}`.
+ *   and `{type: "closed", hasEnded}`.
  * @returns {(request: object) => void} Sends a request. Without a connection it is dropped, since
  *   a tap that took effect much later would be a surprise. So is a repeat of a request that has
  *   had no answer yet, which is what people tap on a slow link.
@@ -62,7 +62,7 @@ function connect(path, receive) {
     if (hasEnded) notify("The room has ended.");
     else if (failures < 5) notify("Reconnecting…");
     else notify("Reconnecting… Check the network. A room that was restarted has a new link.");
-    receive({ type: "closed" });
+    receive({ type: "closed", hasEnded });
   }
 
   /** @param {string[]} requests */

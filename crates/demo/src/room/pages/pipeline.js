@@ -3,15 +3,16 @@
 /* exported drawProducers, drawDevice, drawPeople */
 
 /**
- * @typedef {{tag: string, name: string, queue: number, sent: number, unsent: number}} Producer
- * @typedef {{tag: string, name: string, status: "here" | "away" | "crashed", holding: boolean,
- *   pile: number, dealt: number, done: number, lost: number}} Person
+ * @typedef {{tag: string, name: string, queue: number, sent: number}} Producer
+ * @typedef {{id: number, tag: string, name: string, status: "here" | "away" | "crashed",
+ *   holding: boolean, pile: number, dealt: number, done: number, lost: number}} Person
  * @typedef {{id: number, from: string, to: string}} Move
  * @typedef {{from: string, to: string, text: string, fate: Fate}} Message
  * @typedef {{mode: Mode, round: number, flow: boolean, flood: boolean, rate: number, mark: number,
  *   producers: Producer[], device: {queue: number, in_sockets: number}, people: Person[],
  *   sent: number, waiting: number, held: number, done: number, lost: number, returned: number,
- *   moves: Move[], messages: Message[], commands: {what: string, command: string}[]}} Classroom
+ *   full: boolean, moves: Move[], messages: Message[],
+ *   commands: {what: string, command: string}[]}} Classroom
  */
 
 const MOST_PRODUCERS = 5;
@@ -45,8 +46,7 @@ function drawProducers({ producers, mark, messages }) {
   const shown = producers.filter((producer) => !hidden.includes(producer));
   write("#more-producers", hidden.length ? `+${hidden.length} more` : "");
   drawList("#producers", shown, (card, producer) => {
-    const { queue, sent, unsent } = producer;
-    drawCard(card, producer, queue, mark, unsent ? `${unsent} to come` : `${sent} sent`);
+    drawCard(card, producer, producer.queue, mark, `${producer.sent} sent`);
   });
 }
 

@@ -1,4 +1,5 @@
-// Keeps a double tap or a double click from doing a second thing, whatever the control.
+// Keeps a double tap or a double click from doing a second thing. Only a stepper, such as the
+// rate's +, takes every tap.
 //
 // The second tap is known by its place as well as by its button, because the first may have put
 // another control under the finger, such as the "Remove" of a dialog.
@@ -18,11 +19,16 @@ const buttonOf = ({ target }) => (target instanceof Element ? target.closest("bu
 
 /** @param {MouseEvent} tap */
 function isSecondTap(tap) {
+  const button = buttonOf(tap);
+  if (button === lastButton && button?.matches(".stepper")) return false;
+  // The system counts a run of clicks, however slow or long. On one button a run may be meant, as
+  // when someone works through their pile.
+  if (button && button !== lastButton && tap.detail > 1) return true;
   if (!lastTap || tap.timeStamp - lastTap.timeStamp >= DOUBLE_TAP_MS) return false;
   const distance = Math.hypot(tap.clientX - lastTap.clientX, tap.clientY - lastTap.clientY);
   // A click that a key has made has a `detail` of 0, and no place.
   const isNear = tap.detail > 0 && lastTap.detail > 0 && distance < DOUBLE_TAP_PIXELS;
-  return isNear || buttonOf(tap) === lastButton;
+  return isNear || button === lastButton;
 }
 
 /** @param {MouseEvent} tap */

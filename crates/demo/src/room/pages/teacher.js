@@ -1,5 +1,5 @@
 // The teacher's page: the room as the server reports it, and the controls.
-/* global query, write, show, drawList, drawTag, confirmed, stored, store, connect */
+/* global query, write, show, drawList, drawTag, confirmed, dismiss, stored, store, connect */
 /* global drawProducers, drawDevice, drawPeople, drawWires, animateMoves */
 
 /** @typedef {{join: string, qr: string[], loopback: boolean}} Link */
@@ -8,6 +8,7 @@ const MEANINGS = {
   plain: "Everyone gets a job in turn, ready or not.",
   auto: "The default: a job goes to whoever is free, and is kept until it is done.",
 };
+const FULL = "Too many jobs are unfinished, so all producers wait.";
 const RATES = [0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 30, 50];
 const MARKS = [1, 2, 5, 10, 20, 50, 100, 1000];
 /** The button that each key presses. */
@@ -23,6 +24,8 @@ const state = {
   room: null,
   /** The latest deliveries, until they have been set travelling. @type {Move[]} */
   freshMoves: [],
+  /** The id of the person whose card was clicked last. */
+  chosenId: 0,
 };
 let nextFrame = 0;
 
@@ -66,7 +69,8 @@ function render() {
   if (!room) return;
   show("#room", true);
   write("#mode", room.mode === "plain" ? "Plain mode" : "Auto mode");
-  write("#meaning", MEANINGS[room.mode]);
+  write("#meaning", room.full ? FULL : MEANINGS[room.mode]);
+  query("#meaning").classList.toggle("warning", room.full);
   write("#sent", room.sent);
   write("#unfinished", room.waiting + room.held);
   write("#done", room.done);
@@ -107,8 +111,10 @@ function drawEnds(item, { from, to }) {
 }
 
 /** @param {Classroom} room */
-function drawControls({ flow, flood, rate, mark, mode, commands }) {
+function drawControls({ flow, flood, rate, mark, mode, commands, people }) {
   query("#controls").toggleAttribute("disabled", !state.isConnected);
+  query("#people").inert = !state.isConnected;
+  if (!state.isConnected || !people.some(({ id }) => id === state.chosenId)) dismiss("#ask");
   write("#flow", flow ? "Stop flow" : "Start flow");
   write("#flood", flood ? "Stop flood" : "Start flood");
   query("#flood").classList.toggle("danger", flood);
@@ -186,9 +192,10 @@ query("#people").onclick = async ({ target }) => {
   const card = /** @type {HTMLElement} */ (target).closest(".card");
   const person = state.room?.people.find(({ tag }) => tag === card?.getAttribute("data-owner"));
   if (!person) return;
+  state.chosenId = person.id;
   drawTag(query("#ask .tag"), person.tag);
   write("#ask .typed", person.name);
-  if (await confirmed("#ask")) send({ type: "remove", tag: person.tag });
+  if (await confirmed("#ask")) send({ type: "remove", id: person.id });
   write("#ask .typed", "");
 };
 onkeydown = ({ key, ctrlKey, metaKey, altKey, repeat }) => {

@@ -24,10 +24,13 @@ async function publish() {
     const { status, message } = Failure.from(error);
     // The status line tells of an outage or a bad token, because it changes once they are over.
     // A proxy gives 502 or 504 when it does not know what the gateway did.
-    const text = [undefined, 502, 504].includes(status)
+    const isUnanswered = [undefined, 502, 504].includes(status);
+    const text = isUnanswered
       ? `The message of ${time} got no answer, and may not have reached ${id}.`
       : `Not published to ${id} at ${time}.${status === 401 ? "" : ` ${message}`}`;
     update({ outcome: { tone: "bad", text } });
+    // The page's own checks can miss a short outage, and then they would not see its end either.
+    if (isUnanswered && state.phase !== "live") update({ phase: "retrying", problem: message });
     if (status === 401) watch();
   } finally {
     update({ isPublishing: false });
