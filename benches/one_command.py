@@ -1,12 +1,14 @@
-"""`fanpipe run` beside xargs and GNU parallel, on this machine and over ssh."""
+"""`fanpipe run` beside xargs, HyperQueue and GNU parallel, on this machine and over ssh."""
 
+import importlib.util
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,9 @@ SSHD = Path("/usr/sbin/sshd")
 
 FANPIPE = "fanpipe run -qq -j2"
 PARALLEL = "parallel --will-cite --plain -j2"
+
+# HyperQueue's local cluster listens on every address, so it gets a network of its own.
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 LOCAL_JOBS = 2000
 # GNU parallel logs in for each job, so the same number of jobs would take it many minutes.
@@ -68,12 +73,26 @@ def is_listening(port: int) -> bool:
     return True
 
 
+def on_hyperqueue(jobs: Path) -> Result:
+    line = [*ISOLATED, sys.executable, str(Path(__file__).with_name("on_hyperqueue.py"))]
+    quiet = {**os.environ, "TQDM_DISABLE": "1", "RUST_LOG": "error"}
+    printed = subprocess.check_output(line, input=jobs.read_bytes(), env=quiet)
+    # The server prints a table about itself first.
+    return Result(float(printed.split()[-1]))
+
+
 def many_jobs(folder: Path, runs: int) -> None:
     print(f" {LOCAL_JOBS:,} jobs")
     jobs = write_jobs(folder, LOCAL_JOBS)
     lines = {"xargs": "xargs -P2 -n1 true", "fanpipe run": f"{FANPIPE} -- true {{}}"}
-    variants = {name: partial(directly, line, jobs) for name, line in lines.items()}
-    print_rates(interleave(runs, dict(variants)), LOCAL_JOBS)
+    variants: dict[str, Callable[[], Result]] = {
+        name: partial(directly, line, jobs) for name, line in lines.items()
+    }
+    if importlib.util.find_spec("hyperqueue"):
+        variants["HyperQueue"] = partial(on_hyperqueue, jobs)
+    else:
+        print("  HyperQueue is not installed, and so not measured")
+    print_rates(interleave(runs, variants), LOCAL_JOBS)
 
 
 def one_job(folder: Path, runs: int) -> None:

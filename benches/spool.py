@@ -1,4 +1,4 @@
-"""The spool: beside other queues on disk, beside the last release, and with much in it."""
+"""The spool: beside other queues on disk, with its options, and with much in it."""
 
 import json
 import os
@@ -102,10 +102,8 @@ class Spool:
             raise RuntimeError(f"{count} jobs should be waiting, but the status is {status!r}")
 
 
-def through_spool(work: Workload, flags: str = "", tools: str = "") -> Steps:
+def through_spool(work: Workload, flags: str = "") -> Steps:
     with on_disk() as (harness, folder):
-        if tools:
-            harness.environment["PATH"] = f"{tools}:{os.environ['PATH']}"
         queue = Spool(harness, folder, flags)
         steps = {"store": queue.store(work)}
         queue.expect_waiting(work.count)
@@ -159,12 +157,6 @@ def with_flags(work: Workload, *flags: str) -> Variants:
     return {flag or "no flag": partial(through_spool, work, flag) for flag in ("", *flags)}
 
 
-def against_release(work: Workload, runs: int) -> None:
-    # bin-scripts/bench builds the last release, and names its folder in this variable.
-    release = partial(through_spool, work, tools=os.environ["RELEASED_TOOLS"])
-    compare(work, runs, {"last release": release, **with_flags(work, "--fair")})
-
-
 def spool(folder: Path, runs: int) -> None:
     """Storing a million jobs of 64 B on disk and then draining them, beside Redis and JetStream"""
     count = 1_000_000
@@ -180,16 +172,18 @@ def spool(folder: Path, runs: int) -> None:
 
 
 def spool_batches(folder: Path, runs: int) -> None:
-    """Jobs that arrive in large batches, beside the last release"""
+    """Jobs that arrive in large batches, with and without --fair"""
     count = 10_000_000
-    against_release(from_file("of 64 B", write_lines(folder, 64, count), count), runs)
+    work = from_file("of 64 B", write_lines(folder, 64, count), count)
+    compare(work, runs, with_flags(work, "--fair"))
 
 
 def spool_singles(_folder: Path, runs: int) -> None:
-    """Jobs that arrive one by one, beside the last release"""
-    against_release(singly("in a packet each", 100_000), runs)
+    """Jobs that arrive one by one, with and without --fair"""
+    pipelined = singly("in a packet each", 100_000)
     in_step = singly("in a commit each, to one slot", 3000, "--window 1", "--delay 0s")
-    against_release(in_step, runs)
+    for work in (pipelined, in_step):
+        compare(work, runs, with_flags(work, "--fair"))
 
 
 def spool_results(folder: Path, runs: int) -> None:

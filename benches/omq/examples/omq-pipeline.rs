@@ -26,7 +26,7 @@ fn main() -> MainResult {
         ["proxy", input, output] => {
             proxy((&socket(SocketType::Pull), input), (&socket(SocketType::Push), output))
         }
-        _ => Err("see the top of benches/omq/src/main.rs for the usage".into()),
+        _ => Err("see the top of benches/omq/examples/omq-pipeline.rs for the usage".into()),
     }
 }
 
