@@ -55,3 +55,24 @@ use_conda_packages() {
     fi
     PATH=$folder/bin:$PATH
 }
+
+use_linters() {
+    use_conda_packages linters actionlint=1.7.12 cargo-deny=0.19.0 shellcheck=0.11.0 typos=1.47.0
+    use_python_packages
+    use_node_packages
+}
+
+use_peers() {
+    use_conda_packages geckodriver geckodriver=0.37.1
+    use_python_packages
+    use_node_packages
+    use_debian_package nginx
+    # The package in conda-forge lacks promtool.
+    use_debian_package prometheus
+}
+
+# Runs a cargo command on the peers that are written in Rust, in the folder where their tests look.
+cargo_for_rust_peers() {
+    CARGO_TARGET_DIR=$root/target/rust-peers CARGO_BUILD_BUILD_DIR=$root/target/rust-peers \
+        cargo "$1" --locked --manifest-path tests/peers/rust/Cargo.toml "${@:2}"
+}

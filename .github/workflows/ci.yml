@@ -31,4 +31,6 @@ jobs:
       - run: rustup component add clippy rustfmt
       # The checkout belongs to the runner's user, and the container runs as root.
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      # .ci/packages clones it, for which git checks this folder.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE/.git"
       - run: .ci/run
