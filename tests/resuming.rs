@@ -94,3 +94,11 @@ fn a_log_resumes_if_no_other_command_has_a_success_in_it() {
     resume(&scene, "-- false {}", "done\nfailed\n").exits(1);
     assert_eq!(resume(&scene, "-- echo {}", "done\nfailed\n").exits(0).output, "failed\n");
 }
+
+#[test]
+fn a_stored_log_keeps_the_command_that_took_it_over() {
+    let scene = Scene::new();
+    scene.write("log", include_str!("fixtures/joblog-1-commands.jsonl"));
+    resume(&scene, "-- echo old {}", "a\n").exits(2);
+    assert_eq!(resume(&scene, "-- echo new {}", "a\nb\nc\n").exits(0).output, "new c\n");
+}

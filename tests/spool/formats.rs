@@ -7,6 +7,7 @@ use super::*;
 // Never regenerate a fixture. A new format version gets a fixture of its own.
 const VERSION_1: &[u8] = include_bytes!("../fixtures/spool-1.sqlite");
 const VERSION_2: &[u8] = include_bytes!("../fixtures/spool-2.sqlite");
+const VERSION_3: &[u8] = include_bytes!("../fixtures/spool-3.sqlite");
 
 fn from_fixture(file: &[u8]) -> SpoolDevice {
     let spool = SpoolDevice::new();
@@ -161,4 +162,30 @@ fn a_damaged_version_2_spool_is_rebuilt() {
         "{report}"
     );
     assert_eq!(spool.list()[0]["name"], "finished");
+}
+
+#[test]
+fn a_version_3_spool_opens_whole() {
+    for is_damaged in [false, true] {
+        let mut file = VERSION_3.to_vec();
+        if is_damaged {
+            file[..100].fill(0);
+        }
+        let spool = from_fixture(&file);
+        assert_eq!(spool.command("repair", "").exits(0).output.contains("lost 0"), is_damaged);
+        let list = spool.list();
+        let row = |name| list.iter().find(|row| row["name"] == name).unwrap();
+        assert_eq!(row("finished")["complete"], true);
+        assert_eq!(row("open")["complete"], false);
+        assert_eq!(row("table")["queue"], "rows");
+        // The first 64 KiB of this output are a piece.
+        let results = spool.command("results", "finished").exits(1).logs("no bad");
+        assert!(results.output == numbers(1..14_001));
+        assert_eq!(spool.command("failed", "").exits(0).output, "bad\n");
+
+        let _device = spool.device("");
+        assert_eq!(spool.consume("-n 1").finish().exits(0).output, "later\n");
+        let worker = spool.consume("--queue rows --until-done --columns -- echo {1}");
+        assert_eq!(worker.finish().exits(0).output, "a\tb\n");
+    }
 }
