@@ -1,7 +1,8 @@
 //! Packets survive the wire, and no bytes make a tool panic.
 
-#[path = "../fuzz/converse.rs"]
-mod converse;
+#[allow(dead_code, reason = "shared with the fuzz target, which uses all of it")]
+#[path = "../fuzz/pipeline/mod.rs"]
+mod pipeline;
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use fanpipe_protocol::{
     BatchBuilder, Detail, Extensions, History, JobId, Jobs, Load, Stamp, Stream, Verdict,
 };
 use fanpipe_protocol::{Frames, Hello, Packet, Part, ProducerState, Range, Report, Role, Workers};
+use pipeline::{Pipeline, Setup};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -143,9 +145,36 @@ proptest! {
     }
 
     #[test]
-    fn no_conversation_upsets_a_tool(packets in vec(packet(), 0..9)) {
-        converse::converse(packets.iter().map(Packet::encode));
+    fn no_conversation_upsets_a_tool(setup: u8, packets in vec((0..4usize, packet()), 0..9)) {
+        let mut pipeline = Pipeline::new(Setup::from_bits_retain(setup));
+        for (end, packet) in packets {
+            (0..4).for_each(|_| pipeline.carry());
+            pipeline.forge(end, packet.encode());
+            pipeline.wait(Duration::from_millis(300));
+            pipeline.carry();
+        }
     }
+}
+
+#[test]
+fn the_fuzzed_pipeline_uses_every_packet_by_itself() {
+    let mut kinds = std::collections::BTreeSet::new();
+    for setup in [Setup::WITHOUT_DEVICE, Setup::NAMED_QUEUE | Setup::BLOCKS, Setup::SPOOL] {
+        let mut pipeline = Pipeline::new(setup);
+        for choice in 0..200 {
+            pipeline.work(choice);
+            if choice < 8 {
+                pipeline.kill();
+            }
+            pipeline.wait(Duration::from_millis(20));
+            pipeline.carry();
+            (0..4).for_each(|end| {
+                kinds.extend(pipeline.in_transit(end).iter().map(|it| it.header[0]))
+            });
+        }
+    }
+    // Nobody leaves, which would send `BYE` and `CLOSE`.
+    assert_eq!(Vec::from_iter((1..=17).filter(|kind| !kinds.contains(kind))), [2, 15]);
 }
 
 #[test]
