@@ -2,12 +2,14 @@
 
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 from harness import SETTLE_SECONDS, Harness, Process, cpu_seconds
 
 TRIPS = 1000
+WINDOW_SECONDS = 5
 
 
 def round_trips(client: Process) -> list[float]:
@@ -54,24 +56,37 @@ def latency(_folder: Path, runs: int) -> None:
         print(f"  {name:<14}median {median * 1e6:.0f} µs, {ratio:.2f}x; p99 {p99 * 1e6:.0f} µs")
 
 
-def device_seconds_per_job(workers: int, pace: str, count: int) -> float:
+def jobs_done(crowd: Process) -> int:
+    assert crowd.stdin
+    assert crowd.stdout
+    crowd.stdin.write(b"\n")
+    crowd.stdin.flush()
+    return int(crowd.stdout.readline())
+
+
+def device_seconds_per_job(workers: int, pace: str) -> float:
+    """Measures from when every worker has had a job, and so includes heartbeats but no greetings."""
     with Harness("auto") as harness:
         device = harness.start_device(f"--wait-for {workers}")
-        for _ in range(workers):
-            harness.start(f"fanpipe-consumer -c {harness.backend} --delay 0s")
-        producer = f"fanpipe-producer -c {harness.frontend} --counter"
-        harness.start(f"{producer} -n {workers}").wait()
-        before = cpu_seconds(device)
-        if harness.start(f"{producer} -n {count} {pace}").wait() != 0:
-            raise RuntimeError("the producer failed")
-        return (cpu_seconds(device) - before) / count
+        script, (_, backend) = Path(__file__).with_name("crowd.py"), harness.zeromq_addresses()
+        line = f"{sys.executable} {script} {backend} {workers}"
+        crowd = harness.spawn(line, subprocess.PIPE, subprocess.PIPE)
+        producer = harness.start(f"fanpipe-producer -c {harness.frontend} --counter {pace}")
+        while (jobs_before := jobs_done(crowd)) < workers:
+            if producer.poll() is not None:
+                raise RuntimeError("the producer failed")
+            time.sleep(SETTLE_SECONDS)
+        cpu_before = cpu_seconds(device)
+        time.sleep(WINDOW_SECONDS)
+        jobs = jobs_done(crowd) - jobs_before
+        return (cpu_seconds(device) - cpu_before) / jobs
 
 
 def workers(_folder: Path, runs: int) -> None:
     """The device's CPU time for each job, with ever more one-slot workers"""
-    counts = (1, 10, 100, 500)
-    for title, pace, count in (("flat out", "", 30_000), ("2000/s", "-i 500us", 5000)):
-        rounds = [[device_seconds_per_job(n, pace, count) for n in counts] for _ in range(runs)]
+    counts = (10, 500, 5000)
+    for title, pace in (("flat out", ""), ("2000/s", "-i 500us")):
+        rounds = [[device_seconds_per_job(n, pace) for n in counts] for _ in range(runs)]
         costs = [statistics.median(each) for each in zip(*rounds, strict=True)]
         figures = ", ".join(f"{n}: {s * 1e6:.1f} µs" for n, s in zip(counts, costs, strict=True))
-        print(f"  {title:<14}{figures}; {max(costs) / min(costs):.2f}x across the range")
+        print(f"  {title:<14}{figures}; {costs[-1] / costs[0]:.2f}x from first to last")

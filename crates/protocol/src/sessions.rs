@@ -10,7 +10,12 @@ use crate::{Extensions, Frames, Hello, Packet, Place, ProtocolError, QueueName, 
 /// flood it with heartbeats.
 pub const LEAST_TIMEOUT: Duration = Duration::from_millis(100);
 
-const LONGEST_HEARTBEAT: Duration = Duration::from_secs(1);
+/// A closed connection must be noticed within 2 s, and may show only when a packet is sent on it.
+/// More heartbeats than that would be most of the work of a device with thousands of workers.
+const LONGEST_HEARTBEAT: Duration = Duration::from_millis(1800);
+
+/// The sessions are looked at this often within the time between two heartbeats.
+const CHECKS_PER_HEARTBEAT: u32 = 4;
 
 /// A refused peer keeps reconnecting, so the latest warnings are remembered and not repeated.
 const WARNINGS_REMEMBERED: usize = 32;
@@ -250,7 +255,7 @@ impl Sessions {
         if now < self.next_check {
             return;
         }
-        self.next_check = now + LONGEST_HEARTBEAT.min(self.me.timeout / 4);
+        self.next_check = now + self.heartbeat_for(None);
         for link in Vec::from_iter(self.open.range(..FIRST_LOCAL_LINK).map(|(&link, _)| link)) {
             let Session { peer, last_received, last_sent } = &self.open[&link];
             let interval = self.heartbeat_for(peer.as_ref());
@@ -261,10 +266,11 @@ impl Sessions {
                 self.end_with_bye(link, format!("it was silent for {silence:?}"), Departure::Lost);
                 continue;
             }
-            if peer.is_some() && now - *last_sent >= interval / 2 {
+            let until_check = interval / CHECKS_PER_HEARTBEAT;
+            if peer.is_some() && now - *last_sent + until_check >= interval {
                 self.send(link, &Packet::Ping);
             }
-            self.next_check = self.next_check.min(now + interval / 2);
+            self.next_check = self.next_check.min(now + until_check);
         }
     }
 
@@ -331,7 +337,8 @@ impl Sessions {
             self.send(link, &Packet::Extensions(Extensions::all(), self.queues.clone()));
         }
         log::debug!("{} is here", peer.name);
-        self.next_check = self.next_check.min(self.now + self.heartbeat_for(Some(&peer)) / 2);
+        let until_check = self.heartbeat_for(Some(&peer)) / CHECKS_PER_HEARTBEAT;
+        self.next_check = self.next_check.min(self.now + until_check);
         self.open.entry(link).and_modify(|session| session.peer = Some(peer.clone()));
         self.events.push_back((link, SessionEvent::Joined(peer, round_trip, Place::default())));
         Ok(())
@@ -358,9 +365,11 @@ impl Sessions {
         }
     }
 
+    /// The longest time between two packets to this peer. Our own timeout counts too, as a simple
+    /// worker sends a heartbeat only in answer to one.
     fn heartbeat_for(&self, peer: Option<&Hello>) -> Duration {
-        let timeout = peer.map_or(self.me.timeout, |peer| peer.timeout.max(LEAST_TIMEOUT));
-        LONGEST_HEARTBEAT.min(timeout / 4)
+        let timeout = peer.map_or(Duration::MAX, |peer| peer.timeout.max(LEAST_TIMEOUT));
+        LONGEST_HEARTBEAT.min(timeout.min(self.me.timeout) / 4)
     }
 
     /// Time in which this process was itself suspended is not held against its peers.
@@ -390,4 +399,46 @@ pub(crate) fn round_robin<T>(
 ) -> impl Iterator<Item = (LinkId, &T)> {
     let later = links.range((Bound::Excluded(last), Bound::Unbounded));
     later.chain(links.range(..=last)).map(|(&link, value)| (link, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The times between the packets to an idle peer, if the two have these timeouts in seconds.
+    fn silences(own: u64, peers: u64) -> Vec<Duration> {
+        let hello = |role, timeout| Hello {
+            role,
+            id: 1,
+            name: String::new(),
+            max_size: 100,
+            timeout: Duration::from_secs(timeout),
+            age: Duration::ZERO,
+            is_extensible: false,
+        };
+        let mut now = Instant::now();
+        let mut sessions = Sessions::new(hello(Role::Sender, own), now);
+        sessions.receive_packet(1, Ok(Packet::Hello(hello(Role::Worker, peers))), now);
+        sessions.next_event();
+        let mut sent = Vec::new();
+        while sent.len() < 10 {
+            sent.extend(sessions.next_action().map(|_| now));
+            now = sessions.deadline();
+            sessions.receive_packet(1, Ok(Packet::Ping), now);
+            sessions.advance(now);
+        }
+        sent.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+
+    #[test]
+    fn heartbeats_are_as_rare_as_both_timeouts_and_the_notice_of_a_close_allow() {
+        for (own, peers, longest) in
+            [(10, 10, 1900), (3600, 3600, 1900), (10, 1, 250), (1, 10, 250)]
+        {
+            let longest = Duration::from_millis(longest);
+            for silence in silences(own, peers) {
+                assert!(longest * 2 / 3 < silence && silence <= longest, "{silence:?}");
+            }
+        }
+    }
 }

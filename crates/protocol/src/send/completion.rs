@@ -41,9 +41,8 @@ impl Completion {
     }
 
     pub fn advance(&mut self, receivers: &Receivers, sessions: &mut Sessions, now: Instant) {
-        let mut keepers = receivers.all().filter(|receiver| receiver.workers.hands_off).peekable();
-        if keepers.peek().is_some() {
-            self.is_unsupported = !keepers.any(|it| it.extensions.contains(Extensions::COMPLETION));
+        if receivers.any(|kind| kind.hands_off) {
+            self.is_unsupported = !receivers.any(|kind| kind.hands_off && kind.records_completion);
         }
         if self.ask_at.is_some_and(|due| now >= due) {
             self.ask_at = Some(now + ASKING_INTERVAL);
@@ -53,7 +52,7 @@ impl Completion {
 }
 
 pub(super) fn ask(run: u64, receivers: &Receivers, sessions: &mut Sessions) {
-    for (&link, receiver) in &receivers.by_link {
+    for (link, receiver) in receivers.all() {
         if receiver.extensions.contains(Extensions::COMPLETION) {
             sessions.send(link, &Packet::Complete(run));
         }

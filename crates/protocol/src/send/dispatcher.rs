@@ -8,10 +8,9 @@ use super::pacer::Pacer;
 use super::parking::Parking;
 use super::placement::{self, Placement, Share, Suspects};
 use super::producers::AnnouncedProducers;
-use super::receiver::Receiver;
+use super::receiver::{Demand, Receiver};
 use super::receivers::Receivers;
 use crate::output::OutputRoutes;
-use crate::packet::STANDARD_RECEIVER;
 use crate::sessions::SessionEvent;
 use crate::transfer::Transfers;
 use crate::{
@@ -98,16 +97,12 @@ impl Dispatcher {
         }
         if let Some(transfers) = &mut self.transfers {
             transfers.end_unless(|Ticket { lane, index }| {
-                self.receivers
-                    .by_link
-                    .get(&lane)
-                    .is_some_and(|it| it.in_flight.find(index).is_some())
+                self.receivers.get(lane).is_some_and(|it| it.in_flight.find(index).is_some())
             });
         }
         self.completion.advance(&self.receivers, &mut self.sessions, now);
         self.receivers.end_backoffs(now);
-        self.awaits_credit_until
-            .take_if(|until| now >= *until || self.receivers.all().all(Receiver::is_free));
+        self.awaits_credit_until.take_if(|until| now >= *until || self.receivers.are_all_free());
     }
 
     /// Gives back the parked jobs as outcomes.
@@ -129,7 +124,7 @@ impl Dispatcher {
         for job in self.parking.take_cancelled(run, u64::MAX) {
             self.complete(job.ended(Verdict::Returned));
         }
-        for (&link, receiver) in &self.receivers.by_link {
+        for (link, receiver) in self.receivers.all() {
             match receiver.in_flight.batches().any(|jobs| jobs.id.run == run) {
                 false => {}
                 true if receiver.extensions.contains(Extensions::KILL) => {
@@ -154,7 +149,7 @@ impl Dispatcher {
 
     /// The jobs that receivers have been sent, and have not reported on.
     pub(super) fn in_flight(&self) -> impl Iterator<Item = &Jobs> {
-        self.receivers.all().flat_map(|receiver| receiver.in_flight.batches())
+        self.receivers.all().flat_map(|(_, receiver)| receiver.in_flight.batches())
     }
 
     /// How many jobs of this weight the receivers have credit for.
@@ -231,9 +226,7 @@ impl Dispatcher {
 
     /// Whether `deal` would take one of these jobs now.
     pub(super) fn has_credit_for(&self, jobs: &Jobs) -> bool {
-        self.is_open()
-            && self.allowed() > 0
-            && self.receivers.free().any(|(_, free)| free.has_worker_for(jobs, &[]))
+        self.is_open() && self.allowed() > 0 && self.receivers.count_free_for(jobs) > 0
     }
 
     /// How much `deal` would take now, within the mark.
@@ -245,8 +238,10 @@ impl Dispatcher {
     pub fn capacity(&self) -> Capacity {
         let in_line = || if self.has_place_in_line() { Load::of_one(0) } else { Load::ZERO };
         Capacity {
-            credit: self.credit().min(self.room().free()),
-            confirmed: self.is_mixed().then(|| self.receivers.confirmed_credit() + in_line()),
+            credit: self.usable_credit(),
+            confirmed: self
+                .is_mixed()
+                .then(|| self.receivers.credit(|kind| kind.can_confirm) + in_line()),
             for_blocks: self.receivers.block_credit(),
             extensions: self.extensions(),
             workers: Some(self.workers.clone()),
@@ -258,7 +253,7 @@ impl Dispatcher {
     pub fn extensions(&self) -> Extensions {
         let mut extensions = Extensions::all();
         extensions.set(Extensions::COMPLETION, !self.completion.is_unsupported);
-        extensions.set(Extensions::BLOCKS, self.receivers.for_blocks().next().is_some());
+        extensions.set(Extensions::BLOCKS, self.receivers.take_blocks());
         extensions
     }
 
@@ -307,7 +302,7 @@ impl Dispatcher {
         if is_own_end && self.completion.begin(self.sessions.now()) {
             return;
         }
-        let links = self.receivers.by_link.keys().copied();
+        let links = self.receivers.all().map(|(link, _)| link);
         self.producers.announce((producer, state), links, &mut self.sessions);
     }
 
@@ -323,7 +318,12 @@ impl Dispatcher {
 
     /// How many receivers are connected.
     pub fn receivers(&self) -> u64 {
-        self.receivers.by_link.len() as u64
+        self.receivers.all().len() as u64
+    }
+
+    /// For tests: whether the sums and sets that it keeps of its receivers match a recount.
+    pub fn is_consistent(&self) -> bool {
+        self.receivers.index_matches_recount()
     }
 
     /// The `wait_for` that it was given, until that many receivers have been there.
@@ -344,8 +344,7 @@ impl Dispatcher {
     /// The jobs that have been dealt and have no outcome yet. A block that a receiver has weighs
     /// nothing, or a few would fill the mark and leave the other slots idle. Credit bounds those.
     pub fn held(&self) -> Load {
-        let blocks = self.receivers.all().map(|receiver| receiver.in_flight.block_bytes()).sum();
-        self.held - Load::new(0, blocks)
+        self.held - Load::new(0, self.receivers.block_bytes())
     }
 
     /// `has_queue` says that the owner has jobs waiting.
@@ -360,22 +359,19 @@ impl Dispatcher {
 
     /// Whether the credit that this relay passes on will fetch jobs from upstream.
     fn is_fetching(&self) -> bool {
-        self.upstream_has_backlog && !self.capacity().credit.is_spent()
+        self.upstream_has_backlog && !self.usable_credit().is_spent()
     }
 
     /// Tells each receiver whether to set credit aside for us.
     fn report_backlog(&mut self, has_queue: bool) {
         let backlog = has_queue || self.upstream_has_backlog || !self.parking.is_empty();
-        let is_fetching = self.is_fetching();
-        for (&link, receiver) in &mut self.receivers.by_link {
-            let want = match receiver.credit.available().is_spent() {
-                // The end of a backlog is not worth a packet until some credit goes unused.
-                true => backlog || receiver.expects_backlog == Some(true),
-                false => is_fetching && receiver.is_free(),
-            };
-            if receiver.expects_backlog.replace(want) != Some(want) {
-                self.sessions.send(link, &Packet::Want(want));
-            }
+        let demand = match (self.is_fetching(), backlog) {
+            (true, _) => Demand::Fetching,
+            (false, true) => Demand::Backlog,
+            (false, false) => Demand::None,
+        };
+        while let Some((link, want)) = self.receivers.next_want(demand) {
+            self.sessions.send(link, &Packet::Want(want));
         }
     }
 
@@ -385,14 +381,16 @@ impl Dispatcher {
         event: SessionEvent,
         now: Instant,
     ) -> Result<(), ProtocolError> {
-        match (event, self.receivers.by_link.get_mut(&link)) {
+        match (event, self.receivers.get(link)) {
             (SessionEvent::Received(Packet::Report(report)), Some(receiver)) => {
                 let supported = receiver.extensions;
-                return receiver.handle_report(report, now, |outcome| {
+                let on_outcome = |outcome: Outcome| {
                     self.completion.record_outcome(&outcome, supported);
                     self.held -= outcome.jobs.batch.load();
                     self.output.finish(outcome, &mut self.outcomes);
-                });
+                };
+                let handle = |it: &mut Receiver| it.handle_report(report, now, on_outcome);
+                return self.receivers.update(link, handle).unwrap_or(Ok(()));
             }
             (SessionEvent::Received(Packet::Output { job, stream, bytes }), Some(receiver)) => {
                 let found = receiver.in_flight.find(job);
@@ -417,24 +415,24 @@ impl Dispatcher {
                     self.announce(run, ProducerState::Ended);
                 }
             }
-            (SessionEvent::Received(Packet::Extensions(extensions, _)), Some(receiver)) => {
-                receiver.extensions = extensions
+            (SessionEvent::Received(Packet::Extensions(extensions, _)), Some(_)) => {
+                self.receivers.update(link, |receiver| receiver.extensions = extensions);
             }
-            (SessionEvent::Received(Packet::Workers(workers)), Some(receiver)) => {
-                receiver.workers = workers
+            (SessionEvent::Received(Packet::Workers(workers)), Some(_)) => {
+                self.receivers.update(link, |receiver| receiver.workers = workers);
             }
             (SessionEvent::Received(_), _) => {
                 return Err(ProtocolError::Bad("a message that only senders send"));
             }
             (SessionEvent::Joined(peer, ..), _) => {
                 self.producers.announce_to_new(link, peer.age, &mut self.sessions);
-                self.receivers.by_link.insert(link, Receiver::new(peer));
+                self.receivers.insert(link, Receiver::new(peer));
                 if self.receivers() >= self.wait_for && std::mem::take(&mut self.wait_for) > 1 {
                     self.awaits_credit_until = Some(now + FIRST_CREDIT_WITHIN);
                 }
             }
             (SessionEvent::Left(departure), _) => {
-                let receiver = self.receivers.by_link.remove(&link);
+                let receiver = self.receivers.remove(link);
                 let is_leaving = self.sessions.is_leaving();
                 for outcome in receiver.into_iter().flat_map(|it| it.abandon(departure, is_leaving))
                 {
@@ -468,7 +466,7 @@ impl Dispatcher {
         }
         if let Placement::To(link) = placement
             && self.allowed() > 0
-            && let Some(receiver) = self.receivers.by_link.get_mut(&link)
+            && let Some(receiver) = self.receivers.get(link)
             && let Some(mut batch) = placement::cut_batch(jobs, share, receiver)
         {
             self.pacer.iter_mut().for_each(|pacer| pacer.stamp(&mut batch));
@@ -479,7 +477,7 @@ impl Dispatcher {
                 batch.batch.empty_block();
                 self.held -= sent - batch.batch.load();
             }
-            receiver.record_sent(batch, sent);
+            self.receivers.update(link, |receiver| receiver.record_sent(batch, sent));
             self.receivers.last_served = link;
         } else if let Some(job) = jobs.take_first(1) {
             if let Placement::TooLarge = placement {
@@ -498,7 +496,7 @@ impl Dispatcher {
     }
 
     pub(super) fn has_worker_for(&self, jobs: &Jobs) -> bool {
-        self.receivers.all().any(|receiver| receiver.has_worker_for(jobs, &[]))
+        self.receivers.any(|kind| kind.has_worker_for(jobs))
     }
 
     /// Whether a relay parks the first of these jobs, for which it has no credit. A block that went
@@ -513,11 +511,7 @@ impl Dispatcher {
 
     /// Whether jobs can reach both standard receivers and others.
     fn is_mixed(&self) -> bool {
-        self.workers.can_confirm()
-            && self
-                .receivers
-                .all()
-                .any(|receiver| receiver.workers.ids.contains(&STANDARD_RECEIVER))
+        self.workers.can_confirm() && self.receivers.any(|kind| kind.has_standard_receiver)
     }
 
     /// Standard receivers keep other jobs flowing through a relay, and those would take each slot
@@ -531,6 +525,11 @@ impl Dispatcher {
     }
 
     fn credit(&self) -> Load {
-        if self.is_open() { self.receivers.total_credit() } else { Load::ZERO }
+        if self.is_open() { self.receivers.credit(|_| true) } else { Load::ZERO }
+    }
+
+    /// As much of the credit as fits under the mark.
+    fn usable_credit(&self) -> Load {
+        self.credit().min(self.room().free())
     }
 }

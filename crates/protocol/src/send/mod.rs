@@ -6,6 +6,7 @@ mod credit;
 mod dispatcher;
 mod health;
 mod in_flight;
+mod index;
 mod owner;
 mod pacer;
 mod parking;

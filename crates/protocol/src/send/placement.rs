@@ -45,13 +45,12 @@ pub(super) fn choose(jobs: &Jobs, receivers: &Receivers, suspects: Suspects) -> 
     let failed_on = &jobs.history.avoid;
     let Some(avoid) = (0..=failed_on.len())
         .map(|oldest| &failed_on[oldest..])
-        .find(|avoid| receivers.all().any(|receiver| suits(receiver, avoid)))
+        .find(|avoid| receivers.all().any(|(_, receiver)| suits(receiver, avoid)))
     else {
         return Placement::TooLarge;
     };
     if jobs.history.runs_alone() {
-        let all = receivers.by_link.iter().map(|(&link, receiver)| (link, receiver));
-        return isolate(all.filter(|(_, receiver)| suits(receiver, avoid)));
+        return isolate(receivers.all().filter(|(_, receiver)| suits(receiver, avoid)));
     }
     let mut suitable = receivers.free().filter(|(_, receiver)| suits(receiver, avoid));
     let chosen = match jobs.history.is_suspect() {
@@ -93,8 +92,7 @@ impl Share {
         if jobs.len() == 1 {
             return Self::ONE;
         }
-        let free =
-            receivers.free().filter(|(_, free)| free.has_worker_for(jobs, &[])).count() as u64;
+        let free = receivers.count_free_for(jobs);
         if free <= 1 {
             return Self { run: u64::MAX, usual: u64::MAX };
         }

@@ -30,6 +30,45 @@ pub(super) struct Receiver {
     holds_isolated_job: bool,
 }
 
+/// What a sender needs to know of a receiver in order to count it with others like it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Kind {
+    /// Whether it has a worker that reports how a job ends.
+    pub can_confirm: bool,
+    pub has_standard_receiver: bool,
+    pub hands_off: bool,
+    pub takes_runs: bool,
+    pub takes_blocks: bool,
+    pub records_completion: bool,
+    pub is_healthy: bool,
+}
+
+impl Kind {
+    pub fn has_workers(self) -> bool {
+        self.can_confirm || self.has_standard_receiver
+    }
+
+    /// Whether one of its workers may have these jobs.
+    pub fn has_worker_for(self, jobs: &Jobs) -> bool {
+        (self.can_confirm || (self.has_standard_receiver && !jobs.needs_outcome))
+            && (self.takes_blocks || !jobs.batch.starts_with_block())
+    }
+}
+
+/// What use a sender has for credit.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Demand {
+    None,
+    /// Jobs wait for more credit.
+    Backlog,
+    /// They wait upstream, and the credit that it has will fetch some of them.
+    Fetching,
+}
+
+impl Demand {
+    pub const ALL: [Self; 3] = [Self::None, Self::Backlog, Self::Fetching];
+}
+
 impl Receiver {
     pub fn new(peer: Hello) -> Self {
         let ids = if peer.role == Role::Device { Vec::new() } else { vec![peer.id] };
@@ -48,19 +87,39 @@ impl Receiver {
         }
     }
 
-    pub fn has_workers(&self) -> bool {
-        !self.workers.ids.is_empty()
+    pub fn kind(&self) -> Kind {
+        Kind {
+            can_confirm: self.workers.can_confirm(),
+            has_standard_receiver: self.workers.ids.contains(&STANDARD_RECEIVER),
+            hands_off: self.workers.hands_off,
+            takes_runs: self.workers.takes_runs,
+            takes_blocks: self.extensions.contains(Extensions::BLOCKS),
+            records_completion: self.extensions.contains(Extensions::COMPLETION),
+            is_healthy: self.health.is_healthy(),
+        }
     }
 
     /// Whether one of its workers may have these jobs, and is not among those to `avoid`.
     pub fn has_worker_for(&self, jobs: &Jobs, avoid: &[u64]) -> bool {
         let may_have = |id: &u64| !jobs.needs_outcome || *id != STANDARD_RECEIVER;
-        self.workers.ids.iter().any(|id| may_have(id) && !avoid.contains(id))
-            && (self.takes_blocks() || !jobs.batch.starts_with_block())
+        self.kind().has_worker_for(jobs)
+            && self.workers.ids.iter().any(|id| may_have(id) && !avoid.contains(id))
     }
 
-    pub fn takes_blocks(&self) -> bool {
-        self.extensions.contains(Extensions::BLOCKS)
+    /// Whether it should set credit aside for us.
+    pub fn is_wanted(&self, demand: Demand) -> bool {
+        match self.credit.available().is_spent() {
+            // The end of a backlog is not worth a packet until some credit goes unused.
+            true => demand != Demand::None || self.expects_backlog == Some(true),
+            false => demand == Demand::Fetching && self.is_free(),
+        }
+    }
+
+    /// The demands under which it would have to be sent a `WANT`.
+    pub fn misinformed_under(&self) -> impl Iterator<Item = Demand> {
+        Demand::ALL
+            .into_iter()
+            .filter(|&demand| self.expects_backlog != Some(self.is_wanted(demand)))
     }
 
     /// Whether it might run these jobs in one command, although each needs its own output. Nothing
@@ -80,7 +139,7 @@ impl Receiver {
     }
 
     fn is_ready(&self) -> bool {
-        self.has_workers()
+        !self.workers.ids.is_empty()
             && !self.holds_isolated_job
             && self.health.backoff_until().is_none()
             && !self.credit.available().is_spent()

@@ -144,6 +144,7 @@ impl Relay {
         intake.send_reports(dispatcher.capacity());
         let within_mark = is_within(dispatcher.mark(), dispatcher.held());
         turn.checker.check(within_mark, || "a device is over its mark".into());
+        turn.checker.check(dispatcher.is_consistent(), || "a device's index is wrong".into());
         let sender_deadline = standard_sender.as_mut().map(|producer| {
             intake.sessions().exchange(producer.owner.dispatcher_mut().sessions(), turn.now);
             if producer.has_unread() { turn.now } else { producer.owner.deadline() }

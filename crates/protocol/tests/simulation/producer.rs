@@ -129,6 +129,8 @@ impl Producer {
         }
         self.pass_events(turn);
         self.owner.dispatch();
+        let is_consistent = self.owner.dispatcher().is_consistent();
+        turn.checker.check(is_consistent, || "a producer's index is wrong".into());
         self.check(turn);
         self.check_cancelled(turn);
         self.owner.deadline()

@@ -1,6 +1,6 @@
 //! Carries packets between sessions and sockets. A bind is a ROUTER, and each connect a DEALER.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,10 @@ const PACKETS_PER_TURN: usize = 256;
 /// A ROUTER does not say which connection has closed, but soon refuses to send on it. So this long
 /// after a disconnect, every peer is sent a packet to find out.
 const PROBE_AFTER: Duration = Duration::from_millis(10);
+
+/// The probe waits this much longer for each peer, so that a crowd which comes and goes cannot keep
+/// the tool busy with probes.
+const PROBE_DELAY_PER_PEER: Duration = Duration::from_micros(100);
 
 /// How long peers have to acknowledge that we are closing.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -37,10 +41,10 @@ pub struct SessionSockets {
     links: HashMap<Route, LinkId>,
     last_link: LinkId,
     /// Links whose connections have gone. They end once their last packets have been read.
-    broken: Vec<LinkId>,
+    broken: HashSet<LinkId>,
     probe_at: Option<Instant>,
-    /// For each port, whether it has a peer that has said hello.
-    in_use: Vec<bool>,
+    /// For each port, the links whose peers have said hello.
+    greeted: Vec<BTreeSet<LinkId>>,
     close_deadline: Option<Instant>,
 }
 
@@ -71,9 +75,9 @@ impl SessionSockets {
             routes: HashMap::new(),
             links: HashMap::new(),
             last_link: 0,
-            broken: Vec::new(),
+            broken: HashSet::new(),
             probe_at: None,
-            in_use: vec![false; endpoints.len()],
+            greeted: vec![BTreeSet::new(); endpoints.len()],
             close_deadline: None,
         };
         Ok((sockets, standard))
@@ -85,9 +89,12 @@ impl SessionSockets {
             let changes = self.ports.all[port].advance(&self.ports.options, now)?;
             let dialled = Route { port, peer: None };
             match (self.ports.all[port].is_bound(), changes.departures > 0) {
-                (true, true) => drop(self.probe_at.get_or_insert(now + PROBE_AFTER)),
+                (true, true) => {
+                    let delay = PROBE_AFTER + PROBE_DELAY_PER_PEER * self.links.len() as u32;
+                    self.probe_at.get_or_insert(now + delay);
+                }
                 (false, true) => match self.links.get(&dialled) {
-                    Some(&link) => self.broken.push(link),
+                    Some(&link) => drop(self.broken.insert(link)),
                     None => self.ports.all[port].hang_up(false, now),
                 },
                 (false, false) if changes.arrivals > 0 && !self.ports.all[port].is_hanging_up() => {
@@ -96,13 +103,12 @@ impl SessionSockets {
                 _ => {}
             }
             if self.ports.all[port].is_idle() || self.read_port(port, sessions, now)? {
-                let on_port = |link: &mut _| self.routes.get(link).is_none_or(|to| to.port == port);
-                self.broken.extract_if(.., on_port).for_each(|link| sessions.closed(link));
+                let on_port = |link: &_| self.routes.get(link).is_none_or(|to| to.port == port);
+                self.broken.extract_if(on_port).for_each(|link| sessions.closed(link));
             }
         }
         if self.probe_at.take_if(|due| *due <= now).is_some() {
-            let greeted = self.routes.keys().filter(|&&link| sessions.is_greeted(link));
-            greeted.copied().collect::<Vec<_>>().into_iter().for_each(|link| sessions.probe(link));
+            self.greeted.iter().flatten().for_each(|&link| sessions.probe(link));
         }
         Ok(())
     }
@@ -112,7 +118,7 @@ impl SessionSockets {
         while let Some(action) = sessions.next_action() {
             match action {
                 Action::Send(link, frames) => self.send(link, frames)?,
-                Action::HangUp { link, greeted } => self.hang_up(link, greeted, sessions, now),
+                Action::HangUp { link, greeted } => self.hang_up(link, greeted, now),
             }
         }
         Ok(())
@@ -156,7 +162,7 @@ impl SessionSockets {
 
     /// For each endpoint, whether it has a peer of either kind.
     fn in_use(&self, standard: Option<&Ports>) -> Vec<bool> {
-        let mut in_use = self.in_use.clone();
+        let mut in_use = Vec::from_iter(self.greeted.iter().map(|links| !links.is_empty()));
         let twins = standard.into_iter().flat_map(|ports| &ports.all);
         in_use.iter_mut().zip(twins).for_each(|(in_use, twin)| *in_use |= twin.peers() > 0);
         in_use
@@ -194,7 +200,9 @@ impl SessionSockets {
             };
             if let Some(link) = link {
                 sessions.received(link, packet, now);
-                self.in_use[port] |= sessions.is_greeted(link);
+                if sessions.is_greeted(link) {
+                    self.greeted[port].insert(link);
+                }
                 // If that has ended the session, the next packet belongs to a new link.
                 self.transmit(sessions, now)?;
             }
@@ -220,7 +228,7 @@ impl SessionSockets {
             match frames::send(socket, frame, frame, frames.peek().is_some()) {
                 // Credit keeps the queue far from full, unless the peer has stopped reading.
                 Err(zmq::Error::EHOSTUNREACH | zmq::Error::EAGAIN) => {
-                    self.broken.push(link);
+                    self.broken.insert(link);
                     break;
                 }
                 result => result?,
@@ -229,11 +237,10 @@ impl SessionSockets {
         Ok(())
     }
 
-    fn hang_up(&mut self, link: LinkId, greeted: bool, sessions: &Sessions, now: Instant) {
+    fn hang_up(&mut self, link: LinkId, greeted: bool, now: Instant) {
         let Some(route) = self.routes.remove(&link) else { return };
         self.links.remove(&route);
         self.ports.all[route.port].hang_up(greeted, now);
-        self.in_use[route.port] = (self.routes.iter())
-            .any(|(&other, to)| to.port == route.port && sessions.is_greeted(other));
+        self.greeted[route.port].remove(&link);
     }
 }
