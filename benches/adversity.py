@@ -50,9 +50,9 @@ def over_slow_link(far: str, jobs: Path) -> Result:
 
 
 def distance(folder: Path, runs: int) -> None:
-    """5 s of short jobs on four slots, with a round trip of 80 ms to the worker or the producer"""
+    """2 s of short jobs on four slots, with a round trip of 80 ms to the worker or the producer"""
     for milliseconds in (20, 50):
-        jobs, count = folder / "jobs", 4 * 5000 // milliseconds
+        jobs, count = folder / "jobs", 4 * 2000 // milliseconds
         jobs.write_text(f"{milliseconds / 1000}\n" * count)
         sides = ("nobody", "worker", "producer")
         results = interleave(runs, {far: partial(over_slow_link, far, jobs) for far in sides})

@@ -1,13 +1,16 @@
 """A TCP relay that holds all data for a while: slow_link.py FROM_PORT TO_PORT SECONDS_EACH_WAY"""
 
 import asyncio
+import contextlib
 import sys
 
 
 async def copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay: float) -> None:
     loop = asyncio.get_running_loop()
-    while data := await reader.read(1 << 16):
-        loop.call_later(delay, writer.write, data)
+    # A tool that turns a probe away resets the connection, and that must be passed on too.
+    with contextlib.suppress(ConnectionError):
+        while data := await reader.read(1 << 16):
+            loop.call_later(delay, writer.write, data)
     loop.call_later(delay, writer.close)
 
 
