@@ -20,8 +20,10 @@ use persistent::records::RecordReader;
 const JOBS: u64 = 20;
 const LONGEST_BODY: u64 = 200;
 
-// Random bytes are hardly ever a header, so records with small numbers come first.
-libfuzzer_sys::fuzz_target!(|input: (u8, Vec<([i8; 3], Vec<u8>)>, &[u8])| {
+/// A record's kind, numbers and body. Random bytes are hardly ever a header, so these come first.
+type SmallRecord = ([i8; 3], Vec<u8>);
+
+libfuzzer_sys::fuzz_target!(|input: (u8, Vec<SmallRecord>, &[u8])| {
     let (piece_size, records, rest) = input;
     let mut bytes = Vec::new();
     for (numbers, body) in records {

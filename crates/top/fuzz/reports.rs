@@ -38,7 +38,10 @@ static RELAY: LazyLock<Mutex<Relay>> = LazyLock::new(Mutex::default);
 /// Which value of a report to change, and the number or the text to put there.
 type Change<'a> = (u8, i64, &'a str);
 
-libfuzzer_sys::fuzz_target!(|input: ([u8; 2], Vec<(u8, u8, Vec<Change>)>)| {
+/// Which tool reports, how long after the last report, and what is odd about it.
+type Report<'a> = (u8, u8, Vec<Change<'a>>);
+
+libfuzzer_sys::fuzz_target!(|input: ([u8; 2], Vec<Report>)| {
     let ([width, height], reports) = input;
     let mut now = Instant::now();
     let (mut board, mut totals) = (board::Board::new(now), metrics::totals::Totals::default());
