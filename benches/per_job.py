@@ -65,7 +65,7 @@ def jobs_done(crowd: Process) -> int:
 
 
 def device_seconds_per_job(workers: int, pace: str) -> float:
-    """Measures from when every worker has had a job, and so includes heartbeats but no greetings."""
+    """Measures once every worker has had a job, and so includes heartbeats but no greetings."""
     with Harness("auto") as harness:
         device = harness.start_device(f"--wait-for {workers}")
         script, (_, backend) = Path(__file__).with_name("crowd.py"), harness.zeromq_addresses()
