@@ -60,7 +60,7 @@ impl Intake {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        self.sessions.deadline()
+        self.round_trip.deadline().into_iter().fold(self.sessions.deadline(), Instant::min)
     }
 
     /// Acts on the packets that have arrived, and on the time.
@@ -72,6 +72,12 @@ impl Intake {
             }
         }
         self.producers.advance(now);
+        self.time_wait();
+    }
+
+    fn time_wait(&mut self) {
+        let since = self.senders.values().filter_map(|sender| sender.probe.awaited_since());
+        self.round_trip.record_wait(since.min(), self.sessions.now());
     }
 
     /// The next jobs that have arrived, as far as they fit `room`.
@@ -184,6 +190,7 @@ impl Intake {
                 sender.report(grant, self.sessions.now(), |packet| self.sessions.send(id, &packet));
             }
         }
+        self.time_wait();
     }
 
     /// Tells each sender exactly what has arrived and what became of it, and then sends `BYE`.
@@ -221,7 +228,8 @@ impl Intake {
                 share = share.min(free_confirmed);
                 free_confirmed -= share;
             }
-            if share.is_spent() {
+            // A sender that holds all the bytes may still need more jobs.
+            if share.messages == 0 || (sender.granted + share).is_spent() {
                 continue;
             }
             free -= share;

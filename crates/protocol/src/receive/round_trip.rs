@@ -8,16 +8,37 @@ use std::time::{Duration, Instant};
 /// A longer wait is more likely a sender's stall than the network.
 const LONGEST: Duration = Duration::from_millis(400);
 
+/// While the first sample is awaited, the estimate is raised this often.
+const STEP: Duration = Duration::from_millis(10);
+
 #[derive(Default)]
 pub(super) struct RoundTrip {
     /// How long the latest greeting took. It covers one link, and serves until there is a sample.
     greeting: Duration,
+    /// When the credit for the first sample was granted, and how long ago that is in whole steps.
+    first_wait: Option<(Instant, Duration)>,
     average: Option<Duration>,
 }
 
 impl RoundTrip {
     pub fn get(&self) -> Duration {
-        self.average.unwrap_or(self.greeting)
+        let waited = self.first_wait.map_or(Duration::ZERO, |(_, waited)| waited);
+        self.average.unwrap_or(self.greeting.max(waited))
+    }
+
+    /// A round trip takes at least as long as a job has been awaited. A worker that asks for more
+    /// during its first wait does not have to sit through a second one.
+    pub fn record_wait(&mut self, since: Option<Instant>, now: Instant) {
+        self.first_wait = since.filter(|_| self.average.is_none()).map(|since| {
+            let steps = (now - since).min(LONGEST).div_duration_f64(STEP) as u32;
+            (since, STEP * steps)
+        });
+    }
+
+    /// When `record_wait` would next raise the estimate.
+    pub fn deadline(&self) -> Option<Instant> {
+        let (since, waited) = self.first_wait.filter(|&(_, waited)| waited < LONGEST)?;
+        Some(since + waited + STEP)
     }
 
     pub fn record_greeting(&mut self, time: Duration) {
@@ -41,6 +62,10 @@ impl Probe {
     /// The sender was allowed `before` jobs in all, and is now allowed `after`.
     pub fn record_grant(&mut self, before: u64, after: u64, now: Instant) {
         self.awaited = self.awaited.or(Some((before, now))).filter(|&(job, _)| job < after);
+    }
+
+    pub fn awaited_since(&self) -> Option<Instant> {
+        self.awaited.map(|(_, granted)| granted)
     }
 
     /// The wait says nothing about the network if the sender has no job to send.

@@ -44,6 +44,19 @@ fn a_slow_link_to_the_workers_or_to_the_producer_costs_little() {
 }
 
 #[test]
+fn a_new_worker_waits_only_once_for_a_far_producer() {
+    let mut layers = relayed_layers(1000, [WorkerPlan::of(4, |_, _| millis(20))]);
+    layers[1].latency = FAR;
+    let mut world = World::new(layers, 1);
+    while world.checker.starts == 0 {
+        world.run_for(millis(1)).unwrap();
+    }
+    world.run_for(millis(1010)).unwrap();
+    // The slots could start 204 jobs in this time, and each wait of 80 ms costs 16.
+    assert!(world.checker.starts >= 184, "{}", world.checker.starts);
+}
+
+#[test]
 fn uneven_workers_finish_close_to_the_ideal_time() {
     let (quick, slow) = (WorkerPlan::of(1, |_, _| millis(9)), WorkerPlan::of(1, |_, _| millis(90)));
     on_both_routes(400, &[quick.clone(), quick.clone(), quick, slow], |mut world, _| {
