@@ -121,6 +121,8 @@ impl<'a> LineDecoder<'a> {
         if length < self.buffer.len() / 8 * 7 {
             let start = Bytes::copy_from_slice(&self.buffer[..length]);
             self.buffer.copy_within(rest, 0);
+            self.buffer.truncate(BLOCK.max(self.partial));
+            self.buffer.shrink_to_fit();
             return start;
         }
         let mut next = self.pool.take();

@@ -102,6 +102,7 @@ impl<'a> Inbound<'a> {
             self.last_arrival = now;
         } else if now - self.last_arrival >= CLOSE_AFTER
             && self.subscribers.arrived.load().bytes < MAX_BACKLOG.bytes / 2
+            && !self.input.as_ref().is_some_and(StockSource::has_input)
         {
             self.input = None;
         }

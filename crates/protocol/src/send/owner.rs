@@ -119,9 +119,10 @@ impl Owner {
 
     /// When `advance` next has something to do.
     pub fn deadline(&self) -> Instant {
-        [self.delayed.deadline(), self.stream.until]
-            .into_iter()
-            .flatten()
+        // A tool that closes no longer calls `advance`, so a timer would keep waking it.
+        let timers = [self.delayed.deadline(), self.stream.until].into_iter().flatten();
+        timers
+            .filter(|_| self.state < State::Closing)
             .fold(self.dispatcher.deadline(), Instant::min)
     }
 

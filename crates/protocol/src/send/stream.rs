@@ -11,16 +11,19 @@ const PERIOD: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct StreamMeter {
-    dealt: u64,
+    /// How much has been dealt since a time that is less than a period ago.
+    dealt: Option<(u64, Instant)>,
     /// It is set while the jobs are streaming.
     pub until: Option<Instant>,
 }
 
 impl StreamMeter {
     pub fn record_dealt(&mut self, bytes: u64, now: Instant) {
-        self.dealt += bytes;
-        if self.dealt >= LEAST_BYTES {
-            *self = Self { dealt: 0, until: Some(now + PERIOD) };
+        let (earlier, since) =
+            self.dealt.take().filter(|&(_, since)| now - since < PERIOD).unwrap_or((0, now));
+        match earlier + bytes {
+            LEAST_BYTES.. => self.until = Some(now + PERIOD),
+            dealt => self.dealt = Some((dealt, since)),
         }
     }
 

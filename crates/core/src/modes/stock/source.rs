@@ -79,7 +79,7 @@ impl StockSource {
     fn receive(&mut self, limit: Load) -> zmq::Result<Batch> {
         // Without a look at every socket, libzmq checks only every 100 messages whether an idle sender
         // has sent one.
-        if self.ports.all.iter().filter(|port| !port.is_idle() && port.has_input()).count() == 0 {
+        if self.ports.all.iter().filter(|port| port.has_input()).count() == 0 {
             return Ok(BatchBuilder::default().finish());
         }
         let mut batch = BatchBuilder::with_capacity(2 * limit.bytes as usize);
@@ -151,7 +151,8 @@ impl Stage for StockSource {
 
 impl Source for StockSource {
     fn take(&mut self, room: Room, _now: Instant) -> Result<Option<Jobs>, Halt> {
-        if self.received.is_empty() && !room.is_none() {
+        if self.received.is_empty() && !room.is_none() && !self.ports.all.iter().all(Port::is_idle)
+        {
             let batch = self.receive(room.free().min(BATCH))?;
             self.has_received |= !batch.is_empty();
             let jobs = Jobs::numbered(batch, &mut self.next_id);
