@@ -1,8 +1,6 @@
 //! Child processes. Every child of every tool is started by [`Child::start`].
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
@@ -15,7 +13,7 @@ use rustix::process::{
 };
 
 use crate::spawn::spawn;
-use crate::{Command, Stdio, platform};
+use crate::{Command, Stdio, Watchdog, platform};
 
 /// A process that this one has started, with those of its streams that are pipes.
 pub struct Child {
@@ -209,54 +207,6 @@ impl Signaller {
 
     fn pid(&self) -> MutexGuard<'_, Option<Pid>> {
         self.0.lock().expect("no holder panics")
-    }
-}
-
-/// A shell that cleans up if this process dies without doing so, as by SIGKILL. It kills the
-/// process groups in a table, and removes some files. Once it is dropped, it does neither.
-pub struct Watchdog {
-    shell: Child,
-    /// It is a file and not a pipe, so that a change never wakes the shell.
-    table: File,
-}
-
-impl Watchdog {
-    /// Its stdin is a pipe that only this process can write to, and its stdout is the table. It
-    /// ignores the signals that a supervisor sends to every process ahead of SIGKILL, and the
-    /// SIGHUP that an orphaned group with a stopped member gets.
-    const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM
-        read -r _
-        while read -r group; do [ -z "$group" ] || kill -s KILL -- "-$group"; done <&1
-        for path; do rm -f -- "$path" || rmdir -- "$path"; done"#;
-
-    /// `to_remove` are files and folders. A folder must come after the files in it.
-    pub fn start(to_remove: &[&Path]) -> io::Result<Self> {
-        let table = platform::anonymous_file()?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", Self::SCRIPT, "sh"]).current_dir("/").own_group();
-        for path in to_remove {
-            command.arg(std::path::absolute(path)?);
-        }
-        command.env_clear();
-        if let Some(path) = std::env::var_os("PATH") {
-            command.env("PATH", path);
-        }
-        command.stdin(Stdio::piped()).stdout(table.try_clone()?).stderr(Stdio::null());
-        Ok(Self { shell: Child::start(&mut command)?, table })
-    }
-
-    /// Puts a process group in a row of the table, or empties the row.
-    pub fn set_group(&self, row: u64, group: Option<Pid>) -> io::Result<()> {
-        // The first newline keeps the number apart from the NUL bytes of rows never written.
-        let group = group.map(|group| group.as_raw_pid().to_string()).unwrap_or_default();
-        let text = format!("\n{group:14}\n");
-        self.table.write_all_at(text.as_bytes(), row * text.len() as u64)
-    }
-}
-
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        self.shell.kill();
     }
 }
 

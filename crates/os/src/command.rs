@@ -7,6 +7,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
+use crate::WatchdogRow;
+
 /// A program with its arguments, environment and streams, for [`Child::start`](crate::Child::start).
 /// The methods mean what those of the standard library do.
 #[derive(Default)]
@@ -24,6 +26,7 @@ pub struct Command {
     pub(crate) has_own_session: bool,
     pub(crate) blocks_interrupts: bool,
     pub(crate) ends_with_parent: bool,
+    pub(crate) watchdog_row: Option<WatchdogRow>,
 }
 
 impl Command {
@@ -101,6 +104,14 @@ impl Command {
     /// program that installs a handler.
     pub fn block_interrupts(&mut self) -> &mut Self {
         self.blocks_interrupts = true;
+        self
+    }
+
+    /// Has the child put its own group in this row before its program runs, so that it is watched even
+    /// if this process is killed at that moment. The caller should then fill the row too, because the
+    /// child cannot report an error, and does nothing where `posix_spawn` starts it.
+    pub fn watched_in(&mut self, row: WatchdogRow) -> &mut Self {
+        self.watchdog_row = Some(row);
         self
     }
 

@@ -14,8 +14,9 @@ mod spawn;
 mod startup;
 pub mod terminal;
 mod threads;
+mod watchdog;
 
-pub use child::{Child, Signaller, Watchdog};
+pub use child::{Child, Signaller};
 pub use command::{Command, Stdio};
 pub use files::close;
 pub use identity::{host, host_and_pid, process_id, random_id};
@@ -23,3 +24,4 @@ pub use limits::{EndpointFiles, allow_open_files, open_endpoints};
 pub use signals::on_suspend;
 pub use startup::{BAD_USAGE, keep_freed_pages, run_main};
 pub use threads::{start_thread, wake, wake_descriptor};
+pub use watchdog::{Watchdog, WatchdogRow};

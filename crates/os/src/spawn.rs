@@ -13,8 +13,8 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::command::Command;
 use crate::inherited::{INHERITED, Inherited};
-use crate::platform;
 use crate::signals::{block_interrupts, with_all_blocked};
+use crate::{WatchdogRow, platform};
 
 type Streams = [Option<OwnedFd>; 3];
 
@@ -71,6 +71,7 @@ struct Plan {
     has_own_session: bool,
     blocks_interrupts: bool,
     end_with: Option<Pid>,
+    watchdog_row: Option<WatchdogRow>,
     inherited: &'static Inherited,
 }
 
@@ -91,6 +92,7 @@ impl Plan {
             has_own_session: command.has_own_session,
             blocks_interrupts: command.blocks_interrupts,
             end_with: command.ends_with_parent.then(getpid),
+            watchdog_row: command.watchdog_row.clone(),
             inherited: &INHERITED,
         })
     }
@@ -101,6 +103,7 @@ impl Plan {
         } else if self.has_own_group {
             setpgid(None, None)?;
         }
+        let _ = self.watchdog_row.as_ref().map(|row| row.set(Some(getpid())));
         self.end_with.map(platform::end_with_parent).transpose()?;
         // Rust keeps descriptors 0 to 2 open, so none of these can overwrite another.
         let [stdin, stdout, stderr] = &self.streams;

@@ -67,7 +67,10 @@ impl Groups {
         if killed.contains(&slot) {
             return Err(ErrorKind::Interrupted.into());
         }
-        let child = Child::start(command.own_group())?;
+        if let Some(watchdog) = &self.watchdog {
+            command.watched_in(watchdog.row(slot));
+        }
+        let child = Child::start(command.own_group()).inspect_err(|_| self.forget(slot))?;
         let group = child.pid();
         self.tell_watchdog(slot, Some(group));
         self.running.lock().expect("no holder panics").insert(slot, Group::new(group));
@@ -81,7 +84,7 @@ impl Groups {
     }
 
     fn tell_watchdog(&self, slot: Slot, group: Option<Pid>) {
-        if let Some(Err(error)) = self.watchdog.as_ref().map(|it| it.set_group(slot, group)) {
+        if let Some(Err(error)) = self.watchdog.as_ref().map(|it| it.row(slot).set(group)) {
             log::warn!("cannot tell the watchdog about slot {slot}: {error}");
         }
     }
