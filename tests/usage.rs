@@ -61,9 +61,13 @@ fn flags_in(help: &str) -> Vec<&str> {
 fn short_help_fits_on_a_screen_and_long_help_has_the_rest() {
     let scene = Scene::new();
     for (command, everyday, rare) in [
-        ("producer", "--connect --counter --keep-order --tries", "--hwm --block --key"),
+        (
+            "producer",
+            "--connect --counter --keep-order --tries --resume --queue",
+            "--hwm --block --key",
+        ),
         ("device", "--in --out --spool --password-file", "--in-mode --fair --key"),
-        ("consumer", "--connect --jobs --mode --until-done", "--decode --batch --key"),
+        ("consumer", "--connect --jobs --mode --queue --until-done", "--decode --batch --key"),
         ("gateway", "--listen --token-file", "--hwm --key"),
         ("fanpipe", "--version", ""),
         ("fanpipe run", "--jobs --on --keep-order --joblog --resume", "--copy --ssh --key"),
@@ -73,7 +77,7 @@ fn short_help_fits_on_a_screen_and_long_help_has_the_rest() {
     ] {
         let [short, long] =
             ["-h", "--help"].map(|flag| scene.run(format!("{command} {flag}")).exits(0).output);
-        assert!(short.lines().count() <= 35, "{short}");
+        assert!(short.lines().count() <= 40, "{short}");
         assert!(short.lines().all(|line| line.chars().count() <= 100), "{short}");
         assert!(short.contains("\nExample: "), "{short}");
         assert!(short.lines().last().unwrap().contains("--help"), "{short}");

@@ -13,7 +13,7 @@ use crate::config::{CommandConfig, Config};
 use crate::decode::Feed;
 
 const EVERYDAY: &[&str] =
-    &["jobs", "timeout", "forward", "connect", "bind", "mode", "count", "until-done"];
+    &["jobs", "timeout", "forward", "connect", "bind", "mode", "queue", "count", "until-done"];
 
 const SHORT_HELP: &str = "\
 In COMMAND, {} stands for the message. With no placeholder, the message goes to its stdin.

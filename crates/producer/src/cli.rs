@@ -27,6 +27,10 @@ const EVERYDAY: &[&str] = &[
     "results",
     "keep-order",
     "tries",
+    "failed",
+    "joblog",
+    "resume",
+    "queue",
     "count",
 ];
 

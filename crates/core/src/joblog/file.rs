@@ -68,7 +68,7 @@ impl JobLog {
     /// Also returns whether some of them are another command's, which is an error unless `anyway`.
     pub fn read_successes(&self, anyway: bool) -> anyhow::Result<(Successes, bool)> {
         if self.file.metadata()?.len() == 0 {
-            log::info!("{} has no rows yet, so no job is skipped", self.path.display());
+            log::info!("{} lists no jobs yet, so no job is skipped", self.path.display());
         }
         let mut successes = SuccessesBuilder::default();
         let (mut check, mut doer) = (CommandCheck::new(self.command.as_ref()), None);
