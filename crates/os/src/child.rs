@@ -257,15 +257,6 @@ mod tests {
     }
 
     #[test]
-    fn a_watchdog_removes_files_and_their_folder_once_its_pipe_closes() {
-        let folder = std::env::temp_dir().join(format!("fanpipe test {:x}", crate::random_id()));
-        let file = folder.join("file");
-        std::fs::create_dir(&folder).and_then(|()| File::create(&file)).unwrap();
-        Watchdog::start(&[&folder.join("missing"), &file, &folder]).unwrap().shell.wait().unwrap();
-        assert!(!folder.exists());
-    }
-
-    #[test]
     fn a_signaller_reaches_a_child_until_it_is_reaped() {
         let signaller = Signaller::default();
         for polls in [false, true] {

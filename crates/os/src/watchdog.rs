@@ -92,4 +92,13 @@ mod tests {
         assert_eq!(row.trim_ascii(), child.pid().as_raw_pid().to_string().as_bytes());
         child.wait().unwrap();
     }
+
+    #[test]
+    fn a_watchdog_removes_files_and_their_folder_once_its_pipe_closes() {
+        let folder = std::env::temp_dir().join(format!("fanpipe test {:x}", crate::random_id()));
+        let file = folder.join("file");
+        std::fs::create_dir(&folder).and_then(|()| File::create(&file)).unwrap();
+        Watchdog::start(&[&folder.join("missing"), &file, &folder]).unwrap().shell.wait().unwrap();
+        assert!(!folder.exists());
+    }
 }
