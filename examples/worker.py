@@ -1,4 +1,4 @@
-"""A reliable worker with one slot, written from docs/reference/protocol.md. It upper-cases each job.
+"""A reliable worker that upper-cases each job, written from docs/reference/protocol.md.
 
 pip install pyzmq
 python3 examples/worker.py tcp://127.0.0.1:9999
