@@ -97,7 +97,9 @@ fn events_arrive_at_once_and_can_be_resumed() {
     subscriber.await_output(": subscribed");
     site.publish("1");
     subscriber.await_output(r#""value":1}"#);
-    let events = subscriber.interrupt().output;
+    // curl would inherit an ignored SIGINT from a suite that runs in the background.
+    subscriber.signal(Signal::TERM);
+    let events = subscriber.finish().output;
     let id = events.lines().rev().find_map(|line| line.strip_prefix("id: ")).unwrap();
 
     site.publish("2");
