@@ -159,10 +159,12 @@ proptest! {
 #[test]
 fn the_fuzzed_pipeline_uses_every_packet_by_itself() {
     let mut kinds = std::collections::BTreeSet::new();
-    for setup in [Setup::WITHOUT_DEVICE, Setup::NAMED_QUEUE | Setup::BLOCKS, Setup::SPOOL] {
+    let setups = [Setup::WITHOUT_DEVICE, Setup::NAMED_QUEUE | Setup::BLOCKS, Setup::SPOOL];
+    // The few jobs end soon, so each kind of work gets to come first once, whatever the timing.
+    for (setup, shift) in setups.into_iter().flat_map(|it| (0..16).map(move |shift| (it, shift))) {
         let mut pipeline = Pipeline::new(setup);
         for choice in 0..200 {
-            pipeline.work(choice);
+            pipeline.work(choice + shift);
             if choice < 8 {
                 pipeline.kill();
             }
